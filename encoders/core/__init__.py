@@ -1,0 +1,1 @@
+"""What all encoders share: levels, batches, tallies, folds and storage."""

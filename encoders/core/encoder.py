@@ -1,0 +1,158 @@
+"""The protocol that every encoder follows, and scikit-learn's interface on top of it."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from encoders.core.batch import Batch
+from encoders.core.inputs import as_batch, as_frame, as_labels
+from encoders.core.names import distinct_names
+
+State = Any
+"""Dicts and lists of JSON values and numpy arrays."""
+
+Output = list[np.ndarray | pa.Array] | sparse.csr_matrix
+"""One array per output (numpy for numbers, Arrow for categories), or one sparse matrix."""
+
+
+class Encoder(TransformerMixin, BaseEstimator):
+    """Subclasses implement `encode` and `output_names`, and `learn` if they have a state."""
+
+    version: ClassVar[int] = 1
+    """The layout of `state_`. Raise it, and implement `upgrade`, when that changes."""
+    mergeable: ClassVar[bool] = False
+    """Whether `merge` is implemented. A flow fits the other encoders on a sample."""
+
+    sparse_output: ClassVar[bool] = False
+    """Whether `encode` returns a sparse matrix."""
+
+    columns_: list[str]
+    state_: State
+
+    def check(self) -> None:
+        """Raise ValueError if the options don't suit each other or `columns_`."""
+
+    def learn(self, batch: Batch) -> State:
+        """Statistics of some training rows."""
+        return None
+
+    def merge(self, statistics: Sequence[State]) -> State:
+        """The statistics of several batches as those of one."""
+        raise NotImplementedError
+
+    def finish(self, statistics: State) -> State:
+        """`state_`, from the statistics of all training rows."""
+        return statistics
+
+    def encode(self, batch: Batch) -> Output:
+        raise NotImplementedError
+
+    def output_names(self) -> list[str]:
+        raise NotImplementedError
+
+    def frozen_state(self) -> State:
+        """`state_` without what only the training rows need."""
+        return self.state_
+
+    def upgrade(self, state: State, version: int) -> State:
+        """A state saved under an earlier `version`, in today's layout."""
+        raise ValueError(f"{type(self).__name__} cannot read state version {version}.")
+
+    @property
+    def supervised(self) -> bool:
+        """Whether it sees labels."""
+        return False
+
+    @property
+    def needs_time(self) -> bool:
+        return False
+
+    @property
+    def category_outputs(self) -> int:
+        """How many of its outputs are categories. They come first."""
+        return 0
+
+    def bind(self, columns: Sequence[str]) -> Self:
+        """Name the input columns."""
+        self.columns_ = list(columns)
+        self.check()
+        return self
+
+    def fit(self, X: Any, y: Any = None, groups: Any = None, times: Any = None) -> Self:
+        """Learn from training rows. `groups` holds each row's query, and `times` its time."""
+        self._fit(X, y, groups, times)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, groups: Any = None, times: Any = None) -> Any:
+        """Fit, and encode the training rows so that none sees its own query's labels."""
+        batch = self._fit(X, y, groups, times)
+        return self._as_matrix(self.encode(batch), X)
+
+    def transform(self, X: Any, groups: Any = None, times: Any = None) -> Any:
+        """Encode new rows."""
+        check_is_fitted(self, "state_")
+        frame = as_frame(X)
+        if hasattr(self, "feature_names_in_") and set(self.columns_) == set(frame.columns):
+            frame = frame[self.columns_]
+        validate_data(self, frame, reset=False, skip_check_array=True)
+        batch = as_batch(frame, self.columns_, groups=groups, times=times)
+        return self._as_matrix(self.encode(batch), X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        check_is_fitted(self, "state_")
+        return np.array(distinct_names(self.output_names()), dtype=object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.target_tags.required = self.supervised
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+    def _fit(self, X: Any, y: Any, groups: Any, times: Any) -> Batch:
+        frame = as_frame(X)
+        if frame.empty:
+            raise ValueError(f"Cannot fit on a frame of shape {frame.shape}.")
+        validate_data(self, frame, skip_check_array=True)
+        self.bind(getattr(self, "feature_names_in_", [f"x{i}" for i in range(frame.shape[1])]))
+        batch = as_batch(
+            frame,
+            self.columns_,
+            y=as_labels(y) if self.supervised and y is not None else None,
+            groups=groups,
+            times=times,
+            n_folds=getattr(self, "folds", 1),
+            seed=getattr(self, "seed", 0),
+        )
+        self.state_ = self.finish(self.learn(batch))
+        return batch
+
+    def _as_matrix(self, output: Output, X: Any) -> Any:
+        """A sparse matrix or an array of numbers; a frame when there are categories."""
+        if not isinstance(output, list):
+            return output
+        if all(isinstance(column, np.ndarray) for column in output):
+            return np.array(output, dtype=np.float64).T
+        columns = [c if isinstance(c, np.ndarray) else c.to_pandas().array for c in output]
+        index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
+        return pd.DataFrame(dict(zip(self.get_feature_names_out(), columns, strict=True)), index)
+
+
+def require_choice(option: str, value: Any, choices: Sequence[Any]) -> None:
+    if value not in choices:
+        raise ValueError(f"{option} must be one of {', '.join(map(str, choices))}; got {value!r}.")
+
+
+def require_at_least(option: str, value: Any, least: float) -> None:
+    """An integer `least` asks for a whole number."""
+    kinds = (int, np.integer) if isinstance(least, int) else (int, float, np.number)
+    if not isinstance(value, kinds) or not value >= least:
+        noun = "a whole number" if isinstance(least, int) else "a number"
+        raise ValueError(f"{option} must be {noun} of at least {least:g}; got {value!r}.")

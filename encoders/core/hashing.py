@@ -1,0 +1,34 @@
+"""Stable 64-bit keys. Saved encoders hold them, so the values here must never change."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+MISSING_KEY = np.uint64(0x6D697373696E6721)
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+def hash_text(texts: pa.Array) -> np.ndarray:
+    """SipHash of each string; nulls get a key of their own."""
+    filled = texts.fill_null("") if texts.null_count else texts
+    strings = filled.to_numpy(zero_copy_only=False)
+    keys = pd.util.hash_array(strings, hash_key="clickrank-levels", categorize=False)
+    if texts.null_count:
+        keys[texts.is_null().to_numpy(zero_copy_only=False)] = MISSING_KEY
+    return keys
+
+
+def scramble(keys: np.ndarray, salt: int = 0) -> np.ndarray:
+    """The SplitMix64 finaliser: for each salt, an unrelated one-to-one mapping of keys."""
+    mixed = keys.astype(np.uint64, copy=False) + np.uint64((salt + 1) * int(_ODD) % 2**64)
+    mixed ^= mixed >> np.uint64(30)
+    mixed *= np.uint64(0xBF58476D1CE4E5B9)
+    mixed ^= mixed >> np.uint64(27)
+    mixed *= np.uint64(0x94D049BB133111EB)
+    mixed ^= mixed >> np.uint64(31)
+    return mixed
+
+
+def combine(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """The key of an ordered pair."""
+    return scramble(left) + right

@@ -1,0 +1,134 @@
+"""The ways to give a training row label statistics that leave out its own query.
+
+A scheme sums weights (`count`) and weighted labels (`total`) per level. The same sums over one
+level that all rows share give the prior, so that is free of the row's own labels too.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from encoders.core.batch import Batch
+from encoders.core.levels import Levels
+from encoders.core.tally import Tally, add_tallies, look_up, tally
+from encoders.core.timeline import add_timelines, last_of, running_sum, span_before, timeline
+
+Formula = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+"""From a level's count and total, and the count and total of all rows, to the encoded value."""
+
+
+class Scheme(Protocol):
+    def sums(self, levels: Levels | None, y: np.ndarray, batch: Batch) -> Tally:
+        """Of each level, or of all rows if `levels` is None."""
+
+    def add(self, parts: Sequence[Tally]) -> Tally: ...
+
+    def whole(self, sums: Tally) -> Tally:
+        """One count and total per level, with nothing left out."""
+
+    def held_out(
+        self, own: Tally, prior: Tally, levels: Levels, y: np.ndarray, batch: Batch, f: Formula
+    ) -> np.ndarray:
+        """The formula's value for each entry of a training batch."""
+
+
+class KFold:
+    """A row sees the other folds."""
+
+    def __init__(self, n_folds: int):
+        self.n_folds = n_folds
+
+    def sums(self, levels: Levels | None, y: np.ndarray, batch: Batch) -> Tally:
+        assert batch.folds is not None
+        weights = batch.weights
+        weighted = y if weights is None else y * weights
+        keys, cells = np.zeros(1, np.uint64), batch.folds
+        if levels is not None:
+            keys, cells = levels.keys, self._cells(levels, batch)
+            weighted = levels.spread(weighted)
+            weights = None if weights is None else levels.spread(weights)
+        size, shape = len(keys) * self.n_folds, (len(keys), self.n_folds)
+        count = np.bincount(cells, weights, size).reshape(shape).astype(np.float64, copy=False)
+        return tally(keys, count, total=np.bincount(cells, weighted, size).reshape(shape))
+
+    def add(self, parts: Sequence[Tally]) -> Tally:
+        return add_tallies(parts)
+
+    def whole(self, sums: Tally) -> Tally:
+        ones = np.ones(self.n_folds)
+        return {"keys": sums["keys"], "count": sums["count"] @ ones, "total": sums["total"] @ ones}
+
+    def held_out(
+        self, own: Tally, prior: Tally, levels: Levels, y: np.ndarray, batch: Batch, f: Formula
+    ) -> np.ndarray:
+        # Adding the other folds, unlike subtracting one's own, leaves no trace of it in rounding.
+        others = 1 - np.eye(self.n_folds)
+        count = look_up(own["keys"], own["count"], levels.keys, 0) @ others
+        total = look_up(own["keys"], own["total"], levels.keys, 0) @ others
+        values = f(count, total, prior["count"] @ others, prior["total"] @ others)
+        return values.ravel().take(self._cells(levels, batch))
+
+    def _cells(self, levels: Levels, batch: Batch) -> np.ndarray:
+        assert batch.folds is not None
+        cells = levels.codes * self.n_folds
+        cells += levels.spread(batch.folds)
+        return cells
+
+
+class LeaveOneOut(KFold):
+    """A row sees all other queries, or all other rows if there are no queries."""
+
+    def held_out(
+        self, own: Tally, prior: Tally, levels: Levels, y: np.ndarray, batch: Batch, f: Formula
+    ) -> np.ndarray:
+        groups = np.arange(batch.n_rows) if batch.groups is None else batch.groups
+        pairs = levels.spread(groups) * len(levels.keys) + levels.codes
+        pairs = np.unique(pairs, return_inverse=True)[1]
+        own, prior, weights = self.whole(own), self.whole(prior), _weights(batch)
+        level, overall = [], []
+        for name, values in (("count", weights), ("total", weights * y)):
+            everything = look_up(own["keys"], own[name], levels.keys, 0)[levels.codes]
+            level.append(everything - np.bincount(pairs, levels.spread(values))[pairs])
+            overall.append(levels.spread(prior[name] - np.bincount(groups, values)[groups]))
+        return f(*level, *overall)
+
+
+class Ordered:
+    """A row sees the queries that came strictly earlier."""
+
+    def sums(self, levels: Levels | None, y: np.ndarray, batch: Batch) -> Tally:
+        times, weights = _times(batch), _weights(batch)
+        if levels is None:
+            return timeline(np.zeros(len(y), np.uint64), times, count=weights, total=weights * y)
+        count, total = levels.spread(weights), levels.spread(weights * y)
+        return timeline(levels.keys[levels.codes], levels.spread(times), count=count, total=total)
+
+    def add(self, parts: Sequence[Tally]) -> Tally:
+        return add_timelines(parts)
+
+    def whole(self, sums: Tally) -> Tally:
+        keys, starts = np.unique(sums["keys"], return_index=True)
+        return {"keys": keys} | {n: np.add.reduceat(sums[n], starts) for n in ("count", "total")}
+
+    def held_out(
+        self, own: Tally, prior: Tally, levels: Levels, y: np.ndarray, batch: Batch, f: Formula
+    ) -> np.ndarray:
+        times = _times(batch)
+        level = self._before(own, levels.keys[levels.codes], levels.spread(times))
+        overall = self._before(prior, np.zeros(len(y), np.uint64), times)
+        return f(*level, *map(levels.spread, overall))
+
+    def _before(self, line: Tally, keys: np.ndarray, times: np.ndarray) -> list[np.ndarray]:
+        start, end = span_before(line, keys, times)
+        return [last_of(running_sum(line, name), start, end, 0) for name in ("count", "total")]
+
+
+def _weights(batch: Batch) -> np.ndarray:
+    return np.ones(batch.n_rows) if batch.weights is None else batch.weights
+
+
+def _times(batch: Batch) -> np.ndarray:
+    if batch.times is None:
+        raise ValueError('scheme="ordered" needs each row\'s time: pass times=.')
+    return batch.times

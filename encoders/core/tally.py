@@ -1,0 +1,50 @@
+"""Per-level sums. Tallies of separate parts add up to the tally of the whole."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+Tally = dict[str, np.ndarray]
+"""`keys`, ascending, beside any number of arrays with one row per key."""
+
+
+def tally(keys: np.ndarray, count: np.ndarray, **sums: np.ndarray) -> Tally:
+    """A tally of the keys that occur. Arrays may have one column per fold."""
+    table = {"keys": keys, "count": count, **sums}
+    present = count.reshape(len(keys), -1).any(axis=1) if len(keys) else np.zeros(0, bool)
+    return table if present.all() else {name: table[name][present] for name in table}
+
+
+def add_tallies(tallies: Sequence[Tally]) -> Tally:
+    """Numbers are added; of anything else, such as names, a key keeps one."""
+    if len(tallies) == 1:
+        return tallies[0]
+    keys = np.concatenate([part["keys"] for part in tallies])
+    keys.sort()
+    keys = keys[np.concatenate(([True], keys[1:] != keys[:-1]))] if len(keys) else keys
+    total = {
+        name: np.zeros((len(keys), *values.shape[1:]), values.dtype)
+        for name, values in tallies[0].items()
+        if name != "keys"
+    }
+    for part in tallies:
+        places = keys.searchsorted(part["keys"])
+        for name, values in total.items():
+            values[places] = part[name] if values.dtype == object else values[places] + part[name]
+    return {"keys": keys, **total}
+
+
+def look_up(known: np.ndarray, values: np.ndarray, keys: np.ndarray, default: float) -> np.ndarray:
+    """The row of `values` for each key, or `default` where it is not among the `known`."""
+    if not len(known):
+        return np.full((len(keys), *values.shape[1:]), default, values.dtype)
+    places = known.searchsorted(keys)
+    found = values.take(places, axis=0, mode="clip")
+    found[known.take(places, mode="clip") != keys] = default
+    return found
+
+
+def most_common(table: Tally, limit: int | None, min_count: int = 1) -> np.ndarray:
+    """The places, ascending, of the `limit` largest counts."""
+    order = np.argsort(-table["count"], kind="stable")[:limit]
+    return np.sort(order[table["count"][order] >= min_count])

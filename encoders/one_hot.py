@@ -1,0 +1,45 @@
+"""Sparse indicators."""
+
+from encoders.core.batch import Batch
+from encoders.core.categorical import CategoricalEncoder
+from encoders.core.encoder import Output, State, require_at_least
+from encoders.core.levels import Levels
+from encoders.core.vocabulary import count_named, places_in, sparse_rows, vocabulary
+
+
+class OneHotEncoder(CategoricalEncoder):
+    """An indicator per level, or per member of a list. Unseen levels are all zero.
+
+    >>> import pandas as pd
+    >>> frame = pd.DataFrame({"categories": [[3483, 4639], [4639]]})
+    >>> encoder = OneHotEncoder()
+    >>> encoder.fit_transform(frame).toarray().tolist()
+    [[1.0, 1.0], [0.0, 1.0]]
+    >>> list(encoder.get_feature_names_out())
+    ['categories_3483', 'categories_4639']
+    """
+
+    sparse_output = True
+
+    def __init__(self, max_levels: int | None = None, min_count: int = 1, cross: bool = False):
+        self.max_levels = max_levels
+        self.min_count = min_count
+        self.cross = cross
+
+    def check(self) -> None:
+        require_at_least("min_count", self.min_count, 1)
+        if self.max_levels is not None:
+            require_at_least("max_levels", self.max_levels, 1)
+
+    def learn_key(self, levels: Levels, batch: Batch) -> State:
+        return count_named(levels)
+
+    def finish_key(self, statistics: State) -> State:
+        return vocabulary(statistics, self.max_levels, self.min_count)
+
+    def encode_key(self, table: State, levels: Levels, batch: Batch) -> Output:
+        places = places_in(table, levels.keys)[levels.codes]
+        return sparse_rows(places, levels.offsets, len(table["names"]))
+
+    def key_names(self, table: State, key: str) -> list[str]:
+        return [f"{key}_{name}" for name in table["names"]]

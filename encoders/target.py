@@ -1,0 +1,90 @@
+"""The smoothed mean label of a level."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import expit
+
+from encoders.core.batch import Batch
+from encoders.core.encoder import require_at_least, require_choice
+from encoders.core.supervised import SupervisedEncoder
+
+_ROUNDING_ERROR = 1e-9
+
+
+class TargetEncoder(SupervisedEncoder):
+    """λ · (the level's mean label) + (1 − λ) · (the overall mean).
+
+    With `smoothing="additive"`, λ = n / (n + m). With "sigmoid", λ = 1 / (1 + exp(−(n − k) / f)).
+    `centre` subtracts each query's mean from its labels, which suits keys that vary within a query.
+
+    >>> import pandas as pd
+    >>> X, y = pd.DataFrame({"level": list("AAAABBBCC")}), [1, 1, 1, 0, 1, 1, 0, 1, 1]
+    >>> encoder = TargetEncoder(smoothing="sigmoid", k=2, f=0.25).fit(X, y)
+    >>> encoder.transform(pd.DataFrame({"level": ["C", "unseen"]})).round(3).tolist()
+    [[0.889], [0.778]]
+    """
+
+    suffix = "target"
+
+    def __init__(
+        self,
+        smoothing: str = "additive",
+        m: float = 10.0,
+        k: float = 20.0,
+        f: float = 10.0,
+        centre: bool = False,
+        target_transform: str | None = None,
+        scheme: str = "kfold",
+        folds: int = 5,
+        noise: float = 0.0,
+        aggregates: Sequence[str] = ("mean",),
+        cross: bool = False,
+        seed: int = 0,
+    ):
+        self.smoothing = smoothing
+        self.m = m
+        self.k = k
+        self.f = f
+        self.centre = centre
+        self.target_transform = target_transform
+        self.scheme = scheme
+        self.folds = folds
+        self.noise = noise
+        self.aggregates = aggregates
+        self.cross = cross
+        self.seed = seed
+
+    def check(self) -> None:
+        super().check()
+        require_choice("smoothing", self.smoothing, ("additive", "sigmoid"))
+        require_choice("target_transform", self.target_transform, (None, "log", "binary"))
+        for option in ("m", "k", "f"):
+            require_at_least(option, getattr(self, option), 0.0)
+
+    def target(self, batch: Batch) -> np.ndarray:
+        y = batch.labels()
+        if self.target_transform == "log":
+            y = np.sign(y) * np.log1p(np.abs(y))
+        elif self.target_transform == "binary":
+            y = (y > 0).astype(np.float64)
+        if batch.weights is not None:  # a click where few people look stands for several
+            y = y / batch.weights
+        return batch.centred(y) if self.centre else y
+
+    def formula(
+        self, count: np.ndarray, total: np.ndarray, all_count: np.ndarray, all_total: np.ndarray
+    ) -> np.ndarray:
+        if self.centre:  # whole queries add up to zero; don't let a tree split on the remainder
+            total, all_total = np.where(np.abs(total) < _ROUNDING_ERROR, 0, total), 0 * all_total
+        with np.errstate(invalid="ignore", divide="ignore"):
+            prior = np.where(all_count > 0, all_total / all_count, 0)
+            blended = prior + self._trust(count) * (total / count - prior)
+        return np.where(count > _ROUNDING_ERROR, blended, prior)
+
+    def _trust(self, count: np.ndarray) -> np.ndarray:
+        if self.smoothing == "additive":
+            return count / (count + self.m)
+        if self.f == 0:
+            return np.heaviside(count - self.k, 0.5)
+        return expit((count - self.k) / self.f)
