@@ -1,0 +1,27 @@
+"""The TOML config. See docs/config.md."""
+
+from clickrank.config.loading import load_config
+from clickrank.config.sections import (
+    Columns,
+    Config,
+    Data,
+    Dialect,
+    Feature,
+    Labels,
+    Limits,
+    Split,
+    Train,
+)
+
+__all__ = [
+    "Columns",
+    "Config",
+    "Data",
+    "Dialect",
+    "Feature",
+    "Labels",
+    "Limits",
+    "Split",
+    "Train",
+    "load_config",
+]

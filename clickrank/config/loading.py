@@ -1,0 +1,85 @@
+"""Reading a config file, and saying what is wrong with it."""
+
+import glob
+import os
+import sys
+import tomllib
+import typing
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from clickrank.config.sections import Config
+from clickrank.errors import ClickrankError
+from clickrank.names import suggestion
+
+
+def load_config(path: str | Path) -> Config:
+    """The validated config, with absolute paths."""
+    path = Path(path).expanduser().absolute()
+    try:
+        raw = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ClickrankError(f"Cannot read the config {path}: {error.strerror}.") from None
+    except ValueError as error:
+        raise ClickrankError(f"{path} is not valid UTF-8 TOML: {error}.") from None
+    try:
+        config = Config.model_validate(raw)
+    except ValidationError as error:
+        problems = sorted(error.errors(), key=lambda problem: problem["type"] == "missing")
+        raise ClickrankError("\n".join(f"{path}: {_explain(p)}" for p in problems)) from None
+    config = _anchored(config, path.parent)
+    if str(path.parent) not in sys.path:  # for their encoders; last, so that it shadows nothing
+        sys.path.append(str(path.parent))
+    try:
+        _check_with_libraries(config)
+    except ClickrankError as error:
+        raise ClickrankError(f"{path}: {error}") from None
+    return config
+
+
+def _check_with_libraries(config: Config) -> None:
+    """These imports take a second, so only a config that needs them waits for them."""
+    if config.features:
+        from clickrank.features.entries import check_entries
+
+        check_entries(config)
+    if config.train.params:
+        from clickrank.boosting import check_params
+
+        check_params(config.train.params)
+
+
+def _anchored(config: Config, folder: Path) -> Config:
+    def anchor(location: str) -> str:
+        if "://" in location:
+            return location
+        given = Path(location).expanduser()
+        exists = (folder / given).exists()
+        return os.path.normpath((folder if exists else Path(glob.escape(str(folder)))) / given)
+
+    paths = {key: list(map(anchor, getattr(config.data, key))) for key in ("interactions", "items")}
+    return config.model_copy(update={"data": config.data.model_copy(update=paths)})
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    place = problem["loc"]
+    key = ".".join(str(part + 1 if isinstance(part, int) else part) for part in place)
+    if problem["type"] == "extra_forbidden":
+        return f"unknown key {key}. {suggestion(place[-1], _section_at(place[:-1]).model_fields)}"
+    if problem["type"] == "missing":
+        return f"{key} is required."
+    if problem["type"] == "value_error":
+        return f"{key}{': ' if key else ''}{problem['ctx']['error']}."
+    return f"{key}: {problem['msg']}; got {problem['input']!r}."
+
+
+def _section_at(place: tuple[str | int, ...]) -> type[BaseModel]:
+    section: Any = Config
+    for part in place:
+        if isinstance(part, str):
+            annotation = section.model_fields[part].annotation
+            section = next(iter(typing.get_args(annotation)), annotation)
+    return section

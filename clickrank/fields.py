@@ -1,0 +1,17 @@
+"""Names of the columns that clickrank adds beside the user's own."""
+
+PREFIX = "__"
+
+SOURCE = "__source"  # which input file, by its place in the list of files
+LINE = "__line"
+QUERY = "__query"  # a 64-bit key of the search id, or of the query-level features
+ITEM = "__item"
+GRADE = "__grade"
+CHANGED = "__changed"  # when a catalog row took effect
+SPLIT = "__split"
+FOLD = "__fold"
+ROW = "__row"  # a row's place in its part of the `label` artifact
+INDICES = "__indices"  # with VALUES, a row's sparse features
+VALUES = "__values"
+
+TRAIN, VALIDATION, TEST = ROLES = ("train", "validation", "test")

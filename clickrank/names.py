@@ -1,0 +1,30 @@
+"""Matching names as people type them, and naming things in messages."""
+
+import difflib
+import re
+from collections.abc import Iterable, Sequence
+
+
+def fold(name: str) -> str:
+    """`Add to cart ` and `add_to_cart` are one name."""
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+def respell(present: Sequence[str], known: Iterable[str]) -> list[str]:
+    """The `present` names, each in its `known` spelling where there is one that is still free."""
+    known = list(known)
+    exact = set(known).intersection(present)
+    free = {fold(name): name for name in known if name not in exact}
+    return [name if name in exact or not free else free.pop(fold(name), name) for name in present]
+
+
+def suggestion(name: str, choices: Iterable[str]) -> str:
+    choices = list(choices)
+    nearest = difflib.get_close_matches(name, choices, n=1)
+    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {listing(choices, 25)}."
+
+
+def listing(names: Iterable[object], limit: int = 5) -> str:
+    texts = [str(name)[:120] for name in names]
+    more = f" and {len(texts) - limit:,} more" if len(texts) > limit else ""
+    return ", ".join(texts[:limit]) + more
