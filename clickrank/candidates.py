@@ -1,0 +1,69 @@
+"""Rows to score, held to a bundle's schema and grouped into queries."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from clickrank.bundle import Bundle
+from clickrank.errors import ClickrankError
+from clickrank.names import listing, respell
+from clickrank.queries import row_keys
+from encoders.core.arrays import to_arrow, to_seconds
+from encoders.core.batch import Batch
+
+
+class CandidateReader:
+    def __init__(self, bundle: Bundle):
+        self._roles, self._schema = bundle.columns, bundle.schema
+        catalogs, roles = bundle.catalogs.values(), bundle.columns
+        filled = {name for catalog in catalogs for name in catalog.attributes}
+        read = list(dict.fromkeys([*(catalog.key for catalog in catalogs), *bundle.chain.columns]))
+        self.required = [name for name in read if name not in filled]
+        self._timed = any(catalog.dated for catalog in catalogs) or any(
+            link.encoder.needs_time for link in bundle.chain.links
+        )
+        context = [*roles.search, *roles.query, roles.user, roles.time if self._timed else None]
+        self._accepted = list(dict.fromkeys([*read, *filter(None, context)]))
+
+    def columns(self, frame: pd.DataFrame | pa.Table, origin: str) -> dict[str, pa.Array]:
+        """The columns that the model reads, in their kinds."""
+        given = frame.column_names if isinstance(frame, pa.Table) else frame.columns.tolist()
+        names = respell(list(map(str, given)), self._accepted)
+        spelling = dict(zip(names, given, strict=True))
+        if missing := [repr(name) for name in self.required if name not in spelling]:
+            raise ClickrankError(
+                f"{origin} has no column {listing(missing, 10)}. "
+                f"The model needs: {listing(self.required, 30)}."
+            )
+        if repeated := [repr(name) for name in self._accepted if names.count(name) > 1]:
+            raise ClickrankError(f"{origin} has more than one column {listing(repeated)}.")
+        return {
+            name: self._schema.column(name, to_arrow(frame[spelling[name]]), origin)
+            for name in self._accepted
+            if name in spelling
+        }
+
+    def query_keys(self, columns: Mapping[str, pa.Array], n_rows: int) -> np.ndarray:
+        roles = self._roles
+        names = [name for name in (*roles.query, roles.user) if name and name in columns]
+        if roles.search and all(name in columns for name in roles.search):
+            if not any(columns[name].null_count for name in roles.search):
+                return row_keys(columns, roles.search)
+            unnamed = columns[roles.search[0]].is_null().to_numpy(zero_copy_only=False)
+            by_search = row_keys(columns, roles.search)
+            return np.where(unnamed, row_keys(columns, names), by_search) if names else by_search
+        return row_keys(columns, names) if names else np.zeros(n_rows, np.uint64)
+
+    def batch(self, columns: dict[str, pa.Array], keys: np.ndarray) -> Batch:
+        """Queries are numbered in the order in which they first appear."""
+        batch = Batch(columns, len(keys), groups=pd.factorize(keys)[0])
+        if self._timed:  # as in training, a row's time is its query's first; none means now
+            time = self._roles.time or ""
+            first = np.full(len(keys), np.inf)
+            np.fmin.at(
+                first, batch.queries(), to_seconds(columns[time]) if time in columns else np.nan
+            )
+            batch.times = first[batch.queries()]
+        return batch

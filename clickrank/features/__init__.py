@@ -1,0 +1,1 @@
+"""From labelled rows to the matrix that XGBoost sees."""

@@ -1,0 +1,106 @@
+"""Feature values for some rows. Indicators stay sparse from here through Parquet to XGBoost."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from pydantic import BaseModel
+from scipy import sparse
+
+from clickrank.fields import INDICES, VALUES
+from encoders.core.arrays import list_lengths, to_arrow
+
+
+class Layout(BaseModel):
+    """The names of a block's columns."""
+
+    dense: list[str]
+    sparse: list[str]
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.dense, *self.sparse]
+
+    def __add__(self, other: "Layout") -> "Layout":
+        return Layout(dense=self.dense + other.dense, sparse=self.sparse + other.sparse)
+
+    def without(self, names: Collection[str]) -> "Layout":
+        gone = set(names)
+        return Layout(
+            dense=[name for name in self.dense if name not in gone],
+            sparse=[name for name in self.sparse if name not in gone],
+        )
+
+
+@dataclass(frozen=True)
+class Block:
+    dense: dict[str, np.ndarray]
+    sparse: sparse.csr_matrix
+
+    @property
+    def n_rows(self) -> int:
+        return self.sparse.shape[0]
+
+    def take(self, rows: np.ndarray) -> "Block":
+        return Block({name: values[rows] for name, values in self.dense.items()}, self.sparse[rows])
+
+    def beside(self, other: "Block") -> "Block":
+        return Block(
+            self.dense | other.dense, side_by_side([self.sparse, other.sparse], self.n_rows)
+        )
+
+    def to_columns(self) -> dict[str, pa.Array]:
+        columns = {name: pa.array(values) for name, values in self.dense.items()}
+        offsets = pa.array(self.sparse.indptr, pa.int32())
+        columns[INDICES] = pa.ListArray.from_arrays(
+            offsets, pa.array(self.sparse.indices, pa.int32())
+        )
+        columns[VALUES] = pa.ListArray.from_arrays(
+            offsets, pa.array(self.sparse.data, pa.float32())
+        )
+        return columns
+
+    @classmethod
+    def from_table(cls, table: pa.Table, layout: Layout) -> "Block":
+        indices, values = to_arrow(table[INDICES]), to_arrow(table[VALUES])
+        offsets = np.concatenate(([0], np.cumsum(list_lengths(indices))))
+        arrays = (values.flatten().to_numpy(), indices.flatten().to_numpy(), offsets)
+        return cls(
+            {name: table[name].to_numpy() for name in layout.dense},
+            sparse.csr_matrix(arrays, shape=(len(table), len(layout.sparse)), copy=True),
+        )
+
+
+def side_by_side(matrices: Sequence[sparse.csr_matrix], n_rows: int) -> sparse.csr_matrix:
+    wide = [matrix for matrix in matrices if matrix.shape[1]]
+    if not wide:
+        return sparse.csr_matrix((n_rows, 0), dtype=np.float32)
+    return wide[0] if len(wide) == 1 else sparse.hstack(wide, format="csr")
+
+
+class Selection:
+    """Picks the kept columns out of blocks."""
+
+    def __init__(self, given: Layout, kept: Layout):
+        self.kept = kept
+        places = {name: place for place, name in enumerate(given.sparse)}
+        self._places = np.array([places[name] for name in kept.sparse], np.int32)
+        self._all_sparse = kept.sparse == given.sparse
+
+    def block(self, block: Block) -> Block:
+        indicators = block.sparse if self._all_sparse else block.sparse[:, self._places]
+        return Block({name: block.dense[name] for name in self.kept.dense}, indicators)
+
+    def matrix(self, block: Block) -> sparse.csr_matrix:
+        """The one form XGBoost ever sees, since it takes an absent entry for missing, not for 0.
+
+        A dense zero is therefore stored, and a dense NaN is missing.
+        """
+        block = self.block(block)
+        n_rows, width = block.n_rows, len(block.dense)
+        values = np.array(list(block.dense.values()), np.float32).T.ravel()
+        indices = np.tile(np.arange(width, dtype=np.int32), n_rows)
+        offsets = np.arange(n_rows + 1, dtype=np.int32) * width
+        numbers = sparse.csr_matrix((values, indices, offsets), shape=(n_rows, width))
+        return side_by_side([numbers, block.sparse], n_rows)

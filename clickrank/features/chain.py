@@ -1,0 +1,115 @@
+"""Fitted steps in order. Training, evaluation and scoring all build features with this."""
+
+import json
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+import encoders
+from clickrank.errors import ClickrankError
+from clickrank.features.block import Block, Layout, side_by_side
+from clickrank.features.step import Step, source_columns, with_ancestors
+from encoders.core.batch import Batch
+from encoders.core.encoder import Encoder
+from encoders.core.names import distinct_names
+
+_LARGEST = np.finfo(np.float32).max
+_INDEX = "steps.json"
+
+
+@dataclass(frozen=True)
+class Link:
+    step: Step
+    encoder: Encoder
+    outputs: list[str]
+    """Distinct across the chain. The categories among them are not features."""
+
+    @property
+    def features(self) -> list[str]:
+        return self.outputs[self.encoder.category_outputs :]
+
+
+@dataclass
+class Chain:
+    links: list[Link] = field(default_factory=list)
+
+    @property
+    def steps(self) -> list[Step]:
+        return [link.step for link in self.links]
+
+    @property
+    def columns(self) -> list[str]:
+        """The user's columns that it reads."""
+        return source_columns(self.steps, self.steps)
+
+    def layout(self, start: int = 0) -> Layout:
+        links = self.links[start:]
+        return Layout(
+            dense=[n for link in links if not link.encoder.sparse_output for n in link.features],
+            sparse=[n for link in links if link.encoder.sparse_output for n in link.features],
+        )
+
+    def append(self, step: Step, encoder: Encoder) -> None:
+        names = encoder.output_names()
+        if step.name and not encoder.sparse_output:
+            names = [step.name, *(f"{step.name}_{name}" for name in names[1:])]
+        taken = (name for link in self.links for name in link.outputs)
+        self.links.append(Link(step, encoder, distinct_names(names, taken)))
+
+    def needed_for(self, steps: Sequence[Step]) -> "Chain":
+        """The links that are among the steps, or that those read from."""
+        lineage = with_ancestors(steps, [*self.steps, *steps])
+        return Chain([link for link in self.links if link.step in lineage])
+
+    def encode(self, batch: Batch, start: int = 0) -> Block:
+        """The features of the links from `start` on. Named outputs are added to the batch."""
+        if start:
+            Chain(self.links[:start]).needed_for(self.steps[start:]).encode(batch)
+        dense, indicators = {}, []
+        for link in self.links[start:]:
+            with blamed_on(link.step):
+                output = link.encoder.encode(batch)
+            if not isinstance(output, list):
+                indicators.append(output.astype(np.float32, copy=False))
+                continue
+            for place, (name, values) in enumerate(zip(link.outputs, output, strict=True)):
+                if isinstance(values, np.ndarray):
+                    dense[name] = _single_precision(values)
+                if link.step.name:
+                    batch.columns[link.step.output(place)] = pa.array(values, from_pandas=True)
+        return Block(dense, side_by_side(indicators, batch.n_rows))
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir()
+        for number, link in enumerate(self.links):
+            encoders.save(link.encoder, folder / f"{number:03}.npz")
+        index = [{"step": link.step.model_dump(), "outputs": link.outputs} for link in self.links]
+        (folder / _INDEX).write_text(json.dumps(index))
+
+    @classmethod
+    def load(cls, folder: Path, trusted: Collection[str] | None = None) -> "Chain":
+        """Without `trusted`, the folder is this run's own, and its steps come from the config."""
+        links = []
+        for number, entry in enumerate(json.loads((folder / _INDEX).read_bytes())):
+            step = Step(**entry["step"])
+            allowed = [type(step.build()).__module__] if trusted is None else trusted
+            encoder = encoders.load(folder / f"{number:03}.npz", allowed)
+            links.append(Link(step, encoder, entry["outputs"]))
+        return cls(links)
+
+
+@contextmanager
+def blamed_on(step: Step) -> Iterator[None]:
+    """An encoder refuses what doesn't suit it with a ValueError, which is the config's to mend."""
+    try:
+        yield
+    except (ValueError, FileNotFoundError) as error:
+        raise ClickrankError(f"Feature {step}: {error}") from error
+
+
+def _single_precision(values: np.ndarray) -> np.ndarray:
+    return np.minimum(np.maximum(values, -_LARGEST), _LARGEST).astype(np.float32)

@@ -1,0 +1,88 @@
+"""The feature plan: the defaults for each column, then the config's entries."""
+
+from collections.abc import Sequence
+
+from clickrank.config import Feature
+from clickrank.dataset import Dataset
+from clickrank.errors import ClickrankError
+from clickrank.features.defaults import default_plan
+from clickrank.features.entries import make_step
+from clickrank.features.profile import Profile, profile
+from clickrank.features.step import Step, source_columns
+from clickrank.names import respell, suggestion
+
+
+def profile_columns(data: Dataset) -> dict[str, Profile]:
+    """From the training rows of one part, which are a random sample of whole queries."""
+    names = data.labelled.summary["candidates"]
+    part = next(part for part in data.parts if (data.roles(part) == 0).any())
+    batch = data.batch(data.table(part, names).filter(data.roles(part) == 0), training=False)
+    return {name: profile(batch, name, data.schema.kinds[name]) for name in names}
+
+
+def plan_features(
+    data: Dataset, profiles: dict[str, Profile], entries: Sequence[Feature]
+) -> list[Step]:
+    folds = data.split.summary["folds"]
+
+    def varies(columns: list[str], earlier: list[Step]) -> bool:
+        sources = source_columns([probe := Step(encoder="", columns=columns)], [*earlier, probe])
+        return any(profiles[name].varies for name in sources if name in profiles)
+
+    chosen: list[Step] = []
+    replaced: set[str] = set()
+    for number, entry in enumerate(entries, 1):
+        columns = _resolved(entry, number, chosen, data, list(profiles))
+        step = make_step(entry.encoder, columns, folds, varies(columns, chosen), entry.name)
+        chosen.append(step.model_copy(update={"options": step.options | entry.options}))
+        replaced.update(columns if entry.replace else ())
+
+    defaults = [
+        make_step(encoder, columns, folds, varies(columns, []), **options)
+        for encoder, columns, options in default_plan(list(profiles.values()), data.columns)
+        if len(columns) > 1 or columns[0] not in replaced
+    ]
+    repeated = [step.model_copy(update={"name": None}) for step in chosen]
+    return [step for step in defaults if step not in repeated] + _with_indicators(chosen)
+
+
+def _resolved(
+    entry: Feature, number: int, earlier: list[Step], data: Dataset, candidates: list[str]
+) -> list[str]:
+    """The entry's columns in the data's spelling."""
+    where, roles = f"[[features]] entry {number}", data.columns
+    if entry.name in data.schema.kinds:
+        raise ClickrankError(f"{where}: the name {entry.name!r} is a column's. Choose another.")
+    # Parts of the event's time may be features, though the raw timestamp may not.
+    allowed = [*candidates, *([roles.time] if roles.time and entry.encoder == "date" else [])]
+    columns = respell(entry.columns, data.schema.kinds)
+    for place, column in enumerate(entry.columns):
+        if maker := next((step for step in earlier if step.makes(column)), None):
+            columns[place] = column
+            if maker.build().sparse_output:
+                raise ClickrankError(f"{where}: {column!r} is sparse, so it cannot be an input.")
+        elif columns[place] in data.schema.kinds and columns[place] not in allowed:
+            raise ClickrankError(
+                f"{where}: {column!r} is never a feature: scoring doesn't have it. Remove it."
+            )
+        elif columns[place] not in allowed:
+            known = [*allowed, *(step.name for step in earlier if step.name)]
+            raise ClickrankError(
+                f"{where}: there is no column {column!r}. {suggestion(column, known)}"
+            )
+    return columns
+
+
+def _with_indicators(steps: list[Step]) -> list[Step]:
+    """XGBoost needs numbers, so a category that no later entry encodes becomes indicators."""
+    read = {column for step in steps for column in step.columns}
+    result = []
+    for step in steps:
+        categories = range(step.build().category_outputs)
+        if categories and not step.name:
+            stem = "_".join([*step.columns, step.encoder.rpartition(":")[2]])
+            taken = sum(bool(s.name and s.name.startswith(stem)) for s in result)
+            step = step.model_copy(update={"name": f"{stem}#{taken + 1}" if taken else stem})
+        unread = [step.output(place) for place in categories if step.output(place) not in read]
+        result += [step, *(Step(encoder="one_hot", columns=[column]) for column in unread)]
+    return result

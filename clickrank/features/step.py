@@ -1,0 +1,54 @@
+"""One entry of the feature plan."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from pydantic import BaseModel
+
+from encoders.core.encoder import Encoder
+from encoders.registry import encoder_class
+
+
+class Step(BaseModel):
+    encoder: str
+    columns: list[str]
+    options: dict[str, Any] = {}
+    name: str | None = None
+    """Later steps read its first output as `name`, and the others as `name.2`, `name.3`, ..."""
+
+    def build(self) -> Encoder:
+        return encoder_class(self.encoder)(**self.options).bind(self.columns)
+
+    def output(self, place: int) -> str:
+        return f"{self.name}.{place + 1}" if place else str(self.name)
+
+    def makes(self, column: str) -> bool:
+        return bool(self.name) and self.name in (column, re.sub(r"\.\d+$", "", column))
+
+    @property
+    def key(self) -> str:
+        return (" × " if self.options.get("cross") else " & ").join(self.columns)
+
+    def __str__(self) -> str:
+        return f"{self.encoder}({self.key})"
+
+
+def with_ancestors(wanted: Iterable[Step], steps: Sequence[Step]) -> list[Step]:
+    """The wanted steps and those they read from, in the order of `steps`."""
+    wanted, needed = list(wanted), list[Step]()
+    for step in reversed(steps):
+        if step in wanted or any(step.makes(c) for later in needed for c in later.columns):
+            needed.append(step)
+    return needed[::-1]
+
+
+def source_columns(wanted: Iterable[Step], steps: Sequence[Step]) -> list[str]:
+    """The user's own columns behind some steps."""
+    lineage = with_ancestors(wanted, steps)
+    columns = dict.fromkeys(column for step in lineage for column in step.columns)
+    return [column for column in columns if not any(step.makes(column) for step in lineage)]
+
+
+def sees_labels(step: Step, steps: Sequence[Step]) -> bool:
+    return any(ancestor.build().supervised for ancestor in with_ancestors([step], steps))

@@ -1,0 +1,43 @@
+"""The finished feature table, read by role."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from clickrank.artifact import Artifact
+from clickrank.features.block import Block, Layout, Selection
+from clickrank.fields import GRADE, QUERY, ROLES, ROW
+
+
+class Examples(NamedTuple):
+    """Whole queries, sorted by key."""
+
+    matrix: sparse.csr_matrix
+    grades: np.ndarray
+    queries: np.ndarray
+    rows: np.ndarray
+    """Each row's place in its part of the `label` artifact."""
+
+
+class FeatureTable:
+    def __init__(self, artifact: Artifact):
+        summary = artifact.summary
+        self.artifact = artifact
+        self._sizes = summary["rows"]
+        self._stored = Layout(**summary["layout"])
+        self.layout = self._stored.without(summary["constant"])
+        self._selection = Selection(self._stored, self.layout)
+
+    def parts(self, role: str) -> list[int]:
+        """Those that have rows in the role."""
+        return np.flatnonzero(self._sizes[role]).tolist()
+
+    def read(self, part: int, role: str) -> Examples:
+        table = self.artifact.read_group(part, ROLES.index(role))
+        matrix = self._selection.matrix(Block.from_table(table, self._stored))
+        return Examples(matrix, *(table[name].to_numpy() for name in (GRADE, QUERY, ROW)))
+
+    def stream(self, role: str) -> Iterator[Examples]:
+        return (self.read(part, role) for part in self.parts(role))

@@ -1,0 +1,1 @@
+"""From events to one graded row per query and item."""

@@ -1,0 +1,57 @@
+"""One part of a log as checked, graded events with query keys."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from clickrank.config import Labels, Limits
+from clickrank.errors import ClickrankError
+from clickrank.fields import GRADE, ITEM, LINE, QUERY, SOURCE
+from clickrank.labels.findings import Findings
+from clickrank.labels.grading import SKIPPED, checked_grades, grade_events
+from clickrank.labels.inputs import Inputs, Piece
+from clickrank.queries import row_keys
+from encoders.core.arrays import to_arrow, to_floats
+
+
+def read_events(
+    inputs: Inputs, piece: Piece, labels: Labels, limits: Limits, findings: Findings
+) -> pa.Table:
+    columns, file = inputs.columns, inputs.files[piece.source]
+    raw = inputs.read(piece)
+    rows = inputs.conform(raw, piece, inputs.names("events"), findings)
+    require_short_lists(rows, limits, file)
+    grades = grade_events(rows, columns, labels, file)
+    if GRADE in raw.column_names:  # the format says so itself, as it does for impressions
+        stated = checked_grades(to_floats(to_arrow(raw[GRADE])), "label", file)
+        grades = np.where(np.isnan(stated), grades, stated)
+
+    usable = grades != SKIPPED
+    findings.counts["events left out by labels.skip"] += int((~usable).sum())
+    pooled = labels.pool or not columns.search
+    required = [columns.item, *([] if pooled else columns.search)]
+    gaps = {name: rows[name].is_null().to_numpy(zero_copy_only=False) for name in required}
+    gaps[columns.outcomes[0]] = np.isnan(grades)
+    if columns.time and columns.time in raw.column_names:
+        gaps[columns.time] = rows[columns.time].is_null().to_numpy(zero_copy_only=False)
+    for name, gap in gaps.items():
+        findings.reject(raw, gap & usable, f"no readable value in {name!r}", inputs.files)
+        usable &= ~gap
+
+    events = {name: values for name, values in rows.items() if name not in columns.outcomes}
+    events[QUERY] = pa.array(row_keys(rows, columns.query if pooled else columns.search))
+    events[ITEM] = pa.array(row_keys(rows, [columns.item]))
+    events[GRADE] = pa.array(np.where(usable, grades, 0))
+    table = pa.table(events | {SOURCE: raw[SOURCE], LINE: raw[LINE]})
+    return table if usable.all() else table.filter(usable)
+
+
+def require_short_lists(rows: dict[str, pa.Array], limits: Limits, origin: str) -> None:
+    for name, values in rows.items():
+        if values.type == pa.list_(pa.string()):
+            longest = pc.max(values.value_lengths()).as_py() or 0
+            if longest > limits.list_length:
+                raise ClickrankError(
+                    f"{origin}, column {name!r}: a list of {longest:,} values is over "
+                    f"limits.list_length ({limits.list_length:,}). Raise it or ignore the column."
+                )

@@ -1,0 +1,48 @@
+"""Keys of queries, and arithmetic on rows that are sorted by query."""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+
+import numpy as np
+import pyarrow as pa
+
+from encoders.core.hashing import combine
+from encoders.core.levels import levels_of
+
+
+def row_keys(columns: Mapping[str, pa.Array], names: Sequence[str]) -> np.ndarray:
+    """A stable 64-bit key of each row's values. The order within a list doesn't matter."""
+    return reduce(combine, (levels_of(columns[name]).row_keys() for name in sorted(names)))
+
+
+def run_starts(*keys: np.ndarray) -> np.ndarray:
+    """Where each run of equal keys begins."""
+    return np.flatnonzero(is_run_start(*keys))
+
+
+def is_run_start(*keys: np.ndarray) -> np.ndarray:
+    first = np.zeros(len(keys[0]), bool)
+    first[:1] = True
+    for key in keys:
+        first[1:] |= key[1:] != key[:-1]
+    return first
+
+
+def run_numbers(*keys: np.ndarray) -> np.ndarray:
+    """For each row, the number of its run, from 0."""
+    return np.cumsum(is_run_start(*keys)) - 1
+
+
+def has_mixed_grades(queries: np.ndarray, grades: np.ndarray) -> np.ndarray:
+    """For each query, whether there is anything to rank."""
+    starts = run_starts(queries)
+    return np.maximum.reduceat(grades, starts) > np.minimum.reduceat(grades, starts)
+
+
+def ranks_within(queries: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """1 for each query's best row. Rows may come in any order, which also breaks ties."""
+    order = np.lexsort((-scores, queries))
+    ranks = np.empty(len(order), np.int64)
+    in_order = queries[order]
+    ranks[order] = np.arange(len(order)) - run_starts(in_order)[run_numbers(in_order)] + 1
+    return ranks

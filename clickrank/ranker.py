@@ -1,0 +1,50 @@
+"""Scoring with a published model."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from clickrank.bundle import Bundle
+from clickrank.candidates import CandidateReader
+from clickrank.queries import ranks_within
+from encoders.core.batch import Batch
+
+
+class Ranker:
+    """Takes candidates under the log's column names, without labels or positions.
+
+    Rows form a query by search id if that is there, and otherwise by the query and user columns.
+    Catalog columns may be left out: the bundle fills them in.
+    """
+
+    def __init__(self, bundle: Bundle):
+        self._bundle = bundle
+        self._reader = CandidateReader(bundle)
+
+    @classmethod
+    def load(cls, bundle: str | Path, *, trusted: Collection[str] = ()) -> "Ranker":
+        """`trusted` names the encoders of your own, as `module:Class`, that it may import."""
+        return cls(Bundle.load(Path(bundle), trusted))
+
+    @property
+    def required_columns(self) -> list[str]:
+        return list(self._reader.required)
+
+    def score(self, frame: pd.DataFrame) -> np.ndarray:
+        """One float per row. Higher is better; only the order within a query means something."""
+        return self._bundle.scores(self._batch(frame))
+
+    def rank(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The rows with `score` and `rank`: query after query, each best first."""
+        batch = self._batch(frame)
+        scores = self._bundle.scores(batch)
+        ranks = ranks_within(batch.queries(), scores)
+        own = {name: f"input_{name}" for name in ("score", "rank")}
+        ranked = frame.rename(columns=own).assign(score=scores, rank=ranks)
+        return ranked.iloc[np.lexsort((ranks, batch.queries()))]
+
+    def _batch(self, frame: pd.DataFrame) -> Batch:
+        columns = self._reader.columns(frame, "The frame")
+        return self._reader.batch(columns, self._reader.query_keys(columns, len(frame)))

@@ -1,0 +1,1 @@
+"""Telling people what a run did: in the terminal, in Prefect and in the report."""

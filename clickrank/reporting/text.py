@@ -1,0 +1,83 @@
+"""Plain text for the terminal."""
+
+import textwrap
+from collections.abc import Sequence
+
+from clickrank.artifact import Artifact
+from clickrank.features.step import Step
+from clickrank.names import listing
+from clickrank.run import Run
+from clickrank.stages.label import REJECTED
+
+WIDTH = 100
+RANKERS = {
+    "random": "random order",
+    "logged_order": "logged order",
+    "popularity": "item popularity",
+}
+
+
+def labelled_lines(rows: Sequence[tuple[str, str]]) -> str:
+    """Two columns. Paths stay in one piece, so that they can be clicked."""
+    indent = max(len(label) for label, _ in rows) + 4
+    lines = []
+    for label, text in rows:
+        printable = "".join(c if c.isprintable() else " " for c in text)
+        wrapped = textwrap.wrap(
+            printable, WIDTH - indent, break_long_words=False, break_on_hyphens=False
+        )
+        lines.append(f"  {label:<{indent - 2}}" + ("\n" + " " * indent).join(wrapped))
+    return "\n".join(lines)
+
+
+def plan_rows(steps: Sequence[Step], unused: Sequence[str]) -> list[tuple[str, str]]:
+    keys: dict[str, list[str]] = {}
+    for step in steps:
+        keys.setdefault(step.encoder, []).append(step.key)
+    rows = [(encoder, listing(dict.fromkeys(names), 40)) for encoder, names in keys.items()]
+    return [*rows, ("not used", listing(unused, 20))] if unused else rows
+
+
+def data_rows(labelled: Artifact, split: Artifact) -> list[tuple[str, str]]:
+    data, roles = labelled.summary, split.summary["queries"]
+    sizes = ", ".join(f"{role} {counts['all']:,}" for role, counts in roles.items())
+    rows = [
+        ("data", f"{data['events']:,} events, {data['rows']:,} rows, {data['queries']:,} queries"),
+        ("split", f"by {split.summary['by']}: {sizes}"),
+        *(("counted", f"{count:,} {what}") for what, count in data["counts"].items()),
+        *(("rejected", f"{count:,}: {why}") for why, count in data["rejected"].items()),
+    ]
+    return [*rows, ("", f"listed in {labelled.path / REJECTED}")] if data["rejected"] else rows
+
+
+def run_rows(run: Run) -> list[tuple[str, str]]:
+    fit, constant = run.fit, run.fit.constant_columns
+    names = f": {listing(constant)}" if constant else ""
+    return [
+        *data_rows(run.labelled, run.split),
+        ("dropped", f"{run.dropped['queries']:,} single-label queries"),
+        ("", f"{len(constant):,} of {fit.n_columns:,} columns as constant{names}"),
+        ("trees", f"{fit.trained.summary['rounds']:,}"),
+        *(("warning", warning) for warning in fit.warnings),
+    ]
+
+
+def score_rows(run: Run) -> list[tuple[str, str]]:
+    scores = {"clickrank": run.metrics} | {
+        RANKERS[k]: v for k, v in run.metrics["baselines"].items()
+    }
+    return [(name, f"{metrics['ndcg@10']:.3f}") for name, metrics in scores.items()]
+
+
+def summary(run: Run, outputs: Sequence[tuple[str, str]]) -> str:
+    usable = run.split.summary["queries"]["test"]["usable"]
+    return "\n".join(
+        [
+            f"\n{run.name}",
+            labelled_lines(run_rows(run)),
+            f"\nNDCG@10 on {usable:,} test queries",
+            labelled_lines(score_rows(run)),
+            "",
+            labelled_lines(outputs),
+        ]
+    )

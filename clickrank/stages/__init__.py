@@ -1,0 +1,1 @@
+"""One function per stage. Each fills an artifact folder and returns its summary."""

@@ -1,0 +1,74 @@
+"""The feature plan, and its steps that don't see labels."""
+
+import warnings
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+
+from clickrank.artifact import Artifact, Summary, write_part
+from clickrank.config import Feature, Limits
+from clickrank.dataset import Dataset
+from clickrank.errors import ClickrankError
+from clickrank.features.chain import Chain
+from clickrank.features.fitting import fit_steps
+from clickrank.features.plan import plan_features, profile_columns
+from clickrank.features.step import Step, sees_labels, source_columns
+from clickrank.workers import Workers
+from encoders.core.batch import Batch
+
+CHAIN = "_encoders"
+
+
+def encode(
+    out: Path,
+    workers: Workers,
+    labelled: Artifact,
+    split: Artifact,
+    entries: list[Feature],
+    limits: Limits,
+    refit: bool,
+) -> Summary:
+    # A refit plans from the same rows as the evaluated model, so both have the same plan.
+    held_out = Dataset.open(labelled, split)
+    profiles = profile_columns(held_out)
+    with warnings.catch_warnings(record=True, action="always") as cautions:
+        plan = plan_features(held_out, profiles, entries)
+    data = Dataset.open(labelled, split, refit)
+    steps = [step for step in plan if not sees_labels(step, plan)]
+    parts = [part for part in data.parts if (data.roles(part) == 0).any()]
+    chain = fit_steps(Chain(), steps, partial(_training_rows, data), parts, workers)
+    _require_few_indicators(chain, limits)
+    chain.save(out / CHAIN)
+    list(workers.map(partial(_write, out, data, chain), data.parts))
+    return {
+        "refit": refit,
+        "plan": [step.model_dump() for step in plan],
+        "layout": chain.layout().model_dump(),
+        "varying": [name for name, profile in profiles.items() if profile.varies],
+        "unused": [name for name in profiles if name not in source_columns(plan, plan)],
+        "warnings": sorted({str(caution.message) for caution in cautions}),
+    }
+
+
+def planned_steps(encoded: Artifact) -> list[Step]:
+    return [Step(**step) for step in encoded.summary["plan"]]
+
+
+def _training_rows(data: Dataset, part: int, names: list[str]) -> Batch:
+    return data.batch(data.table(part, names).filter(data.roles(part) == 0), training=False)
+
+
+def _write(out: Path, data: Dataset, chain: Chain, part: int) -> None:
+    batch = data.batch(data.table(part, chain.columns), training=False)
+    write_part(out, part, pa.table(chain.encode(batch).to_columns()))
+
+
+def _require_few_indicators(chain: Chain, limits: Limits) -> None:
+    if (width := len(chain.layout().sparse)) > limits.indicator_columns:
+        widest = max(chain.links, key=lambda link: len(link.outputs))
+        raise ClickrankError(
+            f"The plan has {width:,} indicator columns, over limits.indicator_columns "
+            f"({limits.indicator_columns:,}); {len(widest.outputs):,} are from {widest.step}. "
+            "Give it max_levels, choose another encoder, or raise the limit."
+        )

@@ -1,0 +1,139 @@
+"""One input file to typed Parquet."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import pyarrow as pa
+from pydantic import BaseModel
+
+from clickrank.artifact import Summary, write_part
+from clickrank.config import Columns, Config, Dialect
+from clickrank.errors import ClickrankError
+from clickrank.fields import CHANGED, GRADE, LINE, PREFIX
+from clickrank.logs.inference import Votes, infer
+from clickrank.logs.metarank import read_metarank
+from clickrank.logs.reading import Chunk, Reading, Subject
+from clickrank.logs.schema import declared_kinds
+from clickrank.logs.sources import Source, find_sources
+from clickrank.logs.tables import read_table
+from clickrank.logs.values import Kind, convert
+from clickrank.names import respell, suggestion
+from clickrank.workers import Workers
+from encoders.core.arrays import is_list, to_arrow
+
+READERS: dict[str, Callable[[Reading], Iterator[Chunk]]] = {"metarank": read_metarank}
+REJECTIONS = "_rejections.json"
+
+
+class InputFile(BaseModel):
+    """A file, and all that decides how it is read."""
+
+    source: Source
+    subject: Subject
+    format: str
+    dialect: Dialect
+    columns: Columns
+    part_rows: int
+
+
+def input_files(config: Config) -> list[InputFile]:
+    data = config.data
+    groups: list[tuple[Subject, str, str]] = [
+        ("items", "items", "table"),
+        ("events", "interactions", data.format),
+    ]
+    files: dict[str, InputFile] = {}
+    for subject, key, format in groups:
+        for source in find_sources(getattr(data, key), f"data.{key}"):
+            file = InputFile(
+                source=source,
+                subject=subject,
+                format=format,
+                dialect=data.dialect,
+                columns=config.columns,
+                part_rows=config.limits.part_rows,
+            )
+            files.setdefault(source.url, file)  # a catalog may lie among the logs
+    return sorted(files.values(), key=lambda file: file.subject)
+
+
+def subject_folder(artifact: Path, subject: Subject) -> Path:
+    return artifact if subject == "events" else artifact / f"_{subject}"
+
+
+def ingest(out: Path, file: InputFile) -> Summary:
+    reading = Reading(file.source, file.dialect, file.part_rows, list(file.columns.named))
+    rows: dict[str, list[int]] = {}
+    votes: dict[str, dict[str, Votes]] = {}
+
+    def numbered() -> Iterator[tuple[int, Chunk]]:
+        for chunk in _chunks(file, reading):
+            sizes = rows.setdefault(chunk.subject, [])
+            sizes.append(len(chunk.table))
+            yield len(sizes) - 1, chunk
+
+    def store(job: tuple[int, Chunk]) -> tuple[Subject, dict[str, Votes]]:
+        part, (subject, table) = job
+        typed, ballot = _typed(_own_columns(table, subject, file), file)
+        write_part(subject_folder(out, subject), part, typed)
+        return subject, ballot
+
+    for subject, ballot in Workers().map(store, numbered()):
+        for name, cast in ballot.items():
+            votes.setdefault(subject, {}).setdefault(name, Counter()).update(cast)
+    (out / REJECTIONS).write_text(json.dumps(reading.rejections))
+    return {"file": file.source.url, "rows": rows, "votes": votes, "counts": +reading.counts}
+
+
+def _chunks(file: InputFile, reading: Reading) -> Iterator[Chunk]:
+    if file.format in READERS:
+        return READERS[file.format](reading)
+    return (Chunk(file.subject, table) for table in read_table(reading))
+
+
+def _own_columns(table: pa.Table, subject: Subject, file: InputFile) -> pa.Table:
+    """Under the config's spelling, without those to ignore."""
+    columns, url = file.columns, file.source.url
+    table = table.rename_columns(respell(table.column_names, [*columns.named, *columns.ignore]))
+    if columns.item not in table.column_names and subject != "users":
+        raise ClickrankError(
+            f"{url} has no column {columns.item!r} (columns.item). "
+            + suggestion(columns.item, table.column_names[:-1])
+        )
+    for name in table.column_names:
+        if name.startswith(PREFIX) and name not in (LINE, GRADE, CHANGED, *columns.ignore):
+            raise ClickrankError(
+                f"{url}: names that start with {PREFIX} are reserved. "
+                f"Rename {name!r} or add it to columns.ignore."
+            )
+    unwanted = set(columns.ignore) - set(columns.named)
+    return table.select([name for name in table.column_names if name not in unwanted])
+
+
+def _typed(table: pa.Table, file: InputFile) -> tuple[pa.Table, dict[str, Votes]]:
+    declared = declared_kinds(file.columns)
+    arrays, ballot = {}, {}
+    for name in table.column_names:
+        arrays[name] = values = to_arrow(table[name])
+        if name.startswith(PREFIX):
+            continue
+        try:
+            if name in declared and not is_list(values.type):
+                arrays[name] = _as_declared(name, values, declared[name], file)
+                ballot[name] = Votes({declared[name]: len(values) - values.null_count})
+            else:
+                arrays[name], ballot[name] = infer(name, values, file.dialect)
+        except (ClickrankError, pa.ArrowNotImplementedError) as error:
+            remedy = "" if name in declared else " Or add the column to columns.ignore."
+            raise ClickrankError(f"{file.source.url}, column {name!r}: {error}{remedy}") from None
+    return pa.table(arrays), ballot
+
+
+def _as_declared(name: str, values: pa.Array, kind: Kind, file: InputFile) -> pa.Array:
+    """Text with an unreadable value stays text, so that `label` can quote the value."""
+    if kind == "category":
+        return values
+    typed = convert(values, kind, file.dialect, file.columns.lists.get(name))
+    return typed if kind == "list" or typed.null_count == values.null_count else values

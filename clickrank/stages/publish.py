@@ -1,0 +1,42 @@
+"""The model bundle."""
+
+from pathlib import Path
+
+from clickrank.artifact import Artifact, Summary
+from clickrank.bundle import Bundle
+from clickrank.catalog import Catalog
+from clickrank.config import Columns
+from clickrank.features.chain import Chain
+from clickrank.features.table import FeatureTable
+from clickrank.logs.schema import Schema
+from clickrank.stages.encode import CHAIN
+from clickrank.stages.label import catalog_path
+from clickrank.stages.train import BOOSTER, load_booster
+from clickrank.workers import Workers
+
+
+def publish(
+    out: Path, workers: Workers, labelled: Artifact, features: Artifact, trained: Artifact
+) -> Summary:
+    assemble(labelled, features, trained).save(out)
+    return {}
+
+
+def assemble(labelled: Artifact, features: Artifact, trained: Artifact) -> Bundle:
+    """Without the steps that left no feature, so that scoring doesn't ask for their columns."""
+    summary, layout = labelled.summary, FeatureTable(features).layout
+    chain, kept = Chain.load(features.path / CHAIN), set(layout.names)
+    chain = chain.needed_for([link.step for link in chain.links if kept & set(link.features)])
+    catalogs = {
+        subject: Catalog.load(catalog_path(labelled.path, subject)).only(chain.columns)
+        for subject, attributes in summary["catalogs"].items()
+        if set(attributes) & set(chain.columns)
+    }
+    return Bundle(
+        Columns.model_construct(**summary["columns"]),
+        Schema(**summary["schema"]),
+        catalogs,
+        chain,
+        layout,
+        load_booster(trained.path / BOOSTER),
+    )

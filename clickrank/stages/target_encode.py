@@ -1,0 +1,121 @@
+"""The steps that see labels, and with them the finished feature table.
+
+Each part has a row group per role, so training reads only the rows it needs.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from clickrank.artifact import Artifact, Summary, write_part
+from clickrank.dataset import Dataset
+from clickrank.errors import ClickrankError
+from clickrank.features.block import Block, Layout, Selection
+from clickrank.features.chain import Chain
+from clickrank.features.constants import Extent, constant_columns, extent
+from clickrank.features.fitting import fit_steps
+from clickrank.features.step import source_columns
+from clickrank.fields import ROLES, ROW, TRAIN, VALIDATION
+from clickrank.stages.clean import kept_rows
+from clickrank.stages.encode import CHAIN, planned_steps
+from clickrank.workers import Workers
+from encoders.core.batch import Batch
+from encoders.core.supervised import SupervisedEncoder
+
+COVERAGE_RATIO, COVERAGE_GAP = 3, 0.2
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The rows that `clean` kept."""
+
+    data: Dataset
+    cleaned: Artifact
+
+    def batch(self, table: pa.Table, part: int, role: str) -> Batch:
+        table = table.take(kept_rows(self.cleaned, part, role))
+        return self.data.batch(table, training=role == TRAIN, seed=part)
+
+    def training(self, part: int, names: list[str]) -> Batch:
+        return self.batch(self.data.table(part, names), part, TRAIN)
+
+
+def target_encode(
+    out: Path,
+    workers: Workers,
+    labelled: Artifact,
+    split: Artifact,
+    encoded: Artifact,
+    cleaned: Artifact,
+) -> Summary:
+    rows = Rows(Dataset.open(labelled, split, encoded.summary["refit"]), cleaned)
+    sizes = cleaned.summary["rows"]
+    before = Chain.load(encoded.path / CHAIN)
+    steps = [step for step in planned_steps(encoded) if step not in before.steps]
+    parts = np.flatnonzero(sizes[TRAIN]).tolist()
+    chain = fit_steps(before, steps, rows.training, parts, workers)
+    chain.save(out / CHAIN)
+
+    start = len(before.links)
+    earlier = Selection(before.layout(), before.layout().without(cleaned.summary["constant"]))
+    write = partial(_part, out, rows, encoded, earlier, chain, start)
+    extents = list(workers.map(write, rows.data.parts))
+    constant = constant_columns(extents, chain.layout(start))
+    stored = earlier.kept + chain.layout(start)
+    if not stored.without(constant).names:
+        raise ClickrankError(
+            "Every feature is constant in the training rows, so there is nothing to learn from. "
+            "Add columns that describe the items, or a catalog as data.items."
+        )
+    return {
+        "layout": stored.model_dump(),
+        "constant": constant,
+        "rows": sizes,
+        "warnings": _coverage_warnings(rows, chain, start, parts[0]),
+    }
+
+
+def _part(
+    out: Path,
+    rows: Rows,
+    encoded: Artifact,
+    earlier: Selection,
+    chain: Chain,
+    start: int,
+    part: int,
+) -> Extent:
+    table = rows.data.table(part, source_columns(chain.steps[start:], chain.steps))
+    given = Layout(**encoded.summary["layout"])
+    unsupervised = earlier.block(Block.from_table(encoded.read(part), given))
+    groups, blocks = [], []
+    for place, role in enumerate(ROLES):
+        kept = rows.cleaned.read_group(part, place)
+        blocks.append(chain.encode(rows.batch(table, part, role), start))
+        features = unsupervised.take(kept[ROW].to_numpy()).beside(blocks[-1]).to_columns()
+        groups.append(pa.table(dict(zip(kept.column_names, kept.columns, strict=True)) | features))
+    write_part(out, part, *groups)
+    return extent(blocks[0])
+
+
+def _coverage_warnings(rows: Rows, chain: Chain, start: int, part: int) -> list[str]:
+    """A model leans on an encoding in training, and then finds it empty."""
+    if not len(kept_rows(rows.cleaned, part, VALIDATION)):
+        return []
+    table = rows.data.table(part, chain.columns)
+    batches = [rows.batch(table, part, role) for role in (TRAIN, VALIDATION)]
+    for batch in batches:  # adds the columns that chained steps read
+        chain.needed_for([step for step in chain.steps if step.name]).encode(batch)
+    warnings = []
+    for link in chain.links[start:]:
+        if isinstance(link.encoder, SupervisedEncoder):
+            training, validation = map(link.encoder.coverage, batches)
+            if training > max(COVERAGE_RATIO * validation, validation + COVERAGE_GAP):
+                warnings.append(
+                    f"{link.step} has history for {training:.0%} of training rows but "
+                    f"{validation:.0%} of validation rows. Set columns.session if people see "
+                    "a list twice, or choose a split that is like the model's use."
+                )
+    return warnings

@@ -1,0 +1,46 @@
+"""XGBoost `rank:ndcg` on the feature table."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import xgboost
+
+from clickrank.artifact import Artifact, Summary, write_part
+from clickrank.boosting import Feed, boost, refusals_explained, with_defaults
+from clickrank.features.table import FeatureTable
+from clickrank.fields import TRAIN, VALIDATION
+from clickrank.workers import Workers
+
+BOOSTER = "_booster.ubj"
+
+
+def train(
+    out: Path,
+    workers: Workers,
+    features: Artifact,
+    params: dict[str, Any],
+    rounds: int,
+    patience: int,
+) -> Summary:
+    table, params = FeatureTable(features), with_defaults(params)
+    with refusals_explained():
+        matrix = partial(xgboost.QuantileDMatrix, max_bin=params["max_bin"])
+        training = matrix(Feed(partial(table.stream, TRAIN)))
+        validation = None
+        if table.parts(VALIDATION):
+            validation = matrix(Feed(partial(table.stream, VALIDATION)), ref=training)
+        booster, curve = boost(params, training, validation, rounds, patience)
+    (out / BOOSTER).write_bytes(booster.save_raw("ubj"))
+    write_part(out, 0, pa.table({"validation_ndcg": pa.array(curve, pa.float64())}))
+    unchecked = ["No usable validation query, so training ran all its rounds."]
+    return {
+        "rounds": booster.num_boosted_rounds(),
+        "params": params,
+        "warnings": unchecked if patience and not curve else [],
+    }
+
+
+def load_booster(path: Path) -> xgboost.Booster:
+    return xgboost.Booster(model_file=bytearray(path.read_bytes()))
