@@ -1,0 +1,51 @@
+"""The `clickrank` command."""
+
+import argparse
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+from clickrank.errors import ClickrankError
+from flows.commands import score, train
+
+COMMANDS = {"train": train, "score": score}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="clickrank", description="Interaction logs in, a ranking model out."
+    )
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        command.add_arguments(
+            subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
+        )
+    arguments = parser.parse_args(argv)
+    _show_only_our_log()
+    sys.path.append(str(Path.cwd()))  # for the user's encoders; last, so that it shadows nothing
+    try:
+        COMMANDS[arguments.command].run(arguments)
+    except (ClickrankError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted. Finished stages are cached.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def run_command(name: str) -> int:
+    """For `python -m flows.NAME`."""
+    return main([name, *sys.argv[1:]])
+
+
+def _show_only_our_log() -> None:
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    warnings.filterwarnings("ignore", module="encoders")  # the summary has them
+    logger = logging.getLogger("clickrank")
+    logger.setLevel(logging.INFO)
+    logger.handlers = [logging.StreamHandler()]
+    logger.propagate = False

@@ -1,0 +1,29 @@
+"""Score a file of candidates. Run it with `python -m flows.score`."""
+
+if __name__ == "__main__":  # before the slow imports, so that a usage error shows at once
+    from flows.cli import run_command
+
+    raise SystemExit(run_command("score"))
+
+from pathlib import Path
+
+from prefect import flow
+
+from clickrank.bundle import Bundle
+from clickrank.scoring import score_file
+from tasks.progress import say
+
+
+@flow(name="clickrank-score")
+def score(model: str, input: str, output: str, trust: list[str] | None = None) -> int:
+    """Write the input's rows again, in their order, with a score and a rank within the query.
+
+    Args:
+        model: Folder of a model bundle.
+        input: Candidates under the log's column names, as CSV, Parquet or JSON Lines.
+        output: File to write. Its ending chooses the format.
+        trust: Encoders of your own, as module:Class, that the model may import.
+    """
+    rows = score_file(Bundle.load(Path(model), trust or ()), input, output)
+    say(f"Scored {rows:,} rows into {output}")
+    return rows

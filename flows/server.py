@@ -1,0 +1,148 @@
+"""The Prefect server for a command: the configured one, or one of our own on loopback."""
+
+import logging
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import httpx
+from filelock import FileLock
+
+from clickrank.errors import ClickrankError
+
+START_SECONDS = 180
+RECORDING_SECONDS = 20
+_DEFAULTS = {
+    "DO_NOT_TRACK": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
+    "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "1",
+}
+_log = logging.getLogger("clickrank")
+
+
+class Server:
+    def __init__(self, api_url: str, process: subprocess.Popen[bytes] | None, startup: ExitStack):
+        self.api_url = api_url
+        self._process = process
+        self._startup = startup
+
+    def wait_until_ready(self) -> None:
+        with self._startup:
+            if self._process is None:
+                return _require_reachable(self.api_url)
+            deadline = time.monotonic() + START_SECONDS
+            with httpx.Client(trust_env=False, timeout=START_SECONDS) as client:
+                while self._process.poll() is None and time.monotonic() < deadline:
+                    try:
+                        client.get(f"{self.api_url}/health").raise_for_status()
+                        return None
+                    except httpx.HTTPError:
+                        time.sleep(0.1)
+        raise ClickrankError(f"The Prefect server did not start. See {_log_file()}.")
+
+    def run(self, flow: Any, **parameters: Any) -> Any:
+        self.wait_until_ready()
+        state = flow(return_state=True, **parameters)
+        if self._process is not None:
+            _wait_until_recorded(str(state.state_details.flow_run_id))
+        return state.result()
+
+
+@contextmanager
+def prefect_server(port: int = 0, temporary: bool = True) -> Iterator[Server]:
+    """Our own server starts in the background, so import the flow before you wait for it.
+
+    Prefect's temporary server would outlive a killed run, race another on the first migration,
+    and print into the terminal.
+    """
+    os.environ.setdefault("DO_NOT_TRACK", "1")
+    from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+
+    settings = get_current_settings()
+    if settings.api.url:
+        yield Server(settings.api.url, None, ExitStack())
+        return
+    _log.info("Starting a Prefect server. Set PREFECT_API_URL to use a running one.")
+    settings.home.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as startup:
+        startup.enter_context(FileLock(settings.home / "clickrank-server.lock"))
+        port = _free_port(port)
+        url = f"http://127.0.0.1:{port}/api"
+        with _process(port, url, temporary) as process, temporary_settings({PREFECT_API_URL: url}):
+            yield Server(url, process, startup)
+
+
+@contextmanager
+def _process(port: int, url: str, temporary: bool) -> Iterator[subprocess.Popen[bytes]]:
+    script = Path(__file__).with_name("server_process.py")
+    with _log_file().open("w") as log:
+        process = subprocess.Popen(
+            [sys.executable, "-P", str(script), str(port), "temporary" if temporary else "full"],
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            env=_DEFAULTS | os.environ | {"PREFECT_API_URL": url},
+            start_new_session=True,  # Ctrl-C must leave it time to record the interruption
+        )
+    try:
+        yield process
+    finally:
+        process.communicate()  # closes its input, which tells it to stop
+
+
+def _free_port(wanted: int) -> int:
+    try:
+        with socket.create_server(("127.0.0.1", wanted)) as probe:
+            return probe.getsockname()[1]
+    except OSError:
+        raise ClickrankError(
+            f"Port {wanted} is in use. Choose another with --port, or, if a Prefect server "
+            f"listens there, set PREFECT_API_URL=http://127.0.0.1:{wanted}/api."
+        ) from None
+
+
+def _log_file() -> Path:
+    from prefect.settings import get_current_settings
+
+    return get_current_settings().home / "clickrank-server.log"
+
+
+def _require_reachable(url: str) -> None:
+    from prefect import get_client
+
+    with get_client(sync_client=True) as client:
+        if error := client.api_healthcheck():
+            raise ClickrankError(
+                f"Cannot reach the Prefect server at {url}: {error}. "
+                "Start it, or unset PREFECT_API_URL to use a temporary one."
+            )
+
+
+def _wait_until_recorded(flow_run_id: str) -> None:
+    """Task states travel as events, which a server that stops too early would lose."""
+    from prefect import get_client
+    from prefect.client.schemas.filters import FlowRunFilter
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    from tasks.cache import task_runs_started
+
+    APILogWorker.drain_all()
+    EventsWorker.drain_all()
+    deadline = time.monotonic() + RECORDING_SECONDS
+    with get_client(sync_client=True) as client:
+        while time.monotonic() < deadline:
+            runs = client.read_task_runs(flow_run_filter=FlowRunFilter(id={"any_": [flow_run_id]}))
+            if (
+                sum(bool(r.state and r.state.is_final()) for r in runs)
+                >= task_runs_started[flow_run_id]
+            ):
+                return
+            time.sleep(0.1)
