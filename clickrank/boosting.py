@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 import xgboost
+from scipy import sparse
 
 from clickrank.errors import ClickrankError
 from clickrank.features.table import Examples
-from clickrank.queries import run_starts
 
 DEFAULT_PARAMS = {
     "objective": "rank:ndcg",
@@ -68,9 +68,19 @@ class Feed(xgboost.DataIter):
         examples = next(self._parts, None)
         if examples is None:
             return False
-        sizes = np.diff(run_starts(examples.queries), append=len(examples.queries))
-        input_data(data=examples.matrix, label=examples.grades, group=sizes)
+        input_data(data=examples.matrix, label=examples.grades, group=examples.sizes)
         return True
+
+
+def plain_matrix(parts: Sequence[Examples]) -> xgboost.DMatrix | None:
+    """For rows to predict. On a quantised matrix that takes time in step with its width."""
+    if not parts:
+        return None
+    return xgboost.DMatrix(
+        sparse.vstack([part.matrix for part in parts], format="csr"),
+        label=np.concatenate([part.grades for part in parts]),
+        group=np.concatenate([part.sizes for part in parts]),
+    )
 
 
 def best_rounds(curve: Sequence[float]) -> int:

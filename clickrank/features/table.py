@@ -9,6 +9,7 @@ from scipy import sparse
 from clickrank.artifact import Artifact
 from clickrank.features.block import Block, Layout, Selection
 from clickrank.fields import GRADE, QUERY, ROLES, ROW
+from clickrank.queries import run_starts
 
 
 class Examples(NamedTuple):
@@ -19,6 +20,10 @@ class Examples(NamedTuple):
     queries: np.ndarray
     rows: np.ndarray
     """Each row's place in its part of the `label` artifact."""
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.diff(run_starts(self.queries), append=len(self.queries))
 
 
 class FeatureTable:

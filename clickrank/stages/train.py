@@ -8,7 +8,7 @@ import pyarrow as pa
 import xgboost
 
 from clickrank.artifact import Artifact, Summary, write_part
-from clickrank.boosting import Feed, boost, refusals_explained, with_defaults
+from clickrank.boosting import Feed, boost, plain_matrix, refusals_explained, with_defaults
 from clickrank.features.table import FeatureTable
 from clickrank.fields import TRAIN, VALIDATION
 from clickrank.workers import Workers
@@ -26,11 +26,9 @@ def train(
 ) -> Summary:
     table, params = FeatureTable(features), with_defaults(params)
     with refusals_explained():
-        matrix = partial(xgboost.QuantileDMatrix, max_bin=params["max_bin"])
-        training = matrix(Feed(partial(table.stream, TRAIN)))
-        validation = None
-        if table.parts(VALIDATION):
-            validation = matrix(Feed(partial(table.stream, VALIDATION)), ref=training)
+        feed = Feed(partial(table.stream, TRAIN))
+        training = xgboost.QuantileDMatrix(feed, max_bin=params["max_bin"])
+        validation = plain_matrix(list(table.stream(VALIDATION)))
         booster, curve = boost(params, training, validation, rounds, patience)
     (out / BOOSTER).write_bytes(booster.save_raw("ubj"))
     write_part(out, 0, pa.table({"validation_ndcg": pa.array(curve, pa.float64())}))
