@@ -1,0 +1,1 @@
+"""Each figure in docs/benchmarks.md comes from a module here: `python -m benchmarks.NAME`."""

@@ -1,0 +1,59 @@
+"""What the benchmarks share."""
+
+import logging
+import os
+import platform
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+ROOT = Path(__file__).parents[1]
+PUBLIC_DATA = Path(os.environ.get("CLICKRANK_DATA", ROOT.parent / "shared" / "data"))
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="clickrank-benchmark-") as folder:
+        yield Path(folder)
+
+
+@contextmanager
+def running_prefect() -> Iterator[Any]:
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    logging.getLogger("clickrank").setLevel(logging.WARNING)
+    from flows.server import prefect_server
+
+    with prefect_server() as server:
+        server.wait_until_ready()
+        os.environ["PREFECT_API_URL"] = server.api_url
+        yield server
+
+
+def write_config(path: Path, base: Path | None = None, **sections: Any) -> Path:
+    """The base config, with the keys of some sections replaced."""
+    document = tomlkit.parse(base.read_text()).unwrap() if base else {}
+    for name, keys in sections.items():
+        document[name] = document.get(name, {}) | keys if isinstance(keys, dict) else keys
+    path.write_text(tomlkit.dumps(document))
+    return path
+
+
+def seconds(work: Callable[[], Any], repeats: int = 1) -> float:
+    """The fastest of some runs."""
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return min(times)
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    print(f"\n{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
+    for row in [header, ["---"] * len(header), *rows]:
+        print("|", " | ".join(map(str, row)), "|", flush=True)

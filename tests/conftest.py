@@ -1,0 +1,69 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from clickrank.simulation import Shop
+
+os.environ["DO_NOT_TRACK"] = "1"
+os.environ["PREFECT_SERVER_ANALYTICS_ENABLED"] = "false"
+os.environ.pop("CLICKRANK_WORKDIR", None)
+
+settings.register_profile(
+    "quick",
+    max_examples=25,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+
+def pytest_configure(config):
+    """Tests leave the developer's Prefect home alone. Prefect reads this when it is imported."""
+    import tempfile
+
+    home = tempfile.mkdtemp(prefix="clickrank-tests-")
+    os.environ["PREFECT_HOME"] = home
+    config.add_cleanup(lambda: shutil.rmtree(home, ignore_errors=True))
+
+
+@pytest.fixture(scope="session")
+def prefect_url():
+    """A real server, for flows in this process and for commands in others."""
+    from flows.server import prefect_server
+
+    with prefect_server() as server, pytest.MonkeyPatch.context() as patch:
+        server.wait_until_ready()
+        patch.setenv("PREFECT_API_URL", server.api_url)
+        yield server.api_url
+
+
+@pytest.fixture(scope="session")
+def train(prefect_url):
+    """Runs the flow, with the workdir beside the config unless another is given."""
+    from flows.train import train as flow
+
+    def run(config, workdir=None, **overrides):
+        return flow(str(config), str(workdir or Path(config).parent / "work"), **overrides)
+
+    return run
+
+
+@pytest.fixture
+def shop(tmp_path):
+    """The config of a small simulated shop that a test may change."""
+    config = Shop(items=160, users=60, list_length=8).write(tmp_path, searches=600, days=3)
+    config.write_text(config.read_text() + "\n[train]\nrounds = 30\nrefit = false\n")
+    return config
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = Path(os.environ.get("CLICKRANK_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("The public data is absent; see docs/benchmarks.md.")
+    return folder

@@ -1,0 +1,75 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import tomlkit
+
+ROOT = Path(__file__).parents[1]
+STAGES = ["ingest", "label", "split", "encode", "clean", "target_encode", "train", "evaluate"]
+GRADED = {"search": "search", "item": "item", "label": "grade"}
+
+
+def edit(config, **sections):
+    """Merges keys into a config file. None removes a key."""
+    document = tomlkit.parse(config.read_text()).unwrap() if config.exists() else {}
+    for name, keys in sections.items():
+        if isinstance(keys, dict):
+            keys = {k: v for k, v in (document.get(name, {}) | keys).items() if v is not None}
+        document[name] = keys
+    config.write_text(tomlkit.dumps(document))
+    return config
+
+
+def graded_rows(queries=300, length=8, items=40, seed=0):
+    """A log in which `quality` decides the grade, give or take some noise."""
+    random = np.random.default_rng(seed)
+    item = np.concatenate([random.choice(items, length, replace=False) for _ in range(queries)])
+    quality = random.normal(size=len(item)).round(3)
+    return pd.DataFrame(
+        {
+            "search": np.repeat([f"q{n}" for n in range(queries)], length),
+            "item": [f"i{n}" for n in item],
+            "quality": quality,
+            "grade": (quality + random.normal(size=len(item)) > 1).astype(int),
+        }
+    )
+
+
+def project(folder, rows, columns=GRADED, **sections):
+    """Writes a log and its config."""
+    folder.mkdir(exist_ok=True)
+    rows.to_csv(folder / "log.csv", index=False)
+    config = folder / "config.toml"
+    config.unlink(missing_ok=True)
+    quick = {"rounds": 30, "refit": False}
+    edit(config, data={"interactions": "log.csv"}, columns=columns, train=quick)
+    return edit(config, **sections)
+
+
+def stage(result, name):
+    return next(entry for entry in result["stages"] if entry["name"] == name)
+
+
+def output(result, name):
+    return pd.read_parquet(stage(result, name)["outputs"][0])
+
+
+def recomputed(result):
+    return [entry["name"] for entry in result["stages"] if not entry["cached"]]
+
+
+def booster_bytes(result):
+    return (Path(result["model"]) / "booster.ubj").read_bytes()
+
+
+def python(*arguments, cwd=ROOT, **options):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, cwd=cwd, timeout=300, **options)
+
+
+def start(*arguments, **options):
+    command = [sys.executable, *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, text=True, cwd=ROOT, **pipes | options)
