@@ -3,20 +3,4 @@
 from encoders.core.batch import Batch
 from encoders.core.encoder import Encoder
 from encoders.core.supervised import LeakWarning
-from encoders.frequency import FrequencyEncoder
-from encoders.number import NumberEncoder
-from encoders.one_hot import OneHotEncoder
-from encoders.registry import load, save
-from encoders.target import TargetEncoder
-
-__all__ = [
-    "Batch",
-    "Encoder",
-    "FrequencyEncoder",
-    "LeakWarning",
-    "NumberEncoder",
-    "OneHotEncoder",
-    "TargetEncoder",
-    "load",
-    "save",
-]
+from encoders.registry import *  # so that an encoder is registered in one place

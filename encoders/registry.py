@@ -6,18 +6,65 @@ from pathlib import Path
 
 import numpy as np
 
+from encoders.arithmetic import ArithmeticEncoder
+from encoders.bag_of_words import BagOfWordsEncoder, TfidfEncoder
+from encoders.bins import BinsEncoder
+from encoders.bm25 import BM25Encoder
+from encoders.clusters import ClustersEncoder
 from encoders.core.encoder import Encoder
 from encoders.core.state import read_state, write_state
+from encoders.cosine import CosineEncoder
+from encoders.cross import CrossEncoder
+from encoders.date import DateEncoder
 from encoders.frequency import FrequencyEncoder
+from encoders.group_statistics import GroupStatisticsEncoder
+from encoders.history import HistoryEncoder
+from encoders.impute import ImputeEncoder
+from encoders.list_slots import ListSlotsEncoder
+from encoders.lookup import LookupEncoder
+from encoders.neighbours import NeighboursEncoder
 from encoders.number import NumberEncoder
 from encoders.one_hot import OneHotEncoder
+from encoders.ordinal import OrdinalEncoder
+from encoders.overlap import OverlapEncoder
+from encoders.projection import ProjectionEncoder
+from encoders.rare_merge import RareMergeEncoder
+from encoders.relative import RelativeEncoder
 from encoders.target import TargetEncoder
+from encoders.target_transform import TargetTransform
+from encoders.woe import WoEEncoder
+from encoders.woe_bins import WoEBinsEncoder
+from encoders.word_vectors import WordVectorsEncoder
 
 ENCODERS: dict[str, type[Encoder]] = {
+    "arithmetic": ArithmeticEncoder,
+    "bag_of_words": BagOfWordsEncoder,
+    "bins": BinsEncoder,
+    "bm25": BM25Encoder,
+    "clusters": ClustersEncoder,
+    "cosine": CosineEncoder,
+    "cross": CrossEncoder,
+    "date": DateEncoder,
     "frequency": FrequencyEncoder,
+    "group_statistics": GroupStatisticsEncoder,
+    "history": HistoryEncoder,
+    "impute": ImputeEncoder,
+    "list_slots": ListSlotsEncoder,
+    "lookup": LookupEncoder,
+    "neighbours": NeighboursEncoder,
     "number": NumberEncoder,
     "one_hot": OneHotEncoder,
+    "ordinal": OrdinalEncoder,
+    "overlap": OverlapEncoder,
+    "projection": ProjectionEncoder,
+    "rare_merge": RareMergeEncoder,
+    "relative": RelativeEncoder,
     "target": TargetEncoder,
+    "target_transform": TargetTransform,
+    "tfidf": TfidfEncoder,
+    "woe": WoEEncoder,
+    "woe_bins": WoEBinsEncoder,
+    "word_vectors": WordVectorsEncoder,
 }
 _NAMES = {kind: name for name, kind in ENCODERS.items()}
 

@@ -8,6 +8,7 @@ from scipy.special import expit
 from encoders.core.batch import Batch
 from encoders.core.encoder import require_at_least, require_choice
 from encoders.core.supervised import SupervisedEncoder
+from encoders.target_transform import signed_log
 
 _ROUNDING_ERROR = 1e-9
 
@@ -65,11 +66,10 @@ class TargetEncoder(SupervisedEncoder):
     def target(self, batch: Batch) -> np.ndarray:
         y = batch.labels()
         if self.target_transform == "log":
-            y = np.sign(y) * np.log1p(np.abs(y))
+            y = signed_log(y)
         elif self.target_transform == "binary":
             y = (y > 0).astype(np.float64)
-        if batch.weights is not None:  # a click where few people look stands for several
-            y = y / batch.weights
+        y = batch.per_look(y)
         return batch.centred(y) if self.centre else y
 
     def formula(

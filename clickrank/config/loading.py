@@ -61,7 +61,14 @@ def _anchored(config: Config, folder: Path) -> Config:
         return os.path.normpath((folder if exists else Path(glob.escape(str(folder)))) / given)
 
     paths = {key: list(map(anchor, getattr(config.data, key))) for key in ("interactions", "items")}
-    return config.model_copy(update={"data": config.data.model_copy(update=paths)})
+    features = [
+        entry.model_copy(update={"path": anchor(path)})
+        if isinstance(path := entry.options.get("path"), str)
+        else entry
+        for entry in config.features
+    ]
+    data = config.data.model_copy(update=paths)
+    return config.model_copy(update={"data": data, "features": features})
 
 
 def _explain(problem: Mapping[str, Any]) -> str:

@@ -8,9 +8,13 @@ from clickrank.features.profile import Profile
 
 FEW_LEVELS = 32
 MAX_INDICATORS = 10_000
+MAX_WORDS = 1_000
+MAX_RELATIVE_COLUMNS = 20
 MAX_CROSSED_ITEM_COLUMNS = 6
 MAX_CROSSED_QUERY_COLUMNS = 2
 NEARLY_UNIQUE = 0.95
+WORDS_OF_FREE_TEXT = 2.5
+VECTOR_COMPONENTS = 8
 
 
 class Proposal(NamedTuple):
@@ -22,34 +26,68 @@ class Proposal(NamedTuple):
 def default_plan(profiles: Sequence[Profile], roles: Columns) -> list[Proposal]:
     useful = [p for p in profiles if not is_serial_number(p, roles)]
     own = [proposal for column in useful for proposal in _own(column, roles)]
-    return [*own, *_crosses(useful, roles)]
+    return [*own, *_relative(useful), *_matches(useful), *_crosses(useful, roles)]
 
 
 def is_serial_number(column: Profile, roles: Columns) -> bool:
     """Values that never repeat, such as an event's id, have nothing to teach."""
     named = column.name in (roles.item, roles.user, *roles.query)
-    return not named and column.levels > FEW_LEVELS and column.uniqueness > NEARLY_UNIQUE
+    unique = column.levels > FEW_LEVELS and column.uniqueness > NEARLY_UNIQUE
+    return unique and not named and not _is_free_text(column)
+
+
+def describes_items(column: Profile) -> bool:
+    return column.kind in ("category", "list") and column.varies and not _is_free_text(column)
+
+
+def _is_free_text(column: Profile) -> bool:
+    return column.words >= WORDS_OF_FREE_TEXT and column.levels > FEW_LEVELS
 
 
 def _own(column: Profile, roles: Columns) -> Iterator[Proposal]:
     name = [column.name]
     if column.kind == "number":
         yield Proposal("number", name)
+    elif column.kind == "time":
+        yield Proposal("date", name, {"parts": ["days", "month", "weekday", "hour"]})
+    elif column.kind == "vector":
+        yield Proposal("projection", name, {"components": VECTOR_COMPONENTS, "scale": False})
     elif column.kind == "list":
         yield Proposal("one_hot", name, {"max_levels": MAX_INDICATORS})
-    elif column.kind == "category" and column.name != roles.user:
+    elif _is_free_text(column):
+        yield Proposal("tfidf", name, {"max_words": MAX_WORDS, "min_count": 2})
+    elif column.name != roles.user:
         if column.levels <= FEW_LEVELS:
             yield Proposal("one_hot", name, {"max_levels": MAX_INDICATORS})
         else:
             yield Proposal("frequency", name)
-    if _describes_items(column):
+    if describes_items(column) or (column.name == roles.item and column.varies):
         yield Proposal("target", name)
+
+
+def _relative(profiles: Sequence[Profile]) -> list[Proposal]:
+    """A table with very many numbers is someone's finished feature set."""
+    numbers = [p for p in profiles if p.kind == "number" and p.varies and p.levels > 2]
+    few = len(numbers) <= MAX_RELATIVE_COLUMNS
+    return [Proposal("relative", [column.name]) for column in numbers if few]
+
+
+def _matches(profiles: Sequence[Profile]) -> Iterator[Proposal]:
+    for query in profiles:
+        for item in (p for p in profiles if p.name in query.matches):
+            names = [query.name, item.name]
+            if query.kind == "vector":
+                yield Proposal("cosine", names)
+                continue
+            yield Proposal("overlap", names)
+            if _is_free_text(item):
+                yield Proposal("bm25", names)
 
 
 def _crosses(profiles: Sequence[Profile], roles: Columns) -> Iterator[Proposal]:
     """A query's own columns change no order by themselves. What they say about an item does."""
     of_items = sorted(
-        filter(_describes_items, profiles), key=lambda p: (p.name != roles.item, p.levels)
+        filter(describes_items, profiles), key=lambda p: (p.name != roles.item, p.levels)
     )
     of_queries = [p for p in profiles if p.kind in ("category", "list") and not p.varies]
     user = [p for p in of_queries if p.name == roles.user]
@@ -58,7 +96,3 @@ def _crosses(profiles: Sequence[Profile], roles: Columns) -> Iterator[Proposal]:
     for context in [*user, *others[:MAX_CROSSED_QUERY_COLUMNS]]:
         for attribute in of_items[:MAX_CROSSED_ITEM_COLUMNS]:
             yield Proposal("target", [context.name, attribute.name])
-
-
-def _describes_items(column: Profile) -> bool:
-    return column.kind in ("category", "list") and column.varies and column.words < 2.5

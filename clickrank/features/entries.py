@@ -7,6 +7,7 @@ from typing import Any
 from clickrank.config import Config, Feature
 from clickrank.errors import ClickrankError
 from clickrank.features.step import Step
+from clickrank.logs.sources import find_sources
 from clickrank.names import suggestion
 from encoders.registry import ENCODERS, encoder_class
 
@@ -50,6 +51,8 @@ def _check(entry: Feature, config: Config) -> None:
         if option not in accepted:
             choices = [*accepted, *Feature.model_fields]
             raise ValueError(f"unknown key {option!r}. {suggestion(option, choices)}")
+    if "path" in entry.options:
+        find_sources([entry.options["path"]], "its path")
     for column in set(entry.columns) & set(config.columns.ignore):
         raise ValueError(f"{column!r} is in columns.ignore.")
     with warnings.catch_warnings(action="ignore"):  # the run reports them

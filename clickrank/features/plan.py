@@ -7,7 +7,7 @@ from clickrank.dataset import Dataset
 from clickrank.errors import ClickrankError
 from clickrank.features.defaults import default_plan
 from clickrank.features.entries import make_step
-from clickrank.features.profile import Profile, profile
+from clickrank.features.profile import Profile, profiles_of
 from clickrank.features.step import Step, source_columns
 from clickrank.names import respell, suggestion
 
@@ -17,7 +17,7 @@ def profile_columns(data: Dataset) -> dict[str, Profile]:
     names = data.labelled.summary["candidates"]
     part = next(part for part in data.parts if (data.roles(part) == 0).any())
     batch = data.batch(data.table(part, names).filter(data.roles(part) == 0), training=False)
-    return {name: profile(batch, name, data.schema.kinds[name]) for name in names}
+    return profiles_of(batch, {name: data.schema.kinds[name] for name in names})
 
 
 def plan_features(

@@ -1,17 +1,22 @@
-"""What a column looks like in a sample of the training rows."""
+"""What the columns look like in a sample of the training rows."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from clickrank.logs.inference import named_like_id
 from clickrank.logs.values import Kind
 from clickrank.queries import is_run_start
-from encoders.core.arrays import decoded, to_seconds
+from encoders.core.arrays import decoded, list_lengths, to_seconds
 from encoders.core.batch import Batch
+from encoders.core.documents import paired
 
 _TEXT_SAMPLE = 2_000
+_MATCHING_SHARE = 0.02
 
 
 @dataclass(frozen=True)
@@ -26,10 +31,25 @@ class Profile:
     words: float = 0
     """Per value, on average."""
     members: float = 1
-    """Per list, on average."""
+    """Per list or vector, on average."""
+    matches: tuple[str, ...] = ()
+    """For a query's column, the item columns with some of its words, or with vectors as long."""
 
 
-def profile(batch: Batch, name: str, kind: Kind) -> Profile:
+def profiles_of(batch: Batch, kinds: Mapping[str, Kind]) -> dict[str, Profile]:
+    found = [_profile(batch, name, kind) for name, kind in kinds.items()]
+    rows = np.linspace(0, batch.n_rows - 1, min(batch.n_rows, _TEXT_SAMPLE)).astype(int)
+    sample = Batch({name: batch.columns[name].take(rows) for name in kinds}, len(rows))
+    of_items = [column for column in found if column.varies]
+    return {
+        column.name: column
+        if column.varies
+        else replace(column, matches=tuple(p.name for p in of_items if _match(sample, column, p)))
+        for column in found
+    }
+
+
+def _profile(batch: Batch, name: str, kind: Kind) -> Profile:
     values, opens_query = batch.columns[name], is_run_start(batch.queries())
 
     def varies(keys: np.ndarray) -> bool:
@@ -37,7 +57,14 @@ def profile(batch: Batch, name: str, kind: Kind) -> Profile:
 
     if kind in ("number", "time"):
         numbers = batch.numbers(name) if kind == "number" else to_seconds(values)
-        return Profile(name, kind, varies(np.nan_to_num(numbers, nan=np.inf)))
+        numbers = np.nan_to_num(numbers, nan=np.inf)
+        return Profile(name, kind, varies(numbers), len(np.unique(numbers[np.isfinite(numbers)])))
+    if kind == "vector":
+        lengths = list_lengths(values)
+        sums = np.bincount(
+            pc.list_parent_indices(values), values.flatten().fill_null(0), len(values)
+        )
+        return Profile(name, kind, varies(np.nan_to_num(sums)), members=lengths.max())
     levels = batch.levels([name])
     differs = varies(levels.row_keys())
     n_levels = np.count_nonzero(np.bincount(levels.codes))
@@ -53,3 +80,15 @@ def profile(batch: Batch, name: str, kind: Kind) -> Profile:
 def _words(values: pa.Array) -> float:
     texts = decoded(values.drop_null()[:_TEXT_SAMPLE])
     return pc.mean(pc.utf8_split_whitespace(texts).value_lengths()).as_py() or 0
+
+
+def _match(sample: Batch, query: Profile, item: Profile) -> bool:
+    if query.kind == item.kind == "vector":
+        return query.members == item.members
+    if any(p.kind not in ("category", "list") or named_like_id(p.name) for p in (query, item)):
+        return False
+    texts = sample.documents(item.name)
+    counts, _, pairs = paired(sample.documents(query.name), texts)
+    names = texts.words.names(np.arange(len(texts.words.keys)))
+    spelled = np.array([bool(re.search(r"\D{2}", word)) for word in names], float)
+    return bool(((counts @ spelled)[pairs] > 0).mean() >= _MATCHING_SHARE)

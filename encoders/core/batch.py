@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from encoders.core.arrays import to_floats
+from encoders.core.documents import Documents, documents_of
 from encoders.core.levels import Levels, levels_of
 
 
@@ -29,6 +30,7 @@ class Batch:
     """Differs between batches of one data set, so that their noise is independent."""
     _levels: dict[tuple[str, ...], Levels] = field(default_factory=dict, init=False, repr=False)
     _numbers: dict[str, np.ndarray] = field(default_factory=dict, init=False, repr=False)
+    _documents: dict[str, Documents] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def training(self) -> bool:
@@ -53,8 +55,10 @@ class Batch:
                 raise ValueError(f"Column {name!r} must hold numbers: {error}") from None
         return self._numbers[name]
 
-    def matrix(self, names: Sequence[str]) -> np.ndarray:
-        return np.column_stack([self.numbers(name) for name in names])
+    def documents(self, name: str) -> Documents:
+        if name not in self._documents:
+            self._documents[name] = documents_of(self.columns[name])
+        return self._documents[name]
 
     def labels(self) -> np.ndarray:
         if self.y is None:
@@ -65,6 +69,10 @@ class Batch:
         if self.groups is None:
             raise ValueError("This encoder needs each row's query: pass groups=.")
         return self.groups
+
+    def per_look(self, values: np.ndarray) -> np.ndarray:
+        """A click where few people look stands for several."""
+        return values if self.weights is None else values / self.weights
 
     def centred(self, values: np.ndarray) -> np.ndarray:
         """Values minus the weighted mean of their query."""

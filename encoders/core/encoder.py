@@ -1,7 +1,8 @@
 """The protocol that every encoder follows, and scikit-learn's interface on top of it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,9 @@ State = Any
 
 Output = list[np.ndarray | pa.Array] | sparse.csr_matrix
 """One array per output (numpy for numbers, Arrow for categories), or one sparse matrix."""
+
+# Kept apart from the encoders, since scikit-learn wants `transform` to leave them unchanged.
+_derived: WeakKeyDictionary["Encoder", tuple[State, Any]] = WeakKeyDictionary()
 
 
 class Encoder(TransformerMixin, BaseEstimator):
@@ -78,6 +82,12 @@ class Encoder(TransformerMixin, BaseEstimator):
     def category_outputs(self) -> int:
         """How many of its outputs are categories. They come first."""
         return 0
+
+    def derived(self, build: Callable[[], Any]) -> Any:
+        """What `build` makes of `state_`, such as a search tree. It is built once and not saved."""
+        if self not in _derived or _derived[self][0] is not self.state_:
+            _derived[self] = self.state_, build()
+        return _derived[self][1]
 
     def bind(self, columns: Sequence[str]) -> Self:
         """Name the input columns."""
@@ -156,3 +166,15 @@ def require_at_least(option: str, value: Any, least: float) -> None:
     if not isinstance(value, kinds) or not value >= least:
         noun = "a whole number" if isinstance(least, int) else "a number"
         raise ValueError(f"{option} must be {noun} of at least {least:g}; got {value!r}.")
+
+
+def require_choices(option: str, values: Any, choices: Sequence[Any]) -> None:
+    if isinstance(values, str) or not len(values):
+        raise ValueError(f"{option} must be a list of some of {', '.join(choices)}.")
+    for value in values:
+        require_choice(f"each of {option}", value, choices)
+
+
+def require_columns(columns: Sequence[str], least: int, most: float, which: str) -> None:
+    if not least <= len(columns) <= most:
+        raise ValueError(f"It takes {which}, but got {len(columns)} feature(s).")

@@ -53,6 +53,19 @@ class Levels:
         reduced = _REDUCERS[how].reduceat(per_entry, self.offsets[:-1])
         return reduced / self.sizes if how == "mean" else reduced
 
+    def gather_known(self, per_entry: np.ndarray) -> np.ndarray:
+        """The mean of each row's entry values that are not NaN."""
+        if self.sizes is None:
+            return per_entry
+        known = ~np.isnan(per_entry)
+        with np.errstate(invalid="ignore"):
+            return self.gather(np.where(known, per_entry, 0)) / self.gather(known.astype(float))
+
+    def as_column(self, per_level: pa.Array) -> pa.Array:
+        """A category, or a list of them, from one text per level."""
+        values = per_level.take(self.codes)
+        return values if self.sizes is None else pa.ListArray.from_arrays(self.offsets, values)
+
     def row_keys(self) -> np.ndarray:
         """One key per row; a list counts as a set."""
         if self.sizes is None:
@@ -99,7 +112,7 @@ def levels_of(array: pa.Array) -> Levels:
         spelled = texts.take(example[wanted]).to_pylist()
         return [MISSING_NAME if name is None else name for name in spelled]
 
-    return Levels(keys, places.take(indices.to_numpy()), None, names)
+    return Levels(keys, pa.array(places).take(indices).to_numpy(), None, names)
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

@@ -19,8 +19,8 @@ Formula = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
 class Scheme(Protocol):
-    def sums(self, levels: Levels | None, y: np.ndarray, batch: Batch) -> Tally:
-        """Of each level, or of all rows if `levels` is None."""
+    def sums(self, levels: Levels, y: np.ndarray, batch: Batch) -> dict[str, Tally]:
+        """Of each of the "levels", and of "all" rows."""
 
     def add(self, parts: Sequence[Tally]) -> Tally: ...
 
@@ -39,18 +39,25 @@ class KFold:
     def __init__(self, n_folds: int):
         self.n_folds = n_folds
 
-    def sums(self, levels: Levels | None, y: np.ndarray, batch: Batch) -> Tally:
+    def sums(self, levels: Levels, y: np.ndarray, batch: Batch) -> dict[str, Tally]:
         assert batch.folds is not None
         weights = batch.weights
-        weighted = y if weights is None else y * weights
-        keys, cells = np.zeros(1, np.uint64), batch.folds
-        if levels is not None:
-            keys, cells = levels.keys, self._cells(levels, batch)
-            weighted = levels.spread(weighted)
-            weights = None if weights is None else levels.spread(weights)
-        size, shape = len(keys) * self.n_folds, (len(keys), self.n_folds)
-        count = np.bincount(cells, weights, size).reshape(shape).astype(np.float64, copy=False)
-        return tally(keys, count, total=np.bincount(cells, weighted, size).reshape(shape))
+        per_row = [weights, y if weights is None else y * weights]
+        cells, size = self._cells(levels, batch), len(levels.keys) * self.n_folds
+        count, total = (
+            np.bincount(cells, v if v is None else levels.spread(v), size)
+            .reshape(-1, self.n_folds)
+            .astype(np.float64, copy=False)
+            for v in per_row
+        )
+        if levels.sizes is None:  # each row is in one cell, which saves a pass over the rows
+            overall = np.array([count.sum(axis=0), total.sum(axis=0)])
+        else:
+            overall = np.array([np.bincount(batch.folds, v, self.n_folds) for v in per_row], float)
+        return {
+            "levels": tally(levels.keys, count, total=total),
+            "all": tally(np.zeros(1, np.uint64), overall[:1], total=overall[1:]),
+        }
 
     def add(self, parts: Sequence[Tally]) -> Tally:
         return add_tallies(parts)
@@ -97,12 +104,14 @@ class LeaveOneOut(KFold):
 class Ordered:
     """A row sees the queries that came strictly earlier."""
 
-    def sums(self, levels: Levels | None, y: np.ndarray, batch: Batch) -> Tally:
+    def sums(self, levels: Levels, y: np.ndarray, batch: Batch) -> dict[str, Tally]:
         times, weights = _times(batch), _weights(batch)
-        if levels is None:
-            return timeline(np.zeros(len(y), np.uint64), times, count=weights, total=weights * y)
-        count, total = levels.spread(weights), levels.spread(weights * y)
-        return timeline(levels.keys[levels.codes], levels.spread(times), count=count, total=total)
+        rows = {"times": times, "count": weights, "total": weights * y}
+        entries = {name: levels.spread(values) for name, values in rows.items()}
+        return {
+            "levels": timeline(levels.keys[levels.codes], **entries),
+            "all": timeline(np.zeros(len(y), np.uint64), **rows),
+        }
 
     def add(self, parts: Sequence[Tally]) -> Tally:
         return add_timelines(parts)

@@ -17,6 +17,8 @@ def write_state(path: Path, tree: Any) -> None:
             name = f"a{len(arrays)}"
             arrays[name] = value
             return {_ARRAY: name}
+        if isinstance(value, Path):
+            return str(value)
         if isinstance(value, np.ndarray | np.generic):
             return value.tolist()
         raise TypeError(f"An encoder's state holds JSON values and arrays, not {type(value)}.")

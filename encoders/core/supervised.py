@@ -7,7 +7,7 @@ import numpy as np
 
 from encoders.core.batch import Batch
 from encoders.core.categorical import CategoricalEncoder
-from encoders.core.encoder import Output, State, require_at_least, require_choice
+from encoders.core.encoder import Output, State, require_at_least, require_choice, require_choices
 from encoders.core.levels import AGGREGATES, Levels
 from encoders.core.schemes import KFold, LeaveOneOut, Ordered, Scheme
 from encoders.core.tally import look_up
@@ -49,15 +49,13 @@ class SupervisedEncoder(CategoricalEncoder):
         require_choice("scheme", self.scheme, ("kfold", "ordered", "leave_one_out"))
         require_at_least("folds", self.folds, 2)
         require_at_least("noise", self.noise, 0.0)
-        for aggregate in self.aggregates or [None]:
-            require_choice("each of aggregates", aggregate, AGGREGATES)
+        require_choices("aggregates", self.aggregates, AGGREGATES)
         if self.scheme == "leave_one_out":
             message = "Trees can read a row's label from its leave-one-out encoding; prefer kfold."
             warnings.warn(message, LeakWarning, stacklevel=2)
 
     def learn_key(self, levels: Levels, batch: Batch) -> State:
-        y, scheme = self.target(batch), self._scheme
-        return {"levels": scheme.sums(levels, y, batch), "all": scheme.sums(None, y, batch)}
+        return self._scheme.sums(levels, self.target(batch), batch)
 
     def merge_key(self, statistics: Sequence[State]) -> State:
         return {name: self._scheme.add([s[name] for s in statistics]) for name in ("levels", "all")}

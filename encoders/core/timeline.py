@@ -51,3 +51,14 @@ def last_of(values: np.ndarray, start: np.ndarray, end: np.ndarray, empty: float
     filled = end > start
     result[filled] = values[end[filled] - 1]
     return result
+
+
+def decayed_sum(line: Timeline, name: str, half_life: float) -> np.ndarray:
+    """At each moment, the key's sum so far, with what is older counting for less."""
+    keys, times, sums, step = line["keys"], line["times"], line[name].astype(np.float64), 1
+    while len(later := np.flatnonzero(keys[step:] == keys[:-step]) + step):  # a doubling scan
+        sums[later] += sums[later - step] * 0.5 ** (
+            (times[later] - times[later - step]) / half_life
+        )
+        step *= 2
+    return sums

@@ -1,0 +1,76 @@
+"""A text column as word counts. Logs repeat their texts, so each is split only once."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from encoders.core.arrays import decoded, is_list, to_text
+from encoders.core.levels import Levels, levels_of
+from encoders.core.tally import look_up
+
+# Combining accents and the vowel signs of Indic scripts and Thai are parts of words too.
+_WORD = re.compile(r"(?:[^\W_]|[\u0300-\u036f\u0900-\u0963\u0966-\u0e4e])+")
+
+
+@lru_cache(maxsize=20_000)
+def split_words(text: str) -> list[str]:
+    """
+    >>> split_words("Red_shoes, size 8!")
+    ['red', 'shoes', 'size', '8']
+    """
+    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+
+
+@dataclass(frozen=True)
+class Documents:
+    words: Levels
+    counts: sparse.csr_matrix
+    """One row per distinct text, and one column per key of `words`."""
+    codes: np.ndarray
+    """For each row of the batch, its text."""
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.counts @ np.ones(self.counts.shape[1])
+
+    def rows_per_word(self) -> np.ndarray:
+        return self.counts.sign().T @ np.bincount(self.codes, minlength=self.counts.shape[0])
+
+    def counts_at(self, places: np.ndarray, width: int) -> sparse.csr_matrix:
+        """`counts`, with each word in the column at its place. Places of -1 are left out."""
+        cells = self.counts.tocoo()
+        known = places[cells.col] >= 0
+        entries = cells.data[known], (cells.row[known], places[cells.col[known]])
+        return sparse.csr_matrix(entries, shape=(cells.shape[0], width))
+
+
+def documents_of(array: pa.Array) -> Documents:
+    """A list counts as the text of its members, and a missing value as an empty text."""
+    if is_list(array.type):
+        members = to_text(array.values).fill_null("")
+        array = pc.binary_join(type(array).from_arrays(array.offsets, members), " ")
+    texts = to_text(decoded(array)).fill_null("").dictionary_encode()
+    split = pa.array(map(split_words, texts.dictionary.to_pylist()), pa.list_(pa.string()))
+    words = levels_of(split.flatten())
+    entries = np.ones(len(words.codes)), words.codes, split.offsets.to_numpy()
+    counts = sparse.csr_matrix(entries, shape=(len(split), len(words.keys)), copy=True)
+    counts.sum_duplicates()
+    return Documents(words, counts, texts.indices.to_numpy().astype(np.intp))
+
+
+def paired(query: Documents, item: Documents) -> tuple[sparse.csr_matrix, np.ndarray, np.ndarray]:
+    """For each distinct pair of texts, the item's count of each of the query's words.
+
+    The columns are the item's words. Also returns one row of each pair, and each row's pair.
+    """
+    both = query.codes * item.counts.shape[0] + item.codes
+    _, examples, pairs = np.unique(both, return_index=True, return_inverse=True)
+    places = look_up(item.words.keys, np.arange(len(item.words.keys)), query.words.keys, -1)
+    asked = query.counts_at(places, len(item.words.keys)).sign()[query.codes[examples]]
+    return asked.multiply(item.counts[item.codes[examples]]).tocsr(), examples, pairs

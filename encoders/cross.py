@@ -1,0 +1,36 @@
+"""Several categories as one."""
+
+import re
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+import pyarrow as pa
+
+from encoders.core.batch import Batch
+from encoders.core.encoder import Encoder, Output
+from encoders.core.hashing import MISSING_KEY
+from encoders.core.levels import Levels
+
+
+class CrossEncoder(Encoder):
+    """A category such as `red × shoes`, for another encoder. With a list, one per member."""
+
+    @property
+    def category_outputs(self) -> int:
+        return 1
+
+    def encode(self, batch: Batch) -> Output:
+        crossed = reduce(Levels.cross, (_escaped(batch.levels([c])) for c in self.columns_))
+        names = crossed.names(np.arange(len(crossed.keys)))
+        return [crossed.as_column(pa.array(names, pa.string()))]
+
+    def output_names(self) -> list[str]:
+        return ["_x_".join(self.columns_)]
+
+
+def _escaped(levels: Levels) -> Levels:
+    """With names that cannot be taken for a missing value, or for a cross themselves."""
+    plain = zip(levels.keys, levels.names(np.arange(len(levels.keys))), strict=True)
+    names = [n if key == MISSING_KEY else re.sub(r"[\\×]|^\(", r"\\\g<0>", n) for key, n in plain]
+    return replace(levels, names=lambda wanted: [names[code] for code in wanted])

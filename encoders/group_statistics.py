@@ -1,0 +1,65 @@
+"""Statistics of a number per level."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from encoders.core.batch import Batch
+from encoders.core.encoder import Encoder, Output, State, require_choices, require_columns
+from encoders.core.tally import look_up
+from encoders.core.timeline import add_timelines, timeline
+
+STATISTICS = ("mean", "median", "std", "min", "max")
+
+
+class GroupStatisticsEncoder(Encoder):
+    """The last column is the number, and the others are crossed into the group.
+
+    An unseen group is missing. For a list, its members' statistics are averaged.
+    """
+
+    mergeable = True
+
+    def __init__(self, statistics: Sequence[str] = ("mean",)):
+        self.statistics = statistics
+
+    def check(self) -> None:
+        require_columns(self.columns_, 2, np.inf, "the group's columns and then a number")
+        require_choices("statistics", self.statistics, STATISTICS)
+
+    def learn(self, batch: Batch) -> State:
+        """How often each group has each value, since medians add up in no other form."""
+        levels = batch.levels(self.columns_[:-1])
+        values = levels.spread(batch.numbers(self.columns_[-1]))
+        return timeline(levels.keys[levels.codes], values, count=np.ones(len(values)))
+
+    def merge(self, statistics: Sequence[State]) -> State:
+        return add_timelines(statistics)
+
+    def finish(self, statistics: State) -> State:
+        values, count = statistics["times"], statistics["count"]
+        keys, group = np.unique(statistics["keys"], return_inverse=True)
+        size = np.bincount(group, count)
+        mean = np.bincount(group, count * values) / size
+        squares = np.bincount(group, count * (values - mean[group]) ** 2)
+
+        def at(rank: np.ndarray | int) -> np.ndarray:
+            return values[count.cumsum().searchsorted(size.cumsum() - size + rank, side="right")]
+
+        found = {
+            "mean": mean,
+            "median": (at((size - 1) // 2) + at(size // 2)) / 2,
+            "std": np.sqrt(squares / np.where(size > 1, size - 1, np.nan)),
+            "min": at(0),
+            "max": at(size - 1),
+        }
+        return {"keys": keys, "values": np.column_stack([found[name] for name in self.statistics])}
+
+    def encode(self, batch: Batch) -> Output:
+        levels = batch.levels(self.columns_[:-1])
+        found = look_up(self.state_["keys"], self.state_["values"], levels.keys, np.nan)
+        return [levels.gather_known(values[levels.codes]) for values in found.T]
+
+    def output_names(self) -> list[str]:
+        *group, number = self.columns_
+        return [f"{number}_{name}_by_{'_x_'.join(group)}" for name in self.statistics]

@@ -1,0 +1,134 @@
+"""What happened for a key before now."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from encoders.core.batch import Batch
+from encoders.core.encoder import (
+    Encoder,
+    Output,
+    State,
+    require_at_least,
+    require_choice,
+    require_columns,
+)
+from encoders.core.timeline import (
+    Timeline,
+    add_timelines,
+    decayed_sum,
+    last_of,
+    running_sum,
+    span_before,
+    timeline,
+)
+
+
+class HistoryEncoder(Encoder):
+    """Lags, window counts and means, and moving averages, from strictly earlier training rows.
+
+    The columns are crossed into the key. It follows the label, or with `of="number"` the last
+    column. A key's rows at one time are one step, with their mean as its value. Nothing newer than
+    `gap` is seen. Rows without a time continue from the end of the training rows.
+    """
+
+    mergeable = True
+
+    def __init__(
+        self,
+        of: str = "label",
+        lags: Sequence[int] = (1,),
+        windows: Sequence[str] = ("7d",),
+        half_lives: Sequence[str] = ("7d",),
+        gap: str = "0s",
+    ):
+        self.of = of
+        self.lags = lags
+        self.windows = windows
+        self.half_lives = half_lives
+        self.gap = gap
+
+    @property
+    def supervised(self) -> bool:
+        return self.of == "label"
+
+    @property
+    def needs_time(self) -> bool:
+        return True
+
+    def check(self) -> None:
+        require_choice("of", self.of, ("label", "number"))
+        require_columns(self._key, 1, np.inf, "the key's columns, and then any number")
+        for lag in self.lags:
+            require_at_least("each of lags", lag, 1)
+        if (
+            _seconds(self.gap) < 0
+            or min(map(_seconds, [*self.windows, *self.half_lives, "1s"])) <= 0
+        ):
+            raise ValueError("windows and half_lives must be positive, and gap not negative.")
+        if not self.output_names():
+            raise ValueError("Give it some lags, windows or half_lives.")
+
+    def learn(self, batch: Batch) -> State:
+        values = batch.labels() if self.supervised else batch.numbers(self.columns_[-1])
+        if batch.times is None:
+            raise ValueError("History needs each row's time: pass times=.")
+        levels, times = batch.levels(self._key), np.where(np.isnan(values), np.nan, batch.times)
+        sums = {"count": np.ones(len(levels.codes)), "total": levels.spread(values)}
+        return timeline(levels.keys[levels.codes], levels.spread(times), **sums)
+
+    def merge(self, statistics: Sequence[State]) -> State:
+        return add_timelines(statistics)
+
+    def encode(self, batch: Batch) -> Output:
+        line, levels = self.derived(self._accumulated), batch.levels(self._key)
+        times = np.full(batch.n_rows, np.inf) if batch.times is None else batch.times
+        until = np.where(np.isposinf(times), line["now"], times - _seconds(self.gap))
+        keys, until = levels.keys[levels.codes], levels.spread(until)
+        start, end = span_before(self.state_, keys, until)
+        outputs = [last_of(line["mean"], start, end + 1 - lag, np.nan) for lag in self.lags]
+        for window in self.windows:
+            first = span_before(self.state_, keys, until - _seconds(window))[1]
+            count, total = (
+                last_of(line[name], start, end, 0) - last_of(line[name], start, first, 0)
+                for name in ("count", "total")
+            )
+            outputs += [count, total / np.where(count > 0, count, np.nan)]
+        outputs += [last_of(line["averages"][life], start, end, np.nan) for life in self.half_lives]
+        return [levels.gather_known(values) for values in outputs]
+
+    def output_names(self) -> list[str]:
+        stem = f"{'_x_'.join(self._key)}_{'label' if self.supervised else self.columns_[-1]}"
+        return [
+            *(f"{stem}_lag{lag}" for lag in self.lags),
+            *(f"{stem}_{what}_{window}" for window in self.windows for what in ("count", "mean")),
+            *(f"{stem}_ema_{life}" for life in self.half_lives),
+        ]
+
+    @property
+    def _key(self) -> list[str]:
+        return self.columns_ if self.supervised else self.columns_[:-1]
+
+    def _accumulated(self) -> State:
+        line: Timeline = self.state_
+        return {
+            "now": np.nextafter(line["times"].max(initial=-np.inf), np.inf),
+            "mean": line["total"] / line["count"],
+            "count": running_sum(line, "count"),
+            "total": running_sum(line, "total"),
+            "averages": {
+                life: decayed_sum(line, "total", _seconds(life))
+                / decayed_sum(line, "count", _seconds(life))
+                for life in self.half_lives
+            },
+        }
+
+
+def _seconds(duration: str) -> float:
+    try:
+        if duration[-1].isalpha():
+            return pd.Timedelta(duration.replace("d", "D").replace("w", "W")).total_seconds()
+    except (ValueError, TypeError, IndexError):
+        pass
+    raise ValueError(f'{duration!r} is not a duration like "30min", "12h" or "7d".')

@@ -1,0 +1,33 @@
+"""Missing numbers filled in."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from encoders.core.batch import Batch
+from encoders.core.encoder import Encoder, Output, State
+
+
+class ImputeEncoder(Encoder):
+    """The number or else the training mean, and a flag that says it was missing."""
+
+    mergeable = True
+
+    def learn(self, batch: Batch) -> State:
+        columns = map(batch.numbers, self.columns_)
+        return np.array([[np.nansum(v), np.count_nonzero(~np.isnan(v))] for v in columns])
+
+    def merge(self, statistics: Sequence[State]) -> State:
+        return np.sum(statistics, axis=0)
+
+    def finish(self, statistics: State) -> State:
+        return statistics[:, 0] / np.maximum(statistics[:, 1], 1)
+
+    def encode(self, batch: Batch) -> Output:
+        outputs = []
+        for values, mean in zip(map(batch.numbers, self.columns_), self.state_, strict=True):
+            outputs += [np.where(np.isnan(values), mean, values), np.isnan(values).astype(float)]
+        return outputs
+
+    def output_names(self) -> list[str]:
+        return [f"{c}_{suffix}" for c in self.columns_ for suffix in ("imputed", "was_missing")]

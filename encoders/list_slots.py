@@ -1,0 +1,37 @@
+"""An ordered list as one column per place."""
+
+import numpy as np
+import pyarrow as pa
+
+from encoders.core.arrays import is_list, list_lengths, to_floats, to_text
+from encoders.core.batch import Batch
+from encoders.core.encoder import Encoder, Output, require_at_least, require_columns
+
+
+class ListSlotsEncoder(Encoder):
+    """The first `slots` members, as categories or as `numbers`. Empty places are missing."""
+
+    def __init__(self, slots: int = 3, numbers: bool = False):
+        self.slots = slots
+        self.numbers = numbers
+
+    @property
+    def category_outputs(self) -> int:
+        return 0 if self.numbers else self.slots
+
+    def check(self) -> None:
+        require_columns(self.columns_, 1, 1, "one column of lists")
+        require_at_least("slots", self.slots, 1)
+
+    def encode(self, batch: Batch) -> Output:
+        members, sizes = batch.columns[self.columns_[0]], np.ones(batch.n_rows, np.int64)
+        if is_list(members.type):
+            members, sizes = members.flatten(), list_lengths(members)
+        starts, convert = np.cumsum(sizes) - sizes, to_floats if self.numbers else to_text
+        return [
+            convert(members.take(pa.array(starts + slot, mask=sizes <= slot)))
+            for slot in range(self.slots)
+        ]
+
+    def output_names(self) -> list[str]:
+        return [f"{self.columns_[0]}_slot{slot + 1}" for slot in range(self.slots)]

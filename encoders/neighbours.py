@@ -1,0 +1,70 @@
+"""The labels of the nearest training rows."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from encoders.core.batch import Batch
+from encoders.core.encoder import Encoder, Output, State, require_at_least
+from encoders.core.space import learn_space, points
+
+
+class NeighboursEncoder(Encoder):
+    """The mean label of the `k` nearest rows, and their mean distance; out of fold in training.
+
+    Rows at one point count together, since a log shows the same item many times.
+    """
+
+    def __init__(self, k: int = 20, scale: bool = True, folds: int = 5, seed: int = 0):
+        self.k = k
+        self.scale = scale
+        self.folds = folds
+        self.seed = seed
+
+    @property
+    def supervised(self) -> bool:
+        return True
+
+    def check(self) -> None:
+        require_at_least("k", self.k, 1)
+        require_at_least("folds", self.folds, 2)
+
+    def learn(self, batch: Batch) -> State:
+        space = learn_space(batch, self.columns_, True, self.scale)
+        spots, spot = np.unique(points(batch, self.columns_, space), axis=0, return_inverse=True)
+        cells, shape = spot * self.folds + batch.folds, (len(spots), self.folds)
+        count, total = (
+            np.bincount(cells, values, np.prod(shape)).reshape(shape)
+            for values in (None, batch.labels())
+        )
+        return {"space": space, "points": spots, "count": count, "total": total}
+
+    def encode(self, batch: Batch) -> Output:
+        rows = points(batch, self.columns_, self.state_["space"])
+        if batch.folds is None:
+            return list(self._nearest(rows, *self.derived(lambda: self._without(None))))
+        result = np.empty((2, batch.n_rows))
+        for fold in np.unique(batch.folds):
+            own = batch.folds == fold
+            result[:, own] = self._nearest(rows[own], *self._without(fold))
+        return list(result)
+
+    def output_names(self) -> list[str]:
+        stem = "_".join([*self.columns_, "neighbours"])
+        return [f"{stem}_target", f"{stem}_distance"]
+
+    def _without(self, fold: int | None) -> tuple[KDTree, np.ndarray, np.ndarray]:
+        """The points that other folds have rows at, with their counts and mean labels."""
+        others = np.arange(self.folds) != fold
+        count, total = (self.state_[name][:, others].sum(axis=1) for name in ("count", "total"))
+        used = count > 0
+        return KDTree(self.state_["points"][used]), count[used], total[used] / count[used]
+
+    def _nearest(
+        self, rows: np.ndarray, tree: KDTree, count: np.ndarray, mean: np.ndarray
+    ) -> np.ndarray:
+        if not tree.n or not len(rows):
+            return np.full((2, len(rows)), np.nan)
+        rows, back = np.unique(rows, axis=0, return_inverse=True)
+        distance, spot = tree.query(rows, range(1, min(self.k, tree.n) + 1))
+        taken = np.diff(np.minimum(count[spot].cumsum(axis=1), self.k), axis=1, prepend=0)
+        return np.array([np.average(v, 1, taken) for v in (mean[spot], distance)])[:, back]

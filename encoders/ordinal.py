@@ -1,0 +1,31 @@
+"""An integer per level."""
+
+import numpy as np
+
+from encoders.core.batch import Batch
+from encoders.core.categorical import CategoricalEncoder
+from encoders.core.encoder import Output, State
+from encoders.core.levels import Levels
+from encoders.core.vocabulary import count_named, places_in, vocabulary
+
+
+class OrdinalEncoder(CategoricalEncoder):
+    """Numbers the levels from 0, in the order of their names. An unseen level is missing."""
+
+    def __init__(self, cross: bool = False):
+        self.cross = cross
+
+    def learn_key(self, levels: Levels, batch: Batch) -> State:
+        if levels.sizes is not None:
+            raise ValueError("A list has no single level. Use list_slots first, or one_hot.")
+        return count_named(levels)
+
+    def finish_key(self, statistics: State) -> State:
+        return vocabulary(statistics)
+
+    def encode_key(self, table: State, levels: Levels, batch: Batch) -> Output:
+        places = places_in(table, levels.keys)
+        return [levels.gather_known(np.where(places < 0, np.nan, places)[levels.codes])]
+
+    def key_names(self, table: State, key: str) -> list[str]:
+        return [f"{key}_ordinal"]

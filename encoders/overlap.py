@@ -1,0 +1,25 @@
+"""The words that a query and an item share."""
+
+import numpy as np
+
+from encoders.core.batch import Batch
+from encoders.core.documents import paired
+from encoders.core.encoder import Encoder, Output, require_columns
+
+
+class OverlapEncoder(Encoder):
+    """The number of shared words, their share of the query's words, and the Jaccard index."""
+
+    def check(self) -> None:
+        require_columns(self.columns_, 2, 2, "the query's text and the item's")
+
+    def encode(self, batch: Batch) -> Output:
+        query, item = map(batch.documents, self.columns_)
+        counts, _, pairs = paired(query, item)
+        shared = np.diff(counts.indptr)[pairs].astype(np.float64)
+        asked, offered = (np.diff(texts.counts.indptr)[texts.codes] for texts in (query, item))
+        with np.errstate(invalid="ignore"):
+            return [shared, shared / asked, shared / (asked + offered - shared)]
+
+    def output_names(self) -> list[str]:
+        return ["_".join([*self.columns_, name]) for name in ("shared", "covered", "jaccard")]

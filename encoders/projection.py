@@ -1,0 +1,36 @@
+"""Several numbers, or a vector, in fewer dimensions."""
+
+from scipy.linalg import svd
+from sklearn.utils.extmath import svd_flip
+
+from encoders.core.batch import Batch
+from encoders.core.encoder import Encoder, Output, State, require_at_least, require_choice
+from encoders.core.space import in_fixed_order, learn_space, points
+
+
+class ProjectionEncoder(Encoder):
+    """Method "pca" centres the columns and "svd" does not. `scale` gives each the same spread."""
+
+    def __init__(self, components: int = 2, method: str = "pca", scale: bool = True):
+        self.components = components
+        self.method = method
+        self.scale = scale
+
+    def check(self) -> None:
+        require_at_least("components", self.components, 1)
+        require_choice("method", self.method, ("pca", "svd"))
+
+    def learn(self, batch: Batch) -> State:
+        space = learn_space(batch, self.columns_, self.method == "pca", self.scale)
+        rows = in_fixed_order(points(batch, self.columns_, space))
+        axes = svd_flip(None, svd(rows.T @ rows)[2], u_based_decision=False)[1]
+        return {"space": space, "axes": axes[: self.components]}
+
+    def encode(self, batch: Batch) -> Output:
+        rows = points(batch, self.columns_, self.state_["space"])
+        # Unlike a matrix product, this rounds a row the same in a batch of any size.
+        return [(rows * axis).sum(axis=1) for axis in self.state_["axes"]]
+
+    def output_names(self) -> list[str]:
+        stem = "_".join([*self.columns_, self.method])
+        return [f"{stem}{number + 1}" for number in range(len(self.state_["axes"]))]

@@ -1,0 +1,74 @@
+"""A number beside the rest of its query."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from encoders.core.batch import Batch
+from encoders.core.encoder import Encoder, Output, require_choices
+
+MEASURES = ("rank", "ratio", "difference", "z")
+
+
+class RelativeEncoder(Encoder):
+    """The percentile "rank", the "ratio" and "difference" to the median, and the "z" score.
+
+    Without `groups`, all rows are one query.
+
+    >>> import pandas as pd
+    >>> RelativeEncoder().fit_transform(pd.DataFrame({"price": [10, 20, 20, 80]})).tolist()
+    [[0.125, 0.5], [0.5, 1.0], [0.5, 1.0], [0.875, 4.0]]
+    """
+
+    def __init__(self, measures: Sequence[str] = ("rank", "ratio")):
+        self.measures = measures
+
+    def check(self) -> None:
+        require_choices("measures", self.measures, MEASURES)
+
+    def encode(self, batch: Batch) -> Output:
+        groups = np.zeros(batch.n_rows, np.intp) if batch.groups is None else batch.groups
+        return [
+            values
+            for name in self.columns_
+            for values in self._measure(batch.numbers(name), groups)
+        ]
+
+    def output_names(self) -> list[str]:
+        return [f"{name}_{measure}_in_query" for name in self.columns_ for measure in self.measures]
+
+    def _measure(self, values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        result = np.full((len(self.measures), len(values)), np.nan)
+        order = _by_group_and_value(values, groups)
+        values, groups = values[order], groups[order]
+        sizes = np.bincount(groups)
+        start, size = (sizes.cumsum() - sizes)[groups], sizes[groups]
+        median = (values[start + (size - 1) // 2] + values[start + size // 2]) / 2
+
+        def rank() -> np.ndarray:
+            differs = np.append(values[1:] != values[:-1], True)[: len(values)]
+            ends = np.flatnonzero(differs | (start + size == np.arange(1, len(values) + 1))) + 1
+            ties = np.diff(ends, prepend=0)
+            return (np.repeat(ends - ties / 2, ties) - start) / size
+
+        def z() -> np.ndarray:
+            shifted = values - median  # so that equal values give exactly 0
+            deviation = shifted - np.bincount(groups, shifted)[groups] / size
+            spread = np.sqrt(np.bincount(groups, deviation**2)[groups] / size)
+            return deviation / np.where(spread > 0, spread, 1)
+
+        formulas = {
+            "rank": rank,
+            "ratio": lambda: values / np.where(median != 0, median, np.nan),
+            "difference": lambda: values - median,
+            "z": z,
+        }
+        for row, measure in zip(result, self.measures, strict=True):
+            row[order] = formulas[measure]()
+        return result
+
+
+def _by_group_and_value(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The rows that have a value. Two plain sorts are faster than one on two keys."""
+    by_value = values.argsort()[: np.count_nonzero(~np.isnan(values))]
+    return by_value[np.sort(groups[by_value] << 32 | np.arange(len(by_value))) & 0xFFFFFFFF]

@@ -1,0 +1,64 @@
+"""A skewed outcome, such as revenue or dwell time, as a target or as grades."""
+
+import numpy as np
+
+from encoders.core.batch import Batch
+from encoders.core.encoder import (
+    Encoder,
+    Output,
+    State,
+    require_at_least,
+    require_choice,
+)
+from encoders.core.intervals import inner_edges
+
+
+def signed_log(values: np.ndarray) -> np.ndarray:
+    return np.sign(values) * np.log1p(np.abs(values))
+
+
+class TargetTransform(Encoder):
+    """ln(1 + outcome), or grades: 0 for the lowest outcome, and 1 to `grades` for the others.
+
+    "quantile" makes grades of equal size, "uniform" of equal width, and "log" of equal width in
+    the logarithm, which it returns as it is if `grades` is None.
+
+    >>> import pandas as pd
+    >>> revenue = pd.Series([0, 0, 0, 5, 9, 40, 900], name="revenue")
+    >>> TargetTransform(grades=2).fit_transform(revenue).ravel().tolist()
+    [0.0, 0.0, 0.0, 1.0, 1.0, 2.0, 2.0]
+    """
+
+    def __init__(self, method: str = "quantile", grades: int | None = 4):
+        self.method = method
+        self.grades = grades
+
+    def check(self) -> None:
+        require_choice("method", self.method, ("quantile", "uniform", "log"))
+        if self.grades is not None or self.method != "log":
+            require_at_least("grades", self.grades, 1)
+
+    def learn(self, batch: Batch) -> State:
+        return [self._edges(self._values(batch, column)) for column in self.columns_]
+
+    def encode(self, batch: Batch) -> Output:
+        columns = [self._values(batch, column) for column in self.columns_]
+        if self.grades is None:
+            return list(columns)
+        return [
+            np.where(np.isnan(values), np.nan, edges.searchsorted(values, side="right"))
+            for values, edges in zip(columns, self.state_, strict=True)
+        ]
+
+    def output_names(self) -> list[str]:
+        return [f"{column}_{'grade' if self.grades else 'log'}" for column in self.columns_]
+
+    def _values(self, batch: Batch, column: str) -> np.ndarray:
+        return signed_log(batch.numbers(column)) if self.method == "log" else batch.numbers(column)
+
+    def _edges(self, values: np.ndarray) -> np.ndarray:
+        """Most outcomes are nothing, which must not use up the quantiles."""
+        lowest = np.fmin.reduce(values, initial=np.inf)
+        strategy = "quantile" if self.method == "quantile" else "uniform"
+        above = inner_edges(values[values > lowest], self.grades or 1, strategy)
+        return np.array([np.nextafter(lowest, np.inf), *above])

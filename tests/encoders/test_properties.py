@@ -1,0 +1,122 @@
+"""What holds for every encoder."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import encoders
+from encoders.core.inputs import as_batch
+from encoders.registry import ENCODERS
+from tests.encoders.cases import CASES, plain, sample
+
+pytestmark = pytest.mark.filterwarnings("ignore::encoders.LeakWarning")
+every_case = pytest.mark.parametrize("case", CASES, ids=str)
+some_seeds = given(seed=st.integers(0, 10_000))
+few = settings(max_examples=3)
+
+
+def same(left, right):
+    pd.testing.assert_frame_equal(plain(left), plain(right), rtol=1e-9, atol=1e-9)
+
+
+def fitted(case, seed=0):
+    frame, extras = sample(seed)
+    return case.build().fit(frame[case.columns], **extras)
+
+
+def new_rows(case, seed):
+    frame, extras = sample(seed + 1)
+    return frame[case.columns], {"groups": extras["groups"], "times": extras["times"]}
+
+
+def test_every_encoder_has_a_case():
+    assert {case.name for case in CASES} == set(ENCODERS)
+
+
+@every_case
+def test_saved_and_loaded_it_encodes_alike(case, tmp_path):
+    encoder, (rows, context) = fitted(case), new_rows(case, 0)
+    encoders.save(encoder, tmp_path / "encoder.npz")
+    loaded = encoders.load(tmp_path / "encoder.npz")
+    assert plain(loaded.transform(rows, **context)).equals(
+        plain(encoder.transform(rows, **context))
+    )
+    assert list(loaded.get_feature_names_out()) == list(encoder.get_feature_names_out())
+
+
+@every_case
+@few
+@some_seeds
+def test_row_order_and_index_do_not_matter(case, seed):
+    frame, extras = sample(seed)
+    order = np.random.default_rng(seed).permutation(len(frame))
+    shuffled = frame[case.columns].iloc[order].set_axis(["same"] * len(frame))
+    expected = plain(case.build().fit_transform(frame[case.columns], **extras)).iloc[order]
+    same(case.build().fit_transform(shuffled, **{k: v[order] for k, v in extras.items()}), expected)
+
+
+@every_case
+def test_one_query_alone_is_encoded_as_in_a_batch(case):
+    encoder, (rows, context) = fitted(case), new_rows(case, 0)
+    alone = encoder.transform(rows[8:12], **{name: v[8:12] for name, v in context.items()})
+    assert plain(alone).equals(plain(plain(encoder.transform(rows, **context))[8:12]))
+
+
+@every_case
+@pytest.mark.parametrize("dtype", [object, "string[python]", "category", "large_string[pyarrow]"])
+def test_text_dtypes_do_not_matter(case, dtype):
+    frame, extras = sample(0)
+    other = frame.astype(dict.fromkeys(["brand", "title", "keywords"], dtype))
+    other = other.astype({"price": "Float64", "size": "double[pyarrow]"})
+    same(*(case.build().fit_transform(rows[case.columns], **extras) for rows in (frame, other)))
+
+
+@every_case
+def test_the_spellings_of_missing_are_one(case):
+    encoder = fitted(case)
+    rows = pd.DataFrame(dict.fromkeys(case.columns, (None, np.nan, pd.NA)), dtype=object)
+    output = plain(encoder.transform(rows))
+    assert output.shape == (3, len(encoder.get_feature_names_out()))
+    assert len(output.drop_duplicates()) == 1
+
+
+@every_case
+def test_unseen_values_and_no_rows_are_encoded(case):
+    encoder, (rows, _) = fitted(case), new_rows(case, 0)
+    unseen = {"brand": "new", "tags": [["new"]], "title": "unheard of", "price": 1e9}
+    row = rows[:1].assign(**{name: value for name, value in unseen.items() if name in rows})
+    output = plain(encoder.transform(row))
+    assert not np.isinf(output.select_dtypes("number")).any(axis=None)
+    assert encoder.transform(rows[:0]).shape == (0, output.shape[1])
+
+
+@every_case
+@few
+@some_seeds
+def test_no_row_sees_the_labels_of_its_query(case, seed):
+    frame, extras = sample(seed)
+    own = extras["groups"] == seed % 30
+    changed = extras | {"y": np.where(own, (extras["y"] + [1, 1, 2, 0] * 30) % 3, extras["y"])}
+    same(
+        *(
+            plain(case.build().fit_transform(frame[case.columns], **e))[own]
+            for e in (extras, changed)
+        )
+    )
+
+
+@pytest.mark.parametrize("case", [c for c in CASES if ENCODERS[c.name].mergeable], ids=str)
+def test_the_statistics_of_parts_add_up(case):
+    (frame, extras), (rows, context) = sample(0), new_rows(case, 0)
+    encoder = fitted(case)
+    whole = encoder.transform(rows, **context)
+    parts = [
+        as_batch(
+            frame[case.columns][p], case.columns, n_folds=5, **{k: v[p] for k, v in extras.items()}
+        )
+        for p in (slice(4), slice(4, 60), slice(60, None))
+    ]
+    encoder.state_ = encoder.finish(encoder.merge([encoder.learn(part) for part in parts]))
+    same(encoder.transform(rows, **context), whole)
