@@ -21,6 +21,7 @@ DEFAULT_PARAMS = {
     "max_depth": 4,
     "min_child_weight": 5,
     "colsample_bytree": 0.7,
+    "base_score": 0,
     "max_bin": 256,
     "seed": 0,
 }
@@ -68,7 +69,12 @@ class Feed(xgboost.DataIter):
         examples = next(self._parts, None)
         if examples is None:
             return False
-        input_data(data=examples.matrix, label=examples.grades, group=examples.sizes)
+        input_data(
+            data=examples.matrix,
+            label=examples.grades,
+            group=examples.sizes,
+            base_margin=examples.offsets,
+        )
         return True
 
 
@@ -80,6 +86,7 @@ def plain_matrix(parts: Sequence[Examples]) -> xgboost.DMatrix | None:
         sparse.vstack([part.matrix for part in parts], format="csr"),
         label=np.concatenate([part.grades for part in parts]),
         group=np.concatenate([part.sizes for part in parts]),
+        base_margin=np.concatenate([part.offsets for part in parts]),
     )
 
 

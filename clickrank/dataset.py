@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from clickrank.artifact import Artifact
+from clickrank.attention import Attention
 from clickrank.config import Columns
 from clickrank.fields import FOLD, GRADE, QUERY, ROLES, SPLIT
 from clickrank.logs.schema import Schema
@@ -23,6 +24,8 @@ class Dataset:
     """Whether every row counts as a training row."""
     columns: Columns
     schema: Schema
+    attention: Attention | None = None
+    """Set where labels are to be corrected for position."""
 
     @classmethod
     def open(cls, labelled: Artifact, split: Artifact, refit: bool = False) -> "Dataset":
@@ -33,6 +36,10 @@ class Dataset:
     @property
     def parts(self) -> range:
         return self.labelled.parts
+
+    @property
+    def training_parts(self) -> list[int]:
+        return [part for part in self.parts if (self.roles(part) == 0).any()]
 
     def roles(self, part: int) -> np.ndarray:
         """Each row's role, as a place in ROLES."""
@@ -57,6 +64,11 @@ class Dataset:
         batch = Batch(columns, len(table), groups=run_numbers(queries), seed=seed)
         if self.columns.time:
             batch.times = to_seconds(columns[self.columns.time])
+        if self.attention and self.columns.position:
+            batch.weights = self.attention.weights(batch.numbers(self.columns.position))
         if training:
             batch.y, batch.folds = grades.astype(np.float64), folds
         return batch
+
+    def training_batch(self, part: int, names: Collection[str], labels: bool = False) -> Batch:
+        return self.batch(self.table(part, names).filter(self.roles(part) == 0), labels)

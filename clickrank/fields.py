@@ -10,6 +10,7 @@ GRADE = "__grade"
 CHANGED = "__changed"  # when a catalog row took effect
 SPLIT = "__split"
 FOLD = "__fold"
+OFFSET = "__offset"  # the log of the attention that a row had
 ROW = "__row"  # a row's place in its part of the `label` artifact
 INDICES = "__indices"  # with VALUES, a row's sparse features
 VALUES = "__values"

@@ -60,7 +60,6 @@ def _score(
     bundle: Bundle, parts: list[Path], scratch: Path, origin: str
 ) -> tuple[np.ndarray, np.ndarray]:
     reader, schema, n_rows = CandidateReader(bundle), _common_schema(parts), 0
-    scratch.mkdir()
     for number, part in enumerate(parts):
         table = _in_schema(_load(part), schema)
         columns = reader.columns(table, origin)

@@ -84,7 +84,7 @@ class Shop:
         item, appeal = np.take_along_axis(item, order, 1), np.take_along_axis(appeal, order, 1)
         relevance = np.digitize(appeal, [0.6, 1.4, 2.1, 2.8])
         position = np.arange(1, length + 1)
-        clicked = random.random(item.shape) < position**-self.bias * CLICK_CHANCE[relevance]
+        clicked = random.random(item.shape) < CLICK_CHANCE[relevance] / position**self.bias
         carted = clicked & (random.random(item.shape) < 0.1 + 0.08 * relevance)
         sold = carted & (random.random(item.shape) < 0.5)
         seconds = day * 86_400 + np.sort(random.integers(86_000, size=count))

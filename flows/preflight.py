@@ -9,5 +9,5 @@ def preflight(config: str | None) -> None:
     data = load_config(config).data
     from clickrank.logs.sources import find_sources  # only a valid config waits for this import
 
-    for key in ("interactions", "items"):
-        find_sources(getattr(data, key), f"data.{key}")
+    for key, paths in data.locations.items():
+        find_sources(paths, f"data.{key}")

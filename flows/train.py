@@ -19,9 +19,9 @@ from clickrank.reporting.text import labelled_lines, plan_rows, summary
 from clickrank.run import Fit, Run
 from clickrank.stages.encode import planned_steps
 from clickrank.workdir import open_workdir
-from clickrank.workers import Workers
 from tasks import stages
 from tasks.cache import Cache
+from tasks.prefect_cache import PrefectCache
 from tasks.progress import say
 
 
@@ -33,7 +33,7 @@ def train(config: str | None = None, workdir: str | None = None) -> dict[str, An
         config: Path of the TOML config. Without one, a simulated shop is used.
         workdir: Folder for the cache and the models.
     """
-    cache = Cache(open_workdir(workdir), Workers())
+    cache = PrefectCache(open_workdir(workdir))
     settings = load_config(config or demo_config(cache.workdir))
 
     logs = stages.ingest(cache, settings)
@@ -62,6 +62,6 @@ def fit(
     if not refit:
         say(labelled_lines(plan_rows(planned_steps(encoded), encoded.summary["unused"])))
     cleaned = stages.clean(cache, labelled, split, encoded, refit)
-    features = stages.target_encode(cache, labelled, split, encoded, cleaned, refit)
+    features = stages.target_encode(cache, config, labelled, split, encoded, cleaned, refit)
     trained = stages.train(cache, config, features, like.trained if like else None)
     return Fit(encoded, cleaned, features, trained)

@@ -47,9 +47,11 @@ def label(cache: Cache, config: Config, logs: Artifact) -> Artifact:
         logs=logs,
         format=config.data.format,
         dialect=config.data.dialect,
+        window_days=config.data.window_days,
         columns=config.columns,
         labels=config.labels,
         limits=config.limits,
+        split=config.split if config.pooled or config.labels.transform else None,
     )
     labelling.require_few_rejections(labelled, config.limits)
     return labelled
@@ -62,7 +64,7 @@ def split(cache: Cache, config: Config, labelled: Artifact) -> Artifact:
 def encode(
     cache: Cache, config: Config, labelled: Artifact, split: Artifact, refit: bool
 ) -> Artifact:
-    return cache.run(
+    encoded = cache.run(
         _named("encode", refit),
         encoding.encode,
         also=[cache.content(file) for file in _files_behind_features(config)],
@@ -72,6 +74,8 @@ def encode(
         limits=config.limits,
         refit=refit,
     )
+    encoding.require_no_leaks(encoded)
+    return encoded
 
 
 def clean(
@@ -83,6 +87,7 @@ def clean(
 
 def target_encode(
     cache: Cache,
+    config: Config,
     labelled: Artifact,
     split: Artifact,
     encoded: Artifact,
@@ -96,6 +101,7 @@ def target_encode(
         split=split,
         encoded=encoded,
         cleaned=cleaned,
+        position=config.position,
     )
 
 

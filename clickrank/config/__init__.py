@@ -9,6 +9,7 @@ from clickrank.config.sections import (
     Feature,
     Labels,
     Limits,
+    Position,
     Split,
     Train,
 )
@@ -21,6 +22,7 @@ __all__ = [
     "Feature",
     "Labels",
     "Limits",
+    "Position",
     "Split",
     "Train",
     "load_config",

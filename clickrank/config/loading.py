@@ -60,7 +60,11 @@ def _anchored(config: Config, folder: Path) -> Config:
         exists = (folder / given).exists()
         return os.path.normpath((folder if exists else Path(glob.escape(str(folder)))) / given)
 
-    paths = {key: list(map(anchor, getattr(config.data, key))) for key in ("interactions", "items")}
+    paths: dict[str, Any] = {
+        key: list(map(anchor, getattr(config.data, key)))
+        for key in ("interactions", "items", "users")
+    }
+    paths["by_event"] = {e: list(map(anchor, files)) for e, files in config.data.by_event.items()}
     features = [
         entry.model_copy(update={"path": anchor(path)})
         if isinstance(path := entry.options.get("path"), str)

@@ -16,7 +16,7 @@ DEFAULT_GRADES = {
     "sale": 3,
     "purchase": 3,
 }
-FORMAT_COLUMNS = {
+_EVENT_COLUMNS = {
     "search": "search_id",
     "item": "item_id",
     "event": "event",
@@ -24,10 +24,18 @@ FORMAT_COLUMNS = {
     "time": "timestamp",
     "position": "position",
 }
+FORMAT_COLUMNS = {
+    "metarank": _EVENT_COLUMNS,
+    "ubi": _EVENT_COLUMNS | {"query": "user_query"},
+    "letor": {"search": "search_id", "item": "item_id", "label": "grade"},
+}
 
 Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 Grade = Annotated[int, Field(ge=0, le=MAX_GRADE)]
 Share = Annotated[float, Field(ge=0, le=1)]
+Separators = dict[str, Annotated[str, Field(min_length=1)]]
+Values = Annotated[list[str | int | bool], BeforeValidator(lambda v: v if type(v) is list else [v])]
+Format = Literal["table", "metarank", "ubi", "letor"]
 
 
 class Section(BaseModel):
@@ -62,9 +70,25 @@ class Dialect(Section):
 
 
 class Data(Dialect):
-    interactions: Names = Field(min_length=1)
+    interactions: Names = []
+    by_event: dict[str, Names] = {}
     items: Names = []
-    format: Literal["table", "metarank"] = "table"
+    users: Names = []
+    format: Format = "table"
+    filter: dict[str, Values] = {}
+    window_days: float | None = Field(None, gt=0)
+
+    @model_validator(mode="after")
+    def _has_a_log(self) -> Self:
+        if not self.interactions and not self.by_event:
+            raise ValueError("set interactions to the log's file, folder or glob")
+        return self
+
+    @property
+    def locations(self) -> dict[str, list[str]]:
+        """The paths under each key."""
+        logs = {f"by_event.{event}": paths for event, paths in self.by_event.items()}
+        return {"items": self.items, "users": self.users, **logs, "interactions": self.interactions}
 
     @property
     def dialect(self) -> Dialect:
@@ -77,13 +101,18 @@ class Columns(Section):
     item: str
     event: str | None = None
     label: str | None = None
+    flags: dict[str, Grade] = {}
+    chosen: dict[str, Grade] = {}
+    parallel: Separators = {}
     user: str | None = None
     session: str | None = None
     time: str | None = None
     position: str | None = None
     categorical: Names = []
-    lists: dict[str, Annotated[str, Field(min_length=1)]] = {}
+    lists: Separators = {}
+    changed: str | None = None
     ignore: Names = []
+    allow: Names = []
 
     @property
     def ids(self) -> list[str]:
@@ -94,7 +123,7 @@ class Columns(Section):
     @property
     def outcomes(self) -> list[str]:
         """Columns that the grade is made from."""
-        return list(filter(None, [self.event, self.label]))
+        return list(filter(None, [self.event, self.label, *self.flags, *self.chosen]))
 
     @property
     def never_features(self) -> list[str]:
@@ -105,15 +134,17 @@ class Columns(Section):
     @property
     def named(self) -> dict[str, str]:
         """Each column that the data must have, and the key that names it."""
-        entries = self.model_dump(exclude={"ignore"}, exclude_none=True).items()
+        entries = self.model_dump(exclude={"changed", "ignore", "allow"}, exclude_none=True).items()
         return {n: key for key, v in entries for n in ([v] if isinstance(v, str) else v)}
 
     @model_validator(mode="after")
     def _has_roles(self) -> Self:
         if not self.search and not self.query:
             raise ValueError("set search (the id of one displayed list) or query (its features)")
-        if len(self.outcomes) != 1:
-            raise ValueError("set exactly one of event and label")
+        if sum(map(bool, (self.event, self.label, self.flags or self.chosen))) != 1:
+            raise ValueError("set exactly one of event and label; or else flags or chosen")
+        if (self.parallel or self.chosen) and self.item not in self.parallel:
+            raise ValueError(f"parallel must name the list of shown items, {self.item!r}")
         single = [self.item, self.user, self.time, self.position, *self.outcomes]
         for name in filter(None, single):
             if single.count(name) > 1 or (name != self.user and name in self.query):
@@ -127,6 +158,24 @@ class Labels(Section):
     events: dict[str, Grade] = DEFAULT_GRADES
     skip: Names = []
     pool: bool = False
+    method: Literal["strongest", "rate"] | None = None
+    smoothing: float = Field(3, gt=0)
+    transform: Literal["quantile", "log", "uniform"] | None = None
+    grades: int = Field(4, ge=1, le=MAX_GRADE)
+    edges: list[float] = Field([], max_length=MAX_GRADE)
+
+    @model_validator(mode="after")
+    def _has_one_scale(self) -> Self:
+        if self.edges != sorted(set(self.edges)):
+            raise ValueError("edges must rise")
+        if self.transform and (self.edges or self.method == "rate"):
+            raise ValueError('transform goes with neither edges nor method = "rate"')
+        return self
+
+
+class Position(Section):
+    correct: bool = True
+    attention: list[Annotated[float, Field(gt=0, allow_inf_nan=False)]] = []
 
 
 class Split(Section):
@@ -169,6 +218,7 @@ class Limits(Section):
     rejected_share: Share = 0.05
     rows_per_query: int = Field(10_000, ge=2)
     list_length: int = Field(1_000, ge=1)
+    levels: int = Field(30_000_000, ge=1)
     indicator_columns: int = Field(200_000, ge=1)
     part_rows: int = Field(250_000, ge=100)
 
@@ -178,6 +228,7 @@ class Config(Section):
     data: Data
     columns: Columns
     labels: Labels = Labels()
+    position: Position = Position()
     split: Split = Split()
     features: list[Feature] = []
     train: Train = Train()
@@ -189,12 +240,17 @@ class Config(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _format_columns(cls, raw: Any) -> Any:
+    def _implied_columns(cls, raw: Any) -> Any:
+        """The roles of the columns that clickrank makes itself."""
         data, columns = raw.get("data"), raw.get("columns", {})
-        named_by_format = isinstance(data, dict) and data.get("format", "table") != "table"
-        if named_by_format and isinstance(columns, dict):
-            return raw | {"columns": FORMAT_COLUMNS | columns}
-        return raw
+        if not isinstance(data, dict) or not isinstance(columns, dict):
+            return raw
+        implied = dict(FORMAT_COLUMNS.get(str(data.get("format")), {}))
+        if data.get("by_event"):
+            implied["event"] = "event"
+        if columns.get("parallel"):
+            implied |= {"search": "search_id", "position": "position"}
+        return raw | {"columns": implied | columns} if implied else raw
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
@@ -205,6 +261,16 @@ class Config(Section):
                 'a pooled query has no single time or user, so split.by must be "hash". '
                 "Or set columns.search, without labels.pool, to keep searches apart"
             )
+        if self.labels.method == "rate" and not self.pooled:
+            raise ValueError('labels.method = "rate" needs pooled queries: set labels.pool = true')
+        for key, role, is_set in (
+            ("data.users", "user", self.data.users),
+            ("data.window_days", "time", self.data.window_days),
+            ("position.attention", "position", self.position.attention),
+            ("labels.transform", "label", self.labels.transform),
+        ):
+            if is_set and not getattr(self.columns, role):
+                raise ValueError(f"{key} needs columns.{role}")
         needs = {"time": ["time"], "user": ["user"], "last_per_user": ["user", "time"]}
         for role in needs.get(self.split.by or "", []):
             if not getattr(self.columns, role):

@@ -1,5 +1,6 @@
 """Fitting steps on training rows that come a part at a time."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -17,20 +18,31 @@ _MERGE_EVERY = 8  # parts; so that memory follows the tables and not the log
 
 
 def fit_steps(
-    chain: Chain, steps: Sequence[Step], rows: TrainingRows, parts: Sequence[int], workers: Workers
+    chain: Chain,
+    steps: Sequence[Step],
+    rows: TrainingRows,
+    parts: Sequence[int],
+    workers: Workers,
+    max_levels: float = math.inf,
 ) -> Chain:
     """The chain, with the steps fitted and appended. Independent steps share a pass."""
     chain, waiting = Chain(list(chain.links)), list(steps)
     while waiting:
         wave = [s for s in waiting if not any(w.makes(c) for w in waiting for c in s.columns)]
-        for step, encoder in zip(wave, _fit_wave(chain, wave, rows, parts, workers), strict=True):
+        fitted = _fit_wave(chain, wave, rows, parts, workers, max_levels)
+        for step, encoder in zip(wave, fitted, strict=True):
             chain.append(step, encoder)
         waiting = [step for step in waiting if step not in wave]
     return chain
 
 
 def _fit_wave(
-    chain: Chain, wave: list[Step], rows: TrainingRows, parts: Sequence[int], workers: Workers
+    chain: Chain,
+    wave: list[Step],
+    rows: TrainingRows,
+    parts: Sequence[int],
+    workers: Workers,
+    max_levels: float,
 ) -> list[Encoder]:
     built = [step.build() for step in wave]
     learn = partial(_learn, chain.needed_for(wave), wave, built, rows, parts[0])
@@ -40,10 +52,12 @@ def _fit_wave(
             gathered[place].append(statistics)
             if len(gathered[place]) > _MERGE_EVERY:
                 gathered[place] = [built[place].merge(gathered[place])]
+            _require_few_levels(wave[place], gathered[place][0], max_levels)
     for step, encoder, pieces in zip(wave, built, gathered, strict=True):
         with blamed_on(step):
             encoder.state_ = encoder.finish(encoder.merge(pieces) if pieces[1:] else pieces[0])
         pieces.clear()
+        _require_few_levels(step, encoder.state_, max_levels)
     return built
 
 
@@ -65,3 +79,16 @@ def _learn(
         with blamed_on(wave[place]):
             learned[place] = built[place].learn(batch)
     return learned
+
+
+def _require_few_levels(step: Step, state: State, limit: float) -> None:
+    if isinstance(state, dict) and len(state.get("keys", ())) > limit:
+        raise ClickrankError(
+            f"Feature {step} has over {limit:,} levels (limits.levels). "
+            "Ignore one of its columns, or raise the limit."
+        )
+    for inner in (
+        state.values() if isinstance(state, dict) else state if type(state) is list else ()
+    ):
+        if isinstance(inner, dict):
+            _require_few_levels(step, inner, limit)

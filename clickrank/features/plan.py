@@ -15,8 +15,7 @@ from clickrank.names import respell, suggestion
 def profile_columns(data: Dataset) -> dict[str, Profile]:
     """From the training rows of one part, which are a random sample of whole queries."""
     names = data.labelled.summary["candidates"]
-    part = next(part for part in data.parts if (data.roles(part) == 0).any())
-    batch = data.batch(data.table(part, names).filter(data.roles(part) == 0), training=False)
+    batch = data.training_batch(data.training_parts[0], names)
     return profiles_of(batch, {name: data.schema.kinds[name] for name in names})
 
 

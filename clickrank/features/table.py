@@ -8,7 +8,7 @@ from scipy import sparse
 
 from clickrank.artifact import Artifact
 from clickrank.features.block import Block, Layout, Selection
-from clickrank.fields import GRADE, QUERY, ROLES, ROW
+from clickrank.fields import GRADE, OFFSET, QUERY, ROLES, ROW
 from clickrank.queries import run_starts
 
 
@@ -20,6 +20,8 @@ class Examples(NamedTuple):
     queries: np.ndarray
     rows: np.ndarray
     """Each row's place in its part of the `label` artifact."""
+    offsets: np.ndarray
+    """What position adds to a row's score in training, so that the trees need not explain it."""
 
     @property
     def sizes(self) -> np.ndarray:
@@ -42,7 +44,7 @@ class FeatureTable:
     def read(self, part: int, role: str) -> Examples:
         table = self.artifact.read_group(part, ROLES.index(role))
         matrix = self._selection.matrix(Block.from_table(table, self._stored))
-        return Examples(matrix, *(table[name].to_numpy() for name in (GRADE, QUERY, ROW)))
+        return Examples(matrix, *(table[name].to_numpy() for name in (GRADE, QUERY, ROW, OFFSET)))
 
     def stream(self, role: str) -> Iterator[Examples]:
         return (self.read(part, role) for part in self.parts(role))

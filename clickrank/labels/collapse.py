@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from clickrank.config import Columns
-from clickrank.fields import GRADE, ITEM, LINE, PREFIX, QUERY
+from clickrank.fields import GRADE, ITEM, PREFIX, QUERY
 from clickrank.labels.findings import Findings
 from clickrank.logs.times import MOMENT
 from clickrank.queries import is_run_start, row_keys, run_numbers, run_starts
@@ -38,7 +38,7 @@ def collapse(
         rows = _with(rows, columns.time, pa.array(row_times, MOMENT, mask=row_times == _NEVER))
     if columns.event and not pooled and len(rows):
         rows = _shown_only(rows, grades[firsts] == grades.min(), files, findings)
-    return rows.drop_columns([ITEM, LINE])
+    return rows
 
 
 def _by_pair(events: pa.Table) -> tuple[np.ndarray, np.ndarray]:

@@ -4,34 +4,41 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from clickrank.config import Labels, Limits
+from clickrank.config import Limits
 from clickrank.errors import ClickrankError
 from clickrank.fields import GRADE, ITEM, LINE, QUERY, SOURCE
 from clickrank.labels.findings import Findings
 from clickrank.labels.grading import SKIPPED, checked_grades, grade_events
-from clickrank.labels.inputs import Inputs, Piece
+from clickrank.labels.inputs import Piece, unreadable
+from clickrank.labels.job import Job
 from clickrank.queries import row_keys
 from encoders.core.arrays import to_arrow, to_floats
+from encoders.core.batch import Batch
 
 
-def read_events(
-    inputs: Inputs, piece: Piece, labels: Labels, limits: Limits, findings: Findings
-) -> pa.Table:
+def read_events(job: Job, piece: Piece, findings: Findings) -> pa.Table:
+    """Keyed by search if the log has searches, and else by the query-level features."""
+    inputs, labels = job.inputs, job.labels
     columns, file = inputs.columns, inputs.files[piece.source]
     raw = inputs.read(piece)
     rows = inputs.conform(raw, piece, inputs.names("events"), findings)
-    require_short_lists(rows, limits, file)
+    if job.searches:
+        job.searches.fill(Batch(rows, len(raw)))
+    require_short_lists(rows, job.limits, file)
     grades = grade_events(rows, columns, labels, file)
+    if (labels.transform or labels.edges) and columns.label in raw.column_names:
+        empty = np.isnan(grades) & ~unreadable(to_arrow(raw[columns.label]), rows[columns.label])
+        findings.counts[f"empty values of {columns.label!r} taken as 0"] += int(empty.sum())
+        grades = np.where(empty, 0, grades)
     if GRADE in raw.column_names:  # the format says so itself, as it does for impressions
         stated = checked_grades(to_floats(to_arrow(raw[GRADE])), "label", file)
         grades = np.where(np.isnan(stated), grades, stated)
 
     usable = grades != SKIPPED
     findings.counts["events left out by labels.skip"] += int((~usable).sum())
-    pooled = labels.pool or not columns.search
-    required = [columns.item, *([] if pooled else columns.search)]
+    required = [columns.item, *columns.search]
     gaps = {name: rows[name].is_null().to_numpy(zero_copy_only=False) for name in required}
-    gaps[columns.outcomes[0]] = np.isnan(grades)
+    gaps[" or ".join(columns.outcomes)] = np.isnan(grades)
     if columns.time and columns.time in raw.column_names:
         gaps[columns.time] = rows[columns.time].is_null().to_numpy(zero_copy_only=False)
     for name, gap in gaps.items():
@@ -39,7 +46,7 @@ def read_events(
         usable &= ~gap
 
     events = {name: values for name, values in rows.items() if name not in columns.outcomes}
-    events[QUERY] = pa.array(row_keys(rows, columns.query if pooled else columns.search))
+    events[QUERY] = pa.array(row_keys(rows, columns.search or columns.query))
     events[ITEM] = pa.array(row_keys(rows, [columns.item]))
     events[GRADE] = pa.array(np.where(usable, grades, 0))
     table = pa.table(events | {SOURCE: raw[SOURCE], LINE: raw[LINE]})

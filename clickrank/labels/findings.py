@@ -20,9 +20,10 @@ class Findings:
     counts: Counter[str] = field(default_factory=Counter)
     rejections: list[Rejection] = field(default_factory=list)
 
-    def add(self, other: "Findings") -> None:
-        self.counts.update(other.counts)
-        self.rejections += other.rejections
+    def add(self, *others: "Findings") -> None:
+        for other in others:
+            self.counts.update(other.counts)
+            self.rejections += other.rejections
 
     def reject(self, rows: pa.Table, mask: np.ndarray, reason: str, files: Sequence[str]) -> None:
         if not mask.any():

@@ -4,14 +4,18 @@ from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from clickrank.config import Columns, Labels
 from clickrank.config.sections import MAX_GRADE
 from clickrank.errors import ClickrankError
+from clickrank.logs.numbers import parse_numbers
+from clickrank.logs.values import per_level
 from clickrank.names import fold, listing
 from encoders.core.arrays import to_floats
 
-SKIPPED = -1.0
+SKIPPED = -np.inf
+_INITIALS = {"y": "1", "t": "1", "n": "0", "f": "0"}
 
 
 def grade_events(
@@ -20,8 +24,12 @@ def grade_events(
     """NaN where a row has no event or label, and SKIPPED for events that don't count."""
     if columns.event:
         return _by_event(rows[columns.event], columns.event, labels, file)
-    assert columns.label
-    return checked_grades(to_floats(rows[columns.label]), columns.label, file)
+    if not columns.label:
+        flags = (columns.flags | columns.chosen).items()
+        return np.max([grade * flag_values(rows[name]) for name, grade in flags], axis=0)
+    outcomes = to_floats(rows[columns.label])
+    is_graded_later = labels.transform or labels.edges or labels.method == "rate"
+    return outcomes if is_graded_later else checked_grades(outcomes, columns.label, file)
 
 
 def checked_grades(grades: np.ndarray, column: str, file: str) -> np.ndarray:
@@ -30,21 +38,35 @@ def checked_grades(grades: np.ndarray, column: str, file: str) -> np.ndarray:
     if unfit.any():
         raise ClickrankError(
             f"{file}, column {column!r}: {grades[unfit][0]:g} is not a grade. "
-            f"Grades are whole numbers from 0 to {MAX_GRADE}."
+            f"Grades are whole numbers from 0 to {MAX_GRADE}. To cut an outcome into grades, "
+            'set labels.transform = "quantile", or labels.edges.'
         )
     return grades
+
+
+def flag_values(texts: pa.Array) -> np.ndarray:
+    """1 or 0, and NaN for what is neither. An empty cell is 0."""
+
+    def parse(levels: pa.Array) -> pa.Array:
+        spelled = [_INITIALS.get(text.lower(), text) for text in levels.to_pylist()]
+        return pc.greater(parse_numbers(pa.array(spelled, pa.string()), "."), 0)
+
+    return to_floats(per_level(texts.fill_null("0"), parse))
 
 
 def _by_event(events: pa.Array, column: str, labels: Labels, file: str) -> np.ndarray:
     known = {fold(name): float(grade) for name, grade in labels.events.items()}
     known |= {fold(name): SKIPPED for name in labels.skip}
     levels = events.dictionary_encode()
-    names = levels.dictionary.to_pylist()
+    names, codes = levels.dictionary.to_pylist(), levels.indices.fill_null(-1).to_numpy()
+    # A name that only the last row has, and that begins a known one, was cut off.
+    if names and codes[-1] >= 0 and (codes == codes[-1]).sum() == 1:
+        last = fold(names[codes[-1]])
+        known = {last: np.nan} | known if any(n.startswith(last) for n in known) else known
     if unknown := [repr(name) for name in names if fold(name) not in known]:
         raise ClickrankError(
             f"{file}, column {column!r}: unknown event {listing(unknown)}. "
             f"Grade it in labels.events (which has {listing(labels.events, 10)}), "
             "or leave it out with labels.skip."
         )
-    grades = np.array([*(known[fold(name)] for name in names), np.nan])
-    return grades[levels.indices.fill_null(len(names)).to_numpy()]
+    return np.array([*(known[fold(name)] for name in names), np.nan])[codes]

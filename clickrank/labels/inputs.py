@@ -1,6 +1,7 @@
 """The ingested files, seen as one log with one schema."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ from clickrank.names import listing, respell, suggestion
 from clickrank.stages.ingest import REJECTIONS, subject_folder
 from encoders.core.arrays import decoded, is_text, to_arrow
 
-SUBJECTS: tuple[Subject, ...] = ("events", "items", "users")
+SUBJECTS: tuple[Subject, ...] = ("events", "items", "users", "searches")
 
 
 class Piece(NamedTuple):
@@ -44,6 +45,7 @@ class Inputs:
         if not self.count("events"):
             rejected = self.findings().rejections
             cause = f" Line {rejected[0].line}: {rejected[0].reason}." if rejected else ""
+            cause += "".join(f" {n:,} {what}." for what, n in self.findings().counts.items())
             raise ClickrankError(
                 f"The log is empty: there are no events in {listing(self.files)}.{cause} "
                 "Check data.interactions and data.format."
@@ -55,6 +57,9 @@ class Inputs:
 
     def count(self, subject: Subject) -> int:
         return sum(sum(summary["rows"].get(subject, [])) for summary in self.summaries)
+
+    def size(self, piece: Piece) -> int:
+        return self.summaries[piece.source]["rows"][piece.subject][piece.part]
 
     def names(self, subject: Subject) -> list[str]:
         """The columns that any file has for the subject."""
@@ -80,6 +85,9 @@ class Inputs:
     ) -> dict[str, pa.Array]:
         """The columns in their kinds, counting the values that have no place there."""
         typed = self.schema.conform(raw, names, self.files[piece.source])
+        if self.format == "letor" and piece.subject == "events":  # it leaves out zeros
+            absent = [n for n in names if n not in raw.column_names]
+            typed |= {name: pa.array(np.zeros(len(raw))) for name in absent}
         for name in set(names).intersection(raw.column_names):
             kind, values = self.schema.kinds[name], typed[name]
             if kind in ("number", "time") and values.null_count > raw[name].null_count:
@@ -100,11 +108,14 @@ class Inputs:
         for piece in self.pieces(subject):
             raw = self.read(piece)
             typed = self.conform(raw, piece, names, findings)
+            unfit = typed[key].is_null().to_numpy(zero_copy_only=False)
+            findings.reject(raw, unfit, f"no value in {key!r}", self.files)
             if CHANGED in raw.column_names:
                 typed[CHANGED] = convert(to_arrow(raw[CHANGED]), "time", self.schema.dialect, None)
-            nameless = typed[key].is_null().to_numpy(zero_copy_only=False)
-            findings.reject(raw, nameless, f"no value in {key!r}", self.files)
-            tables.append(pa.table(typed).filter(~nameless))
+                undated = unreadable(to_arrow(raw[CHANGED]), typed[CHANGED]) & ~unfit
+                findings.reject(raw, undated, "no readable change time", self.files)
+                unfit |= undated
+            tables.append(pa.table(typed).filter(~unfit))
         catalog = Catalog(pa.concat_tables(tables, promote_options="default"))
         note = f"duplicate keys among the {subject}; the last row holds"
         findings.counts[note] += catalog.duplicates
@@ -115,7 +126,9 @@ class Inputs:
         findings = Findings()
         for artifact, summary in zip(self.artifacts, self.summaries, strict=True):
             rejections = json.loads((artifact.path / REJECTIONS).read_text())
-            findings.add(Findings(summary["counts"], [Rejection(*row) for row in rejections]))
+            findings.add(
+                Findings(Counter(summary["counts"]), [Rejection(*row) for row in rejections])
+            )
         return findings
 
     def _ballots(self, subject: Subject) -> Iterator[dict[str, dict[str, int]]]:
@@ -126,15 +139,16 @@ class Inputs:
         filled = {
             n for b in self._ballots("events") for n, votes in b.items() if any(votes.values())
         }
+        offered = FORMAT_COLUMNS[self.format]
         unused = {
             role: None
             for role in ("user", "time", "position")
-            if getattr(columns, role) == FORMAT_COLUMNS[role] and FORMAT_COLUMNS[role] not in filled
+            if getattr(columns, role) == offered.get(role) and offered.get(role) not in filled
         }
         return columns.model_copy(update=unused)
 
     def _require_named_columns(self) -> None:
-        in_log = self.names("events")
+        in_log = [*self.names("events"), *self.names("searches")]
         for name, key in self.columns.named.items():
             available = self.schema.kinds if key in ("categorical", "lists") else in_log
             if name not in available:

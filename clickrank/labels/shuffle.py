@@ -13,6 +13,7 @@ from clickrank.fields import QUERY
 
 def scatter(events: pa.Table, path: Path, n_buckets: int) -> None:
     """Write one record batch per bucket."""
+    path.parent.mkdir(exist_ok=True)
     buckets = ((events[QUERY].to_numpy() >> 32) * n_buckets >> 32).astype(np.uint16)
     if n_buckets > 1:
         events = events.take(buckets.argsort(kind="stable"))

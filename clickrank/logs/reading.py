@@ -11,7 +11,7 @@ import pyarrow as pa
 from clickrank.config import Dialect
 from clickrank.logs.sources import Source
 
-Subject = Literal["events", "items", "users"]
+Subject = Literal["events", "items", "users", "searches"]
 
 
 class Chunk(NamedTuple):

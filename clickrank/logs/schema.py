@@ -40,7 +40,9 @@ class Schema(BaseModel):
 
 def declared_kinds(columns: Columns) -> dict[str, Kind]:
     """The kinds that follow from the config, whatever the values look like."""
-    kinds: dict[str, Kind] = dict.fromkeys(columns.ids, "category")
+    kinds: dict[str, Kind] = dict.fromkeys(
+        [*columns.ids, *columns.flags, *columns.chosen], "category"
+    )
     kinds |= {name: "number" for name in (columns.label, columns.position) if name}
     kinds |= {name: "time" for name in [columns.time] if name}
     return kinds | dict.fromkeys(columns.lists, "list")

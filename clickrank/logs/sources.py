@@ -2,6 +2,7 @@
 
 import glob
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -17,7 +18,19 @@ from pydantic import BaseModel, ConfigDict
 
 from clickrank.errors import ClickrankError
 
-DATA_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".jsonl", ".ndjson", ".json", ".svm")
+DATA_SUFFIXES = (
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".parquet",
+    ".pq",
+    ".jsonl",
+    ".ndjson",
+    ".json",
+    ".svm",
+    ".letor",
+    ".dat",
+)
 _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowInvalid)
 
 
@@ -68,8 +81,24 @@ def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
 
 def find_sources(patterns: Sequence[str], key: str) -> list[Source]:
     """The files that some paths, folders and globs stand for, each once and in a stable order."""
-    sources = {source.url: source for pattern in patterns for source in _expand(pattern, key)}
+    sources = {}
+    for pattern in patterns:
+        with _remote_faults(pattern):
+            sources |= {source.url: source for source in _expand(pattern, key)}
     return [sources[url] for url in sorted(sources)]
+
+
+@contextmanager
+def _remote_faults(url: str) -> Iterator[None]:
+    """Each store's library has exceptions of its own."""
+    try:
+        yield
+    except Exception as error:
+        if "://" not in url or isinstance(error, ClickrankError):
+            raise
+        passing = re.search("Connect|Timeout", type(error).__name__)
+        message = f"Cannot list {url}: {error}. Check the address and the credentials."
+        raise (ConnectionError if passing else ClickrankError)(message) from None
 
 
 def _expand(pattern: str, key: str) -> list[Source]:

@@ -14,8 +14,11 @@ from clickrank.features.chain import Chain
 from clickrank.features.fitting import fit_steps
 from clickrank.features.plan import plan_features, profile_columns
 from clickrank.features.step import Step, sees_labels, source_columns
+from clickrank.fields import GRADE, QUERY
+from clickrank.leaks import find_leaks
+from clickrank.names import fold
+from clickrank.queries import has_mixed_grades, run_numbers
 from clickrank.workers import Workers
-from encoders.core.batch import Batch
 
 CHAIN = "_encoders"
 
@@ -36,13 +39,16 @@ def encode(
         plan = plan_features(held_out, profiles, entries)
     data = Dataset.open(labelled, split, refit)
     steps = [step for step in plan if not sees_labels(step, plan)]
-    parts = [part for part in data.parts if (data.roles(part) == 0).any()]
-    chain = fit_steps(Chain(), steps, partial(_training_rows, data), parts, workers)
+    chain = fit_steps(
+        Chain(), steps, data.training_batch, data.training_parts, workers, limits.levels
+    )
     _require_few_indicators(chain, limits)
     chain.save(out / CHAIN)
     list(workers.map(partial(_write, out, data, chain), data.parts))
     return {
         "refit": refit,
+        "max_levels": limits.levels,
+        "leaks": {} if refit else _leaks(held_out, source_columns(plan, plan)),
         "plan": [step.model_dump() for step in plan],
         "layout": chain.layout().model_dump(),
         "varying": [name for name, profile in profiles.items() if profile.varies],
@@ -55,8 +61,30 @@ def planned_steps(encoded: Artifact) -> list[Step]:
     return [Step(**step) for step in encoded.summary["plan"]]
 
 
-def _training_rows(data: Dataset, part: int, names: list[str]) -> Batch:
-    return data.batch(data.table(part, names).filter(data.roles(part) == 0), training=False)
+def require_no_leaks(encoded: Artifact) -> None:
+    if leaks := encoded.summary["leaks"]:
+        found = "".join(f"Column {n!r} gives the label away: {why}.\n" for n, why in leaks.items())
+        raise ClickrankError(
+            f"{found}If it is known only after the click, add it to columns.ignore. "
+            "If it is known when ranking, add it to columns.allow."
+        )
+
+
+def _leaks(data: Dataset, used: list[str]) -> dict[str, str]:
+    """Only the log's own columns can: ids and catalogs are the same whatever someone does."""
+    roles, summary = data.columns, data.labelled.summary
+    exempt = {roles.item, roles.user, roles.time, *roles.query}
+    names = [name for name in used if name in summary["logged"] and name not in exempt]
+    names = [name for name in names if fold(name) not in map(fold, roles.allow)]
+    part = data.training_parts[0]
+    rows = data.table(part, names).filter(data.roles(part) == 0)
+    queries, grades = rows[QUERY].to_numpy(), rows[GRADE].to_numpy()
+    mixed = has_mixed_grades(queries, grades)[run_numbers(queries)]
+    if not mixed.any():
+        return {}
+    kinds = {name: data.schema.kinds[name] for name in names}
+    batch = data.batch(rows.filter(mixed), training=False)
+    return find_leaks(batch, kinds, grades[mixed] > grades[mixed].min())
 
 
 def _write(out: Path, data: Dataset, chain: Chain, part: int) -> None:

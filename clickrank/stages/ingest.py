@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 from pydantic import BaseModel
@@ -13,18 +14,26 @@ from clickrank.config import Columns, Config, Dialect
 from clickrank.errors import ClickrankError
 from clickrank.fields import CHANGED, GRADE, LINE, PREFIX
 from clickrank.logs.inference import Votes, infer
+from clickrank.logs.letor import read_letor
 from clickrank.logs.metarank import read_metarank
 from clickrank.logs.reading import Chunk, Reading, Subject
 from clickrank.logs.schema import declared_kinds
+from clickrank.logs.shapes import filtered, one_row_per_item
 from clickrank.logs.sources import Source, find_sources
 from clickrank.logs.tables import read_table
+from clickrank.logs.ubi import read_ubi
 from clickrank.logs.values import Kind, convert
 from clickrank.names import respell, suggestion
 from clickrank.workers import Workers
 from encoders.core.arrays import is_list, to_arrow
 
-READERS: dict[str, Callable[[Reading], Iterator[Chunk]]] = {"metarank": read_metarank}
+READERS: dict[str, Callable[[Reading], Iterator[Chunk]]] = {
+    "metarank": read_metarank,
+    "ubi": read_ubi,
+    "letor": read_letor,
+}
 REJECTIONS = "_rejections.json"
+_TYPICAL_LIST = 25
 
 
 class InputFile(BaseModel):
@@ -35,24 +44,24 @@ class InputFile(BaseModel):
     format: str
     dialect: Dialect
     columns: Columns
+    filter: dict[str, list[Any]]
     part_rows: int
 
 
 def input_files(config: Config) -> list[InputFile]:
-    data = config.data
-    groups: list[tuple[Subject, str, str]] = [
-        ("items", "items", "table"),
-        ("events", "interactions", data.format),
-    ]
-    files: dict[str, InputFile] = {}
-    for subject, key, format in groups:
-        for source in find_sources(getattr(data, key), f"data.{key}"):
+    data, files = config.data, dict[str, InputFile]()
+    for key, paths in data.locations.items():
+        subject: Subject = "items" if key == "items" else "users" if key == "users" else "events"
+        event = key.partition(".")[2]
+        for source in find_sources(paths, f"data.{key}"):
+            constants = source.partition | ({str(config.columns.event): event} if event else {})
             file = InputFile(
-                source=source,
+                source=Source(url=source.url, partition=constants),
                 subject=subject,
-                format=format,
+                format=data.format if subject == "events" else "table",
                 dialect=data.dialect,
-                columns=config.columns,
+                columns=config.columns.model_copy(update={"allow": []}),
+                filter=data.filter if subject == "events" else {},
                 part_rows=config.limits.part_rows,
             )
             files.setdefault(source.url, file)  # a catalog may lie among the logs
@@ -76,7 +85,7 @@ def ingest(out: Path, file: InputFile) -> Summary:
 
     def store(job: tuple[int, Chunk]) -> tuple[Subject, dict[str, Votes]]:
         part, (subject, table) = job
-        typed, ballot = _typed(_own_columns(table, subject, file), file)
+        typed, ballot = _typed(table, file)
         write_part(subject_folder(out, subject), part, typed)
         return subject, ballot
 
@@ -88,20 +97,37 @@ def ingest(out: Path, file: InputFile) -> Summary:
 
 
 def _chunks(file: InputFile, reading: Reading) -> Iterator[Chunk]:
-    if file.format in READERS:
-        return READERS[file.format](reading)
-    return (Chunk(file.subject, table) for table in read_table(reading))
+    chunks = (
+        READERS[file.format](reading)
+        if file.format in READERS
+        else (Chunk(file.subject, table) for table in read_table(reading))
+    )
+    columns = file.columns
+    known = [*columns.named, *columns.ignore, *file.filter, *filter(None, [columns.changed])]
+    for subject, table in chunks:
+        table = table.rename_columns(respell(table.column_names, known))
+        if subject == "events":
+            table = filtered(table, file.filter, reading)
+        if subject == "events" and columns.parallel:
+            for start in range(0, len(table), step := max(file.part_rows // _TYPICAL_LIST, 1)):
+                rows = one_row_per_item(table.slice(start, step), columns, reading)
+                yield Chunk(subject, _own_columns(rows, subject, file))
+        else:
+            yield Chunk(subject, _own_columns(table, subject, file))
 
 
 def _own_columns(table: pa.Table, subject: Subject, file: InputFile) -> pa.Table:
-    """Under the config's spelling, without those to ignore."""
+    """Without those to ignore."""
     columns, url = file.columns, file.source.url
-    table = table.rename_columns(respell(table.column_names, [*columns.named, *columns.ignore]))
-    if columns.item not in table.column_names and subject != "users":
-        raise ClickrankError(
-            f"{url} has no column {columns.item!r} (columns.item). "
-            + suggestion(columns.item, table.column_names[:-1])
-        )
+    required = {"users": ["user"], "items": ["item", "changed"], "events": ["item"]}
+    for role in required[subject] if file.format == "table" else []:
+        if (name := getattr(columns, role)) and name not in table.column_names:
+            raise ClickrankError(
+                f"{url} has no column {name!r} (columns.{role}). "
+                + suggestion(name, table.column_names[:-1])
+            )
+    if subject != "events" and columns.changed in table.column_names:
+        table = table.rename_columns({columns.changed: CHANGED})
     for name in table.column_names:
         if name.startswith(PREFIX) and name not in (LINE, GRADE, CHANGED, *columns.ignore):
             raise ClickrankError(

@@ -4,51 +4,28 @@ import shutil
 from collections import Counter
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from clickrank.artifact import Artifact, Summary, write_part
+from clickrank.artifact import Artifact, Summary
 from clickrank.catalog import Catalog
-from clickrank.config import Columns, Dialect, Labels, Limits
+from clickrank.config import Columns, Dialect, Labels, Limits, Split
 from clickrank.errors import ClickrankError
 from clickrank.fields import GRADE, QUERY
-from clickrank.labels.collapse import collapse
 from clickrank.labels.events import read_events, require_short_lists
 from clickrank.labels.findings import Findings
-from clickrank.labels.inputs import Inputs, Piece
-from clickrank.labels.shuffle import gather, scatter
+from clickrank.labels.inputs import SUBJECTS, Inputs, Piece
+from clickrank.labels.job import Job
+from clickrank.labels.outcomes import grade_outcomes
+from clickrank.labels.pooling import Rates
+from clickrank.labels.rows import regroup_by_query, write_rows
+from clickrank.labels.shuffle import scatter
+from clickrank.labels.window import Window
 from clickrank.queries import run_starts
 from clickrank.workers import Workers
-from encoders.core.arrays import to_arrow, to_seconds
-from encoders.core.batch import Batch
+from encoders.core.arrays import to_arrow
 
 REJECTED = "_rejected.csv"
-
-
-class Job(NamedTuple):
-    out: Path
-    inputs: Inputs
-    labels: Labels
-    limits: Limits
-    n_buckets: int
-
-    @property
-    def scratch(self) -> Path:
-        return self.out / "_shuffle"
-
-    @property
-    def pooled(self) -> bool:
-        return self.labels.pool or not self.inputs.columns.search
-
-    @property
-    def columns(self) -> Columns:
-        """The roles that rows have. A pooled query has no single search, user, time or position."""
-        lost = {"search": [], "user": None, "session": None, "time": None, "position": None}
-        if self.inputs.columns.user in self.inputs.columns.query:
-            del lost["user"]
-        return self.inputs.columns.model_copy(update=lost if self.pooled else {})
 
 
 def label(
@@ -57,35 +34,45 @@ def label(
     logs: Artifact,
     format: str,
     dialect: Dialect,
+    window_days: float | None,
     columns: Columns,
     labels: Labels,
     limits: Limits,
+    split: Split | None,
 ) -> Summary:
     inputs = Inputs(logs.members, columns, dialect, format)
     findings = inputs.findings()
-    lines = len(findings.rejections) + sum(map(inputs.count, ("events", "items", "users")))
-    job = Job(out, inputs, labels, limits, -(-inputs.count("events") // limits.part_rows))
-    catalogs = _catalogs(job, findings)
+    lines = len(findings.rejections) + sum(map(inputs.count, SUBJECTS))
+    window = Window.of(inputs, window_days) if window_days and inputs.columns.time else None
+    pieces = [p for p in inputs.pieces("events") if not window or p not in window.expired]
+    events = sum(map(inputs.size, pieces))
+    findings.counts["rows from before the window"] += inputs.count("events") - events
+    searches = inputs.catalog("searches", next(iter(columns.search), None), findings)
+    job = Job(out, inputs, labels, limits, split, window, searches, -(-events // limits.part_rows))
+    catalogs, buckets, rates = _catalogs(job, findings), range(job.n_buckets), None
 
-    job.scratch.mkdir()
-    for found in workers.map(partial(_scatter, job), inputs.pieces("events")):
-        findings.add(found)
-    grades: Counter[int] = Counter()
-    queries = 0
-    for found, counted, n in workers.map(partial(_part, job, catalogs), range(job.n_buckets)):
-        findings.add(found)
-        grades.update(counted)
-        queries += n
-    shutil.rmtree(job.scratch)
+    findings.add(*workers.map(partial(_scatter, job), pieces))
+    if job.pooled:
+        found, tallies = zip(*workers.map(partial(regroup_by_query, job), buckets), strict=True)
+        findings.add(*found)
+        rates = Rates.of(list(tallies), labels)
+        shutil.rmtree(job.by_search)
+    findings.add(*workers.map(partial(write_rows, job, catalogs, rates), buckets))
+    shutil.rmtree(job.by_query if job.pooled else job.by_search)
+    if labels.transform:
+        grade_outcomes(job, workers)
 
     findings.write_rejections(out / REJECTED)
+    grades, queries = _count(Artifact(path=out))
     return {
         "files": inputs.files,
         "schema": inputs.schema.model_dump(),
         "columns": job.columns.model_dump(),
+        "logged": inputs.names("events"),
         "candidates": _candidates(job, catalogs),
         "catalogs": {subject: catalog.attributes for subject, catalog in catalogs.items()},
         "pooled": job.pooled,
+        "grading": "rate" if rates else labels.transform or "strongest",
         "lines": lines,
         "events": inputs.count("events"),
         "rows": grades.total(),
@@ -137,43 +124,20 @@ def _candidates(job: Job, catalogs: dict[str, Catalog]) -> list[str]:
     if job.inputs.format != "table":
         barred.add("session_id")
     joined = {name for catalog in catalogs.values() for name in catalog.attributes}
-    return [
-        n for n in job.inputs.schema.kinds if n in {*job.inputs.names("events"), *joined} - barred
-    ]
+    usable = {*job.inputs.names("events"), *job.inputs.names("searches"), *joined} - barred
+    return [name for name in job.inputs.schema.kinds if name in usable]
 
 
 def _scatter(job: Job, piece: Piece) -> Findings:
     findings = Findings()
-    events = read_events(job.inputs, piece, job.labels, job.limits, findings)
-    scatter(events, job.scratch / f"{piece.source:06}-{piece.part:06}.arrow", job.n_buckets)
+    events = read_events(job, piece, findings)
+    scatter(events, job.by_search / f"{piece.source:06}-{piece.part:06}.arrow", job.n_buckets)
     return findings
 
 
-def _part(
-    job: Job, catalogs: dict[str, Catalog], bucket: int
-) -> tuple[Findings, dict[int, int], int]:
-    findings, events = Findings(), gather(job.scratch, bucket)
-    rows = collapse(events, job.inputs.columns, job.pooled, job.inputs.files, findings)
-    starts = run_starts(rows[QUERY].to_numpy())
-    _require_short_queries(rows, starts, job)
-    batch = Batch({name: to_arrow(rows[name]) for name in rows.column_names}, len(rows))
-    if job.columns.time:
-        batch.times = to_seconds(batch.columns[job.columns.time])
-    for subject, catalog in catalogs.items():
-        missing = int((catalog.fill(batch) < 0).sum())
-        findings.counts[f"rows whose {catalog.key} is not among the {subject}"] += missing
-    grades = rows[GRADE].to_numpy().astype(np.uint8)
-    write_part(job.out, bucket, pa.table(batch.columns | {GRADE: pa.array(grades)}))
-    return findings, {g: int(n) for g, n in enumerate(np.bincount(grades)) if n}, len(starts)
-
-
-def _require_short_queries(rows: pa.Table, starts: np.ndarray, job: Job) -> None:
-    sizes = np.diff(starts, append=len(rows))
-    if sizes.max(initial=0) > job.limits.rows_per_query:
-        names = job.columns.search or job.columns.query
-        query = rows.select(names).slice(starts[sizes.argmax()], 1).to_pylist()[0]
-        raise ClickrankError(
-            f"The query {query} has {sizes.max():,} items, over limits.rows_per_query "
-            f"({job.limits.rows_per_query:,}). Check that these columns name one query, "
-            "or raise the limit."
-        )
+def _count(labelled: Artifact) -> tuple[Counter[int], int]:
+    grades, queries = Counter[int](), 0
+    for rows in (labelled.read(part, [QUERY, GRADE]) for part in labelled.parts):
+        grades.update({g: int(n) for g, n in enumerate(np.bincount(rows[GRADE].to_numpy())) if n})
+        queries += len(run_starts(rows[QUERY].to_numpy()))
+    return grades, queries

@@ -22,20 +22,32 @@ _FOLD_SALT = 1 << 32
 
 def split(out: Path, workers: Workers, labelled: Artifact, settings: Split) -> Summary:
     columns = Columns.model_construct(**labelled.summary["columns"])
-    by = settings.by or ("time" if columns.time else "hash")
-    parts = list(workers.map(partial(describe_queries, labelled, columns), labelled.parts))
-    keys, times, users, usable = (np.concatenate(column) for column in zip(*parts, strict=True))
-    roles = assign_roles(
-        Queries(keys, times, users), by, settings.validation, settings.test, settings.seed
-    )
+    per_part, usable = query_roles(labelled, columns, settings, workers)
+    roles, by = np.concatenate(per_part), _rule(columns, settings)
     counts = {
         role: {"all": int((roles == at).sum()), "usable": int(usable[roles == at].sum())}
         for at, role in enumerate(ROLES)
     }
     _require_usable_queries(counts, by)
-    per_part = np.split(roles, np.cumsum([len(part[0]) for part in parts])[:-1])
     list(workers.map(partial(_write, out, labelled, columns, settings), enumerate(per_part)))
     return {"by": by, "folds": settings.folds, "queries": counts}
+
+
+def query_roles(
+    labelled: Artifact, columns: Columns, settings: Split, workers: Workers
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """The roles of each part's queries, and which of all queries have anything to rank."""
+    parts = list(workers.map(partial(describe_queries, labelled, columns), labelled.parts))
+    keys, times, users, usable = (np.concatenate(column) for column in zip(*parts, strict=True))
+    shares = settings.validation, settings.test
+    roles = assign_roles(
+        Queries(keys, times, users), _rule(columns, settings), *shares, settings.seed
+    )
+    return np.split(roles, np.cumsum([len(part[0]) for part in parts])[:-1]), usable
+
+
+def _rule(columns: Columns, settings: Split) -> str:
+    return settings.by or ("time" if columns.time else "hash")
 
 
 def describe_queries(labelled: Artifact, columns: Columns, part: int) -> tuple[np.ndarray, ...]:

@@ -3,7 +3,7 @@
 Each part has a row group per role, so training reads only the rows it needs.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from clickrank.artifact import Artifact, Summary, write_part
+from clickrank.config import Position
 from clickrank.dataset import Dataset
 from clickrank.errors import ClickrankError
 from clickrank.features.block import Block, Layout, Selection
@@ -18,7 +19,8 @@ from clickrank.features.chain import Chain
 from clickrank.features.constants import Extent, constant_columns, extent
 from clickrank.features.fitting import fit_steps
 from clickrank.features.step import source_columns
-from clickrank.fields import ROLES, ROW, TRAIN, VALIDATION
+from clickrank.fields import OFFSET, ROLES, ROW, TRAIN, VALIDATION
+from clickrank.position_bias import attention_of
 from clickrank.stages.clean import kept_rows
 from clickrank.stages.encode import CHAIN, planned_steps
 from clickrank.workers import Workers
@@ -50,13 +52,16 @@ def target_encode(
     split: Artifact,
     encoded: Artifact,
     cleaned: Artifact,
+    position: Position,
 ) -> Summary:
-    rows = Rows(Dataset.open(labelled, split, encoded.summary["refit"]), cleaned)
+    data = Dataset.open(labelled, split, encoded.summary["refit"])
+    attention, warnings = attention_of(data, position)
+    rows = Rows(replace(data, attention=attention if position.correct else None), cleaned)
     sizes = cleaned.summary["rows"]
     before = Chain.load(encoded.path / CHAIN)
     steps = [step for step in planned_steps(encoded) if step not in before.steps]
     parts = np.flatnonzero(sizes[TRAIN]).tolist()
-    chain = fit_steps(before, steps, rows.training, parts, workers)
+    chain = fit_steps(before, steps, rows.training, parts, workers, encoded.summary["max_levels"])
     chain.save(out / CHAIN)
 
     start = len(before.links)
@@ -74,7 +79,9 @@ def target_encode(
         "layout": stored.model_dump(),
         "constant": constant,
         "rows": sizes,
-        "warnings": _coverage_warnings(rows, chain, start, parts[0]),
+        "attention": attention.model_dump() if attention else None,
+        "corrected": rows.data.attention is not None,
+        "warnings": warnings + _coverage_warnings(rows, chain, start, parts[0]),
     }
 
 
@@ -93,8 +100,11 @@ def _part(
     groups, blocks = [], []
     for place, role in enumerate(ROLES):
         kept = rows.cleaned.read_group(part, place)
-        blocks.append(chain.encode(rows.batch(table, part, role), start))
+        batch = rows.batch(table, part, role)
+        blocks.append(chain.encode(batch, start))
         features = unsupervised.take(kept[ROW].to_numpy()).beside(blocks[-1]).to_columns()
+        offsets = np.zeros(batch.n_rows) if batch.weights is None else np.log(batch.weights)
+        features[OFFSET] = pa.array(offsets, pa.float32())
         groups.append(pa.table(dict(zip(kept.column_names, kept.columns, strict=True)) | features))
     write_part(out, part, *groups)
     return extent(blocks[0])

@@ -1,7 +1,6 @@
 """The base of encoders that keep one table of levels per column, or one for their cross."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,6 @@ from encoders.core.batch import Batch
 from encoders.core.encoder import Encoder, Output, State
 from encoders.core.levels import Levels
 from encoders.core.tally import add_tallies, tally
-
-_ROWS_WORTH_A_THREAD = 500_000
 
 
 class CategoricalEncoder(Encoder):
@@ -41,13 +38,7 @@ class CategoricalEncoder(Encoder):
         return [self.columns_] if self.cross else [[column] for column in self.columns_]
 
     def learn(self, batch: Batch) -> State:
-        def learn_one(key: list[str]) -> State:
-            return self.learn_key(batch.levels(key), batch)
-
-        if batch.n_rows < _ROWS_WORTH_A_THREAD:
-            return list(map(learn_one, self.keys))
-        with ThreadPoolExecutor() as pool:  # finding the levels is most of the work
-            return list(pool.map(learn_one, self.keys))
+        return [self.learn_key(batch.levels(key), batch) for key in self.keys]
 
     def merge(self, statistics: Sequence[State]) -> State:
         return [self.merge_key(parts) for parts in zip(*statistics, strict=True)]

@@ -1,0 +1,114 @@
+"""How much of people's attention each position gets."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import BaseModel
+from scipy.optimize import isotonic_regression
+
+LEAST = 0.01
+MIN_CLICKS = 100
+_FITTING_PASSES = 200
+_SPREAD_AROUND_POWER_LAW = 0.15  # in log attention
+
+
+class Attention(BaseModel):
+    ranks: list[float]
+    values: list[float]
+    """Relative to the top of the list. Between ranks it is interpolated, and beyond them flat."""
+    first_position: float
+    """Logs count from 0 or from 1."""
+    mean: float = 1
+    source: str
+    """One of "given", "estimated", and "assumed" where the log cannot identify it."""
+
+    def at(self, positions: np.ndarray) -> np.ndarray:
+        ranks = _ranks(positions, self.first_position)
+        found = np.exp(np.interp(np.log(ranks), np.log(self.ranks), np.log(self.values)))
+        return np.where(np.isnan(ranks), self.mean, found)
+
+    def weights(self, positions: np.ndarray) -> np.ndarray:
+        """1 on average, so that smoothing constants keep their meaning."""
+        return self.at(positions) / self.mean
+
+
+def find_attention(
+    positions: np.ndarray, clicked: np.ndarray, keys: Sequence[np.ndarray], given: Sequence[float]
+) -> Attention:
+    """`keys` are ways to tell that rows are the same thing shown again, the strictest first."""
+    known = positions >= 0
+    positions, clicked = positions[known], clicked[known]
+    first = float(min(positions.min(), 1))
+    if given:
+        ranks, values, source = (
+            np.arange(1.0, len(given) + 1),
+            np.array(given) / max(given),
+            "given",
+        )
+    else:
+        ranks, values, source = _estimate(
+            _ranks(positions, first), clicked, [k[known] for k in keys]
+        )
+    curve = Attention(
+        ranks=ranks.tolist(), values=values.tolist(), first_position=first, source=source
+    )
+    return curve.model_copy(update={"mean": float(curve.at(positions).mean())})
+
+
+def _ranks(positions: np.ndarray, first: float) -> np.ndarray:
+    return np.where(positions >= 0, np.maximum(positions - first + 1, 1), np.nan)
+
+
+def _estimate(
+    ranks: np.ndarray, clicked: np.ndarray, keys: Sequence[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray, str]:
+    # Single ranks at the top, and ever wider bands further down.
+    band = np.unique(np.round(10 * np.log(ranks)), return_inverse=True)[1]
+    centres = np.bincount(band, ranks) / np.bincount(band)
+    for key in keys:
+        clicks, expected = _within_keys(band, clicked, key)
+        if clicks.sum() >= MIN_CLICKS:
+            return centres, _smoothed(centres, clicks, expected), "estimated"
+    # The fall in clicks is due to position or to a good old ranker; give each half the credit.
+    falling = _smoothed(centres, np.bincount(band, clicked), np.bincount(band) * clicked.mean())
+    return centres, np.sqrt(falling), "assumed"
+
+
+def _within_keys(band: np.ndarray, clicked: np.ndarray, key: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Per band, the clicks and those expected at full attention, from keys that changed bands.
+
+    This fits clicks = attention(band) × appeal(key), so a good old ranker is not taken for bias.
+    """
+    n_bands = band.max() + 1
+    cells, cell = np.unique(
+        np.unique(key, return_inverse=True)[1] * n_bands + band, return_inverse=True
+    )
+    views, clicks, (key, band) = (
+        np.bincount(cell),
+        np.bincount(cell, clicked),
+        divmod(cells, n_bands),
+    )
+    per_key = np.bincount(key, clicks)
+    telling = ((per_key > 0) & (np.bincount(key) > 1))[key]
+    views, clicks, key, band = (values[telling] for values in (views, clicks, key, band))
+    per_band, attention = np.bincount(band, clicks, n_bands), np.ones(n_bands)
+    for _ in range(_FITTING_PASSES):
+        appeal = per_key[key] / np.bincount(key, views * attention[band])[key]
+        expected = np.bincount(band, views * appeal, n_bands)
+        attention, before = (per_band + 0.5) / (expected + 0.5), attention
+        if np.allclose(attention, before, rtol=1e-3):
+            break
+    return per_band, expected
+
+
+def _smoothed(ranks: np.ndarray, clicks: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """Falling, and close to a power law wherever the clicks are few."""
+    if np.count_nonzero(expected) < 2:
+        return np.ones(len(ranks))
+    observed, evidence = np.log((clicks + 0.5) / (expected + 0.5)), (clicks + 0.5) * (expected > 0)
+    law = np.polyval(np.polyfit(np.log(ranks), observed, 1, w=np.sqrt(evidence)), np.log(ranks))
+    trust = evidence / (evidence + _SPREAD_AROUND_POWER_LAW**-2)
+    curve = isotonic_regression(
+        law + trust * (observed - law), weights=clicks + 1, increasing=False
+    )
+    return np.maximum(np.exp(curve.x - curve.x[0]), LEAST)

@@ -1,0 +1,63 @@
+"""The cache as a flow uses it: each stage is a Prefect task, and a reused one shows as Cached."""
+
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from prefect import task
+from prefect.runtime import flow_run
+
+from clickrank.artifact import Artifact
+from tasks.cache import Cache, StageRecord
+from tasks.progress import say
+
+RETRY_DELAYS = [2.0, 10.0]
+task_runs_started: Counter[str] = Counter()
+"""Per flow run, so that a temporary server can be kept until it has recorded them all."""
+
+
+class PrefectCache(Cache):
+    def obtain(
+        self,
+        name: str,
+        artifact: Artifact,
+        compute: Callable[[], None],
+        sources: dict[str, Artifact],
+    ) -> tuple[Artifact, bool]:
+        intact, result = artifact.is_intact(), self.folder / "results" / artifact.path.name
+
+        def stage(**_: Artifact) -> Artifact:  # Prefect draws its graph from these arguments
+            if not intact:
+                compute()
+            return artifact
+
+        task_runs_started[flow_run.id] += 1
+        state = task(
+            stage,
+            name=name,
+            task_run_name=name,
+            cache_key_fn=lambda *_: artifact.path.name,
+            refresh_cache=not (intact and _names(result, artifact)),
+            result_storage=result.parent,
+            result_serializer="json",
+            retries=len(RETRY_DELAYS),
+            retry_delay_seconds=RETRY_DELAYS,
+            retry_condition_fn=lambda _task, _run, state: _may_pass(state.data),
+        )(return_state=True, **sources)
+        return state.result(), state.name == "Cached"
+
+    def record(self, record: StageRecord) -> None:
+        super().record(record)
+        say(f"{record.name:<20} {'cached' if record.cached else f'{record.seconds:.1f} s'}")
+
+
+def _names(result: Path, artifact: Artifact) -> bool:
+    """Whether Prefect's record is whole and still points here; a workdir can be moved."""
+    text = result.read_text(errors="replace") if result.is_file() else ""
+    return text.endswith("}") and str(artifact.path) in text
+
+
+def _may_pass(error: Any) -> bool:
+    """A dropped connection may mend itself. A missing file, a full disk or bad data will not."""
+    return isinstance(error, ConnectionError | TimeoutError | InterruptedError | BlockingIOError)
