@@ -5,12 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from clickrank.bundle import Bundle
 from clickrank.errors import ClickrankError
 from clickrank.names import listing, respell
 from clickrank.queries import row_keys
-from encoders.core.arrays import to_arrow, to_seconds
+from encoders.core.arrays import decoded, is_text, to_arrow, to_seconds
 from encoders.core.batch import Batch
 
 
@@ -39,11 +40,14 @@ class CandidateReader:
             )
         if repeated := [repr(name) for name in self._accepted if names.count(name) > 1]:
             raise ClickrankError(f"{origin} has more than one column {listing(repeated)}.")
-        return {
-            name: self._schema.column(name, to_arrow(frame[spelling[name]]), origin)
-            for name in self._accepted
-            if name in spelling
-        }
+        arrays = {n: to_arrow(frame[spelling[n]]) for n in self._accepted if n in spelling}
+        for name in set(self._roles.parallel) & set(arrays):
+            values, separator = decoded(arrays[name]), self._roles.parallel[name]
+            if is_text(values.type) and pc.match_substring(values, separator).true_count:
+                raise ClickrankError(
+                    f"{origin}, column {name!r}: give one item per row, not lists."
+                )
+        return {name: self._schema.column(name, values, origin) for name, values in arrays.items()}
 
     def query_keys(self, columns: Mapping[str, pa.Array], n_rows: int) -> np.ndarray:
         roles = self._roles

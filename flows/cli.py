@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from clickrank.errors import ClickrankError
-from flows.commands import score, train
+from flows.commands import check, export, init, score, train
 
-COMMANDS = {"train": train, "score": score}
+COMMANDS = {"init": init, "check": check, "train": train, "score": score, "export": export}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,5 +1,6 @@
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -24,8 +25,6 @@ settings.load_profile("quick")
 
 def pytest_configure(config):
     """Tests leave the developer's Prefect home alone. Prefect reads this when it is imported."""
-    import tempfile
-
     home = tempfile.mkdtemp(prefix="clickrank-tests-")
     os.environ["PREFECT_HOME"] = home
     config.add_cleanup(lambda: shutil.rmtree(home, ignore_errors=True))

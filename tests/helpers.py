@@ -6,6 +6,10 @@ import numpy as np
 import pandas as pd
 import tomlkit
 
+from clickrank.config import load_config
+from tasks import stages
+from tasks.cache import Cache
+
 ROOT = Path(__file__).parents[1]
 STAGES = ["ingest", "label", "split", "encode", "clean", "target_encode", "train", "evaluate"]
 GRADED = {"search": "search", "item": "item", "label": "grade"}
@@ -73,3 +77,14 @@ def start(*arguments, **options):
     command = [sys.executable, *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen(command, text=True, cwd=ROOT, **pipes | options)
+
+
+def labelled(config):
+    """The rows and the summary of the `label` stage, run without Prefect."""
+    cache, settings = Cache(config.parent / "work"), load_config(config)
+    artifact = stages.label(cache, settings, stages.ingest(cache, settings))
+    return pd.read_parquet(artifact.path), artifact.summary
+
+
+def grades(rows, *keys):
+    return rows.set_index(list(keys))["__grade"].to_dict()

@@ -47,8 +47,15 @@ def one_row_per_item(table: pa.Table, columns: Columns, reading: Reading) -> pa.
         keys = row_keys({name: to_arrow(table[name]) for name in own}, own)
         table = table.append_column(columns.search[0], pa.array(keys).cast(pa.string()))
     sizes = np.where(uneven, 0, sizes)
-    rows = spread_lists(table, lists, sizes)
-    search = np.repeat(np.arange(len(table)), sizes)
+    search, place = np.repeat(np.arange(len(table)), sizes), ranges(np.zeros_like(sizes), sizes)
+    rows = pa.table(
+        {
+            name: _members_at(lists[name], search, place)
+            if name in lists
+            else table[name].take(search)
+            for name in table.column_names
+        }
+    )
     for name in columns.chosen:
         picks = _column(table, name, "columns.chosen", url)
         picks = convert(picks, "list", Dialect(), columns.parallel[columns.item])
@@ -58,24 +65,15 @@ def one_row_per_item(table: pa.Table, columns: Columns, reading: Reading) -> pa.
         reading.counts[f"searches whose {name!r} is none of their items"] += int(missed.sum())
         rows = rows.set_column(rows.column_names.index(name), name, pa.array(flags))
     if columns.position and columns.position not in own:
-        rows = rows.append_column(columns.position, pa.array(ranges(np.ones_like(sizes), sizes)))
+        rows = rows.append_column(columns.position, pa.array(place + 1))
     return rows
 
 
-def spread_lists(table: pa.Table, lists: Mapping[str, pa.Array], sizes: np.ndarray) -> pa.Table:
-    """Each row `sizes` times, with one member of each list. An absent list gives missing values."""
-    search, place = np.repeat(np.arange(len(table)), sizes), ranges(np.zeros_like(sizes), sizes)
-    columns = {}
-    for name in table.column_names:
-        if name in lists:
-            lengths = list_lengths(lists[name])
-            members = (lengths.cumsum() - lengths)[search] + place
-            columns[name] = (
-                lists[name].flatten().take(pa.array(members, mask=place >= lengths[search]))
-            )
-        else:
-            columns[name] = table[name].take(search)
-    return pa.table(columns)
+def _members_at(lists: pa.Array, rows: np.ndarray, places: np.ndarray) -> pa.Array:
+    """An absent list gives missing values."""
+    lengths = list_lengths(lists)
+    starts = lengths.cumsum() - lengths
+    return lists.flatten().take(pa.array(starts[rows] + places, mask=places >= lengths[rows]))
 
 
 def _is_among(items: pa.Array, search: np.ndarray, picks: pa.Array) -> np.ndarray:

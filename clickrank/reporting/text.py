@@ -3,13 +3,14 @@
 import textwrap
 from collections.abc import Sequence
 
-from clickrank.artifact import Artifact
+from clickrank.artifact import Artifact, Summary
 from clickrank.features.step import Step
 from clickrank.names import listing
 from clickrank.run import Run
 from clickrank.stages.label import REJECTED
 
 WIDTH = 100
+GRADINGS = {"rate": ", from clicks over expected clicks"}
 RANKERS = {
     "random": "random order",
     "logged_order": "logged order",
@@ -40,9 +41,16 @@ def plan_rows(steps: Sequence[Step], unused: Sequence[str]) -> list[tuple[str, s
 
 def data_rows(labelled: Artifact, split: Artifact) -> list[tuple[str, str]]:
     data, roles = labelled.summary, split.summary["queries"]
-    sizes = ", ".join(f"{role} {counts['all']:,}" for role, counts in roles.items())
+    sizes = ", ".join(
+        f"{role} {counts['all']:,} ({counts['usable']:,} usable)" for role, counts in roles.items()
+    )
     rows = [
         ("data", f"{data['events']:,} events, {data['rows']:,} rows, {data['queries']:,} queries"),
+        (
+            "grades",
+            ", ".join(f"{n:,} × {g}" for g, n in data["grades"].items())
+            + GRADINGS.get(data["grading"], ""),
+        ),
         ("split", f"by {split.summary['by']}: {sizes}"),
         *(("counted", f"{count:,} {what}") for what, count in data["counts"].items()),
         *(("rejected", f"{count:,}: {why}") for why, count in data["rejected"].items()),
@@ -57,9 +65,20 @@ def run_rows(run: Run) -> list[tuple[str, str]]:
         *data_rows(run.labelled, run.split),
         ("dropped", f"{run.dropped['queries']:,} single-label queries"),
         ("", f"{len(constant):,} of {fit.n_columns:,} columns as constant{names}"),
+        *_position_rows(fit.features.summary),
         ("trees", f"{fit.trained.summary['rounds']:,}"),
         *(("warning", warning) for warning in fit.warnings),
     ]
+
+
+def _position_rows(features: Summary) -> list[tuple[str, str]]:
+    if features["shuffled"]:
+        return [("position", "the lists look shuffled, so there is no bias to correct")]
+    if not features["corrected"]:
+        return []
+    curve = features["attention"]
+    fall = f"{curve['values'][-1]:.0%} of the top's by rank {curve['ranks'][-1]:.0f}"
+    return [("position", f"corrected; {curve['source']} attention is {fall}")]
 
 
 def score_rows(run: Run) -> list[tuple[str, str]]:

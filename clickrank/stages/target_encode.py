@@ -20,7 +20,7 @@ from clickrank.features.constants import Extent, constant_columns, extent
 from clickrank.features.fitting import fit_steps
 from clickrank.features.step import source_columns
 from clickrank.fields import OFFSET, ROLES, ROW, TRAIN, VALIDATION
-from clickrank.position_bias import attention_of
+from clickrank.position_bias import attention_of, looks_shuffled
 from clickrank.stages.clean import kept_rows
 from clickrank.stages.encode import CHAIN, planned_steps
 from clickrank.workers import Workers
@@ -56,7 +56,12 @@ def target_encode(
 ) -> Summary:
     data = Dataset.open(labelled, split, encoded.summary["refit"])
     attention, warnings = attention_of(data, position)
-    rows = Rows(replace(data, attention=attention if position.correct else None), cleaned)
+    # Judged on the same rows in a refit, so that the published model is trained as the tested one.
+    shuffled = bool(attention and not position.attention) and looks_shuffled(
+        replace(data, refit=False), encoded.summary["varying"]
+    )
+    corrects = position.correct and not shuffled
+    rows = Rows(replace(data, attention=attention if corrects else None), cleaned)
     sizes = cleaned.summary["rows"]
     before = Chain.load(encoded.path / CHAIN)
     steps = [step for step in planned_steps(encoded) if step not in before.steps]
@@ -80,6 +85,7 @@ def target_encode(
         "constant": constant,
         "rows": sizes,
         "attention": attention.model_dump() if attention else None,
+        "shuffled": shuffled,
         "corrected": rows.data.attention is not None,
         "warnings": warnings + _coverage_warnings(rows, chain, start, parts[0]),
     }

@@ -1,0 +1,39 @@
+"""NDCG@10 against true relevance on the simulated shop, where attention is 1 / position."""
+
+import numpy as np
+
+from benchmarks.common import print_table, running_prefect, scratch, write_config
+from benchmarks.rivals import rival
+from benchmarks.shop import shop_config, shop_problem, true_ndcg
+from clickrank import Ranker
+from clickrank.simulation import Shop
+
+SEEDS = (1, 2, 3)
+
+
+def measure(shop: Shop) -> list[float]:
+    from flows.train import train
+
+    lightgbm = rival("LightGBM", shop_problem(shop), shop.seed)
+    scores = [true_ndcg(shop, None), true_ndcg(shop, lightgbm)]
+    with scratch() as folder:
+        config = shop_config(shop, folder)
+        for correct in (False, True):
+            write_config(config, config, position={"correct": correct})
+            model = train(str(config), str(folder / "work"))["model"]
+            scores.append(true_ndcg(shop, Ranker.load(model).score))
+    return scores
+
+
+def main() -> None:
+    rows = []
+    with running_prefect():
+        for old_ranker in ("margin", "shuffled", "strong"):
+            scores = [measure(Shop(seed, old_ranker=old_ranker)) for seed in SEEDS]
+            rows.append([old_ranker, *(f"{mean:.3f}" for mean in np.mean(scores, axis=0))])
+    header = ["logged order", "LightGBM, corrected", "clickrank, correction off", "clickrank"]
+    print_table(["old ranker", *header], rows)
+
+
+if __name__ == "__main__":
+    main()

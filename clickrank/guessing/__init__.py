@@ -1,0 +1,1 @@
+"""Guessing a config from a look at a log, for `clickrank init`."""

@@ -1,0 +1,64 @@
+"""A config in the making, and its text."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import tomlkit
+
+NOTES = {
+    "interactions": "paths are relative to this file",
+    "by_event": "files that each hold one kind of event",
+    "items": "joined on columns.item",
+    "users": "joined on columns.user",
+    "filter": "other rows are skipped and counted",
+    "search": "one displayed list",
+    "query": "the same for all items of a search",
+    "flags": "each column's grade",
+    "chosen": "names the chosen item; with its grade",
+    "parallel": "one value per shown item",
+    "position": "training corrects for it; scoring doesn't need it",
+    "lists": "delimited text",
+    "changed": "when a catalog row took effect",
+    "ignore": "never features",
+    "events": "the strongest event gives the grade",
+    "skip": "events that don't count",
+    "transform": "cuts the outcome into grades",
+}
+
+
+@dataclass
+class Draft:
+    data: dict[str, Any] = field(default_factory=dict)
+    columns: dict[str, Any] = field(default_factory=dict)
+    labels: dict[str, Any] = field(default_factory=dict)
+    doubts: list[str] = field(default_factory=list)
+
+    @property
+    def taken(self) -> set[str]:
+        """The columns that have a role."""
+        values = self.columns.values()
+        return {name for value in values for name in ([value] if isinstance(value, str) else value)}
+
+    def text(self, name: str) -> str:
+        document = tomlkit.document()
+        document.add(tomlkit.comment("Guessed by `clickrank init`. Try it with `clickrank check`."))
+        for doubt in self.doubts:
+            printable = "".join(c if c.isprintable() else " " for c in doubt)
+            document.add(tomlkit.comment(f"UNSURE: {printable}"))
+        document["name"] = name
+        for section in ("data", "columns", "labels"):
+            table = tomlkit.table()
+            for key, value in getattr(self, section).items():
+                if value:
+                    table[key] = _inline(value) if isinstance(value, dict) else value
+                    if key in NOTES:
+                        table[key].comment(NOTES[key])
+            if table:
+                document[section] = table
+        return tomlkit.dumps(document)
+
+
+def _inline(values: dict[str, Any]) -> Any:
+    table = tomlkit.inline_table()
+    table.update(values)
+    return table

@@ -1,0 +1,33 @@
+"""Check a config and its data, without Prefect and without training."""
+
+import argparse
+
+from flows.commands import options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_config(parser, required=True)
+    options.add_workdir(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from clickrank.config import load_config
+
+    config = load_config(arguments.config)
+
+    from clickrank.diagnosis import likely_problems
+    from clickrank.reporting.text import data_rows, labelled_lines, plan_rows
+    from clickrank.stages.encode import planned_steps
+    from clickrank.workdir import open_workdir
+    from tasks import stages
+    from tasks.cache import Cache
+
+    cache = Cache(open_workdir(arguments.workdir))
+    labelled = stages.label(cache, config, stages.ingest(cache, config))
+    split = stages.split(cache, config, labelled)
+    print(config.name, labelled_lines(data_rows(labelled, split)), sep="\n", flush=True)
+    encoded = stages.encode(cache, config, labelled, split, refit=False)
+    plan = plan_rows(planned_steps(encoded), encoded.summary["unused"])
+    print("\nFeature plan", labelled_lines(plan), sep="\n")
+    problems = [("-", text) for text in likely_problems(config, labelled, split, encoded)]
+    print(f"\nLikely problems\n{labelled_lines(problems)}" if problems else "\nNo problems found.")

@@ -1,0 +1,41 @@
+import fsspec
+import pandas as pd
+import pytest
+from moto.server import ThreadedMotoServer
+
+from clickrank import ClickrankError
+from tests.helpers import edit, recomputed
+
+
+@pytest.fixture
+def s3(monkeypatch):
+    """An S3-compatible server on loopback."""
+    server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
+    server.start()
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.get_host_and_port()[1]}")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "test")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "test")
+    yield fsspec.filesystem("s3")
+    server.stop()
+
+
+def test_logs_and_scores_live_in_a_bucket(s3, shop, train, tmp_path):
+    from flows.score import score
+
+    local = train(shop)
+    s3.mkdir("shop")
+    s3.put([str(log) for log in tmp_path.glob("logs/*")], "shop/logs/")
+    s3.put(str(tmp_path / "catalog.parquet"), "shop/catalog.parquet")
+    edit(shop, data={"interactions": "s3://shop/logs/*.csv", "items": "s3://shop/catalog.parquet"})
+    remote = train(shop)
+    assert remote["metrics"] == local["metrics"]
+    assert "ingest" not in recomputed(train(shop))
+
+    s3.pipe("shop/logs/day-00.csv", s3.cat("shop/logs/day-00.csv").replace(b"phone,", b"watch,"))
+    assert "ingest" in recomputed(train(shop))
+
+    rows = score(remote["model"], "s3://shop/logs/day-01.csv", "s3://shop/scored.parquet")
+    assert pd.read_parquet("s3://shop/scored.parquet")["score"].count() == rows
+    with pytest.raises(ClickrankError, match="s3://absent"):
+        train(edit(shop, data={"interactions": "s3://absent/*.csv"}))
