@@ -14,5 +14,6 @@ OFFSET = "__offset"  # the log of the attention that a row had
 ROW = "__row"  # a row's place in its part of the `label` artifact
 INDICES = "__indices"  # with VALUES, a row's sparse features
 VALUES = "__values"
+VALIDATION_CURVE = "validation_ndcg"
 
 TRAIN, VALIDATION, TEST = ROLES = ("train", "validation", "test")

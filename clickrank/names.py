@@ -2,12 +2,13 @@
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 
 def fold(name: str) -> str:
     """`Add to cart ` and `add_to_cart` are one name."""
-    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
 
 
 def respell(present: Sequence[str], known: Iterable[str]) -> list[str]:

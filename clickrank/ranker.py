@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from clickrank.attribution import Attribution
 from clickrank.bundle import Bundle
 from clickrank.candidates import CandidateReader
 from clickrank.queries import ranks_within
@@ -44,6 +45,12 @@ class Ranker:
         own = {name: f"input_{name}" for name in ("score", "rank")}
         ranked = frame.rename(columns=own).assign(score=scores, rank=ranks)
         return ranked.iloc[np.lexsort((ranks, batch.queries()))]
+
+    def explain(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """What each column adds to each row's score. With `(base)`, a row adds up to its score."""
+        bundle = self._bundle
+        attribution = Attribution(bundle.chain, bundle.layout, bundle.booster)
+        return attribution.contributions(bundle.matrix(self._batch(frame))).set_axis(frame.index)
 
     def _batch(self, frame: pd.DataFrame) -> Batch:
         columns = self._reader.columns(frame, "The frame")

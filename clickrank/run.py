@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from clickrank.artifact import Artifact
+from clickrank.artifact import Artifact, Summary
+from clickrank.attention import Attention
 from clickrank.features.block import Layout
 
 
@@ -15,6 +16,11 @@ class Fit:
     cleaned: Artifact
     features: Artifact
     trained: Artifact
+
+    @property
+    def attention(self) -> Attention | None:
+        curve = self.features.summary["attention"]
+        return Attention(**curve) if curve else None
 
     @property
     def constant_columns(self) -> list[str]:
@@ -46,11 +52,12 @@ class Run:
     split: Artifact
     fit: Fit
     """The held-out model's, which all metrics describe."""
-    evaluated: Artifact
+    findings: Summary
+    """What `evaluate` found."""
 
     @property
     def metrics(self) -> dict[str, Any]:
-        return self.evaluated.summary["metrics"]
+        return self.findings["metrics"]
 
     @property
     def dropped(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Scoring a file of any size: its rows come back in their order, with `score` and `rank`."""
 
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from clickrank.labels.shuffle import gather, scatter
 from clickrank.logs.reading import Reading
 from clickrank.logs.sources import find_sources
 from clickrank.logs.tables import read_table
+from clickrank.logs.values import unreadable
 from clickrank.logs.writing import as_cells, check_output, write_table
 from clickrank.queries import ranks_within
 from clickrank.workers import Workers
@@ -23,14 +25,17 @@ from encoders.core.arrays import to_arrow
 PART_ROWS = 250_000
 
 
-def score_file(bundle: Bundle, input: str, output: str, part_rows: int = PART_ROWS) -> int:
-    """Returns the number of rows. A query's rows need not be together in the input."""
+def score_file(
+    bundle: Bundle, input: str, output: str, part_rows: int = PART_ROWS
+) -> tuple[int, Counter[str]]:
+    """Returns the number of rows, and of unreadable values per column. Rows come in any order."""
     check_output(output)
+    lost = Counter[str]()
     with tempfile.TemporaryDirectory(prefix="clickrank-") as folder:
         parts = _spill(bundle, input, Path(folder), part_rows)
-        scores, ranks = _score(bundle, parts, Path(folder) / "shuffle", input)
+        scores, ranks = _score(bundle, parts, Path(folder) / "shuffle", input, lost)
         write_table(_with_results(parts, scores, ranks), output)
-    return len(scores)
+    return len(scores), +lost
 
 
 def _spill(bundle: Bundle, input: str, folder: Path, part_rows: int) -> list[Path]:
@@ -57,12 +62,16 @@ def _load(part: Path) -> pa.Table:
 
 
 def _score(
-    bundle: Bundle, parts: list[Path], scratch: Path, origin: str
+    bundle: Bundle, parts: list[Path], scratch: Path, origin: str, lost: Counter[str]
 ) -> tuple[np.ndarray, np.ndarray]:
     reader, schema, n_rows = CandidateReader(bundle), _common_schema(parts), 0
     for number, part in enumerate(parts):
         table = _in_schema(_load(part), schema)
         columns = reader.columns(table, origin)
+        given = bundle.schema.respelled(table)
+        for name, values in columns.items():
+            if values.null_count > given[name].null_count:
+                lost[name] += int(unreadable(to_arrow(given[name]), values).sum())
         places = np.arange(n_rows, n_rows + len(table))
         keyed = pa.table(columns | {QUERY: reader.query_keys(columns, len(table)), ROW: places})
         scatter(keyed, scratch / f"{number:06}.arrow", len(parts))

@@ -18,16 +18,13 @@ class Queries:
     users: np.ndarray
     """A query without a user has its own key here."""
 
-    def where(self, mask: np.ndarray) -> "Queries":
-        return Queries(self.keys[mask], self.times[mask], self.users[mask])
-
 
 def assign_roles(
     queries: Queries, by: str, validation: float, test: float, seed: int
 ) -> np.ndarray:
     """Each query's role, as a place in ROLES."""
     if by == "last_per_user":
-        later, earlier = _neighbours_in_time(queries)
+        later, earlier = neighbours_in_time(queries)
         is_test = (later == 0) & (earlier > 0)
         is_validation = (later == 1) & (earlier > 0) & (validation > 0)
     else:
@@ -45,7 +42,7 @@ def share_before(queries: Queries, by: str, seed: int) -> np.ndarray:
     return (scramble(queries.users if by == "user" else queries.keys, seed + 1) >> 11) / 2.0**53
 
 
-def _neighbours_in_time(queries: Queries) -> tuple[np.ndarray, np.ndarray]:
+def neighbours_in_time(queries: Queries) -> tuple[np.ndarray, np.ndarray]:
     """How many queries of the same user come later, and how many earlier."""
     order = np.lexsort((queries.keys, np.nan_to_num(queries.times, nan=-np.inf), queries.users))
     starts = run_starts(queries.users[order])

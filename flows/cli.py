@@ -9,9 +9,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from clickrank.errors import ClickrankError
-from flows.commands import check, export, init, score, train
+from flows.commands import check, export, init, score, train, tune
 
-COMMANDS = {"init": init, "check": check, "train": train, "score": score, "export": export}
+COMMANDS = {
+    "init": init,
+    "check": check,
+    "train": train,
+    "tune": tune,
+    "score": score,
+    "export": export,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -24,6 +24,8 @@ def score(model: str, input: str, output: str, trust: list[str] | None = None) -
         output: File to write. Its ending chooses the format.
         trust: Encoders of your own, as module:Class, that the model may import.
     """
-    rows = score_file(Bundle.load(Path(model), trust or ()), input, output)
+    rows, unreadable = score_file(Bundle.load(Path(model), trust or ()), input, output)
+    for column, count in unreadable.items():
+        say(f"{count:,} unreadable values in {column!r} taken as missing")
     say(f"Scored {rows:,} rows into {output}")
     return rows

@@ -5,11 +5,9 @@ if __name__ == "__main__":  # before the slow imports, so that a config error sh
 
     raise SystemExit(run_command("train"))
 
-import re
 from typing import Any
 
 from prefect import flow
-from prefect.artifacts import create_markdown_artifact
 
 from clickrank.artifact import Artifact
 from clickrank.config import Config, load_config
@@ -18,11 +16,12 @@ from clickrank.reporting.markdown import run_markdown
 from clickrank.reporting.text import labelled_lines, plan_rows, summary
 from clickrank.run import Fit, Run
 from clickrank.stages.encode import planned_steps
+from clickrank.stages.evaluate import REPORT
 from clickrank.workdir import open_workdir
 from tasks import stages
 from tasks.cache import Cache
 from tasks.prefect_cache import PrefectCache
-from tasks.progress import say
+from tasks.progress import attach, say
 
 
 @flow(name="clickrank-train")
@@ -40,14 +39,13 @@ def train(config: str | None = None, workdir: str | None = None) -> dict[str, An
     labelled = stages.label(cache, settings, logs)
     split = stages.split(cache, settings, labelled)
     held_out = fit(cache, settings, labelled, split)
-    evaluated = stages.evaluate(cache, labelled, split, held_out.features, held_out.trained)
+    evaluated = stages.evaluate(cache, settings, labelled, split, held_out)
     final = fit(cache, settings, labelled, split, held_out) if settings.train.refit else held_out
     bundle = stages.publish(cache, labelled, final.features, final.trained)
 
-    run = Run(settings.name, labelled, split, held_out, evaluated)
-    outputs = {"model": str(bundle.path), "report": str(evaluated.path / "_report.md")}
-    key = re.sub("[^a-z0-9]+", "-", f"clickrank-{run.name}".lower())
-    create_markdown_artifact(run_markdown(run), key=key)
+    run = Run(settings.name, labelled, split, held_out, evaluated.summary)
+    outputs = {"model": str(bundle.path), "report": str(evaluated.path / REPORT)}
+    attach("train", run.name, run_markdown(run))
     say(summary(run, list(outputs.items())))
     records = [record.model_dump() for record in cache.records]
     return outputs | {"metrics": run.metrics, "dropped": run.dropped, "stages": records}

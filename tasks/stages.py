@@ -5,6 +5,7 @@ from pathlib import Path
 
 from clickrank.artifact import Artifact, Summary
 from clickrank.config import Config
+from clickrank.run import Fit
 from clickrank.stages import clean as cleaning
 from clickrank.stages import encode as encoding
 from clickrank.stages import evaluate as evaluation
@@ -118,15 +119,16 @@ def train(cache: Cache, config: Config, features: Artifact, like: Artifact | Non
 
 
 def evaluate(
-    cache: Cache, labelled: Artifact, split: Artifact, features: Artifact, trained: Artifact
+    cache: Cache, config: Config, labelled: Artifact, split: Artifact, fit: Fit
 ) -> Artifact:
     return cache.run(
         "evaluate",
         evaluation.evaluate,
+        title=config.name,
+        settings=config.evaluate,
         labelled=labelled,
         split=split,
-        features=features,
-        trained=trained,
+        **vars(fit),
     )
 
 

@@ -214,6 +214,11 @@ class Train(Section):
     params: dict[str, Any] = {}
 
 
+class Evaluate(Section):
+    cutoffs: list[Annotated[int, Field(ge=1)]] = [5, 10]
+    segments: Names | None = None
+
+
 class Limits(Section):
     rejected_share: Share = 0.05
     rows_per_query: int = Field(10_000, ge=2)
@@ -232,6 +237,7 @@ class Config(Section):
     split: Split = Split()
     features: list[Feature] = []
     train: Train = Train()
+    evaluate: Evaluate = Evaluate()
     limits: Limits = Limits()
 
     @property

@@ -93,14 +93,18 @@ class Selection:
         return Block({name: block.dense[name] for name in self.kept.dense}, indicators)
 
     def matrix(self, block: Block) -> sparse.csr_matrix:
-        """The one form XGBoost ever sees, since it takes an absent entry for missing, not for 0.
-
-        A dense zero is therefore stored, and a dense NaN is missing.
-        """
         block = self.block(block)
-        n_rows, width = block.n_rows, len(block.dense)
-        values = np.array(list(block.dense.values()), np.float32).T.ravel()
-        indices = np.tile(np.arange(width, dtype=np.int32), n_rows)
-        offsets = np.arange(n_rows + 1, dtype=np.int32) * width
-        numbers = sparse.csr_matrix((values, indices, offsets), shape=(n_rows, width))
-        return side_by_side([numbers, block.sparse], n_rows)
+        return as_matrix(list(block.dense.values()), block.sparse)
+
+
+def as_matrix(dense: Sequence[np.ndarray], indicators: sparse.csr_matrix) -> sparse.csr_matrix:
+    """The one form XGBoost ever sees, since it takes an absent entry for missing, not for 0.
+
+    A dense zero is therefore stored, and a dense NaN is missing.
+    """
+    n_rows, width = indicators.shape[0], len(dense)
+    values = np.array(dense, np.float32).T.ravel()
+    indices = np.tile(np.arange(width, dtype=np.int32), n_rows)
+    offsets = np.arange(n_rows + 1, dtype=np.int32) * width
+    numbers = sparse.csr_matrix((values, indices, offsets), shape=(n_rows, width))
+    return side_by_side([numbers, indicators], n_rows)

@@ -9,8 +9,9 @@ from clickrank.errors import ClickrankError
 from clickrank.fields import GRADE, ITEM, LINE, QUERY, SOURCE
 from clickrank.labels.findings import Findings
 from clickrank.labels.grading import SKIPPED, checked_grades, grade_events
-from clickrank.labels.inputs import Piece, unreadable
+from clickrank.labels.inputs import Piece
 from clickrank.labels.job import Job
+from clickrank.logs.values import unreadable
 from clickrank.queries import row_keys
 from encoders.core.arrays import to_arrow, to_floats
 from encoders.core.batch import Batch

@@ -18,10 +18,10 @@ from clickrank.fields import CHANGED, SOURCE
 from clickrank.labels.findings import Findings
 from clickrank.logs.reading import Rejection, Subject
 from clickrank.logs.schema import settle_schema
-from clickrank.logs.values import convert
+from clickrank.logs.values import convert, unreadable
 from clickrank.names import listing, respell, suggestion
 from clickrank.stages.ingest import REJECTIONS, subject_folder
-from encoders.core.arrays import decoded, is_text, to_arrow
+from encoders.core.arrays import to_arrow
 
 SUBJECTS: tuple[Subject, ...] = ("events", "items", "users", "searches")
 
@@ -157,11 +157,3 @@ class Inputs:
                     f"There is no column {name!r} (columns.{key}) in {listing(logs, 2)}. "
                     + suggestion(name, available)
                 )
-
-
-def unreadable(raw: pa.Array, typed: pa.Array) -> np.ndarray:
-    """Where there was a value, and converting it left none."""
-    raw = decoded(raw)
-    stated = convert(raw, "category", Dialect(), None) if is_text(raw.type) else raw
-    lost = pc.and_not(typed.is_null(), stated.is_null(nan_is_null=True))
-    return lost.to_numpy(zero_copy_only=False)

@@ -37,7 +37,7 @@ def parse_numbers(texts: pa.Array, decimal: str | None) -> pa.Array:
 
 
 def _undecorated(texts: pa.Array) -> pa.Array:
-    texts = pc.replace_substring(texts, "−", "-")
+    texts = pc.replace_substring(pc.utf8_normalize(texts, "NFKC"), "−", "-")
     for _ in range(2):  # neighbouring groups of thousands share a digit
         texts = pc.replace_substring_regex(texts, _DECORATION, r"\1\2")
     truth = pc.index_in(pc.utf8_lower(texts), pa.array(list(_TRUTH)))

@@ -53,6 +53,8 @@ def _from_numbers(numbers: np.ndarray) -> pa.Array:
             dates = pc.strptime(spelled.cast(pa.string()), layout, "us", error_is_null=True)
             if len(dates) - dates.null_count == len(known):
                 return dates.cast(MOMENT)
+    if len(known) and known.min() > 36_526 and known.max() < 55_000 and (known % 1).any():
+        numbers = ((numbers - 25_569) * 86_400).round()  # a spreadsheet's days, from 2000 to 2050
     size = np.abs(numbers)  # 1e11 is 1973 in milliseconds and the year 5138 in seconds
     per_unit = np.select([size < 1e11, size < 1e14, size < 1e17], [1e6, 1e3, 1], 1e-3)
     micros = np.where(size < 1e19, np.round(numbers * per_unit), np.nan)

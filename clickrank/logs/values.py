@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable
 from typing import Any, Literal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -46,6 +47,14 @@ def convert(values: pa.Array, kind: Kind, dialect: Dialect, separator: str | Non
     if pa.types.is_temporal(values.type):
         raise ClickrankError("it holds times where numbers were expected.")
     return values if values.type == pa.float64() else values.cast(pa.float64(), safe=False)
+
+
+def unreadable(raw: pa.Array, typed: pa.Array) -> np.ndarray:
+    """Where there was a value, and converting it left none."""
+    raw = decoded(raw)
+    stated = tidy(to_text(raw)) if is_text(raw.type) else raw
+    lost = pc.and_not(typed.is_null(), stated.is_null(nan_is_null=True))
+    return lost.to_numpy(zero_copy_only=False)
 
 
 def per_level(texts: pa.Array, function: Callable[[pa.Array], pa.Array]) -> pa.Array:

@@ -4,18 +4,15 @@ import textwrap
 from collections.abc import Sequence
 
 from clickrank.artifact import Artifact, Summary
+from clickrank.evaluation.measures import WEIGHTED
 from clickrank.features.step import Step
 from clickrank.names import listing
+from clickrank.reporting.words import WHY_LOGGED_LOOKS_GOOD, left_out, score_table, verdict
 from clickrank.run import Run
 from clickrank.stages.label import REJECTED
 
 WIDTH = 100
 GRADINGS = {"rate": ", from clicks over expected clicks"}
-RANKERS = {
-    "random": "random order",
-    "logged_order": "logged order",
-    "popularity": "item popularity",
-}
 
 
 def labelled_lines(rows: Sequence[tuple[str, str]]) -> str:
@@ -81,22 +78,21 @@ def _position_rows(features: Summary) -> list[tuple[str, str]]:
     return [("position", f"corrected; {curve['source']} attention is {fall}")]
 
 
-def score_rows(run: Run) -> list[tuple[str, str]]:
-    scores = {"clickrank": run.metrics} | {
-        RANKERS[k]: v for k, v in run.metrics["baselines"].items()
-    }
-    return [(name, f"{metrics['ndcg@10']:.3f}") for name, metrics in scores.items()]
+def aligned(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    return "\n".join(
+        ("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in [header, *rows]
+    )
 
 
 def summary(run: Run, outputs: Sequence[tuple[str, str]]) -> str:
-    usable = run.split.summary["queries"]["test"]["usable"]
-    return "\n".join(
-        [
-            f"\n{run.name}",
-            labelled_lines(run_rows(run)),
-            f"\nNDCG@10 on {usable:,} test queries",
-            labelled_lines(score_rows(run)),
-            "",
-            labelled_lines(outputs),
-        ]
-    )
+    notes = [verdict(run)[1], left_out(run)]
+    if run.findings["fair_metric"] == WEIGHTED:
+        notes.append(WHY_LOGGED_LOOKS_GOOD)
+    sections = [
+        f"\n{run.name}\n{labelled_lines(run_rows(run))}",
+        aligned(*score_table(run)),
+        "\n".join(textwrap.fill(note, WIDTH) for note in notes),
+        labelled_lines(outputs),
+    ]
+    return "\n\n".join(sections)

@@ -92,6 +92,10 @@ def ingest(out: Path, file: InputFile) -> Summary:
     for subject, ballot in Workers().map(store, numbered()):
         for name, cast in ballot.items():
             votes.setdefault(subject, {}).setdefault(name, Counter()).update(cast)
+    if file.subject != "events" and not any(rows.get(file.subject, [])):
+        raise ClickrankError(f"{file.source.url} (data.{file.subject}) has no rows.")
+    if not rows and not reading.rejections:
+        reading.counts["empty files"] += 1
     (out / REJECTIONS).write_text(json.dumps(reading.rejections))
     return {"file": file.source.url, "rows": rows, "votes": votes, "counts": +reading.counts}
 

@@ -10,7 +10,7 @@ import xgboost
 from clickrank.artifact import Artifact, Summary, write_part
 from clickrank.boosting import Feed, boost, plain_matrix, refusals_explained, with_defaults
 from clickrank.features.table import FeatureTable
-from clickrank.fields import TRAIN, VALIDATION
+from clickrank.fields import TRAIN, VALIDATION, VALIDATION_CURVE
 from clickrank.workers import Workers
 
 BOOSTER = "_booster.ubj"
@@ -31,7 +31,7 @@ def train(
         validation = plain_matrix(list(table.stream(VALIDATION)))
         booster, curve = boost(params, training, validation, rounds, patience)
     (out / BOOSTER).write_bytes(booster.save_raw("ubj"))
-    write_part(out, 0, pa.table({"validation_ndcg": pa.array(curve, pa.float64())}))
+    write_part(out, 0, pa.table({VALIDATION_CURVE: pa.array(curve, pa.float64())}))
     unchecked = ["No usable validation query, so training ran all its rounds."]
     return {
         "rounds": booster.num_boosted_rounds(),

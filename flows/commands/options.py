@@ -9,6 +9,12 @@ def location(text: str) -> str:
     return text if "://" in text else str(Path(text).expanduser().absolute())
 
 
+def positive(text: str) -> float:
+    if not float(text) > 0:
+        raise argparse.ArgumentTypeError(f"{text} is not above 0")
+    return float(text)
+
+
 def add_config(parser: argparse.ArgumentParser, required: bool = False) -> None:
     default = "" if required else " (default: a simulated shop)"
     parser.add_argument(

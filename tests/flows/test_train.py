@@ -36,7 +36,7 @@ def test_the_demo_trains_quietly_on_a_server_of_its_own(tmp_path):
 def test_the_run_has_a_markdown_artifact(shop, train):
     result = train(edit(shop, name="artifact check"))
     with get_client(sync_client=True) as client:
-        found = client.request("GET", "/artifacts/clickrank-artifact-check/latest").json()
+        found = client.request("GET", "/artifacts/train-artifact-check/latest").json()
     assert f"{result['metrics']['ndcg@10']:.3f}" in found["data"]
 
 

@@ -1,0 +1,53 @@
+"""What each of the user's columns is worth: to the model, and by itself."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from clickrank.attribution import BASE, Attribution
+from clickrank.dataset import Dataset
+from clickrank.features.table import Examples
+from encoders.core.arrays import to_seconds
+from encoders.core.batch import Batch
+from encoders.core.evidence import information_value, weight_of_evidence
+from encoders.core.intervals import bin_numbers, inner_edges
+
+SHAP_ROWS = 1_000
+IV_ROWS = 50_000
+BANDS = {0.02: "useless", 0.1: "weak", 0.3: "medium", 0.5: "strong", np.inf: "suspect"}
+_RARE = 30  # rows; smaller levels would look informative by chance
+
+
+def importances(attribution: Attribution, examples: Examples) -> list[dict[str, Any]]:
+    """Shares of all gain, and of the SHAP values' spread within a query, which moves the order."""
+    shap = attribution.contributions(examples.matrix[:SHAP_ROWS]).drop(columns=BASE)
+    spread = (shap - shap.groupby(examples.queries[:SHAP_ROWS]).transform("mean")).abs().mean()
+    table = pd.DataFrame({"shap": spread, "gain": attribution.gains()})
+    table = (table / table.sum()).fillna(0).sort_values("shap", ascending=False, kind="stable")
+    return table.reset_index(names="column").to_dict("records")
+
+
+def information_values(data: Dataset, names: list[str]) -> list[dict[str, Any]]:
+    part = data.training_parts[0]
+    rows = data.table(part, names).take(np.flatnonzero(data.roles(part) == 0)[:IV_ROWS])
+    batch, kinds = data.batch(rows, training=True), data.schema.kinds
+    values = {n: _information(batch, n, kinds[n]) for n in names if kinds[n] != "vector"}
+    return [
+        {"column": name, "value": value, "band": next(b for top, b in BANDS.items() if value < top)}
+        for name, value in sorted(values.items(), key=lambda entry: -entry[1])
+    ]
+
+
+def _information(batch: Batch, name: str, kind: str) -> float:
+    events = batch.labels() > batch.labels().min()
+    if kind in ("number", "time"):
+        numbers = batch.numbers(name) if kind == "number" else to_seconds(batch.columns[name])
+        codes = bin_numbers(numbers, inner_edges(numbers, 10, "quantile"))
+    else:
+        levels = batch.levels([name])
+        codes, events = levels.codes, levels.spread(events)
+    codes = np.where(np.bincount(codes)[codes] < _RARE, 0, codes + 1)
+    count, hits = np.bincount(codes), np.bincount(codes, events)
+    woe = weight_of_evidence(count, hits, count.sum(), hits.sum(), 0.5)
+    return information_value(count, hits, woe)

@@ -1,0 +1,57 @@
+"""Every metric of one ranker, per query, and their summary beside the baselines."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from clickrank.evaluation.statistics import interval, paired_difference
+from clickrank.metrics import Ranking
+
+MODEL = "model"
+NDCG, WEIGHTED = "ndcg@10", "weighted_ndcg@10"
+LEAST_PROPENSITY = 0.05  # a lower one would let a few deep clicks decide the estimate
+_IDEAL = "ideal"
+
+
+def measure(
+    queries: np.ndarray,
+    grades: np.ndarray,
+    scores: np.ndarray,
+    attention: np.ndarray | None,
+    cutoffs: Sequence[int] = (),
+    least_relevant: int | None = None,
+) -> pd.DataFrame:
+    """A row per query. Pass the rows of all parts through `normalised`."""
+    ranking = Ranking.of(queries, grades, scores)
+    found = {f"ndcg@{k}": ranking.ndcg(k) for k in sorted({*cutoffs, 10})}
+    if least_relevant is not None:
+        found["map"] = ranking.average_precision(least_relevant)
+        found["mrr"] = ranking.reciprocal_rank(least_relevant)
+    if attention is not None:
+        gains = (2**ranking.grades - 1) / np.maximum(attention[ranking.order], LEAST_PROPENSITY)
+        found[WEIGHTED], found[_IDEAL] = ranking.dcg(gains, 10)
+    return pd.DataFrame(found)
+
+
+def normalised(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Dividing each query by its own ideal would cancel the weights, so all share the mean one."""
+    values = pd.concat(parts, ignore_index=True)
+    if _IDEAL in values:
+        values[WEIGHTED] /= values.pop(_IDEAL).mean()
+    return values
+
+
+def summarise(rankers: dict[str, pd.DataFrame]) -> dict[str, Any]:
+    def means(values: pd.DataFrame) -> dict[str, Any]:
+        intervals = {name: interval(values[name].to_numpy()) for name in values}
+        return values.mean().to_dict() | {"intervals": intervals}
+
+    ours = rankers[MODEL]
+    baselines = {
+        name: means(theirs) | {"lead": {m: paired_difference(ours[m], theirs[m]) for m in ours}}
+        for name, theirs in rankers.items()
+        if name != MODEL
+    }
+    return means(ours) | {"baselines": baselines}

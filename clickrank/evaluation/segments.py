@@ -1,0 +1,95 @@
+"""Results for kinds of query, and the queries that gained and lost most."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from clickrank.dataset import Dataset
+from clickrank.evaluation.measures import MODEL
+from clickrank.evaluation.statistics import interval
+from clickrank.features.chain import Chain
+from clickrank.features.fitting import fit_steps
+from clickrank.features.step import Step
+from clickrank.fields import PREFIX
+from clickrank.logs.writing import as_cells
+from clickrank.queries import run_starts
+from clickrank.workers import Workers
+from encoders.core.batch import Batch
+
+MAX_LEVELS = 6
+MOVERS = 8
+
+
+@dataclass(frozen=True)
+class Familiarity:
+    """How often training saw each item, user and query, and each item's mean grade."""
+
+    chain: Chain
+    head_share: float
+
+    @classmethod
+    def of(cls, data: Dataset, workers: Workers) -> "Familiarity":
+        roles, pooled = data.columns, data.labelled.summary["pooled"]
+        keys = {"item": [roles.item], "user": [roles.user] if roles.user else []}
+        keys["query"] = [] if pooled else roles.query
+        steps = [Step(encoder="target", columns=[roles.item], name="popularity")] + [
+            Step(encoder="frequency", columns=columns, options={"cross": True}, name=name)
+            for name, columns in keys.items()
+            if columns
+        ]
+        steps = [step.model_copy(update={"name": PREFIX + str(step.name)}) for step in steps]
+        rows = partial(data.training_batch, labels=True)
+        chain = fit_steps(Chain(), steps, rows, data.training_parts, workers)
+        shares = -np.sort(-chain.links[-1].encoder.state_[0]["shares"])
+        return cls(chain, shares[shares.cumsum().searchsorted(shares.sum() / 2)])
+
+    def describe(self, batch: Batch) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """Each row's popularity, and each query's segments."""
+        found, starts = self.chain.encode(batch).dense, run_starts(batch.queries())
+        seen = {name.removeprefix(PREFIX): values for name, values in found.items()}
+        all_known = np.minimum.reduceat(seen["item"], starts) > 0
+        segments = {"Items": np.where(all_known, "all known", "some new")}
+        if "user" in seen:
+            segments["Users"] = np.where(seen["user"][starts] > 0, "known", "new")
+        if "query" in seen:
+            in_head = seen["query"][starts] >= np.float32(self.head_share)
+            segments["Queries"] = np.where(in_head, "head", "tail")
+        return seen["popularity"], segments
+
+
+def query_texts(batch: Batch, names: Sequence[str]) -> dict[str, pd.Series]:
+    starts = pa.array(run_starts(batch.queries()))
+    return {
+        n: as_cells(batch.columns[n].take(starts)).fill_null("(missing)").to_pandas() for n in names
+    }
+
+
+def by_segment(values: pd.DataFrame, segments: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    """`values` has a column per ranker. Both have a row per query."""
+    for name, labels in segments.items():
+        common = labels.value_counts().index[:MAX_LEVELS]
+        labels = labels.where(labels.isin(common), "(others)")
+        for level in dict.fromkeys([*common, *labels.unique()]):
+            own = values[labels == level]
+            about = {"by": name, "segment": level, "queries": len(own)}
+            yield about | own.mean().to_dict() | {"interval": interval(own[MODEL].to_numpy())}
+
+
+def movers(values: pd.DataFrame, texts: pd.DataFrame, reference: str) -> dict[str, Any]:
+    """Searches with the same query count together, and weigh by their number."""
+    groups = values[[MODEL, reference]].groupby([texts[name] for name in texts])
+    table = groups.mean().assign(searches=groups.size())
+    total = ((table[MODEL] - table[reference]) * table["searches"]).sort_values(kind="stable")
+
+    def rows(keys: pd.Index) -> list[dict[str, Any]]:
+        names = [key if isinstance(key, str) else " · ".join(key) for key in keys]
+        found = table.loc[keys].set_axis(["after", "before", "searches"], axis=1)
+        return found.assign(query=[name[:120] for name in names]).to_dict("records")
+
+    gained, lost = total[total > 0].index[::-1], total[total < 0].index
+    return {"reference": reference, "gained": rows(gained[:MOVERS]), "lost": rows(lost[:MOVERS])}

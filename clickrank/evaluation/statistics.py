@@ -1,0 +1,43 @@
+"""Intervals and tests over per-query values."""
+
+from typing import TypedDict
+
+import numpy as np
+
+RESAMPLES = 2_000
+_MAX_BLOCKS = 500
+
+
+class Difference(TypedDict):
+    mean: float
+    low: float
+    high: float
+    p: float
+
+
+def interval(values: np.ndarray) -> tuple[float, float]:
+    """The 95% bootstrap interval of the mean."""
+    sums, sizes = _blocks(values)
+    picks = np.random.default_rng(0).integers(len(sums), size=(RESAMPLES, len(sums)))
+    low, high = np.quantile(sums[picks].sum(axis=1) / sizes[picks].sum(axis=1), [0.025, 0.975])
+    return float(low), float(high)
+
+
+def paired_difference(ours: np.ndarray, theirs: np.ndarray) -> Difference:
+    """With the two-sided p-value of a randomisation test."""
+    differences = np.asarray(ours) - np.asarray(theirs)
+    sums, (low, high) = _blocks(differences)[0], interval(differences)
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], size=(RESAMPLES, len(sums)))
+    as_large = np.count_nonzero(np.abs(signs @ sums) >= abs(sums.sum()) - 1e-12)
+    p = (int(as_large) + 1) / (RESAMPLES + 1)
+    return Difference(mean=float(differences.mean()), low=low, high=high, p=p)
+
+
+def is_clear(difference: Difference) -> bool:
+    return difference["p"] < 0.05
+
+
+def _blocks(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Queries come in the order of a hash, so blocks of them are random, and far cheaper."""
+    block = np.arange(len(values)) % _MAX_BLOCKS
+    return np.bincount(block, values), np.bincount(block)

@@ -1,0 +1,66 @@
+"""Line charts as SVG. They hold numbers and our own words, never text from a log."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from clickrank.fields import VALIDATION_CURVE
+from clickrank.run import Fit
+
+_WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 460, 240, 52, 440, 14, 196
+_MAX_POINTS = 500
+
+
+def learning_curve(fit: Fit) -> str | None:
+    curve = fit.trained.read(0)[VALIDATION_CURVE].to_numpy()
+    rounds = np.arange(1, len(curve) + 1)
+    return _chart(rounds, curve, "trees", fit.trained.summary["rounds"]) if len(curve) > 1 else None
+
+
+def attention_curve(fit: Fit) -> str | None:
+    curve = fit.attention
+    if not curve or len(curve.ranks) < 2:
+        return None
+    return _chart(np.array(curve.ranks), np.array(curve.values), "position", y_range=(0, 1))
+
+
+def _chart(
+    x: np.ndarray,
+    y: np.ndarray,
+    x_name: str,
+    mark: float | None = None,
+    y_range: Sequence[float] = (),
+) -> str:
+    x_ticks, y_ticks = _ticks(x.min(), x.max(), 1), _ticks(*(y_range or (y.min(), y.max())), 1e-4)
+
+    def across(value: np.ndarray | float) -> np.ndarray:
+        return np.interp(value, x_ticks[[0, -1]], [_LEFT, _RIGHT]).round(1)
+
+    def up(value: np.ndarray | float) -> np.ndarray:
+        return np.interp(value, y_ticks[[0, -1]], [_BOTTOM, _TOP]).round(1)
+
+    shown = slice(None, None, len(x) // _MAX_POINTS + 1)
+    points = " ".join(map("{},{}".format, across(x[shown]), up(y[shown])))
+    shapes = [
+        *(f'<path d="M{_LEFT} {up(t)}H{_RIGHT}" stroke="#e3e7ed"/>' for t in y_ticks),
+        *(f'<text x="{_LEFT - 8}" y="{up(t) + 4}" text-anchor="end">{t:g}</text>' for t in y_ticks),
+        *(f'<text x="{across(t)}" y="{_BOTTOM + 18}">{t:g}</text>' for t in x_ticks),
+        f'<text x="{(_LEFT + _RIGHT) / 2}" y="{_HEIGHT - 6}">{x_name}</text>',
+        f'<polyline points="{points}" fill="none" stroke="#2f62d9" stroke-width="2"/>',
+    ]
+    if mark:
+        line = f"M{across(mark)} {_TOP}V{_BOTTOM}"
+        shapes.append(f'<path d="{line}" stroke="#5b6675" stroke-dasharray="4"/>')
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{_HEIGHT}" role="img" '
+        f'viewBox="0 0 {_WIDTH} {_HEIGHT}" font-family="sans-serif" font-size="12" fill="#5b6675" '
+        f'text-anchor="middle" style="background:#fff">{"".join(shapes)}</svg>'
+    )
+
+
+def _ticks(low: float, high: float, least_step: float) -> np.ndarray:
+    rough = max((high - low) / 5, least_step)
+    steps = 10 ** np.floor(np.log10(rough)) * np.array([1, 2, 5, 10])
+    step = steps[steps >= rough * 0.999][0]
+    first = np.floor(low / step)
+    return (np.arange(first, max(np.ceil(high / step), first + 1) + 1) * step).round(6)

@@ -1,0 +1,54 @@
+"""The report: one HTML file without scripts or outside resources."""
+
+from functools import cache
+
+import jinja2
+
+from clickrank.evaluation.measures import MODEL, WEIGHTED
+from clickrank.fields import TRAIN
+from clickrank.reporting import charts, words
+from clickrank.reporting.text import plan_rows
+from clickrank.run import Run
+from clickrank.stages.encode import planned_steps
+
+
+def render_report(run: Run) -> str:
+    data, fit = run.labelled.summary, run.fit
+    kept = {role: sum(sizes) for role, sizes in fit.cleaned.summary["rows"].items()}
+    return _template().render(
+        run.findings,
+        run=run,
+        data=data,
+        split=run.split.summary,
+        words=words,
+        rankers={MODEL: run.metrics} | run.metrics["baselines"],
+        weighted=run.findings["fair_metric"] == WEIGHTED,
+        funnel={
+            "Events read": data["events"],
+            "Rows, one per query and item": data["rows"],
+            "Rows in queries with mixed grades": sum(kept.values()),
+            "Training rows": kept[TRAIN],
+        },
+        learning_curve=charts.learning_curve(fit),
+        attention_curve=charts.attention_curve(fit),
+        plan=plan_rows(planned_steps(fit.encoded), fit.encoded.summary["unused"]),
+    )
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("clickrank.reporting", ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    for name, layout in {
+        "n": "{:,}",
+        "score": "{:.3f}",
+        "signed": "{:+.3f}",
+        "share": "{:.1%}",
+    }.items():
+        environment.filters[name] = layout.format
+    return environment.get_template("report.html")

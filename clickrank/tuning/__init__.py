@@ -1,0 +1,1 @@
+"""The feature-engineering cycle: propose, measure on validation folds, keep what helps."""

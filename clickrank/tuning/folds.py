@@ -1,0 +1,70 @@
+"""Validation folds in memory, cut by the split's own rule. They hold no test query."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from clickrank.config import Split
+from clickrank.dataset import Dataset
+from clickrank.errors import ClickrankError
+from clickrank.fields import GRADE, QUERY, ROLES, TEST
+from clickrank.queries import has_mixed_grades, run_numbers
+from clickrank.splitting import Queries, neighbours_in_time, share_before
+from clickrank.stages.split import describe_queries
+from encoders.core.batch import Batch
+
+N_FOLDS = 3
+MAX_ROWS = 400_000
+_FOLD_SHARE = 0.2
+_LEAST_QUERIES = 10
+
+
+@dataclass(frozen=True)
+class Fold:
+    training: Batch
+    validation: Batch
+    validation_grades: np.ndarray
+
+
+def validation_folds(data: Dataset, settings: Split) -> list[Fold]:
+    rows, queries = _development_rows(data)
+    keys, grades = rows[QUERY].to_numpy(), rows[GRADE].to_numpy()
+    usable, query, folds = has_mixed_grades(keys, grades), run_numbers(keys), []
+    for number in range(N_FOLDS):
+        masks = [m & usable for m in _cut(queries, data.split.summary["by"], settings.seed, number)]
+        if min(mask.sum() for mask in masks) >= _LEAST_QUERIES:
+            training, validation = (rows.filter(mask[query]) for mask in masks)
+            batches = data.batch(training, training=True), data.batch(validation, training=False)
+            folds.append(Fold(*batches, validation[GRADE].to_numpy()))
+    if not folds:
+        raise ClickrankError("Too few usable queries to tune on. Add data.")
+    return folds
+
+
+def _development_rows(data: Dataset) -> tuple[pa.Table, Queries]:
+    """Parts are random samples of whole queries, so a large log is tuned on its first few."""
+    tables, described = list[pa.Table](), []
+    for part in data.parts:
+        if sum(map(len, tables)) >= MAX_ROWS:
+            break
+        table = data.table(part, data.labelled.summary["candidates"])
+        tables.append(table.filter(data.roles(part) != ROLES.index(TEST)))
+        keys, times, users, _ = describe_queries(data.labelled, data.columns, part)
+        kept = np.isin(keys, tables[-1][QUERY].to_numpy())
+        described.append((keys[kept], times[kept], users[kept]))
+    queries = Queries(*(np.concatenate(column) for column in zip(*described, strict=True)))
+    return pa.concat_tables(tables).combine_chunks(), queries
+
+
+def _cut(queries: Queries, by: str, seed: int, number: int) -> tuple[np.ndarray, np.ndarray]:
+    """Which queries train and which validate. Where time matters, training is always earlier."""
+    if by == "last_per_user":
+        later, earlier = neighbours_in_time(queries)
+        return (later > number) | (earlier == 0), (later == number) & (earlier > 0)
+    place = share_before(queries, by, seed)
+    if by == "time":
+        block = (1 - place) // _FOLD_SHARE
+        return block > number, block == number
+    block = place / (place.max() + 1e-9) * N_FOLDS // 1
+    return block != number, block == number

@@ -1,0 +1,82 @@
+"""Pairs of columns that may matter together."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from itertools import combinations, product
+
+import numpy as np
+import xgboost
+
+from clickrank.features.profile import Profile
+from encoders.core.batch import Batch
+from encoders.core.intervals import bin_numbers, inner_edges
+
+MAX_COLUMNS = 60
+CLEAR = 4.0  # standard deviations
+_MAX_LEVELS, _BINS, _SAMPLE_ROWS = 300, 6, 60_000
+
+Pair = tuple[str, str]
+
+
+def from_splits(
+    booster: xgboost.Booster, sources: Sequence[Sequence[str]]
+) -> tuple[Counter[str], list[Pair]]:
+    """Each column's gain, and the pairs that follow each other in the trees, best first."""
+    gains, pairs = Counter[str](), Counter[Pair]()
+    model = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
+    for tree in model.get("trees", []):
+        behind = [sources[f] if f < len(sources) else () for f in tree["split_indices"]]
+        for node, (parent, gain) in enumerate(
+            zip(tree["parents"], tree["loss_changes"], strict=True)
+        ):
+            if tree["left_children"][node] >= 0:
+                gains.update(dict.fromkeys(behind[node], gain))
+                for a, b in product(behind[parent] if node else (), behind[node]):
+                    pairs[min(a, b), max(a, b)] += gain * (a != b)
+    return gains, [pair for pair, gain in pairs.most_common() if gain > 0]
+
+
+def from_residuals(batch: Batch, profiles: Sequence[Profile]) -> list[Pair]:
+    """Pairs whose cells differ more than the two columns explain alone, clearest first.
+
+    Trees never suggest a pair of which neither column matters by itself.
+    """
+    y = batch.centred(batch.per_look(batch.labels()))
+    y = (y if batch.weights is None else y * batch.weights)[:_SAMPLE_ROWS]
+    usable = [
+        p
+        for p in profiles
+        if p.kind == "number" or (p.kind == "category" and p.levels <= _MAX_LEVELS)
+    ]
+    codes = {p.name: _codes(batch, p)[:_SAMPLE_ROWS] for p in usable[:MAX_COLUMNS]}
+    strengths = {
+        (a.name, b.name): _strength(y, codes[a.name], codes[b.name])
+        for a, b in combinations(usable[:MAX_COLUMNS], 2)
+        if a.varies or b.varies
+    }
+    return sorted((p for p in strengths if strengths[p] > CLEAR), key=lambda p: -strengths[p])
+
+
+def _codes(batch: Batch, column: Profile) -> np.ndarray:
+    if column.kind == "category":
+        return batch.levels([column.name]).codes
+    numbers = batch.numbers(column.name)
+    few = column.levels <= 2 * _BINS
+    return bin_numbers(
+        numbers, np.unique(numbers) if few else inner_edges(numbers, _BINS, "quantile")
+    )
+
+
+def _strength(y: np.ndarray, a: np.ndarray, b: np.ndarray) -> float:
+    """The chi-square of the interaction, in standard deviations above chance."""
+    shape = a.max() + 1, b.max() + 1
+    cell = a * shape[1] + b
+    count, total = (np.bincount(cell, w, shape[0] * shape[1]).reshape(shape) for w in (None, y))
+    for axis in (0, 1, 0, 1):
+        total -= (
+            count * total.sum(axis, keepdims=True) / np.maximum(count.sum(axis, keepdims=True), 1)
+        )
+    freedom = np.count_nonzero(count) - count.any(0).sum() - count.any(1).sum() + 1
+    chi_square = (total**2 / np.maximum(count, 1)).sum() / y.var()
+    return float((chi_square - freedom) / np.sqrt(2 * freedom)) if freedom > 0 else 0.0

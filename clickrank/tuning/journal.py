@@ -1,0 +1,35 @@
+"""Every measurement on disk. The search is deterministic, so a new run replays it and goes on."""
+
+import hashlib
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from clickrank.files import replacing
+from encoders.core.state import read_state, write_state
+
+
+class Journal:
+    def __init__(self, folder: Path):
+        self.folder = folder
+        self.seconds = 0.0
+        """What the measurements took when they were made, so a replay uses up the same budget."""
+        self.replayed = 0
+        self._known: dict[str, np.ndarray] = {}
+
+    def recall(self, what: object, measure: Callable[[], np.ndarray]) -> np.ndarray:
+        key = hashlib.sha256(repr(what).encode()).hexdigest()[:24]
+        if key not in self._known:
+            if (path := self.folder / f"{key}.npz").exists():
+                record = read_state(path)
+                self.replayed += 1
+            else:
+                started = time.perf_counter()
+                record = {"values": measure(), "seconds": time.perf_counter() - started}
+                with replacing(path) as draft:
+                    write_state(draft, record)
+            self._known[key] = record["values"]
+            self.seconds += record["seconds"]
+        return self._known[key]

@@ -1,0 +1,36 @@
+"""What tuning leaves behind: a config for `flows.train`, and a table of what was tried."""
+
+import csv
+from collections.abc import Sequence
+from pathlib import Path
+
+import tomlkit
+
+from clickrank.config import Config
+from clickrank.files import replacing, write_text
+from clickrank.tuning.bench import Variant
+from clickrank.tuning.search import Trial
+
+
+def write_tuned_config(source: Path, config: Config, best: Variant, output: Path) -> None:
+    """The source with its comments, and with what was found added."""
+    document = tomlkit.parse(source.read_text(encoding="utf-8-sig"))
+    moved = output.parent != source.parent
+    if moved:  # relative paths would point elsewhere from there
+        paths = {"interactions", "by_event", "items", "users"}
+        document["data"].update(config.data.model_dump(include=paths, exclude_defaults=True))  # type: ignore[union-attr]
+    if best.params != config.train.params:
+        params = tomlkit.inline_table()
+        params.update(best.params)
+        document.setdefault("train", {})["params"] = params
+    entries = [entry.model_dump(exclude_defaults=True) for entry in best.entries]
+    if entries and (moved or len(entries) > len(config.features)):
+        given = document.pop("features", [])
+        document["features"] = entries if moved else [*given, *entries[len(given) :]]
+    write_text(output, tomlkit.dumps(document))
+
+
+def write_trials(trials: Sequence[Trial], path: Path) -> None:
+    rows = [(t.change, round(t.gain, 5), round(t.standard_error, 5), t.outcome) for t in trials]
+    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([Trial._fields, *rows])

@@ -1,0 +1,75 @@
+"""Search for better features and parameters. Run it with `python -m flows.tune`."""
+
+if __name__ == "__main__":  # before the slow imports, so that a config error shows at once
+    from flows.cli import run_command
+
+    raise SystemExit(run_command("tune"))
+
+from pathlib import Path
+from typing import Any
+
+from prefect import flow
+
+from clickrank.config import load_config
+from clickrank.demo import demo_config
+from clickrank.errors import ClickrankError
+from clickrank.reporting.markdown import table
+from clickrank.reporting.words import metric_name
+from clickrank.tuning.results import write_trials, write_tuned_config
+from clickrank.workdir import open_workdir
+from flows.train import fit
+from tasks import stages, tuning
+from tasks.prefect_cache import PrefectCache
+from tasks.progress import attach, say
+
+
+@flow(name="clickrank-tune")
+def tune(
+    config: str | None = None,
+    workdir: str | None = None,
+    minutes: float = 10,
+    output: str | None = None,
+) -> dict[str, Any]:
+    """Try other features and XGBoost parameters, and write a config with those that help.
+
+    Args:
+        config: Path of the TOML config. Without one, a simulated shop is used.
+        workdir: Folder for the cache and the models.
+        minutes: Time for the search. An interrupted search goes on where it stopped.
+        output: The config to write. By default NAME.tuned.toml, beside the given one.
+    """
+    cache = PrefectCache(open_workdir(workdir))
+    source = Path(config or demo_config(cache.workdir)).absolute()
+    settings, target = (
+        load_config(source),
+        Path(output or source.with_suffix(".tuned.toml")).absolute(),
+    )
+    if target == source:
+        raise ClickrankError(f"Tuning would overwrite {source}. Choose another output.")
+
+    labelled = stages.label(cache, settings, stages.ingest(cache, settings))
+    split = stages.split(cache, settings, labelled)
+    given = fit(cache, settings, labelled, split)
+    best, trials = tuning.search(cache, settings, labelled, split, given, 60 * minutes)
+    write_tuned_config(source, settings, best, target)
+    write_trials(trials, listing := target.with_suffix(".trials.csv"))
+
+    tuned = load_config(target)  # the choice is made; only now are the test queries read
+    before = stages.evaluate(cache, settings, labelled, split, given).summary
+    after = stages.evaluate(
+        cache, tuned, labelled, split, fit(cache, tuned, labelled, split)
+    ).summary
+
+    kept, metric = (
+        [trial.change for trial in trials if trial.outcome == "kept"],
+        after["fair_metric"],
+    )
+    outcome = (
+        f"Kept {len(kept)} of {len(trials)} changes. On the test queries, {metric_name(metric)} is "
+        f"{after['metrics'][metric]:.3f}; it was {before['metrics'][metric]:.3f}."
+    )
+    rows = [[t.change, f"{t.gain:+.4f} ± {t.standard_error:.4f}", t.outcome] for t in trials]
+    attach("tune", settings.name, f"**{outcome}**\n\n{table(['change', 'gain', 'outcome'], rows)}")
+    say(f"\n{outcome}\n  config  {target}\n  trials  {listing}")
+    files = {"config": str(target), "trials": str(listing)}
+    return files | {"kept": kept, "metrics": after["metrics"], "metrics_before": before["metrics"]}
