@@ -1,6 +1,6 @@
 """Rows to score, held to a bundle's schema and grouped into queries."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from clickrank.bundle import Bundle
 from clickrank.errors import ClickrankError
-from clickrank.names import listing, respell
+from clickrank.names import fold, listing, respell
 from clickrank.queries import row_keys
 from encoders.core.arrays import decoded, is_text, to_arrow, to_seconds
 from encoders.core.batch import Batch
@@ -27,6 +27,11 @@ class CandidateReader:
         )
         context = [*roles.search, *roles.query, roles.user, roles.time if self._timed else None]
         self._accepted = list(dict.fromkeys([*read, *filter(None, context)]))
+
+    def among(self, names: Iterable[str]) -> list[str]:
+        """Those that the model reads."""
+        accepted = set(map(fold, self._accepted))
+        return [name for name in names if fold(name) in accepted]
 
     def columns(self, frame: pd.DataFrame | pa.Table, origin: str) -> dict[str, pa.Array]:
         """The columns that the model reads, in their kinds."""

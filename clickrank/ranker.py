@@ -10,6 +10,7 @@ from clickrank.attribution import Attribution
 from clickrank.bundle import Bundle
 from clickrank.candidates import CandidateReader
 from clickrank.queries import ranks_within
+from clickrank.registry import find_bundle
 from encoders.core.batch import Batch
 
 
@@ -25,9 +26,14 @@ class Ranker:
         self._reader = CandidateReader(bundle)
 
     @classmethod
-    def load(cls, bundle: str | Path, *, trusted: Collection[str] = ()) -> "Ranker":
-        """`trusted` names the encoders of your own, as `module:Class`, that it may import."""
-        return cls(Bundle.load(Path(bundle), trusted))
+    def load(
+        cls, bundle: str | Path, *, workdir: str | Path | None = None, trusted: Collection[str] = ()
+    ) -> "Ranker":
+        """From a bundle's folder, or from a model's `name` or `name@v3` in the workdir.
+
+        `trusted` names the encoders of your own, as `module:Class`, that it may import.
+        """
+        return cls(Bundle.load(find_bundle(bundle, workdir), trusted))
 
     @property
     def required_columns(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""The `clickrank` command."""
+"""The command line."""
 
 import argparse
 import logging
@@ -7,34 +7,29 @@ import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
 
 from clickrank.errors import ClickrankError
-from flows.commands import check, export, init, score, train, tune
+from flows.commands import api, check, export, init, models, prune, score, train, tune
 
-COMMANDS = {
-    "init": init,
-    "check": check,
-    "train": train,
-    "tune": tune,
-    "score": score,
-    "export": export,
-}
+COMMANDS = (init, check, train, tune, score, export, models, prune, api)
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def main(argv: Sequence[str] | None = None, commands: Sequence[ModuleType] = COMMANDS) -> int:
     parser = argparse.ArgumentParser(
         prog="clickrank", description="Interaction logs in, a ranking model out."
     )
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, command in COMMANDS.items():
-        command.add_arguments(
-            subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
-        )
+    for command in commands:
+        name, about = command.__name__.rpartition(".")[2], command.__doc__
+        subparser = subparsers.add_parser(name, help=about, description=about)
+        subparser.set_defaults(run=command.run)
+        command.add_arguments(subparser)
     arguments = parser.parse_args(argv)
     _show_only_our_log()
     sys.path.append(str(Path.cwd()))  # for the user's encoders; last, so that it shadows nothing
     try:
-        COMMANDS[arguments.command].run(arguments)
+        arguments.run(arguments)
     except (ClickrankError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1

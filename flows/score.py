@@ -5,26 +5,30 @@ if __name__ == "__main__":  # before the slow imports, so that a usage error sho
 
     raise SystemExit(run_command("score"))
 
-from pathlib import Path
 
 from prefect import flow
 
 from clickrank.bundle import Bundle
+from clickrank.registry import find_bundle
 from clickrank.scoring import score_file
-from tasks.progress import say
+from tasks.progress import run_name, say
 
 
-@flow(name="clickrank-score")
-def score(model: str, input: str, output: str, trust: list[str] | None = None) -> int:
+@flow(name="clickrank-score", flow_run_name=run_name)
+def score(
+    model: str, input: str, output: str, workdir: str | None = None, trust: list[str] | None = None
+) -> int:
     """Write the input's rows again, in their order, with a score and a rank within the query.
 
     Args:
-        model: Folder of a model bundle.
+        model: A model's name, name@v3, or the folder of a bundle.
         input: Candidates under the log's column names, as CSV, Parquet or JSON Lines.
         output: File to write. Its ending chooses the format.
+        workdir: Folder that holds the named model.
         trust: Encoders of your own, as module:Class, that the model may import.
     """
-    rows, unreadable = score_file(Bundle.load(Path(model), trust or ()), input, output)
+    bundle = Bundle.load(find_bundle(model, workdir), trust or ())
+    rows, unreadable = score_file(bundle, input, output)
     for column, count in unreadable.items():
         say(f"{count:,} unreadable values in {column!r} taken as missing")
     say(f"Scored {rows:,} rows into {output}")

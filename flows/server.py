@@ -132,7 +132,7 @@ def _wait_until_recorded(flow_run_id: str) -> None:
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 
-    from tasks.prefect_cache import task_runs_started
+    from tasks.progress import task_runs_started
 
     APILogWorker.drain_all()
     EventsWorker.drain_all()

@@ -5,6 +5,7 @@ if __name__ == "__main__":  # before the slow imports, so that a config error sh
 
     raise SystemExit(run_command("tune"))
 
+
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,10 @@ from clickrank.workdir import open_workdir
 from flows.train import fit
 from tasks import stages, tuning
 from tasks.prefect_cache import PrefectCache
-from tasks.progress import attach, say
+from tasks.progress import attach, run_name, say
 
 
-@flow(name="clickrank-tune")
+@flow(name="clickrank-tune", flow_run_name=run_name)
 def tune(
     config: str | None = None,
     workdir: str | None = None,
@@ -38,8 +39,8 @@ def tune(
         minutes: Time for the search. An interrupted search goes on where it stopped.
         output: The config to write. By default NAME.tuned.toml, beside the given one.
     """
-    cache = PrefectCache(open_workdir(workdir))
-    source = Path(config or demo_config(cache.workdir)).absolute()
+    folder = open_workdir(workdir)
+    source = Path(config or demo_config(folder)).absolute()
     settings, target = (
         load_config(source),
         Path(output or source.with_suffix(".tuned.toml")).absolute(),
@@ -47,18 +48,19 @@ def tune(
     if target == source:
         raise ClickrankError(f"Tuning would overwrite {source}. Choose another output.")
 
-    labelled = stages.label(cache, settings, stages.ingest(cache, settings))
-    split = stages.split(cache, settings, labelled)
-    given = fit(cache, settings, labelled, split)
-    best, trials = tuning.search(cache, settings, labelled, split, given, 60 * minutes)
-    write_tuned_config(source, settings, best, target)
-    write_trials(trials, listing := target.with_suffix(".trials.csv"))
+    with PrefectCache.open(folder) as cache:
+        labelled = stages.label(cache, settings, stages.ingest(cache, settings))
+        split = stages.split(cache, settings, labelled)
+        given = fit(cache, settings, labelled, split)
+        best, trials = tuning.search(cache, settings, labelled, split, given, 60 * minutes)
+        write_tuned_config(source, settings, best, target)
+        write_trials(trials, listing := target.with_suffix(".trials.csv"))
 
-    tuned = load_config(target)  # the choice is made; only now are the test queries read
-    before = stages.evaluate(cache, settings, labelled, split, given).summary
-    after = stages.evaluate(
-        cache, tuned, labelled, split, fit(cache, tuned, labelled, split)
-    ).summary
+        tuned = load_config(target)  # the choice is made; only now are the test queries read
+        before = stages.evaluate(cache, settings, labelled, split, given).summary
+        after = stages.evaluate(
+            cache, tuned, labelled, split, fit(cache, tuned, labelled, split)
+        ).summary
 
     kept, metric = (
         [trial.change for trial in trials if trial.outcome == "kept"],

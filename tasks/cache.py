@@ -1,16 +1,19 @@
 """Running a stage unless its artifact is there and intact. This much needs no Prefect."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel
 
 from clickrank.artifact import Artifact, Summary
+from clickrank.workdir import full_disk_explained
 from clickrank.workers import Workers
 from tasks.digests import code_digest, content_digest, digest
+from tasks.pruning import lease
 
 
 class StageRecord(BaseModel):
@@ -23,8 +26,15 @@ class StageRecord(BaseModel):
 @dataclass
 class Cache:
     workdir: Path
-    workers: Workers = field(default_factory=Workers)
+    workers: Workers
+    hold: Callable[[Artifact], None]
     records: list[StageRecord] = field(default_factory=list)
+
+    @classmethod
+    @contextmanager
+    def open(cls, workdir: Path) -> Iterator[Self]:
+        with full_disk_explained(workdir), lease(workdir / "cache") as hold:
+            yield cls(workdir, Workers(), hold)
 
     @property
     def folder(self) -> Path:
@@ -35,8 +45,9 @@ class Cache:
 
     def place(self, name: str, inputs: Any) -> Artifact:
         """Where the result for these inputs is, or will be."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        return Artifact(path=self.folder / f"{name}-{digest([code_digest(), inputs])[:24]}")
+        artifact = Artifact(path=self.folder / f"{name}-{digest([code_digest(), inputs])[:24]}")
+        self.hold(artifact)
+        return artifact
 
     def run(
         self, name: str, stage: Callable[..., Summary], also: Any = None, **inputs: Any

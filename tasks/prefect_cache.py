@@ -1,20 +1,16 @@
 """The cache as a flow uses it: each stage is a Prefect task, and a reused one shows as Cached."""
 
-from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from prefect import task
-from prefect.runtime import flow_run
 
 from clickrank.artifact import Artifact
 from tasks.cache import Cache, StageRecord
-from tasks.progress import say
+from tasks.progress import count_task_run, say
 
 RETRY_DELAYS = [2.0, 10.0]
-task_runs_started: Counter[str] = Counter()
-"""Per flow run, so that a temporary server can be kept until it has recorded them all."""
 
 
 class PrefectCache(Cache):
@@ -32,7 +28,7 @@ class PrefectCache(Cache):
                 compute()
             return artifact
 
-        task_runs_started[flow_run.id] += 1
+        count_task_run()
         state = task(
             stage,
             name=name,

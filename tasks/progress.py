@@ -2,14 +2,31 @@
 
 import logging
 import re
+from collections import Counter
+from datetime import datetime
+from pathlib import Path
 
 from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact
+from prefect.runtime import flow_run
 
 # The command line shows this logger and silences Prefect's, which has far more to say.
 _terminal = logging.getLogger("clickrank")
 _terminal.addHandler(logging.NullHandler())
 _terminal.propagate = False
+
+task_runs_started: Counter[str] = Counter()
+"""Per flow run, so that a temporary server can be kept until it has recorded them all."""
+
+
+def count_task_run() -> None:
+    task_runs_started[flow_run.id] += 1
+
+
+def run_name() -> str:
+    """Such as `shop 2025-03-14 02:00`, after the config's file or the model."""
+    given = flow_run.parameters.get("config") or flow_run.parameters.get("model") or "demo"
+    return re.sub(r"[/%&<>]", "-", f"{Path(given).stem} {datetime.now():%Y-%m-%d %H:%M}")
 
 
 def say(message: str) -> None:

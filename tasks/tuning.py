@@ -13,7 +13,7 @@ from clickrank.tuning.bench import Bench, Variant
 from clickrank.tuning.journal import Journal
 from clickrank.tuning.search import Search, Trial
 from tasks.cache import Cache
-from tasks.progress import say
+from tasks.progress import count_task_run, say
 
 FEATURE_SHARE = 0.65  # of the time; parameters get the rest, and what features leave
 
@@ -35,6 +35,7 @@ def search(
             say(f"Reused {journal.replayed:,} measurements from an earlier run.")
         return found.best, found.trials
 
+    count_task_run()
     return run(trained=given.trained)
 
 

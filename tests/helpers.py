@@ -81,8 +81,9 @@ def start(*arguments, **options):
 
 def labelled(config):
     """The rows and the summary of the `label` stage, run without Prefect."""
-    cache, settings = Cache(config.parent / "work"), load_config(config)
-    artifact = stages.label(cache, settings, stages.ingest(cache, settings))
+    settings = load_config(config)
+    with Cache.open(config.parent / "work") as cache:
+        artifact = stages.label(cache, settings, stages.ingest(cache, settings))
     return pd.read_parquet(artifact.path), artifact.summary
 
 

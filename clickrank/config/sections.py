@@ -219,6 +219,15 @@ class Evaluate(Section):
     segments: Names | None = None
 
 
+class Gate(Section):
+    enabled: bool = True
+
+
+class Keep(Section):
+    versions: int = Field(10, ge=1)
+    cache_days: float = Field(7, ge=0)
+
+
 class Limits(Section):
     rejected_share: Share = 0.05
     rows_per_query: int = Field(10_000, ge=2)
@@ -238,6 +247,8 @@ class Config(Section):
     features: list[Feature] = []
     train: Train = Train()
     evaluate: Evaluate = Evaluate()
+    gate: Gate = Gate()
+    keep: Keep = Keep()
     limits: Limits = Limits()
 
     @property

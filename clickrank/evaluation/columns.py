@@ -16,7 +16,7 @@ from encoders.core.intervals import bin_numbers, inner_edges
 SHAP_ROWS = 1_000
 IV_ROWS = 50_000
 BANDS = {0.02: "useless", 0.1: "weak", 0.3: "medium", 0.5: "strong", np.inf: "suspect"}
-_RARE = 30  # rows; smaller levels would look informative by chance
+_RARE = 10  # expected events; smaller levels would look informative by chance
 
 
 def importances(attribution: Attribution, examples: Examples) -> list[dict[str, Any]]:
@@ -47,7 +47,7 @@ def _information(batch: Batch, name: str, kind: str) -> float:
     else:
         levels = batch.levels([name])
         codes, events = levels.codes, levels.spread(events)
-    codes = np.where(np.bincount(codes)[codes] < _RARE, 0, codes + 1)
+    codes = np.where(np.bincount(codes)[codes] * events.mean() < _RARE, 0, codes + 1)
     count, hits = np.bincount(codes), np.bincount(codes, events)
     woe = weight_of_evidence(count, hits, count.sum(), hits.sum(), 0.5)
     return information_value(count, hits, woe)

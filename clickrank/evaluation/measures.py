@@ -12,7 +12,8 @@ from clickrank.metrics import Ranking
 MODEL = "model"
 NDCG, WEIGHTED = "ndcg@10", "weighted_ndcg@10"
 LEAST_PROPENSITY = 0.05  # a lower one would let a few deep clicks decide the estimate
-_IDEAL = "ideal"
+SCALE = "scale"
+"""What a perfect order would score on the weighted metric, where the mean is 1."""
 
 
 def measure(
@@ -31,26 +32,30 @@ def measure(
         found["mrr"] = ranking.reciprocal_rank(least_relevant)
     if attention is not None:
         gains = (2**ranking.grades - 1) / np.maximum(attention[ranking.order], LEAST_PROPENSITY)
-        found[WEIGHTED], found[_IDEAL] = ranking.dcg(gains, 10)
+        found[WEIGHTED], found[SCALE] = ranking.dcg(gains, 10)
     return pd.DataFrame(found)
 
 
 def normalised(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """Dividing each query by its own ideal would cancel the weights, so all share the mean one."""
     values = pd.concat(parts, ignore_index=True)
-    if _IDEAL in values:
-        values[WEIGHTED] /= values.pop(_IDEAL).mean()
+    if SCALE in values:
+        values[[WEIGHTED, SCALE]] /= values[SCALE].mean()
     return values
 
 
 def summarise(rankers: dict[str, pd.DataFrame]) -> dict[str, Any]:
-    def means(values: pd.DataFrame) -> dict[str, Any]:
-        intervals = {name: interval(values[name].to_numpy()) for name in values}
-        return values.mean().to_dict() | {"intervals": intervals}
-
     ours = rankers[MODEL]
+    names = [name for name in ours if name != SCALE]
+
+    def means(values: pd.DataFrame) -> dict[str, Any]:
+        intervals = {
+            n: interval(values[n], values[SCALE] if n == WEIGHTED else None) for n in names
+        }
+        return values[names].mean().to_dict() | {"intervals": intervals}
+
     baselines = {
-        name: means(theirs) | {"lead": {m: paired_difference(ours[m], theirs[m]) for m in ours}}
+        name: means(theirs) | {"lead": {m: paired_difference(ours[m], theirs[m]) for m in names}}
         for name, theirs in rankers.items()
         if name != MODEL
     }

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from clickrank.dataset import Dataset
-from clickrank.evaluation.measures import MODEL
+from clickrank.evaluation.measures import MODEL, SCALE
 from clickrank.evaluation.statistics import interval
 from clickrank.features.chain import Chain
 from clickrank.features.fitting import fit_steps
@@ -70,21 +70,23 @@ def query_texts(batch: Batch, names: Sequence[str]) -> dict[str, pd.Series]:
 
 
 def by_segment(values: pd.DataFrame, segments: pd.DataFrame) -> Iterator[dict[str, Any]]:
-    """`values` has a column per ranker. Both have a row per query."""
+    """`values` has a column per ranker, and SCALE. Both have a row per query."""
     for name, labels in segments.items():
         common = labels.value_counts().index[:MAX_LEVELS]
         labels = labels.where(labels.isin(common), "(others)")
         for level in dict.fromkeys([*common, *labels.unique()]):
             own = values[labels == level]
             about = {"by": name, "segment": level, "queries": len(own)}
-            yield about | own.mean().to_dict() | {"interval": interval(own[MODEL].to_numpy())}
+            means = (own.drop(columns=SCALE).sum() / own[SCALE].sum()).to_dict()
+            yield about | means | {"interval": interval(own[MODEL], own[SCALE])}
 
 
 def movers(values: pd.DataFrame, texts: pd.DataFrame, reference: str) -> dict[str, Any]:
     """Searches with the same query count together, and weigh by their number."""
-    groups = values[[MODEL, reference]].groupby([texts[name] for name in texts])
-    table = groups.mean().assign(searches=groups.size())
-    total = ((table[MODEL] - table[reference]) * table["searches"]).sort_values(kind="stable")
+    groups = values.groupby([texts[name] for name in texts])
+    sums = groups.sum()
+    table = sums[[MODEL, reference]].div(sums[SCALE], axis=0).assign(searches=groups.size())
+    total = (sums[MODEL] - sums[reference]).sort_values(kind="stable")
 
     def rows(keys: pd.Index) -> list[dict[str, Any]]:
         names = [key if isinstance(key, str) else " · ".join(key) for key in keys]

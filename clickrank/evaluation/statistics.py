@@ -15,9 +15,9 @@ class Difference(TypedDict):
     p: float
 
 
-def interval(values: np.ndarray) -> tuple[float, float]:
-    """The 95% bootstrap interval of the mean."""
-    sums, sizes = _blocks(values)
+def interval(values: np.ndarray, scales: np.ndarray | None = None) -> tuple[float, float]:
+    """The 95% bootstrap interval of the mean, or of the ratio to the `scales`."""
+    sums, sizes = _blocks(values), _blocks(np.ones(len(values)) if scales is None else scales)
     picks = np.random.default_rng(0).integers(len(sums), size=(RESAMPLES, len(sums)))
     low, high = np.quantile(sums[picks].sum(axis=1) / sizes[picks].sum(axis=1), [0.025, 0.975])
     return float(low), float(high)
@@ -26,7 +26,7 @@ def interval(values: np.ndarray) -> tuple[float, float]:
 def paired_difference(ours: np.ndarray, theirs: np.ndarray) -> Difference:
     """With the two-sided p-value of a randomisation test."""
     differences = np.asarray(ours) - np.asarray(theirs)
-    sums, (low, high) = _blocks(differences)[0], interval(differences)
+    sums, (low, high) = _blocks(differences), interval(differences)
     signs = np.random.default_rng(0).choice([-1.0, 1.0], size=(RESAMPLES, len(sums)))
     as_large = np.count_nonzero(np.abs(signs @ sums) >= abs(sums.sum()) - 1e-12)
     p = (int(as_large) + 1) / (RESAMPLES + 1)
@@ -37,7 +37,6 @@ def is_clear(difference: Difference) -> bool:
     return difference["p"] < 0.05
 
 
-def _blocks(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Queries come in the order of a hash, so blocks of them are random, and far cheaper."""
-    block = np.arange(len(values)) % _MAX_BLOCKS
-    return np.bincount(block, values), np.bincount(block)
+def _blocks(values: np.ndarray) -> np.ndarray:
+    """Queries come in the order of a hash, so sums over blocks are random, and far cheaper."""
+    return np.bincount(np.arange(len(values)) % _MAX_BLOCKS, values)

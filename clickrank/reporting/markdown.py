@@ -5,7 +5,9 @@ import re
 from collections.abc import Sequence
 
 from clickrank.evaluation.measures import WEIGHTED
+from clickrank.gate.release import Release
 from clickrank.reporting.charts import attention_curve, learning_curve
+from clickrank.reporting.summary import gate_rows
 from clickrank.reporting.text import plan_rows, run_rows
 from clickrank.reporting.words import WHY_LOGGED_LOOKS_GOOD, left_out, score_table, verdict
 from clickrank.run import Run
@@ -24,7 +26,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def run_markdown(run: Run) -> str:
+def run_markdown(run: Run, released: Release) -> str:
     plan = plan_rows(planned_steps(run.fit.encoded), run.fit.encoded.summary["unused"])
     plots = {"Learning curve": learning_curve(run.fit), "Attention": attention_curve(run.fit)}
     sections = [
@@ -34,7 +36,7 @@ def run_markdown(run: Run) -> str:
         WHY_LOGGED_LOOKS_GOOD if run.findings["fair_metric"] == WEIGHTED else "",
         *(f"## {title}\n\n{_image(title, svg)}" for title, svg in plots.items() if svg),
         "## The run",
-        table(["", ""], run_rows(run)),
+        table(["", ""], [*gate_rows(released), *run_rows(run)]),
         "## Feature plan",
         table(["encoder", "columns"], plan),
     ]

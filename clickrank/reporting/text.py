@@ -4,10 +4,8 @@ import textwrap
 from collections.abc import Sequence
 
 from clickrank.artifact import Artifact, Summary
-from clickrank.evaluation.measures import WEIGHTED
 from clickrank.features.step import Step
 from clickrank.names import listing
-from clickrank.reporting.words import WHY_LOGGED_LOOKS_GOOD, left_out, score_table, verdict
 from clickrank.run import Run
 from clickrank.stages.label import REJECTED
 
@@ -83,16 +81,3 @@ def aligned(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(
         ("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in [header, *rows]
     )
-
-
-def summary(run: Run, outputs: Sequence[tuple[str, str]]) -> str:
-    notes = [verdict(run)[1], left_out(run)]
-    if run.findings["fair_metric"] == WEIGHTED:
-        notes.append(WHY_LOGGED_LOOKS_GOOD)
-    sections = [
-        f"\n{run.name}\n{labelled_lines(run_rows(run))}",
-        aligned(*score_table(run)),
-        "\n".join(textwrap.fill(note, WIDTH) for note in notes),
-        labelled_lines(outputs),
-    ]
-    return "\n\n".join(sections)

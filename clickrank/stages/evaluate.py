@@ -16,7 +16,15 @@ from clickrank.config import Evaluate
 from clickrank.dataset import Dataset
 from clickrank.errors import ClickrankError
 from clickrank.evaluation.columns import importances, information_values
-from clickrank.evaluation.measures import MODEL, NDCG, WEIGHTED, measure, normalised, summarise
+from clickrank.evaluation.measures import (
+    MODEL,
+    NDCG,
+    SCALE,
+    WEIGHTED,
+    measure,
+    normalised,
+    summarise,
+)
 from clickrank.evaluation.segments import Familiarity, by_segment, movers, query_texts
 from clickrank.features.chain import Chain
 from clickrank.features.table import FeatureTable
@@ -75,6 +83,7 @@ def evaluate(
 
     fair = WEIGHTED if fit.attention and not fit.features.summary["shuffled"] else NDCG
     values = pd.DataFrame({name: metrics[fair] for name, metrics in rankers.items()})
+    values[SCALE] = rankers[MODEL][SCALE] if fair == WEIGHTED else 1.0
     attribution = Attribution(Chain.load(fit.features.path / CHAIN), table.layout, booster)
     counts = split.summary["queries"][TEST]
     findings = {

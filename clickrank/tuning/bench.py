@@ -53,14 +53,14 @@ class Bench:
 
     def scores(self, variant: Variant, fold: int, seed: int) -> np.ndarray:
         """NDCG@10 of each validation query, with position accounted for as it is in training."""
-        booster, check, _ = self.fit(variant, fold, seed)
+        booster, _, check, _ = self.fit(variant, fold, seed)
         predicted = booster.inplace_predict(check.matrix) + check.offsets
         return ndcg(check.queries, check.grades, predicted)
 
     def fit(
         self, variant: Variant, fold: int, seed: int
-    ) -> tuple[xgboost.Booster, Examples, list[list[str]]]:
-        """The booster, the validation rows, and the columns behind each dense feature."""
+    ) -> tuple[xgboost.Booster, Examples, Examples, list[list[str]]]:
+        """The booster, the training and validation rows, and the columns behind each dense feature."""
         parts, rows = self._features(self.plan(variant.entries), fold), self.folds[fold]
         training = _examples([p.training for p in parts], rows.training, rows.training.labels())
         check = _examples([p.validation for p in parts], rows.validation, rows.validation_grades)
@@ -69,7 +69,7 @@ class Bench:
         patience = _QUICK_PATIENCE if variant.quick else self.config.train.early_stopping
         matrices = plain_matrix([training]), plain_matrix([check])
         booster, _ = boost(params, *matrices, self.config.train.rounds, patience)
-        return booster, check, [names for part in parts for names in part.sources]
+        return booster, training, check, [names for part in parts for names in part.sources]
 
     def _features(self, plan: list[Step], fold: int) -> list[Encoded]:
         """Remembers the last two plans' steps: those of the incumbent and of the candidate."""

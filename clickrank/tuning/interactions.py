@@ -37,13 +37,18 @@ def from_splits(
     return gains, [pair for pair, gain in pairs.most_common() if gain > 0]
 
 
-def from_residuals(batch: Batch, profiles: Sequence[Profile]) -> list[Pair]:
-    """Pairs whose cells differ more than the two columns explain alone, clearest first.
+def from_residuals(batch: Batch, scores: np.ndarray, profiles: Sequence[Profile]) -> list[Pair]:
+    """Pairs whose cells differ more than the scores, or the two columns alone, explain.
 
     Trees never suggest a pair of which neither column matters by itself.
     """
-    y = batch.centred(batch.per_look(batch.labels()))
-    y = (y if batch.weights is None else y * batch.weights)[:_SAMPLE_ROWS]
+    y, scores = batch.centred(batch.per_look(batch.labels())), batch.centred(scores)
+    looks = np.ones(len(y)) if batch.weights is None else batch.weights
+    band = np.unique(bin_numbers(scores, inner_edges(scores, 50, "quantile")), return_inverse=True)[
+        1
+    ]
+    explained = np.bincount(band, y * looks) / np.bincount(band, looks)
+    y = ((y - explained[band]) * looks)[:_SAMPLE_ROWS]
     usable = [
         p
         for p in profiles

@@ -11,7 +11,7 @@ from clickrank.features.step import Step
 from clickrank.tuning.interactions import Pair
 
 Proposal = tuple[Feature, ...]
-_PAIRS = 12
+_PAIRS, _FIRST_PAIRS = 12, 2
 _BANDS = 6
 
 
@@ -30,10 +30,10 @@ def proposals(
         known = ((named[a], named[b]) for a, b in pairs if a in named and b in named)
         return (found for pair in islice(known, _PAIRS) for found in _crosses(*pair))
 
-    yield from crossed(clear_pairs)
+    yield from crossed(clear_pairs[:_FIRST_PAIRS])
     kinds = [
         (found for column in columns for found in _other_encoders(column, roles)),
-        crossed(split_pairs),
+        crossed([*clear_pairs[_FIRST_PAIRS:], *split_pairs]),
         _other_smoothing(plan, named),
         _relative(columns),
         _group_statistics(columns),
@@ -44,7 +44,8 @@ def proposals(
 def describe(proposal: Proposal) -> str:
     def one(entry: Feature) -> str:
         options = entry.options | ({"replace": True} if entry.replace else {})
-        return f"{entry.encoder}({', '.join([*entry.columns, *(f'{k}={v}' for k, v in options.items())])})"
+        arguments = [*entry.columns, *(f"{key}={value}" for key, value in options.items())]
+        return f"{entry.encoder}({', '.join(arguments)})"
 
     return " + ".join(map(one, proposal))
 

@@ -36,18 +36,21 @@ class Search:
 
     def try_features(self, until: float) -> None:
         bench, quick = self.bench, self.best._replace(quick=True)
-        booster, _, sources = bench.fit(quick, 0, 0)
+        booster, training, _, sources = bench.fit(quick, 0, 0)
         gains, split_pairs = from_splits(booster, sources)
         columns = sorted(bench.profiles.values(), key=lambda column: -gains[column.name])
-        clear_pairs = from_residuals(bench.folds[0].training, columns)
-        plan = bench.plan(quick.entries)
+        clear_pairs = from_residuals(
+            bench.folds[0].training, booster.inplace_predict(training.matrix), columns
+        )
+        plan, tried = bench.plan(quick.entries), []
         for proposal in proposals(columns, bench.data.columns, plan, clear_pairs, split_pairs):
             if self.journal.seconds >= until:
                 return
             new = tuple(entry for entry in proposal if entry not in quick.entries)
             taken = {*bench.data.schema.kinds, *(entry.name for entry in quick.entries)} - {None}
-            if any(entry.name in taken for entry in new):
+            if proposal in tried or any(entry.name in taken for entry in new):
                 continue
+            tried.append(proposal)
             candidate = quick._replace(entries=quick.entries + new)
             if sorted(map(repr, bench.plan(candidate.entries))) == sorted(
                 map(repr, bench.plan(quick.entries))

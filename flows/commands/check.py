@@ -22,12 +22,14 @@ def run(arguments: argparse.Namespace) -> None:
     from tasks import stages
     from tasks.cache import Cache
 
-    cache = Cache(open_workdir(arguments.workdir))
-    labelled = stages.label(cache, config, stages.ingest(cache, config))
-    split = stages.split(cache, config, labelled)
-    print(config.name, labelled_lines(data_rows(labelled, split)), sep="\n", flush=True)
-    encoded = stages.encode(cache, config, labelled, split, refit=False)
-    plan = plan_rows(planned_steps(encoded), encoded.summary["unused"])
-    print("\nFeature plan", labelled_lines(plan), sep="\n")
-    problems = [("-", text) for text in likely_problems(config, labelled, split, encoded)]
-    print(f"\nLikely problems\n{labelled_lines(problems)}" if problems else "\nNo problems found.")
+    with Cache.open(open_workdir(arguments.workdir)) as cache:
+        labelled = stages.label(cache, config, stages.ingest(cache, config))
+        split = stages.split(cache, config, labelled)
+        print(config.name, labelled_lines(data_rows(labelled, split)), sep="\n", flush=True)
+        encoded = stages.encode(cache, config, labelled, split, refit=False)
+        plan = plan_rows(planned_steps(encoded), encoded.summary["unused"])
+        print("\nFeature plan", labelled_lines(plan), sep="\n")
+        problems = [("-", text) for text in likely_problems(config, labelled, split, encoded)]
+        print(
+            f"\nLikely problems\n{labelled_lines(problems)}" if problems else "\nNo problems found."
+        )

@@ -22,10 +22,12 @@ def run(arguments: argparse.Namespace) -> None:
     from tasks import stages
     from tasks.cache import Cache
 
-    cache = Cache(open_workdir(arguments.workdir))
-    labelled = stages.label(cache, config, stages.ingest(cache, config))
-    split = stages.split(cache, config, labelled)
-    encoded = stages.encode(cache, config, labelled, split, refit=False)
-    cleaned = stages.clean(cache, labelled, split, encoded, refit=False)
-    features = stages.target_encode(cache, config, labelled, split, encoded, cleaned, refit=False)
-    print(*export_letor(labelled, features, arguments.output), sep="\n")
+    with Cache.open(open_workdir(arguments.workdir)) as cache:
+        labelled = stages.label(cache, config, stages.ingest(cache, config))
+        split = stages.split(cache, config, labelled)
+        encoded = stages.encode(cache, config, labelled, split, refit=False)
+        cleaned = stages.clean(cache, labelled, split, encoded, refit=False)
+        features = stages.target_encode(
+            cache, config, labelled, split, encoded, cleaned, refit=False
+        )
+        print(*export_letor(labelled, features, arguments.output), sep="\n")

@@ -35,7 +35,11 @@ def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
 
 
-def add_trust(parser: argparse.ArgumentParser) -> None:
+def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--model", required=True, help="a model's name, name@v3, or a bundle's folder"
+    )
+    add_workdir(parser)
     parser.add_argument(
         "--trust",
         action="append",

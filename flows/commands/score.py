@@ -1,27 +1,26 @@
 """Score a file of candidates with a model."""
 
 import argparse
-from pathlib import Path
 
 from flows.commands import options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", required=True, help="folder of a model bundle")
+    options.add_model(parser)
     for name, help in (("input", "candidates"), ("output", "the same rows, with score and rank")):
         parser.add_argument(
             f"--{name}", required=True, type=options.location, metavar="FILE", help=help
         )
-    options.add_trust(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from clickrank.bundle import checked_manifest
     from clickrank.logs.sources import find_sources
     from clickrank.logs.writing import check_output
+    from clickrank.manifest import checked_manifest
+    from clickrank.registry import find_bundle
     from flows.server import prefect_server
 
-    model = Path(arguments.model).absolute()
+    model = find_bundle(arguments.model, arguments.workdir)
     checked_manifest(model)
     find_sources([arguments.input], "--input")
     check_output(arguments.output)

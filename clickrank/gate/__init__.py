@@ -1,0 +1,1 @@
+"""Deciding whether a new model replaces the current one."""

@@ -1,0 +1,49 @@
+"""Which queries a version was made from, so that later runs can tell what is new to it."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from clickrank.dataset import Dataset
+from clickrank.fields import GRADE, QUERY, ROLES, TEST
+from clickrank.queries import run_starts
+from encoders.core.hashing import combine, scramble
+from encoders.core.state import read_state, write_state
+
+FILE = "queries.npz"
+
+
+class Memory(NamedTuple):
+    fingerprints: np.ndarray
+    """Of all queries."""
+    learned: np.ndarray
+    """The keys of those that the held-out model trained or stopped on."""
+
+    @classmethod
+    def of(cls, data: Dataset) -> "Memory":
+        prints, learned = [], []
+        for part in data.parts:
+            rows = data.labelled.read(part, [QUERY, GRADE])
+            starts = run_starts(rows[QUERY].to_numpy())
+            prints.append(fingerprints(rows))
+            learned.append(
+                rows[QUERY].to_numpy()[starts[data.roles(part)[starts] != ROLES.index(TEST)]]
+            )
+        return cls(np.concatenate(prints), np.concatenate(learned))
+
+    def save(self, folder: Path) -> None:
+        write_state(folder / FILE, self._asdict())
+
+    @classmethod
+    def load(cls, folder: Path) -> "Memory":
+        return cls(**read_state(folder / FILE))
+
+
+def fingerprints(rows: pa.Table) -> np.ndarray:
+    """One per query. It changes with the grades, so a rewritten query counts as new."""
+    keys, grades = rows[QUERY].to_numpy(), rows[GRADE].to_numpy()
+    starts = run_starts(keys)
+    places = np.arange(len(keys)) - np.repeat(starts, np.diff(starts, append=len(keys)))
+    return np.add.reduceat(scramble(combine(keys + places.astype(np.uint64), grades)), starts)
