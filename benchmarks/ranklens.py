@@ -8,10 +8,10 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
+import tomlkit
 
 from benchmarks.common import PUBLIC_DATA, ROOT, print_table, running_prefect, scratch, write_config
 from clickrank import Ranker
@@ -56,9 +56,12 @@ class LastLists:
         )
         return cls(folder / "events.jsonl", rows[~is_last], rows[is_last & mixed], items)
 
-    def config(self, name: str, **sections: Any) -> Path:
-        path, example = self.log.with_name(f"{name}.toml"), ROOT / "examples" / "ranklens.toml"
-        return write_config(path, example, data={"interactions": self.log.name}, **sections)
+    def configs(self) -> dict[str, Path]:
+        example = tomlkit.parse((ROOT / "examples" / "ranklens.toml").read_text()).unwrap()
+        example["data"]["interactions"] = self.log.name
+        plain = {key: value for key, value in example.items() if key not in ("features", "train")}
+        named = {"default plan": plain, "example config": example}
+        return {n: write_config(self.log.with_name(f"{n}.toml"), **c) for n, c in named.items()}
 
     def ndcg(self, score: Callable[[pd.DataFrame], np.ndarray]) -> float:
         rows = self.held_out
@@ -71,8 +74,7 @@ def main() -> None:
         from flows.train import train
 
         data, rows = LastLists.prepare(folder), []
-        for name, sections in (("default plan", {"features": []}), ("example config", {})):
-            config = data.config(name, **sections)
+        for name, config in data.configs().items():
             result = server.run(train, config=str(config), workdir=str(folder / name))
             took = sum(stage["seconds"] for stage in result["stages"])
             score = data.ndcg(Ranker.load(result["model"]).score)

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -58,6 +59,18 @@ def shop(tmp_path):
     config = Shop(items=160, users=60, list_length=8).write(tmp_path, searches=600, days=3)
     config.write_text(config.read_text() + "\n[train]\nrounds = 30\nrefit = false\n")
     return config
+
+
+@pytest.fixture
+def page():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on the PATH.")
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        page.route(re.compile(r"https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
+        yield page
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,11 @@
+import socket
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 
+import httpx
 import numpy as np
 import pandas as pd
 import tomlkit
@@ -75,8 +79,8 @@ def python(*arguments, cwd=ROOT, **options):
 
 def start(*arguments, **options):
     command = [sys.executable, *map(str, arguments)]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen(command, text=True, cwd=ROOT, **pipes | options)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": ROOT}
+    return subprocess.Popen(command, text=True, **pipes | options)
 
 
 def labelled(config):
@@ -89,3 +93,19 @@ def labelled(config):
 
 def grades(rows, *keys):
     return rows.set_index(list(keys))["__grade"].to_dict()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def eventually(check, seconds=180):
+    """The first true result of `check`. A server may not be listening yet."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(httpx.TransportError):
+            if result := check():
+                return result
+        time.sleep(0.3)
+    raise AssertionError(f"Still not true after {seconds} s.")

@@ -60,7 +60,7 @@ class Bench:
     def fit(
         self, variant: Variant, fold: int, seed: int
     ) -> tuple[xgboost.Booster, Examples, Examples, list[list[str]]]:
-        """The booster, the training and validation rows, and the columns behind each dense feature."""
+        """The booster, its training and validation rows, and each dense feature's columns."""
         parts, rows = self._features(self.plan(variant.entries), fold), self.folds[fold]
         training = _examples([p.training for p in parts], rows.training, rows.training.labels())
         check = _examples([p.validation for p in parts], rows.validation, rows.validation_grades)

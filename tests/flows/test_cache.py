@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 from prefect import get_client
+from prefect.client.schemas.filters import FlowRunFilter
 
 from clickrank import Ranker
 from clickrank.simulation import Shop, as_events
@@ -15,6 +16,7 @@ from tests.helpers import (
     STAGES,
     booster_bytes,
     edit,
+    eventually,
     output,
     python,
     recomputed,
@@ -32,16 +34,13 @@ def test_a_second_run_is_cached_in_prefect(shop, prefect_url):
     assert not set(STAGES) & set(recomputed(state.result()))
     assert state.result()["metrics"] == first["metrics"]
 
-    cached, deadline = set(), time.monotonic() + 60
-    with get_client(sync_client=True) as client:
-        while not set(STAGES) <= cached and time.monotonic() < deadline:
-            time.sleep(0.3)
-            cached = {
-                run.name
-                for run in client.read_task_runs()
-                if run.flow_run_id == state.state_details.flow_run_id and run.state_name == "Cached"
-            }
-    assert set(STAGES) <= cached
+    def cached():
+        own = FlowRunFilter(id={"any_": [state.state_details.flow_run_id]})
+        with get_client(sync_client=True) as client:
+            runs = client.read_task_runs(flow_run_filter=own)
+        return {run.name for run in runs if run.state_name == "Cached"}
+
+    assert eventually(lambda: set(STAGES) <= cached())
 
 
 def test_a_changed_section_reruns_from_the_stage_that_reads_it(shop, train):
