@@ -36,6 +36,8 @@ def with_defaults(params: Mapping[str, Any]) -> dict[str, Any]:
 
 def check_params(params: Mapping[str, Any]) -> None:
     """Tries them on two rows. XGBoost only warns of a misspelt name; here that is an error."""
+    if params.get("booster", "gbtree") != "gbtree":
+        raise ClickrankError('train.params: the booster must be "gbtree".')
     rows = xgboost.DMatrix(np.eye(2), label=[0, 1], qid=[0, 0])
     trial = with_defaults(params) | {"validate_parameters": True, "verbosity": 1, "device": "cpu"}
     with refusals_explained(), warnings.catch_warnings(record=True, action="always") as caught:

@@ -2,10 +2,8 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
-import numpy as np
 import xgboost
 from scipy import sparse
 
@@ -29,19 +27,13 @@ class Bundle:
     """The booster's features, in its order."""
     booster: xgboost.Booster
 
-    def matrix(self, batch: Batch) -> sparse.csr_matrix:
+    def fill(self, batch: Batch) -> None:
         for catalog in self.catalogs.values():
             catalog.fill(batch)
-        return self._selection.matrix(self.chain.encode(batch))
 
-    def scores(self, batch: Batch) -> np.ndarray:
-        if not batch.n_rows:
-            return np.zeros(0)
-        return self.booster.inplace_predict(self.matrix(batch)).astype(np.float64)
-
-    @cached_property
-    def _selection(self) -> Selection:
-        return Selection(self.chain.layout(), self.layout)
+    def matrix(self, batch: Batch) -> sparse.csr_matrix:
+        self.fill(batch)
+        return Selection(self.chain.layout(), self.layout).matrix(self.chain.encode(batch))
 
     def save(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)

@@ -22,10 +22,10 @@ class CandidateReader:
         filled = {name for catalog in catalogs for name in catalog.attributes}
         read = list(dict.fromkeys([*(catalog.key for catalog in catalogs), *bundle.chain.columns]))
         self.required = [name for name in read if name not in filled]
-        self._timed = any(catalog.dated for catalog in catalogs) or any(
+        timed = any(catalog.dated for catalog in catalogs) or any(
             link.encoder.needs_time for link in bundle.chain.links
         )
-        context = [*roles.search, *roles.query, roles.user, roles.time if self._timed else None]
+        context = [*roles.search, *roles.query, roles.user, roles.time if timed else None]
         self._accepted = list(dict.fromkeys([*read, *filter(None, context)]))
 
     def among(self, names: Iterable[str]) -> list[str]:
@@ -68,11 +68,8 @@ class CandidateReader:
     def batch(self, columns: dict[str, pa.Array], keys: np.ndarray) -> Batch:
         """Queries are numbered in the order in which they first appear."""
         batch = Batch(columns, len(keys), groups=pd.factorize(keys)[0])
-        if self._timed:  # as in training, a row's time is its query's first; none means now
-            time = self._roles.time or ""
-            first = np.full(len(keys), np.inf)
-            np.fmin.at(
-                first, batch.queries(), to_seconds(columns[time]) if time in columns else np.nan
-            )
+        if (time := self._roles.time or "") in columns:  # without one, the time is now
+            first = np.full(len(keys), np.inf)  # as in training, a row's time is its query's first
+            np.fmin.at(first, batch.queries(), to_seconds(columns[time]))
             batch.times = first[batch.queries()]
         return batch

@@ -24,7 +24,7 @@ class Catalog:
         keys = row_keys({self.key: to_arrow(table[self.key])}, [self.key])
         self.dated = CHANGED in table.column_names
         times = to_seconds(to_arrow(table[CHANGED])) if self.dated else np.zeros(len(table))
-        times = np.nan_to_num(times, nan=-np.inf)
+        times = np.where(np.isnan(times), -np.inf, times)
         order = np.lexsort((times, keys))
         # Of rows with the same id and time, the last one in the files holds.
         order = order[np.roll(is_run_start(keys[order], times[order]), -1)]
@@ -45,7 +45,7 @@ class Catalog:
         latest = look_up(self._ids, self._latest, ids.keys, -1)[ids.codes]
         if not self.dated or batch.times is None:
             return latest
-        inclusive = np.nextafter(np.nan_to_num(batch.times, nan=np.inf), np.inf)
+        inclusive = np.nextafter(np.where(np.isnan(batch.times), np.inf, batch.times), np.inf)
         start, end = span_before(self._versions, ids.keys[ids.codes], inclusive)
         return np.where(end > start, end - 1, -1)
 

@@ -11,6 +11,7 @@ from clickrank.bundle import Bundle
 from clickrank.candidates import CandidateReader
 from clickrank.queries import ranks_within
 from clickrank.registry import find_bundle
+from clickrank.scorer import Scorer
 from encoders.core.batch import Batch
 
 
@@ -23,6 +24,7 @@ class Ranker:
 
     def __init__(self, bundle: Bundle):
         self._bundle = bundle
+        self._scorer = Scorer(bundle)
         self._reader = CandidateReader(bundle)
 
     @classmethod
@@ -41,12 +43,12 @@ class Ranker:
 
     def score(self, frame: pd.DataFrame) -> np.ndarray:
         """One float per row. Higher is better; only the order within a query means something."""
-        return self._bundle.scores(self._batch(frame))
+        return self._scorer.scores(self._batch(frame))
 
     def rank(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The rows with `score` and `rank`: query after query, each best first."""
         batch = self._batch(frame)
-        scores = self._bundle.scores(batch)
+        scores = self._scorer.scores(batch)
         ranks = ranks_within(batch.queries(), scores)
         own = {name: f"input_{name}" for name in ("score", "rank")}
         ranked = frame.rename(columns=own).assign(score=scores, rank=ranks)

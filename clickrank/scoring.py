@@ -19,6 +19,7 @@ from clickrank.logs.tables import read_table
 from clickrank.logs.values import unreadable
 from clickrank.logs.writing import as_cells, check_output, write_table
 from clickrank.queries import ranks_within
+from clickrank.scorer import Scorer
 from clickrank.workers import Workers
 from encoders.core.arrays import to_arrow
 
@@ -76,13 +77,14 @@ def _score(
         keyed = pa.table(columns | {QUERY: reader.query_keys(columns, len(table)), ROW: places})
         scatter(keyed, scratch / f"{number:06}.arrow", len(parts))
         n_rows += len(table)
+    scorer = Scorer(bundle)
     scores, ranks = np.empty(n_rows), np.empty(n_rows, np.int64)
 
     def score_bucket(bucket: int) -> None:
         rows = gather(scratch, bucket)
         columns = {name: to_arrow(rows[name]) for name in rows.column_names}
         places, keys = columns.pop(ROW).to_numpy(), columns.pop(QUERY).to_numpy()
-        scores[places] = bundle.scores(reader.batch(columns, keys))
+        scores[places] = scorer.scores(reader.batch(columns, keys))
         ranks[places] = ranks_within(keys, scores[places])
 
     list(Workers().map(score_bucket, range(len(parts))))

@@ -11,6 +11,7 @@ import pyarrow as pa
 from clickrank.bundle import Bundle
 from clickrank.candidates import CandidateReader
 from clickrank.errors import ClickrankError
+from clickrank.scorer import Scorer
 from encoders.core.arrays import to_arrow
 
 _log = logging.getLogger("clickrank")
@@ -20,6 +21,7 @@ class Loaded:
     def __init__(self, path: Path, trusted: Collection[str]):
         self.path, self.name = path, f"{path.parent.name}@{path.name}"
         self.bundle = Bundle.load(path, trusted)
+        self._scorer = Scorer(self.bundle)
         self.reader = CandidateReader(self.bundle)
 
     def score(
@@ -34,7 +36,7 @@ class Loaded:
         except (pa.ArrowException, UnicodeError) as error:
             raise ClickrankError(f"The request has a value that cannot be read: {error}") from None
         batch = self.reader.batch(self.reader.columns(table, "The request"), np.zeros(len(rows)))
-        return self.bundle.scores(batch), catalog.rows(batch) < 0 if catalog else np.zeros(
+        return self._scorer.scores(batch), catalog.rows(batch) < 0 if catalog else np.zeros(
             len(rows), bool
         )
 

@@ -25,6 +25,9 @@ class Layout(BaseModel):
     def __add__(self, other: "Layout") -> "Layout":
         return Layout(dense=self.dense + other.dense, sparse=self.sparse + other.sparse)
 
+    def only(self, names: Collection[str]) -> "Layout":
+        return self.without(set(self.names).difference(names))
+
     def without(self, names: Collection[str]) -> "Layout":
         gone = set(names)
         return Layout(
@@ -98,7 +101,7 @@ class Selection:
 
 
 def as_matrix(dense: Sequence[np.ndarray], indicators: sparse.csr_matrix) -> sparse.csr_matrix:
-    """The one form XGBoost ever sees, since it takes an absent entry for missing, not for 0.
+    """The form that XGBoost trains on. It takes an absent entry for missing, not for 0.
 
     A dense zero is therefore stored, and a dense NaN is missing.
     """
@@ -108,3 +111,13 @@ def as_matrix(dense: Sequence[np.ndarray], indicators: sparse.csr_matrix) -> spa
     offsets = np.arange(n_rows + 1, dtype=np.int32) * width
     numbers = sparse.csr_matrix((values, indices, offsets), shape=(n_rows, width))
     return side_by_side([numbers, indicators], n_rows)
+
+
+def as_array(dense: Sequence[np.ndarray], indicators: sparse.csr_matrix) -> np.ndarray:
+    """The same to XGBoost as `as_matrix`, and quicker for a few rows."""
+    n_rows, width = indicators.shape[0], len(dense)
+    array = np.full((n_rows, width + indicators.shape[1]), np.nan, np.float32)
+    array[:, :width] = np.array(dense, np.float32).reshape(width, n_rows).T
+    rows = np.repeat(np.arange(n_rows), np.diff(indicators.indptr))
+    array[rows, width + indicators.indices] = indicators.data
+    return array

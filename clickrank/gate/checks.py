@@ -27,6 +27,7 @@ from clickrank.queries import has_mixed_grades, run_numbers, run_starts
 from clickrank.registry import Version
 from clickrank.reporting.words import RANKERS, metric_name
 from clickrank.run import Run
+from clickrank.scorer import Scorer
 from encoders.core.arrays import to_arrow, to_floats
 
 HELD_OUT = "held_out"
@@ -134,7 +135,7 @@ def _measured(run: Run, rows: pa.Table, bundle: Bundle | None) -> pd.DataFrame:
     keys, scores, attention = rows[QUERY].to_numpy(), np.zeros(len(rows)), run.fit.attention
     if bundle:
         reader = CandidateReader(bundle)
-        scores = bundle.scores(reader.batch(reader.columns(rows, "Today's log"), keys))
+        scores = Scorer(bundle).scores(reader.batch(reader.columns(rows, "Today's log"), keys))
     position = run.labelled.summary["columns"]["position"]
     looks = attention.at(to_floats(to_arrow(rows[position]))) if attention else None
     return normalised([measure(keys, rows[GRADE].to_numpy(), scores, looks)])

@@ -47,6 +47,10 @@ class Batch:
             )
         return self._levels[key]
 
+    def adopt_levels(self, name: str, levels: Levels) -> None:
+        """A column's levels, where they are known already."""
+        self._levels[(name,)] = levels
+
     def numbers(self, name: str) -> np.ndarray:
         if name not in self._numbers:
             try:

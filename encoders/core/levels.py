@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from encoders.core.arrays import decoded, is_list, list_lengths, to_text
-from encoders.core.hashing import combine, hash_text, scramble
+from encoders.core.hashing import hash_text, scramble
 
 MISSING_NAME = "(missing)"
 _REDUCERS = {"mean": np.add, "sum": np.add, "min": np.minimum, "max": np.maximum}
@@ -66,6 +66,12 @@ class Levels:
         values = per_level.take(self.codes)
         return values if self.sizes is None else pa.ListArray.from_arrays(self.offsets, values)
 
+    def take(self, rows: np.ndarray) -> "Levels":
+        sizes = None if self.sizes is None else self.sizes[rows]
+        entries = rows if sizes is None else ranges(self.offsets[:-1][rows], sizes)
+        used, codes = np.unique(self.codes[entries], return_inverse=True)
+        return Levels(self.keys[used], codes, sizes, lambda wanted: self.names(used[wanted]))
+
     def row_keys(self) -> np.ndarray:
         """One key per row; a list counts as a set."""
         if self.sizes is None:
@@ -83,7 +89,7 @@ class Levels:
             repeats = self.spread(other.sizes)
             left = np.repeat(self.codes, repeats)
             right = other.codes[ranges(self.spread(other.offsets[:-1]), repeats)]
-        keys, codes = np.unique(combine(self.keys[left], other.keys[right]), return_inverse=True)
+        keys, codes = np.unique(scramble(self.keys)[left] + other.keys[right], return_inverse=True)
 
         def names(wanted: np.ndarray) -> list[str]:
             example = np.empty(len(keys), np.intp)
@@ -112,7 +118,7 @@ def levels_of(array: pa.Array) -> Levels:
         spelled = texts.take(example[wanted]).to_pylist()
         return [MISSING_NAME if name is None else name for name in spelled]
 
-    return Levels(keys, pa.array(places).take(indices).to_numpy(), None, names)
+    return Levels(keys, places.take(indices.to_numpy()), None, names)
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

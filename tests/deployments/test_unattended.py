@@ -49,7 +49,7 @@ def served(tmp_path_factory):
             cwd=nights.folder,
         )
         try:
-            eventually(lambda: api.post("/deployments/count").json() == 3 or process.poll())
+            eventually(lambda: process.poll() or api.post("/deployments/count").json() == 3)
             assert process.poll() is None, (nights.folder / "serve.log").read_text()
             environment["PREFECT_API_URL"] = str(api.base_url)
             yield SimpleNamespace(
@@ -69,7 +69,7 @@ def finished_run(served, name):
         "deployments": {"id": {"any_": [deployment(served, name)["id"]]}},
         "flow_runs": {"state": {"type": {"any_": ["COMPLETED", "FAILED", "CRASHED"]}}},
     }
-    return eventually(lambda: served.api.post("/flow_runs/filter", json=wanted).json())[0]
+    return eventually(lambda: served.api.post("/flow_runs/filter", json=wanted).json(), 100)[0]
 
 
 def test_the_schedule_fires_and_the_run_completes(served):
@@ -92,13 +92,13 @@ def test_the_schedule_fires_and_the_run_completes(served):
 def test_a_run_starts_from_the_form_in_the_ui(served, page):
     folder = served.nights.folder
     served.nights.candidates().to_csv(folder / "in.csv", index=False)
-    page.goto(
-        f"http://127.0.0.1:{served.port}/deployments/deployment/{deployment(served, 'score/shop')['id']}/run"
-    )
-    page.wait_for_timeout(3000)
-    page.screenshot(path="/tmp/form.png", full_page=True)
-    open("/tmp/form.html", "w").write(page.content())
-    assert 0
+    score = deployment(served, "score/shop")["id"]
+    page.goto(f"http://127.0.0.1:{served.port}/deployments/deployment/{score}/run")
+    page.get_by_text("Its ending chooses the format.").wait_for()
+    for place, name in ((1, "in.csv"), (2, "out.csv")):
+        page.locator("form textarea").nth(place).fill(str(folder / name))
+    page.wait_for_timeout(1_000)  # the form takes in what was typed after a pause
+    page.get_by_role("button", name="Submit").click()
     assert finished_run(served, "score/shop")["state_name"] == "Completed"
     assert pd.read_csv(folder / "out.csv")["rank"].max() == 8
 
@@ -126,7 +126,9 @@ def test_a_worker_runs_the_deployments_and_a_failure_names_its_cause(served, tmp
         assert done.returncode == 0, done.stdout + done.stderr
         train = deployment(served, "train/pooled")
         assert train["schedules"][0]["schedule"]["timezone"] == ZONE
-        served.api.post(f"/deployments/{train['id']}/create_flow_run", json={})
+        served.api.post(
+            f"/deployments/{train['id']}/create_flow_run", json={"state": {"type": "SCHEDULED"}}
+        )
         run = finished_run(served, "train/pooled")
     finally:
         worker.terminate()

@@ -1,0 +1,102 @@
+"""A bundle made quick for small requests. Its scores are exactly those of `Bundle.matrix`."""
+
+import json
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import xgboost
+
+from clickrank.bundle import Bundle
+from clickrank.features.block import Block, Layout, Selection, as_array, as_matrix
+from clickrank.features.chain import Chain, Link
+from encoders.core.arrays import to_arrow
+from encoders.core.batch import Batch
+from encoders.registry import ENCODERS
+
+MAX_PRECOMPUTED_ITEMS = 200_000
+_DENSE_CELLS = 1_000_000
+_OF_ONE_ROW = set(ENCODERS) - {"relative", "history"}
+
+
+class Scorer:
+    """Features of the catalog alone are computed once, and those that no tree uses are left out."""
+
+    def __init__(self, bundle: Bundle):
+        self._bundle, catalog = bundle, bundle.catalogs.get("items")
+        small = catalog and len(catalog.table) <= MAX_PRECOMPUTED_ITEMS
+        attributes = set(catalog.attributes) if catalog and small else set()
+        fixed = Chain([link for link in bundle.chain.links if _is_fixed(link, attributes)])
+        live = Chain([link for link in bundle.chain.links if not _is_fixed(link, attributes)])
+        names = bundle.layout.names
+        used = {names[int(name[1:])] for name in bundle.booster.get_score()}
+        layout = (fixed.layout() + live.layout()).only(used or names)
+        self._booster = _narrowed(bundle.booster, names, layout.names)
+        self._all = Selection(bundle.chain.layout(), layout)
+        self._live, self._of_live = live, Selection(live.layout(), live.layout().only(layout.names))
+        self._items = _Items(bundle, fixed, live, layout) if attributes else None
+
+    def scores(self, batch: Batch) -> np.ndarray:
+        if not batch.n_rows:
+            return np.zeros(0)
+        if self._items and self._items.suit(batch):
+            block = self._items.fill(batch).beside(self._of_live.block(self._live.encode(batch)))
+        else:
+            self._bundle.fill(batch)
+            block = self._all.block(self._bundle.chain.encode(batch))
+        small = block.n_rows * len(self._all.kept.names) <= _DENSE_CELLS
+        matrix = (as_array if small else as_matrix)(list(block.dense.values()), block.sparse)
+        return self._booster.inplace_predict(matrix, validate_features=False).astype(np.float64)
+
+
+class _Items:
+    """Per catalog row, and in a last row for unknown items: fixed features, and levels."""
+
+    def __init__(self, bundle: Bundle, fixed: Chain, live: Chain, layout: Layout):
+        catalog = bundle.catalogs["items"]
+        self._attributes = set(catalog.attributes)
+        self._catalog = catalog.only(live.columns)
+        self._others = [other for other in bundle.catalogs.values() if other is not catalog]
+        rows = pa.array([*range(len(catalog.table)), None])
+        every = Batch(
+            {n: to_arrow(catalog.table[n]).take(rows) for n in self._attributes}, len(rows)
+        )
+        self._block = Selection(fixed.layout(), fixed.layout().only(layout.names)).block(
+            fixed.encode(every)
+        )
+        named = (
+            n for n in self._catalog.attributes if bundle.schema.kinds[n] in ("category", "list")
+        )
+        self._levels = {name: every.levels([name]) for name in named}
+
+    def suit(self, batch: Batch) -> bool:
+        """A request's own values come before the catalog's."""
+        return self._attributes.isdisjoint(batch.columns)
+
+    def fill(self, batch: Batch) -> Block:
+        rows = self._catalog.fill(batch)
+        for name, levels in self._levels.items():
+            batch.adopt_levels(name, levels.take(rows))
+        for other in self._others:
+            other.fill(batch)
+        return self._block.take(rows)
+
+
+def _is_fixed(link: Link, attributes: set[str]) -> bool:
+    step = link.step
+    return step.encoder in _OF_ONE_ROW and not step.name and attributes.issuperset(step.columns)
+
+
+def _narrowed(
+    booster: xgboost.Booster, names: Sequence[str], kept: Sequence[str]
+) -> xgboost.Booster:
+    """XGBoost spends time on every feature of every row, whether or not a tree asks for it."""
+    model = json.loads(booster.save_raw("json"))
+    places = {name: place for place, name in enumerate(kept)}
+    model["learner"]["learner_model_param"]["num_feature"] = str(len(kept))
+    for tree in model["learner"]["gradient_booster"]["model"]["trees"]:
+        # A leaf has an index too, which means nothing.
+        known = (index if index < len(names) else 0 for index in tree["split_indices"])
+        tree["split_indices"] = [places.get(names[index], 0) for index in known]
+        tree["tree_param"]["num_feature"] = str(len(kept))
+    return xgboost.Booster(model_file=bytearray(json.dumps(model).encode()))
