@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xgboost
@@ -115,23 +115,25 @@ class StopWhenFlat(xgboost.callback.TrainingCallback):
         return bool(self.patience) and len(curve) - best_rounds(curve) >= self.patience
 
 
+class Schedule(NamedTuple):
+    params: dict[str, Any]
+    rounds: int
+    patience: int
+
+
 def boost(
-    params: Mapping[str, Any],
-    training: xgboost.DMatrix,
-    validation: xgboost.DMatrix | None,
-    rounds: int,
-    patience: int,
+    schedule: Schedule, training: Any, validation: Any, train: Callable[..., Any] = xgboost.train
 ) -> tuple[xgboost.Booster, list[float]]:
     """The booster, cut to its best length if there is patience, and its validation curve."""
     history: dict[str, Any] = {}
-    booster = xgboost.train(
-        dict(params),
+    booster = train(
+        dict(schedule.params),
         training,
-        rounds,
+        schedule.rounds,
         evals=[] if validation is None else [(validation, "validation")],
         evals_result=history,
         verbose_eval=False,
-        callbacks=[StopWhenFlat(patience)],
+        callbacks=[StopWhenFlat(schedule.patience)],
     )
     curve = validation_curve(history)
-    return (booster[: best_rounds(curve)] if patience and curve else booster), curve
+    return (booster[: best_rounds(curve)] if schedule.patience and curve else booster), curve

@@ -4,7 +4,11 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from typing import TypeVar
+
+from clickrank.config import Cluster
+from clickrank.errors import ClickrankError
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -25,3 +29,13 @@ class Workers:
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
+
+
+def open_workers(settings: Cluster) -> AbstractContextManager[Workers]:
+    if not settings.scheduler and not settings.workers:
+        return nullcontext(Workers())
+    try:
+        from clickrank.cluster import connect
+    except ImportError as error:
+        raise ClickrankError(f"[cluster] needs clickrank's `dask` extra: {error}.") from None
+    return connect(settings)

@@ -40,7 +40,7 @@ def train(config: str | None = None, workdir: str | None = None) -> Any:
     folder = open_workdir(workdir)
     settings = load_config(config or demo_config(folder))
     registry = Registry(folder, settings.name)
-    with PrefectCache.open(folder) as cache, registry.lock("training"):
+    with PrefectCache.open(folder, settings.cluster) as cache, registry.lock("training"):
         logs = stages.ingest(cache, settings)
         labelled = stages.label(cache, settings, logs)
         split = stages.split(cache, settings, labelled)

@@ -48,7 +48,7 @@ def tune(
     if target == source:
         raise ClickrankError(f"Tuning would overwrite {source}. Choose another output.")
 
-    with PrefectCache.open(folder) as cache:
+    with PrefectCache.open(folder, settings.cluster) as cache:
         labelled = stages.label(cache, settings, stages.ingest(cache, settings))
         split = stages.split(cache, settings, labelled)
         given = fit(cache, settings, labelled, split)

@@ -10,8 +10,9 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from clickrank.artifact import Artifact, Summary
+from clickrank.config import Cluster
 from clickrank.workdir import full_disk_explained
-from clickrank.workers import Workers
+from clickrank.workers import Workers, open_workers
 from tasks.digests import code_digest, content_digest, digest
 from tasks.pruning import lease
 
@@ -32,9 +33,13 @@ class Cache:
 
     @classmethod
     @contextmanager
-    def open(cls, workdir: Path) -> Iterator[Self]:
-        with full_disk_explained(workdir), lease(workdir / "cache") as hold:
-            yield cls(workdir, Workers(), hold)
+    def open(cls, workdir: Path, cluster: Cluster | None = None) -> Iterator[Self]:
+        with (
+            full_disk_explained(workdir),
+            lease(workdir / "cache") as hold,
+            open_workers(cluster or Cluster()) as workers,
+        ):
+            yield cls(workdir, workers, hold)
 
     @property
     def folder(self) -> Path:

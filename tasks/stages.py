@@ -72,6 +72,7 @@ def encode(
         labelled=labelled,
         split=split,
         entries=config.features,
+        defaults=config.default_features,
         limits=config.limits,
         refit=refit,
     )
@@ -111,7 +112,9 @@ def train(cache: Cache, config: Config, features: Artifact, like: Artifact | Non
     return cache.run(
         _named("train", like is not None),
         training.train,
+        also=type(cache.workers).__name__,  # a cluster's trees differ slightly
         features=features,
+        external_memory=config.train.external_memory,
         params=config.train.params,
         rounds=like.summary["rounds"] if like else config.train.rounds,
         patience=0 if like else config.train.early_stopping,

@@ -100,12 +100,12 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def eventually(check, seconds=180):
+def eventually(check, seconds=120, pause=0.3):
     """The first true result of `check`. A server may not be listening yet."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         with suppress(httpx.TransportError):
             if result := check():
                 return result
-        time.sleep(0.3)
+        time.sleep(pause)
     raise AssertionError(f"Still not true after {seconds} s.")

@@ -211,6 +211,7 @@ class Train(Section):
     rounds: int = Field(500, ge=1)
     early_stopping: int = Field(50, ge=0)
     refit: bool = True
+    external_memory: bool = False
     params: dict[str, Any] = {}
 
 
@@ -228,6 +229,17 @@ class Keep(Section):
     cache_days: float = Field(7, ge=0)
 
 
+class Cluster(Section):
+    scheduler: str | None = None
+    workers: int = Field(0, ge=0)
+
+    @model_validator(mode="after")
+    def _is_one_cluster(self) -> Self:
+        if self.scheduler and self.workers:
+            raise ValueError("set scheduler for a running cluster, or workers for a local one")
+        return self
+
+
 class Limits(Section):
     rejected_share: Share = 0.05
     rows_per_query: int = Field(10_000, ge=2)
@@ -239,6 +251,7 @@ class Limits(Section):
 
 class Config(Section):
     name: str = Field("model", pattern=r"^\w[\w. -]{0,99}$")
+    default_features: bool = True
     data: Data
     columns: Columns
     labels: Labels = Labels()
@@ -249,6 +262,7 @@ class Config(Section):
     evaluate: Evaluate = Evaluate()
     gate: Gate = Gate()
     keep: Keep = Keep()
+    cluster: Cluster = Cluster()
     limits: Limits = Limits()
 
     @property

@@ -20,7 +20,7 @@ def profile_columns(data: Dataset) -> dict[str, Profile]:
 
 
 def plan_features(
-    data: Dataset, profiles: dict[str, Profile], entries: Sequence[Feature]
+    data: Dataset, profiles: dict[str, Profile], entries: Sequence[Feature], with_defaults: bool
 ) -> list[Step]:
     folds = data.split.summary["folds"]
 
@@ -39,7 +39,7 @@ def plan_features(
     defaults = [
         make_step(encoder, columns, folds, varies(columns, []), **options)
         for encoder, columns, options in default_plan(list(profiles.values()), data.columns)
-        if len(columns) > 1 or columns[0] not in replaced
+        if with_defaults and (len(columns) > 1 or columns[0] not in replaced)
     ]
     repeated = [step.model_copy(update={"name": None}) for step in chosen]
     return [step for step in defaults if step not in repeated] + _with_indicators(chosen)

@@ -8,8 +8,10 @@ from scipy import sparse
 
 from clickrank.artifact import Artifact
 from clickrank.features.block import Block, Layout, Selection
-from clickrank.fields import GRADE, OFFSET, QUERY, ROLES, ROW
+from clickrank.fields import GRADE, OFFSET, QUERY, ROLES, ROW, VALIDATION
 from clickrank.queries import run_starts
+
+MAX_VALIDATION_ROWS = 300_000
 
 
 class Examples(NamedTuple):
@@ -38,8 +40,13 @@ class FeatureTable:
         self._selection = Selection(self._stored, self.layout)
 
     def parts(self, role: str) -> list[int]:
-        """Those that have rows in the role."""
-        return np.flatnonzero(self._sizes[role]).tolist()
+        """Those that have rows in the role; for validation, as many as early stopping needs."""
+        sizes = np.array(self._sizes[role])
+        needed = sizes.cumsum() - sizes < MAX_VALIDATION_ROWS if role == VALIDATION else True
+        return np.flatnonzero((sizes > 0) & needed).tolist()
+
+    def size(self, part: int, role: str) -> int:
+        return self._sizes[role][part]
 
     def read(self, part: int, role: str) -> Examples:
         table = self.artifact.read_group(part, ROLES.index(role))

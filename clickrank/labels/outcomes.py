@@ -1,6 +1,7 @@
 """A continuous outcome cut into grades, at edges that only training queries decide."""
 
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -28,13 +29,17 @@ def grade_outcomes(job: Job, workers: Workers) -> None:
         sample.append(table[GRADE].to_numpy()[roles[run_numbers(table[QUERY].to_numpy())] == 0])
     transform = TargetTransform(job.labels.transform, job.labels.grades)
     transform.fit(pd.Series(np.concatenate([*sample, [np.nan]])))
-    list(workers.map(partial(_rewrite, rows, transform), rows.parts))
+    graded = job.out / "_graded"  # apart from the input, so that a lost worker's part can be redone
+    list(workers.map(partial(_rewrite, rows, transform, graded), rows.parts))
+    for path in graded.iterdir():
+        path.replace(job.out / path.name)
+    graded.rmdir()
 
 
-def _rewrite(rows: Artifact, transform: TargetTransform, part: int) -> None:
+def _rewrite(rows: Artifact, transform: TargetTransform, graded: Path, part: int) -> None:
     table = rows.read(part)
     grades = transform.transform(pd.Series(table[GRADE].to_numpy())).ravel()
-    write_part(rows.path, part, with_grades(table, grades.astype(np.uint8)))
+    write_part(graded, part, with_grades(table, grades.astype(np.uint8)))
 
 
 def with_grades(table: pa.Table, grades: np.ndarray) -> pa.Table:

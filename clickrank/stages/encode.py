@@ -29,6 +29,7 @@ def encode(
     labelled: Artifact,
     split: Artifact,
     entries: list[Feature],
+    defaults: bool,
     limits: Limits,
     refit: bool,
 ) -> Summary:
@@ -36,7 +37,7 @@ def encode(
     held_out = Dataset.open(labelled, split)
     profiles = profile_columns(held_out)
     with warnings.catch_warnings(record=True, action="always") as cautions:
-        plan = plan_features(held_out, profiles, entries)
+        plan = plan_features(held_out, profiles, entries, defaults)
     data = Dataset.open(labelled, split, refit)
     steps = [step for step in plan if not sees_labels(step, plan)]
     chain = fit_steps(

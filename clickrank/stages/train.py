@@ -1,5 +1,6 @@
 """XGBoost `rank:ndcg` on the feature table."""
 
+import tempfile
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,14 @@ import pyarrow as pa
 import xgboost
 
 from clickrank.artifact import Artifact, Summary, write_part
-from clickrank.boosting import Feed, boost, plain_matrix, refusals_explained, with_defaults
+from clickrank.boosting import (
+    Feed,
+    Schedule,
+    boost,
+    plain_matrix,
+    refusals_explained,
+    with_defaults,
+)
 from clickrank.features.table import FeatureTable
 from clickrank.fields import TRAIN, VALIDATION, VALIDATION_CURVE
 from clickrank.workers import Workers
@@ -23,21 +31,32 @@ def train(
     params: dict[str, Any],
     rounds: int,
     patience: int,
+    external_memory: bool,
 ) -> Summary:
-    table, params = FeatureTable(features), with_defaults(params)
-    with refusals_explained():
-        feed = Feed(partial(table.stream, TRAIN))
-        training = xgboost.QuantileDMatrix(feed, max_bin=params["max_bin"])
-        validation = plain_matrix(list(table.stream(VALIDATION)))
-        booster, curve = boost(params, training, validation, rounds, patience)
+    table, schedule = FeatureTable(features), Schedule(with_defaults(params), rounds, patience)
+    with refusals_explained(), tempfile.TemporaryDirectory(dir=out) as pages:
+        if on_cluster := getattr(workers, "boost", None):
+            booster, curve = on_cluster(table, schedule)
+        else:
+            booster, curve = _boost_here(table, schedule, pages if external_memory else None)
     (out / BOOSTER).write_bytes(booster.save_raw("ubj"))
     write_part(out, 0, pa.table({VALIDATION_CURVE: pa.array(curve, pa.float64())}))
     unchecked = ["No usable validation query, so training ran all its rounds."]
     return {
         "rounds": booster.num_boosted_rounds(),
-        "params": params,
+        "params": schedule.params,
         "warnings": unchecked if patience and not curve else [],
     }
+
+
+def _boost_here(
+    table: FeatureTable, schedule: Schedule, pages: str | None
+) -> tuple[xgboost.Booster, list[float]]:
+    feed = Feed(partial(table.stream, TRAIN), pages and f"{pages}/page")
+    matrix = xgboost.ExtMemQuantileDMatrix if pages else xgboost.QuantileDMatrix
+    training = matrix(feed, max_bin=schedule.params["max_bin"])
+    booster, curve = boost(schedule, training, plain_matrix(list(table.stream(VALIDATION))))
+    return booster.reset(), curve
 
 
 def load_booster(path: Path) -> xgboost.Booster:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xgboost
 
-from clickrank.boosting import boost, plain_matrix, with_defaults
+from clickrank.boosting import Schedule, boost, plain_matrix, with_defaults
 from clickrank.config import Config, Feature
 from clickrank.dataset import Dataset
 from clickrank.features.block import Block, as_matrix, side_by_side
@@ -49,7 +49,7 @@ class Bench:
         self._encoded: dict[int, dict[str, Encoded]] = {}
 
     def plan(self, entries: Sequence[Feature]) -> list[Step]:
-        return plan_features(self.data, self.profiles, entries)
+        return plan_features(self.data, self.profiles, entries, self.config.default_features)
 
     def scores(self, variant: Variant, fold: int, seed: int) -> np.ndarray:
         """NDCG@10 of each validation query, with position accounted for as it is in training."""
@@ -68,7 +68,7 @@ class Bench:
         params["seed"] += seed
         patience = _QUICK_PATIENCE if variant.quick else self.config.train.early_stopping
         matrices = plain_matrix([training]), plain_matrix([check])
-        booster, _ = boost(params, *matrices, self.config.train.rounds, patience)
+        booster, _ = boost(Schedule(params, self.config.train.rounds, patience), *matrices)
         return booster, training, check, [names for part in parts for names in part.sources]
 
     def _features(self, plan: list[Step], fold: int) -> list[Encoded]:
