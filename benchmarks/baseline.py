@@ -47,10 +47,8 @@ def main(path: Path) -> None:
     attributes = catalog.drop(columns=item)
     numbers = list(attributes.select_dtypes("number"))
     names = list(attributes.select_dtypes("str"))
-    blocks = [
-        rows[numbers],
-        pd.get_dummies(rows[[*names, *roles.get("query", [])]], dtype=np.uint8),
-    ]
+    few = [*names, *roles.get("query", [])]
+    blocks = [rows[numbers], *(pd.get_dummies(rows[name], name, dtype=np.uint8) for name in few)]
     for name in attributes.drop(columns=[*numbers, *names]):
         members = MultiLabelBinarizer(sparse_output=True).fit_transform(rows[name])
         blocks.append(pd.DataFrame(members.astype(np.uint8).toarray()).add_prefix(name))

@@ -1,5 +1,7 @@
 """NDCG@10 against true relevance on the simulated shop, where attention is 1 / position."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from benchmarks.common import print_table, running_prefect, scratch, write_config
@@ -9,13 +11,20 @@ from clickrank import Ranker
 from clickrank.simulation import Shop
 
 SEEDS = (1, 2, 3)
+SIZES = [{"num_iterations": 100, "num_leaves": leaves} for leaves in (8, 31)]
 
 
 def measure(shop: Shop) -> list[float]:
     from flows.train import train
 
-    lightgbm = rival("LightGBM", shop_problem(shop), shop.seed)
-    scores = [true_ndcg(shop, None), true_ndcg(shop, lightgbm)]
+    problem = shop_problem(shop)
+    lightgbm = [
+        true_ndcg(
+            shop, rival("LightGBM", replace(problem, context=context), shop.seed, starts=SIZES)
+        )
+        for context in (problem.context, problem.context[1:])
+    ]
+    scores = [true_ndcg(shop, None), max(lightgbm)]  # with or without the user, as suits it best
     with scratch() as folder:
         config = shop_config(shop, folder)
         for correct in (False, True):

@@ -1,7 +1,7 @@
 """LightGBM's and CatBoost's rankers, with native categoricals and the lists as indicators."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 import optuna
 import pandas as pd
 
-from clickrank.metrics import ndcg
+from clickrank.evaluation.measures import NDCG, WEIGHTED, measure, normalised
 
 MAX_MEMBERS = 50
 Scorer = Callable[[pd.DataFrame], np.ndarray]
@@ -65,7 +65,7 @@ def fit_lightgbm(problem: Problem, rows: pd.DataFrame, params: dict, check: Any 
         valid_sets=[] if check is None else [dataset(check)],
         callbacks=[] if check is None else [lightgbm.early_stopping(50, verbose=False)],
     )
-    return model, {"num_iterations": model.best_iteration}
+    return model, {"num_iterations": model.best_iteration or model.num_trees()}
 
 
 def fit_catboost(problem: Problem, rows: pd.DataFrame, params: dict, check: Any = None) -> Any:
@@ -73,7 +73,7 @@ def fit_catboost(problem: Problem, rows: pd.DataFrame, params: dict, check: Any 
         groups, names = pd.factorize(part["search_id"])[0], list(problem.types)
         return catboost.Pool(problem.features(part), part["grade"], names, group_id=groups)
 
-    fixed = {"iterations": 500, "learning_rate": 0.1, "eval_metric": "NDCG:top=10"}
+    fixed = {"iterations": 200, "learning_rate": 0.15, "eval_metric": "NDCG:top=10"}
     model = catboost.CatBoostRanker(**fixed | params, verbose=False, allow_writing_files=False)
     if check is None:
         return model.fit(pool(rows)), {}
@@ -83,6 +83,7 @@ def fit_catboost(problem: Problem, rows: pd.DataFrame, params: dict, check: Any 
 
 def _lightgbm_space(trial: optuna.Trial) -> None:
     trial.suggest_float("learning_rate", 0.02, 0.2, log=True)
+    trial.suggest_int("num_iterations", 50, 500, log=True)
     trial.suggest_int("num_leaves", 4, 128, log=True)
     trial.suggest_int("min_data_in_leaf", 10, 1_000, log=True)
     trial.suggest_float("feature_fraction", 0.3, 1)
@@ -102,19 +103,31 @@ LIBRARIES = {
 }
 
 
-def rival(library: str, problem: Problem, seed: int, tuning_seconds: float = 0) -> Scorer:
+def rival(
+    library: str,
+    problem: Problem,
+    seed: int,
+    tuning_seconds: float = 0,
+    starts: Sequence[dict] = (),
+) -> Scorer:
     """Stopped early and tuned on the validation rows, then refitted on all, as clickrank is."""
     (fit, space), rows = LIBRARIES[library], problem.rows
     mixed = rows.groupby("search_id")["grade"].transform("nunique") > 1
     training, check = rows[mixed & ~problem.is_validation], rows[mixed & problem.is_validation]
 
-    def attempt(params: dict) -> tuple[float, dict]:
-        model, rounds = fit(problem, training, params | {"random_seed": seed}, check)
-        scores = model.predict(problem.features(check))
-        groups = pd.factorize(check["search_id"])[0]
-        return ndcg(groups, check["grade"].to_numpy(), scores).mean(), params | rounds
+    # Stopping and choosing by raw clicks would reward copying the old ranker. So with positions,
+    # a rival's variants are judged by the weighted estimate, given the simulator's true attention.
+    attention = 1 / check["position"].to_numpy() if "position" in rows else None
 
-    deadline, attempts = time.monotonic() + tuning_seconds, [attempt({})]
+    def attempt(params: dict) -> tuple[float, dict]:
+        stop_on = check if attention is None else None
+        model, rounds = fit(problem, training, params | {"random_seed": seed}, stop_on)
+        ranking = pd.factorize(check["search_id"])[0], check["grade"].to_numpy()
+        found = normalised([measure(*ranking, model.predict(problem.features(check)), attention)])
+        return found[NDCG if attention is None else WEIGHTED].mean(), params | rounds
+
+    deadline = time.monotonic() + tuning_seconds
+    attempts = [attempt(params) for params in starts or [{}]]
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed))
     while time.monotonic() < deadline:

@@ -46,6 +46,8 @@ def measure(*arguments: object) -> Measurement:
                 output = process.communicate(timeout=0.02)[0]
             except subprocess.TimeoutExpired:
                 continue
+    if process.returncode:
+        raise SystemExit(f"This failed: {command}")
     result, wall = json.loads(output), time.perf_counter() - started
     stages = {stage["name"]: stage["seconds"] for stage in result["stages"]}
     return Measurement(stages, wall, peak / 1e9, result["metrics"]["ndcg@10"])

@@ -92,7 +92,9 @@ def write_part(folder: Path, part: int, *row_groups: pa.Table) -> None:
     text = [f.name for f in schema if f.type == pa.string() or pa.types.is_dictionary(f.type)]
     text += [f"{f.name}.list.element" for f in schema if f.type == pa.list_(pa.string())]
     path = part_path(folder, part)
-    with pq.ParquetWriter(path, schema, use_dictionary=text, write_statistics=False) as writer:
+    with pq.ParquetWriter(
+        path, schema, compression="lz4", use_dictionary=text, write_statistics=False
+    ) as writer:
         for table in row_groups:
             writer.write_table(table, row_group_size=max(len(table), 1))
 

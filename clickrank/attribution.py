@@ -8,6 +8,7 @@ from scipy import sparse
 from clickrank.features.block import Layout
 from clickrank.features.chain import Chain
 from clickrank.features.step import source_columns
+from clickrank.narrowing import narrowed, used_features
 
 BASE = "(base)"
 _CELLS_AT_ONCE = 5_000_000
@@ -17,11 +18,16 @@ class Attribution:
     """A feature made from several columns is shared equally among them."""
 
     def __init__(self, chain: Chain, layout: Layout, booster: xgboost.Booster):
-        self.booster, self.columns = booster, chain.columns
+        names, self.columns = layout.names, chain.columns
+        used = used_features(booster, names)
+        self.booster, self._places = (
+            narrowed(booster, names, used),
+            pd.Index(names).get_indexer(used),
+        )
         behind = {}
         for link in chain.links:
             behind |= dict.fromkeys(link.features, source_columns([link.step], chain.steps))
-        self.sources = [behind[name] for name in layout.names]
+        self.sources = [behind[name] for name in used]
         place = {name: number for number, name in enumerate(self.columns)}
         cells = [(1 / len(s), n, place[c]) for n, s in enumerate(self.sources) for c in s]
         shares, features, columns = zip(*cells, strict=True)
@@ -30,6 +36,7 @@ class Attribution:
 
     def contributions(self, matrix: sparse.csr_matrix) -> pd.DataFrame:
         """SHAP values, which add up to the score with the column `(base)`."""
+        matrix = matrix[:, self._places]
         step, parts = _CELLS_AT_ONCE // matrix.shape[1] + 1, [np.zeros((0, len(self.columns) + 1))]
         for start in range(0, matrix.shape[0], step):
             shap = self.booster.predict(

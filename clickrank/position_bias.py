@@ -12,7 +12,7 @@ from encoders.core.arrays import to_arrow, to_floats
 from encoders.core.intervals import bin_numbers, inner_edges
 from encoders.relative import RelativeEncoder
 
-_SAMPLE_PARTS = 2
+_SAMPLE_PARTS, _SHUFFLE_ROWS = 2, 80_000
 _NEGLIGIBLE = 0.01  # of the variance in position
 NO_POSITIONS = "Most rows have no position, so position bias is not corrected."
 UNIDENTIFIED = (
@@ -44,7 +44,9 @@ def attention_of(data: Dataset, settings: Position) -> tuple[Attention | None, l
 def looks_shuffled(data: Dataset, varying: list[str]) -> bool:
     """Whether no column says where an item was shown. Then there is no bias, only noise."""
     roles = data.columns
-    batch = data.training_batch(data.training_parts[0], [*varying, *roles.query, roles.item])
+    part = data.training_parts[0]
+    rows = data.table(part, [*varying, *roles.query, roles.item])
+    batch = data.batch(rows.take(np.flatnonzero(data.roles(part) == 0)[:_SHUFFLE_ROWS]), False)
     places = RelativeEncoder(["rank"]).bind([str(roles.position)]).encode(batch)[0]
     keys = [row_keys(batch.columns, names) for names in ([roles.item], [*roles.query, roles.item])]
     for name in varying:

@@ -1,15 +1,12 @@
 """A bundle made quick for small requests. Its scores are exactly those of `Bundle.matrix`."""
 
-import json
-from collections.abc import Sequence
-
 import numpy as np
 import pyarrow as pa
-import xgboost
 
 from clickrank.bundle import Bundle
 from clickrank.features.block import Block, Layout, Selection, as_array, as_matrix
 from clickrank.features.chain import Chain, Link
+from clickrank.narrowing import narrowed, used_features
 from encoders.core.arrays import to_arrow
 from encoders.core.batch import Batch
 from encoders.registry import ENCODERS
@@ -29,9 +26,8 @@ class Scorer:
         fixed = Chain([link for link in bundle.chain.links if _is_fixed(link, attributes)])
         live = Chain([link for link in bundle.chain.links if not _is_fixed(link, attributes)])
         names = bundle.layout.names
-        used = {names[int(name[1:])] for name in bundle.booster.get_score()}
-        layout = (fixed.layout() + live.layout()).only(used or names)
-        self._booster = _narrowed(bundle.booster, names, layout.names)
+        layout = (fixed.layout() + live.layout()).only(used_features(bundle.booster, names))
+        self._booster = narrowed(bundle.booster, names, layout.names)
         self._all = Selection(bundle.chain.layout(), layout)
         self._live, self._of_live = live, Selection(live.layout(), live.layout().only(layout.names))
         self._items = _Items(bundle, fixed, live, layout) if attributes else None
@@ -85,18 +81,3 @@ class _Items:
 def _is_fixed(link: Link, attributes: set[str]) -> bool:
     step = link.step
     return step.encoder in _OF_ONE_ROW and not step.name and attributes.issuperset(step.columns)
-
-
-def _narrowed(
-    booster: xgboost.Booster, names: Sequence[str], kept: Sequence[str]
-) -> xgboost.Booster:
-    """XGBoost spends time on every feature of every row, whether or not a tree asks for it."""
-    model = json.loads(booster.save_raw("json"))
-    places = {name: place for place, name in enumerate(kept)}
-    model["learner"]["learner_model_param"]["num_feature"] = str(len(kept))
-    for tree in model["learner"]["gradient_booster"]["model"]["trees"]:
-        # A leaf has an index too, which means nothing.
-        known = (index if index < len(names) else 0 for index in tree["split_indices"])
-        tree["split_indices"] = [places.get(names[index], 0) for index in known]
-        tree["tree_param"]["num_feature"] = str(len(kept))
-    return xgboost.Booster(model_file=bytearray(json.dumps(model).encode()))

@@ -46,10 +46,12 @@ class RelativeEncoder(Encoder):
         median = (values[start + (size - 1) // 2] + values[start + size // 2]) / 2
 
         def rank() -> np.ndarray:
-            differs = np.append(values[1:] != values[:-1], True)[: len(values)]
-            ends = np.flatnonzero(differs | (start + size == np.arange(1, len(values) + 1))) + 1
-            ties = np.diff(ends, prepend=0)
-            return (np.repeat(ends - ties / 2, ties) - start) / size
+            closes = start + size == np.arange(1, len(values) + 1)
+            closes[:-1] |= values[1:] != values[:-1]
+            ends = closes.nonzero()[0] + 1
+            ties = ends.copy()
+            ties[1:] -= ends[:-1]
+            return ((ends - ties / 2).repeat(ties) - start) / size
 
         def z() -> np.ndarray:
             shifted = values - median  # so that equal values give exactly 0

@@ -64,6 +64,9 @@ class TargetEncoder(SupervisedEncoder):
             require_at_least(option, getattr(self, option), 0.0)
 
     def target(self, batch: Batch) -> np.ndarray:
+        return batch.once(("target", self.target_transform, self.centre), self._target)
+
+    def _target(self, batch: Batch) -> np.ndarray:
         y = batch.labels()
         if self.target_transform == "log":
             y = signed_log(y)

@@ -1,5 +1,6 @@
 """Intervals and tests over per-query values."""
 
+from functools import lru_cache
 from typing import TypedDict
 
 import numpy as np
@@ -18,8 +19,8 @@ class Difference(TypedDict):
 def interval(values: np.ndarray, scales: np.ndarray | None = None) -> tuple[float, float]:
     """The 95% bootstrap interval of the mean, or of the ratio to the `scales`."""
     sums, sizes = _blocks(values), _blocks(np.ones(len(values)) if scales is None else scales)
-    picks = np.random.default_rng(0).integers(len(sums), size=(RESAMPLES, len(sums)))
-    low, high = np.quantile(sums[picks].sum(axis=1) / sizes[picks].sum(axis=1), [0.025, 0.975])
+    draws = _resamples(len(sums))[0]
+    low, high = np.quantile(draws @ sums / (draws @ sizes), [0.025, 0.975])
     return float(low), float(high)
 
 
@@ -27,7 +28,7 @@ def paired_difference(ours: np.ndarray, theirs: np.ndarray) -> Difference:
     """With the two-sided p-value of a randomisation test."""
     differences = np.asarray(ours) - np.asarray(theirs)
     sums, (low, high) = _blocks(differences), interval(differences)
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], size=(RESAMPLES, len(sums)))
+    signs = _resamples(len(sums))[1]
     as_large = np.count_nonzero(np.abs(signs @ sums) >= abs(sums.sum()) - 1e-12)
     p = (int(as_large) + 1) / (RESAMPLES + 1)
     return Difference(mean=float(differences.mean()), low=low, high=high, p=p)
@@ -40,3 +41,14 @@ def is_clear(difference: Difference) -> bool:
 def _blocks(values: np.ndarray) -> np.ndarray:
     """Queries come in the order of a hash, so sums over blocks are random, and far cheaper."""
     return np.bincount(np.arange(len(values)) % _MAX_BLOCKS, values)
+
+
+@lru_cache(maxsize=2)
+def _resamples(blocks: int) -> tuple[np.ndarray, np.ndarray]:
+    """How often each resample draws each block, and a random sign for each."""
+    random = np.random.default_rng(0)
+    picks = (
+        random.integers(blocks, size=(RESAMPLES, blocks)) + blocks * np.arange(RESAMPLES)[:, None]
+    )
+    draws = np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape)
+    return draws.astype(np.float64), 2.0 * random.integers(2, size=picks.shape) - 1

@@ -9,7 +9,10 @@ from pydantic import BaseModel
 from scipy import sparse
 
 from clickrank.fields import INDICES, VALUES
-from encoders.core.arrays import list_lengths, to_arrow
+from encoders.core.arrays import to_arrow
+
+# A row's sparse entries as bytes, which Parquet handles several times faster than lists.
+_PACKED = {INDICES: ("indices", "<i4"), VALUES: ("data", "<f4")}
 
 
 class Layout(BaseModel):
@@ -55,23 +58,25 @@ class Block:
 
     def to_columns(self) -> dict[str, pa.Array]:
         columns = {name: pa.array(values) for name, values in self.dense.items()}
-        offsets = pa.array(self.sparse.indptr, pa.int32())
-        columns[INDICES] = pa.ListArray.from_arrays(
-            offsets, pa.array(self.sparse.indices, pa.int32())
-        )
-        columns[VALUES] = pa.ListArray.from_arrays(
-            offsets, pa.array(self.sparse.data, pa.float32())
-        )
+        offsets = pa.py_buffer(self.sparse.indptr.astype(np.int32) * 4)
+        for name, (field, kind) in _PACKED.items():
+            packed = pa.py_buffer(getattr(self.sparse, field).astype(kind, copy=False))
+            columns[name] = pa.Array.from_buffers(pa.binary(), self.n_rows, [None, offsets, packed])
         return columns
 
     @classmethod
     def from_table(cls, table: pa.Table, layout: Layout) -> "Block":
-        indices, values = to_arrow(table[INDICES]), to_arrow(table[VALUES])
-        offsets = np.concatenate(([0], np.cumsum(list_lengths(indices))))
-        arrays = (values.flatten().to_numpy(), indices.flatten().to_numpy(), offsets)
+        arrays = {}
+        for name, (field, kind) in _PACKED.items():
+            column = to_arrow(table[name])
+            offsets = (
+                np.frombuffer(column.buffers()[1], np.int32, len(table) + 1, 4 * column.offset) // 4
+            )
+            arrays[field] = np.frombuffer(column.buffers()[2], kind, offsets[-1])[offsets[0] :]
+        rows = arrays["data"], arrays["indices"], offsets - offsets[0]
         return cls(
             {name: table[name].to_numpy() for name in layout.dense},
-            sparse.csr_matrix(arrays, shape=(len(table), len(layout.sparse)), copy=True),
+            sparse.csr_matrix(rows, shape=(len(table), len(layout.sparse)), copy=True),
         )
 
 

@@ -53,12 +53,15 @@ def _fit_wave(
             if len(gathered[place]) > _MERGE_EVERY:
                 gathered[place] = [built[place].merge(gathered[place])]
             _require_few_levels(wave[place], gathered[place][0], max_levels)
-    for step, encoder, pieces in zip(wave, built, gathered, strict=True):
-        with blamed_on(step):
+
+    def finish(place: int) -> Encoder:
+        encoder, pieces, gathered[place] = built[place], gathered[place], []
+        with blamed_on(wave[place]):
             encoder.state_ = encoder.finish(encoder.merge(pieces) if pieces[1:] else pieces[0])
-        pieces.clear()
-        _require_few_levels(step, encoder.state_, max_levels)
-    return built
+        _require_few_levels(wave[place], encoder.state_, max_levels)
+        return encoder
+
+    return list(Workers().map(finish, range(len(wave))))
 
 
 def _learn(

@@ -28,7 +28,7 @@ class Step(BaseModel):
 
     @property
     def key(self) -> str:
-        return (" × " if self.options.get("cross") else " & ").join(self.columns)
+        return (" × " if self.options.get("cross") else " with ").join(self.columns)
 
     def __str__(self) -> str:
         return f"{self.encoder}({self.key})"

@@ -1,7 +1,6 @@
 """Markdown for the run's artifact in Prefect."""
 
 import base64
-import re
 from collections.abc import Sequence
 
 from clickrank.evaluation.measures import WEIGHTED
@@ -13,12 +12,12 @@ from clickrank.reporting.words import WHY_LOGGED_LOOKS_GOOD, left_out, score_tab
 from clickrank.run import Run
 from clickrank.stages.encode import planned_steps
 
+_HARMLESS = str.maketrans("|<>[]`*\\&", "\u00a6\u2039\u203a\u27e6\u27e7\u02cb\u2217\u2216\uff06")
+
 
 def literal(text: str) -> str:
-    """Text from a log stays text: no markup, links or table breaks."""
-    return re.sub(
-        r"[^\w\s,.%×-]|_|\.(?=[^\d\s])", lambda found: f"&#{ord(found[0])};", " ".join(text.split())
-    )
+    """Text from a log stays text. Prefect shows escapes in tables as typed, so use look-alikes."""
+    return " ".join(text.split()).translate(_HARMLESS).replace("://", ":\u2215\u2215")
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

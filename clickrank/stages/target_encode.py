@@ -27,7 +27,7 @@ from clickrank.workers import Workers
 from encoders.core.batch import Batch
 from encoders.core.supervised import SupervisedEncoder
 
-COVERAGE_RATIO, COVERAGE_GAP = 3, 0.2
+COVERAGE_RATIO, COVERAGE_GAP, COVERAGE_ROWS = 3, 0.2, 5_000
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ class Rows:
     data: Dataset
     cleaned: Artifact
 
-    def batch(self, table: pa.Table, part: int, role: str) -> Batch:
-        table = table.take(kept_rows(self.cleaned, part, role))
+    def batch(self, table: pa.Table, part: int, role: str, limit: int | None = None) -> Batch:
+        table = table.take(kept_rows(self.cleaned, part, role)[:limit])
         return self.data.batch(table, training=role == TRAIN, seed=part)
 
     def training(self, part: int, names: list[str]) -> Batch:
@@ -121,7 +121,7 @@ def _coverage_warnings(rows: Rows, chain: Chain, start: int, part: int) -> list[
     if not len(kept_rows(rows.cleaned, part, VALIDATION)):
         return []
     table = rows.data.table(part, chain.columns)
-    batches = [rows.batch(table, part, role) for role in (TRAIN, VALIDATION)]
+    batches = [rows.batch(table, part, role, COVERAGE_ROWS) for role in (TRAIN, VALIDATION)]
     for batch in batches:  # adds the columns that chained steps read
         chain.needed_for([step for step in chain.steps if step.name]).encode(batch)
     warnings = []

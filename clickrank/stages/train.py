@@ -22,6 +22,7 @@ from clickrank.fields import TRAIN, VALIDATION, VALIDATION_CURVE
 from clickrank.workers import Workers
 
 BOOSTER = "_booster.ubj"
+_SAMPLE_ROWS = 30_000
 
 
 def train(
@@ -54,7 +55,12 @@ def _boost_here(
 ) -> tuple[xgboost.Booster, list[float]]:
     feed = Feed(partial(table.stream, TRAIN), pages and f"{pages}/page")
     matrix = xgboost.ExtMemQuantileDMatrix if pages else xgboost.QuantileDMatrix
-    training = matrix(feed, max_bin=schedule.params["max_bin"])
+    bins, parts = schedule.params["max_bin"], table.parts(TRAIN)
+    # A part is a random sample, which places the bins as well as a pass over everything would.
+    sample = None
+    if parts[1:] and table.size(parts[0], TRAIN) > _SAMPLE_ROWS:
+        sample = xgboost.QuantileDMatrix(table.read(parts[0], TRAIN).matrix, max_bin=bins)
+    training = matrix(feed, max_bin=bins, ref=sample)
     booster, curve = boost(schedule, training, plain_matrix(list(table.stream(VALIDATION))))
     return booster.reset(), curve
 

@@ -1,7 +1,8 @@
 """The rows that an encoder is shown."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,8 @@ import pyarrow as pa
 from encoders.core.arrays import to_floats
 from encoders.core.documents import Documents, documents_of
 from encoders.core.levels import Levels, levels_of
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -28,41 +31,37 @@ class Batch:
     """Set on the rows that the encoder was fitted on, and only on those."""
     seed: int = 0
     """Differs between batches of one data set, so that their noise is independent."""
-    _levels: dict[tuple[str, ...], Levels] = field(default_factory=dict, init=False, repr=False)
-    _numbers: dict[str, np.ndarray] = field(default_factory=dict, init=False, repr=False)
-    _documents: dict[str, Documents] = field(default_factory=dict, init=False, repr=False)
+    _known: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def training(self) -> bool:
         return self.folds is not None
 
+    def once(self, key: Hashable, make: Callable[["Batch"], T]) -> T:
+        """What several encoders need is made by the first."""
+        if key not in self._known:
+            self._known[key] = make(self)
+        return self._known[key]
+
     def levels(self, names: Sequence[str]) -> Levels:
         """The levels of one column, or of the cross of several."""
-        key = tuple(names)
-        if key not in self._levels:
-            self._levels[key] = (
-                levels_of(self.columns[key[0]])
-                if len(key) == 1
-                else self.levels(key[:-1]).cross(self.levels(key[-1:]))
-            )
-        return self._levels[key]
+        *others, last = names
+        if others:
+            return self.once(("levels", *names), lambda b: b.levels(others).cross(b.levels([last])))
+        return self.once(("levels", last), lambda b: levels_of(b.columns[last]))
 
     def adopt_levels(self, name: str, levels: Levels) -> None:
         """A column's levels, where they are known already."""
-        self._levels[(name,)] = levels
+        self._known["levels", name] = levels
 
     def numbers(self, name: str) -> np.ndarray:
-        if name not in self._numbers:
-            try:
-                self._numbers[name] = to_floats(self.columns[name])
-            except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-                raise ValueError(f"Column {name!r} must hold numbers: {error}") from None
-        return self._numbers[name]
+        try:
+            return self.once(("numbers", name), lambda b: to_floats(b.columns[name]))
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+            raise ValueError(f"Column {name!r} must hold numbers: {error}") from None
 
     def documents(self, name: str) -> Documents:
-        if name not in self._documents:
-            self._documents[name] = documents_of(self.columns[name])
-        return self._documents[name]
+        return self.once(("documents", name), lambda b: documents_of(b.columns[name]))
 
     def labels(self) -> np.ndarray:
         if self.y is None:

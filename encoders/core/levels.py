@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from encoders.core.arrays import decoded, is_list, list_lengths, to_text
-from encoders.core.hashing import hash_text, scramble
+from encoders.core.hashing import combine, hash_text, scramble
 
 MISSING_NAME = "(missing)"
 _REDUCERS = {"mean": np.add, "sum": np.add, "min": np.minimum, "max": np.maximum}
@@ -89,7 +89,18 @@ class Levels:
             repeats = self.spread(other.sizes)
             left = np.repeat(self.codes, repeats)
             right = other.codes[ranges(self.spread(other.offsets[:-1]), repeats)]
-        keys, codes = np.unique(scramble(self.keys)[left] + other.keys[right], return_inverse=True)
+        width = len(other.keys)
+        if len(self.keys) * width > 4 * len(left):
+            keys, codes = np.unique(
+                combine(self.keys[left], other.keys[right]), return_inverse=True
+            )
+        else:  # few enough pairs to count them, which saves sorting the entries
+            pairs = left * width + right
+            code_of = np.bincount(pairs, minlength=len(self.keys) * width)
+            met = np.flatnonzero(code_of)
+            hashed = combine(self.keys[met // width], other.keys[met % width])
+            keys, code_of[met] = np.unique(hashed, return_inverse=True)
+            codes = code_of.take(pairs)
 
         def names(wanted: np.ndarray) -> list[str]:
             example = np.empty(len(keys), np.intp)

@@ -101,7 +101,9 @@ class SupervisedEncoder(CategoricalEncoder):
                 sums["levels"], sums["all"], levels, y, batch, lambda count, *_: count > 1e-9
             )
         else:
-            known = np.isin(levels.keys, table["keys"])[levels.codes]
+            known = look_up(table["keys"], np.ones(len(table["keys"]), bool), levels.keys, 0)[
+                levels.codes
+            ]
         return float(levels.gather(known, "max").mean())
 
     @property

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse
 
 Tally = dict[str, np.ndarray]
 """`keys`, ascending, beside any number of arrays with one row per key."""
@@ -19,19 +20,16 @@ def add_tallies(tallies: Sequence[Tally]) -> Tally:
     """Numbers are added; of anything else, such as names, a key keeps one."""
     if len(tallies) == 1:
         return tallies[0]
-    keys = np.concatenate([part["keys"] for part in tallies])
-    keys.sort()
-    keys = keys[np.concatenate(([True], keys[1:] != keys[:-1]))] if len(keys) else keys
-    total = {
-        name: np.zeros((len(keys), *values.shape[1:]), values.dtype)
-        for name, values in tallies[0].items()
-        if name != "keys"
+    joined = {name: np.concatenate([part[name] for part in tallies]) for name in tallies[0]}
+    order = joined["keys"].argsort(kind="stable")  # quick, since each part is sorted
+    keys = joined.pop("keys")[order]
+    starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1])[: len(keys)])
+    members = np.ones(len(keys), np.int8), order, np.append(starts, len(keys))
+    adder = sparse.csr_matrix(members, shape=(len(starts), len(keys)))
+    return {"keys": keys[starts]} | {
+        name: values[order[starts]] if values.dtype == object else adder @ values
+        for name, values in joined.items()
     }
-    for part in tallies:
-        places = keys.searchsorted(part["keys"])
-        for name, values in total.items():
-            values[places] = part[name] if values.dtype == object else values[places] + part[name]
-    return {"keys": keys, **total}
 
 
 def look_up(known: np.ndarray, values: np.ndarray, keys: np.ndarray, default: float) -> np.ndarray:

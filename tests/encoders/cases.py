@@ -21,6 +21,11 @@ class Case(NamedTuple):
     def build(self):
         return ENCODERS[self.name](**self.options)
 
+    def entry(self, spell_path=str):
+        """As `[[features]]` in a config."""
+        options = {k: spell_path(v) if k == "path" else v for k, v in self.options.items()}
+        return {"encoder": self.name, "columns": self.columns} | options
+
     def __str__(self):
         return "-".join([self.name, *self.columns, *(k for k in self.options if k != "path")])
 

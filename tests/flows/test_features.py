@@ -28,8 +28,12 @@ def feature_names(result):
 
 @pytest.fixture
 def rows():
-    frame, extras = sample(0, queries=400)
-    graded = graded_rows(queries=400, length=4)
+    return every_kind_of_column(queries=400)
+
+
+def every_kind_of_column(queries):
+    frame, extras = sample(0, queries)
+    graded = graded_rows(queries, length=4)
     first = frame.groupby(extras["groups"])[["keywords", "other_vector"]].transform("first")
     return pd.concat([graded, frame.assign(**first)], axis=1).assign(
         time=pd.to_datetime(extras["times"] + 1.7e9, unit="s")
@@ -44,11 +48,7 @@ def parquet_project(folder, rows, **sections):
 
 @pytest.mark.filterwarnings("ignore::encoders.LeakWarning")
 def test_every_encoder_goes_from_the_config_through_the_bundle(tmp_path, train, rows):
-    entries = [
-        {"encoder": case.name, "columns": case.columns}
-        | {key: str(value) if key == "path" else value for key, value in case.options.items()}
-        for case in CASES
-    ]
+    entries = [case.entry() for case in CASES]
     config = parquet_project(
         tmp_path,
         rows,

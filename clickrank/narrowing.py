@@ -1,0 +1,26 @@
+"""A booster without the features that none of its trees uses."""
+
+import json
+from collections.abc import Sequence
+
+import xgboost
+
+
+def used_features(booster: xgboost.Booster, names: Sequence[str]) -> list[str]:
+    """At least one, even if the trees have no splits."""
+    return [names[place] for place in sorted(int(f[1:]) for f in booster.get_score()) or [0]]
+
+
+def narrowed(
+    booster: xgboost.Booster, names: Sequence[str], kept: Sequence[str]
+) -> xgboost.Booster:
+    """XGBoost spends time on every feature of every row, whether or not a tree asks for it."""
+    model = json.loads(booster.save_raw("json"))
+    places = {name: place for place, name in enumerate(kept)}
+    model["learner"]["learner_model_param"]["num_feature"] = str(len(kept))
+    for tree in model["learner"]["gradient_booster"]["model"]["trees"]:
+        # A leaf has an index too, which means nothing.
+        known = (index if index < len(names) else 0 for index in tree["split_indices"])
+        tree["split_indices"] = [places.get(names[index], 0) for index in known]
+        tree["tree_param"]["num_feature"] = str(len(kept))
+    return xgboost.Booster(model_file=bytearray(json.dumps(model).encode()))
