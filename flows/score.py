@@ -22,8 +22,8 @@ def score(
 
     Args:
         model: A model's name, name@v3, or the folder of a bundle.
-        input: Candidates under the log's column names, as CSV, Parquet or JSON Lines.
-        output: File to write. Its ending chooses the format.
+        input: Full path or URL of the candidates, as CSV, Parquet or JSON Lines.
+        output: Full path or URL to write. Its ending chooses the format.
         workdir: Folder that holds the named model.
         trust: Encoders of your own, as module:Class, that the model may import.
     """

@@ -76,7 +76,8 @@ class Inputs:
         ]
 
     def read(self, piece: Piece) -> pa.Table:
-        folder = subject_folder(self.artifacts[piece.source].path, piece.subject)
+        main = self.summaries[piece.source]["subject"]
+        folder = subject_folder(self.artifacts[piece.source].path, piece.subject, main)
         table = self.schema.respelled(Artifact(path=folder).read(piece.part))
         return table.append_column(SOURCE, pa.array(np.full(len(table), piece.source, np.int32)))
 

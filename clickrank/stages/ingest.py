@@ -68,8 +68,9 @@ def input_files(config: Config) -> list[InputFile]:
     return sorted(files.values(), key=lambda file: file.subject)
 
 
-def subject_folder(artifact: Path, subject: Subject) -> Path:
-    return artifact if subject == "events" else artifact / f"_{subject}"
+def subject_folder(artifact: Path, subject: Subject, main: Subject) -> Path:
+    """A log may also describe items, users or searches, which get folders of their own."""
+    return artifact if subject == main else artifact / f"_{subject}"
 
 
 def ingest(out: Path, file: InputFile) -> Summary:
@@ -86,7 +87,7 @@ def ingest(out: Path, file: InputFile) -> Summary:
     def store(job: tuple[int, Chunk]) -> tuple[Subject, dict[str, Votes]]:
         part, (subject, table) = job
         typed, ballot = _typed(table, file)
-        write_part(subject_folder(out, subject), part, typed)
+        write_part(subject_folder(out, subject, file.subject), part, typed)
         return subject, ballot
 
     for subject, ballot in Workers().map(store, numbered()):
@@ -97,7 +98,13 @@ def ingest(out: Path, file: InputFile) -> Summary:
     if not rows and not reading.rejections:
         reading.counts["empty files"] += 1
     (out / REJECTIONS).write_text(json.dumps(reading.rejections))
-    return {"file": file.source.url, "rows": rows, "votes": votes, "counts": +reading.counts}
+    return {
+        "file": file.source.url,
+        "subject": file.subject,
+        "rows": rows,
+        "votes": votes,
+        "counts": +reading.counts,
+    }
 
 
 def _chunks(file: InputFile, reading: Reading) -> Iterator[Chunk]:

@@ -36,7 +36,7 @@ def train(
 ) -> Summary:
     table, schedule = FeatureTable(features), Schedule(with_defaults(params), rounds, patience)
     with refusals_explained(), tempfile.TemporaryDirectory(dir=out) as pages:
-        if on_cluster := getattr(workers, "boost", None):
+        if on_cluster := getattr(workers, "boost", None):  # Dask is an extra, so no isinstance
             booster, curve = on_cluster(table, schedule)
         else:
             booster, curve = _boost_here(table, schedule, pages if external_memory else None)

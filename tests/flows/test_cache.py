@@ -6,11 +6,13 @@ import time
 from pathlib import Path
 
 import pandas as pd
-from prefect import get_client
+import pytest
+from prefect import flow, get_client
 from prefect.client.schemas.filters import FlowRunFilter
 
-from clickrank import Ranker
+from clickrank import ClickrankError, Ranker
 from clickrank.simulation import Shop, as_events
+from tasks.prefect_cache import PrefectCache
 from tests.helpers import (
     ROOT,
     STAGES,
@@ -127,3 +129,22 @@ def test_two_runs_at_once_share_a_workdir(shop, train, tmp_path):
     assert first["metrics"] == second["metrics"]
     assert first["model"] == second["model"]
     assert not set(STAGES) & set(recomputed(train(shop)))
+
+
+@pytest.mark.parametrize(("fault", "attempts"), [(ConnectionResetError, 2), (ClickrankError, 1)])
+def test_only_passing_faults_are_retried(prefect_url, tmp_path, fault, attempts):
+    calls = []
+
+    def flaky(out, workers):
+        calls.append(out)
+        if len(calls) == 1:
+            raise fault("gone")
+        return {}
+
+    @flow
+    def run():
+        with PrefectCache.open(tmp_path) as cache:
+            cache.run("flaky", flaky)
+
+    assert run(return_state=True).is_completed() == (attempts == 2)
+    assert len(calls) == attempts
