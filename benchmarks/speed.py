@@ -107,7 +107,8 @@ def commands(folder: Path) -> None:
 
 
 def main() -> None:
-    with running_prefect():
+    with running_prefect(), scratch() as warm_up:
+        measure("flows.train", "--workdir", warm_up, "--json")  # a new server is slow at first
         for workload in (wide, long, huge, commands):
             if workload.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 with scratch() as folder:

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from clickrank.artifact import Artifact, Summary
 from clickrank.config import Cluster
+from clickrank.memory import release_freed_memory
 from clickrank.workdir import full_disk_explained
 from clickrank.workers import Workers, open_workers
 from tasks.digests import code_digest, content_digest, digest
@@ -67,6 +68,7 @@ class Cache:
 
         def compute() -> None:
             artifact.write(lambda out: stage(out, self.workers, **inputs))
+            release_freed_memory()
 
         with artifact.lock():
             sources = {key: value for key, value in inputs.items() if isinstance(value, Artifact)}

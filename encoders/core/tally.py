@@ -20,15 +20,19 @@ def add_tallies(tallies: Sequence[Tally]) -> Tally:
     """Numbers are added; of anything else, such as names, a key keeps one."""
     if len(tallies) == 1:
         return tallies[0]
-    joined = {name: np.concatenate([part[name] for part in tallies]) for name in tallies[0]}
-    order = joined["keys"].argsort(kind="stable")  # quick, since each part is sorted
-    keys = joined.pop("keys")[order]
+
+    def joined(name: str) -> np.ndarray:
+        return np.concatenate([part[name] for part in tallies])
+
+    order = joined("keys").argsort(kind="stable")  # quick, since each part is sorted
+    keys = joined("keys")[order]
     starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1])[: len(keys)])
     members = np.ones(len(keys), np.int8), order, np.append(starts, len(keys))
     adder = sparse.csr_matrix(members, shape=(len(starts), len(keys)))
     return {"keys": keys[starts]} | {
-        name: values[order[starts]] if values.dtype == object else adder @ values
-        for name, values in joined.items()
+        name: joined(name)[order[starts]] if values.dtype == object else adder @ joined(name)
+        for name, values in tallies[0].items()
+        if name != "keys"
     }
 
 
