@@ -1,6 +1,6 @@
 """The model bundle."""
 
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from clickrank.artifact import Artifact, Summary
 from clickrank.bundle import Bundle
@@ -18,7 +18,12 @@ from clickrank.workers import Workers
 def publish(
     out: Path, workers: Workers, labelled: Artifact, features: Artifact, trained: Artifact
 ) -> Summary:
-    assemble(labelled, features, trained).save(out)
+    bundle = assemble(labelled, features, trained)
+    for link in bundle.chain.links:  # its state has what it read, and a path or URL can be private
+        if "path" in link.step.options:
+            link.step.options["path"] = name = PurePath(link.step.options["path"]).name
+            link.encoder.set_params(path=name)
+    bundle.save(out)
     return {}
 
 
