@@ -24,7 +24,7 @@ class Attribution:
             narrowed(booster, names, used),
             pd.Index(names).get_indexer(used),
         )
-        behind = {}
+        behind: dict[str, list[str]] = {}
         for link in chain.links:
             behind |= dict.fromkeys(link.features, source_columns([link.step], chain.steps))
         self.sources = [behind[name] for name in used]

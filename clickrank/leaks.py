@@ -74,8 +74,8 @@ def _signs(batch: Batch, name: str, kind: Kind, positive: np.ndarray) -> Iterato
                 return
     levels = batch.levels([name])
     rows, hits = np.bincount(levels.codes), np.bincount(levels.codes, levels.spread(positive))
-    usual = (rows - hits).argmax(keepdims=True)
+    usual = np.atleast_1d(np.argmax(rows - hits))
     if levels.sizes is None:
         yield sign(f"is not {levels.names(usual)[0][:40]!r}", levels.codes != usual)
-    best = np.where(hits >= ALMOST_ALWAYS * rows, hits, 0).argmax(keepdims=True)
+    best = np.atleast_1d(np.argmax(np.where(hits >= ALMOST_ALWAYS * rows, hits, 0)))
     yield Sign(f"has {levels.names(best)[0][:40]!r}", int(rows[best[0]]), int(hits[best[0]]))

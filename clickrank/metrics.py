@@ -63,7 +63,7 @@ class Ranking:
     def _ties(self, least_grade: int) -> tuple[np.ndarray, ...]:
         """Per row: its tie's size and relevant rows, its place in it, and those ranked above."""
         relevant, first = self.grades >= least_grade, run_starts(self.tie)[self.tie]
-        before = np.cumsum(relevant) - relevant
+        before: np.ndarray = np.cumsum(relevant) - relevant
         above = before[first] - before[run_starts(self.query)[self.query]]
         size, hits = np.bincount(self.tie)[self.tie], np.bincount(self.tie, relevant)[self.tie]
         return size, hits, np.arange(len(first)) - first + 1, above

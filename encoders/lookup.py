@@ -64,7 +64,7 @@ class LookupEncoder(Encoder):
         levels = table.levels(keys)
         state["keys"], state["rows"] = np.unique(levels.row_keys(), return_index=True)
         if len(state["keys"]) < table.n_rows:
-            repeated = levels.names(np.bincount(levels.codes).argmax(keepdims=True))[0]
+            repeated = levels.names(np.flatnonzero(np.bincount(levels.codes) > 1)[:1])[0]
             raise ValueError(f"{self.path} has the key {repeated!r} more than once.")
         return state
 

@@ -29,6 +29,7 @@ class NeighboursEncoder(Encoder):
         require_at_least("folds", self.folds, 2)
 
     def learn(self, batch: Batch) -> State:
+        assert batch.folds is not None
         space = learn_space(batch, self.columns_, True, self.scale)
         spots, spot = np.unique(points(batch, self.columns_, space), axis=0, return_inverse=True)
         cells, shape = spot * self.folds + batch.folds, (len(spots), self.folds)

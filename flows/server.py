@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 import httpx
 from filelock import FileLock
@@ -129,7 +130,7 @@ def _require_reachable(url: str) -> None:
 def _wait_until_recorded(flow_run_id: str) -> None:
     """Task states travel as events, which a server that stops too early would lose."""
     from prefect import get_client
-    from prefect.client.schemas.filters import FlowRunFilter
+    from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 
@@ -137,10 +138,11 @@ def _wait_until_recorded(flow_run_id: str) -> None:
 
     APILogWorker.drain_all()
     EventsWorker.drain_all()
+    this_run = FlowRunFilter(id=FlowRunFilterId(any_=[UUID(flow_run_id)]))
     deadline = time.monotonic() + RECORDING_SECONDS
     with get_client(sync_client=True) as client:
         while time.monotonic() < deadline:
-            runs = client.read_task_runs(flow_run_filter=FlowRunFilter(id={"any_": [flow_run_id]}))
+            runs = client.read_task_runs(flow_run_filter=this_run)
             if (
                 sum(bool(r.state and r.state.is_final()) for r in runs)
                 >= task_runs_started[flow_run_id]

@@ -30,7 +30,6 @@ class PrefectCache(Cache):
 
         count_task_run()
         state = task(
-            stage,
             name=name,
             task_run_name=name,
             cache_key_fn=lambda *_: artifact.path.name,
@@ -40,7 +39,7 @@ class PrefectCache(Cache):
             retries=len(RETRY_DELAYS),
             retry_delay_seconds=RETRY_DELAYS,
             retry_condition_fn=lambda _task, _run, state: _may_pass(state.data),
-        )(return_state=True, **sources)
+        )(stage)(return_state=True, **sources)
         return state.result(), state.name == "Cached"
 
     def record(self, record: StageRecord) -> None:

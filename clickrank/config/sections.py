@@ -76,7 +76,7 @@ class Data(Dialect):
     users: Names = []
     format: Format = "table"
     filter: dict[str, Values] = {}
-    window_days: float | None = Field(None, gt=0)
+    window_days: float | None = Field(default=None, gt=0)
 
     @model_validator(mode="after")
     def _has_a_log(self) -> Self:
@@ -149,8 +149,9 @@ class Columns(Section):
         for name in filter(None, single):
             if single.count(name) > 1 or (name != self.user and name in self.query):
                 raise ValueError(f"{name!r} has two roles; give it one")
-        for name in {*self.search, *self.query, self.item, self.user, self.time} & {*self.ignore}:
-            raise ValueError(f"{name!r} has a role, so it cannot be ignored")
+        for name in self.ignore:
+            if name in (*self.search, *self.query, self.item, self.user, self.time):
+                raise ValueError(f"{name!r} has a role, so it cannot be ignored")
         return self
 
 
@@ -159,10 +160,10 @@ class Labels(Section):
     skip: Names = []
     pool: bool = False
     method: Literal["strongest", "rate"] | None = None
-    smoothing: float = Field(3, gt=0)
+    smoothing: float = Field(default=3, gt=0)
     transform: Literal["quantile", "log", "uniform"] | None = None
-    grades: int = Field(4, ge=1, le=MAX_GRADE)
-    edges: list[float] = Field([], max_length=MAX_GRADE)
+    grades: int = Field(default=4, ge=1, le=MAX_GRADE)
+    edges: list[float] = Field(default=[], max_length=MAX_GRADE)
 
     @model_validator(mode="after")
     def _has_one_scale(self) -> Self:
@@ -181,9 +182,9 @@ class Position(Section):
 class Split(Section):
     by: Literal["time", "hash", "user", "last_per_user"] | None = None
     validation: Share = 0.15
-    test: float = Field(0.15, gt=0, lt=1)
-    folds: int = Field(5, ge=2, le=20)
-    seed: int = Field(0, ge=0)
+    test: float = Field(default=0.15, gt=0, lt=1)
+    folds: int = Field(default=5, ge=2, le=20)
+    seed: int = Field(default=0, ge=0)
 
     @model_validator(mode="after")
     def _leaves_training_rows(self) -> Self:
@@ -208,8 +209,8 @@ class Feature(Section):
 
 
 class Train(Section):
-    rounds: int = Field(500, ge=1)
-    early_stopping: int = Field(50, ge=0)
+    rounds: int = Field(default=500, ge=1)
+    early_stopping: int = Field(default=50, ge=0)
     refit: bool = True
     external_memory: bool = False
     params: dict[str, Any] = {}
@@ -225,13 +226,13 @@ class Gate(Section):
 
 
 class Keep(Section):
-    versions: int = Field(10, ge=1)
-    cache_days: float = Field(7, ge=0)
+    versions: int = Field(default=10, ge=1)
+    cache_days: float = Field(default=7, ge=0)
 
 
 class Cluster(Section):
     scheduler: str | None = None
-    workers: int = Field(0, ge=0)
+    workers: int = Field(default=0, ge=0)
 
     @model_validator(mode="after")
     def _is_one_cluster(self) -> Self:
@@ -242,15 +243,15 @@ class Cluster(Section):
 
 class Limits(Section):
     rejected_share: Share = 0.05
-    rows_per_query: int = Field(10_000, ge=2)
-    list_length: int = Field(1_000, ge=1)
-    levels: int = Field(30_000_000, ge=1)
-    indicator_columns: int = Field(200_000, ge=1)
-    part_rows: int = Field(250_000, ge=100)
+    rows_per_query: int = Field(default=10_000, ge=2)
+    list_length: int = Field(default=1_000, ge=1)
+    levels: int = Field(default=30_000_000, ge=1)
+    indicator_columns: int = Field(default=200_000, ge=1)
+    part_rows: int = Field(default=250_000, ge=100)
 
 
 class Config(Section):
-    name: str = Field("model", pattern=r"^\w[\w. -]{0,99}$")
+    name: str = Field(default="model", pattern=r"^\w[\w. -]{0,99}$")
     default_features: bool = True
     data: Data
     columns: Columns

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from scipy import sparse
 
 import encoders
 from clickrank.errors import ClickrankError
@@ -69,7 +70,8 @@ class Chain:
         """The features of the links from `start` on. Named outputs are added to the batch."""
         if start:
             Chain(self.links[:start]).needed_for(self.steps[start:]).encode(batch)
-        dense, indicators = {}, []
+        dense: dict[str, np.ndarray] = {}
+        indicators: list[sparse.csr_matrix] = []
         for link in self.links[start:]:
             with blamed_on(link.step):
                 output = link.encoder.encode(batch)

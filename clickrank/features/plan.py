@@ -75,7 +75,7 @@ def _resolved(
 def _with_indicators(steps: list[Step]) -> list[Step]:
     """XGBoost needs numbers, so a category that no later entry encodes becomes indicators."""
     read = {column for step in steps for column in step.columns}
-    result = []
+    result: list[Step] = []
     for step in steps:
         categories = range(step.build().category_outputs)
         if categories and not step.name:

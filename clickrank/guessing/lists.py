@@ -11,7 +11,7 @@ _ROWS = 5_000
 
 def separators(sample: Sample) -> dict[str, str]:
     """Members repeat across rows, and have no space after the separator as prose does."""
-    found = {}
+    found: dict[str, str] = {}
     for name in sample.of_kind("category"):
         texts = sample.frame[name].dropna().head(_ROWS)
         for mark in "|;,":

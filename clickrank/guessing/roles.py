@@ -127,7 +127,7 @@ def _ignore_leaks(sample: Sample, draft: Draft) -> None:
     if roles.get("event") in frame:
         grades = frame[roles["event"]].str.strip().str.lower().map(draft.labels.get("events", {}))
         positive = (grades > grades.min()).to_numpy()
-    for name in [*roles.get("flags", ()), roles.get("label")]:
+    for name in [*roles.get("flags", ()), roles.get("label", "")]:
         if name in frame and sample.kinds[name] == "number":
             positive = positive | (frame[name] > 0).to_numpy()
     batch = Batch({name: to_arrow(frame[name]) for name in kinds}, len(frame))

@@ -27,7 +27,7 @@ def read_events(job: Job, piece: Piece, findings: Findings) -> pa.Table:
         job.searches.fill(Batch(rows, len(raw)))
     require_short_lists(rows, job.limits, file)
     grades = grade_events(rows, columns, labels, file)
-    if (labels.transform or labels.edges) and columns.label in raw.column_names:
+    if columns.label and (labels.transform or labels.edges) and columns.label in raw.column_names:
         empty = np.isnan(grades) & ~unreadable(to_arrow(raw[columns.label]), rows[columns.label])
         findings.counts[f"empty values of {columns.label!r} taken as 0"] += int(empty.sum())
         grades = np.where(empty, 0, grades)

@@ -46,7 +46,7 @@ def flatten(record: Record) -> Record:
     """Nested objects become columns named `outer.inner`."""
     if dict not in map(type, record.values()):
         return record
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in record.items():
         if isinstance(value, dict):
             flat |= {f"{key}.{inner}": leaf for inner, leaf in flatten(value).items()}

@@ -81,7 +81,7 @@ def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
 
 def find_sources(patterns: Sequence[str], key: str) -> list[Source]:
     """The files that some paths, folders and globs stand for, each once and in a stable order."""
-    sources = {}
+    sources: dict[str, Source] = {}
     for pattern in patterns:
         with _remote_faults(pattern):
             sources |= {source.url: source for source in _expand(pattern, key)}

@@ -1,6 +1,7 @@
 """Line charts as SVG. They hold numbers and our own words, never text from a log."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -31,12 +32,13 @@ def _chart(
     mark: float | None = None,
     y_range: Sequence[float] = (),
 ) -> str:
-    x_ticks, y_ticks = _ticks(x.min(), x.max(), 1), _ticks(*(y_range or (y.min(), y.max())), 1e-4)
+    low, high = y_range or (y.min(), y.max())
+    x_ticks, y_ticks = _ticks(x.min(), x.max(), 1), _ticks(low, high, 1e-4)
 
-    def across(value: np.ndarray | float) -> np.ndarray:
+    def across(value: Any) -> Any:
         return np.interp(value, x_ticks[[0, -1]], [_LEFT, _RIGHT]).round(1)
 
-    def up(value: np.ndarray | float) -> np.ndarray:
+    def up(value: Any) -> Any:
         return np.interp(value, y_ticks[[0, -1]], [_BOTTOM, _TOP]).round(1)
 
     shown = slice(None, None, len(x) // _MAX_POINTS + 1)

@@ -86,7 +86,7 @@ def label(
 def require_few_rejections(labelled: Artifact, limits: Limits) -> None:
     """Apart from the stage, so that the file of rejected rows outlives the failure."""
     summary = labelled.summary
-    rejected = Counter(summary["rejected"])
+    rejected = Counter[str](summary["rejected"])
     if rejected.total() > limits.rejected_share * summary["lines"] or not summary["rows"]:
         reasons = "; ".join(f"{reason} ({n:,})" for reason, n in rejected.most_common(3))
         raise ClickrankError(

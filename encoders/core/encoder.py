@@ -1,7 +1,7 @@
 """The protocol that every encoder follows, and scikit-learn's interface on top of it."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -19,7 +19,7 @@ from encoders.core.names import distinct_names
 State = Any
 """Dicts and lists of JSON values and numpy arrays."""
 
-Output = list[np.ndarray | pa.Array] | sparse.csr_matrix
+Output: TypeAlias = list[np.ndarray | pa.Array] | sparse.csr_matrix
 """One array per output (numpy for numbers, Arrow for categories), or one sparse matrix."""
 
 # Kept apart from the encoders, since scikit-learn wants `transform` to leave them unchanged.
