@@ -84,8 +84,9 @@ def plain_matrix(parts: Sequence[Examples]) -> xgboost.DMatrix | None:
     """For rows to predict. On a quantised matrix that takes time in step with its width."""
     if not parts:
         return None
+    stack = sparse.vstack if sparse.issparse(parts[0].matrix) else np.vstack
     return xgboost.DMatrix(
-        sparse.vstack([part.matrix for part in parts], format="csr"),
+        stack([part.matrix for part in parts]),
         label=np.concatenate([part.grades for part in parts]),
         group=np.concatenate([part.sizes for part in parts]),
         base_margin=np.concatenate([part.offsets for part in parts]),

@@ -1,13 +1,13 @@
 """The finished feature table, read by role."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from clickrank.artifact import Artifact
-from clickrank.features.block import Block, Layout, Selection
+from clickrank.features.block import Block, Layout, Selection, as_matrix
 from clickrank.fields import GRADE, OFFSET, QUERY, ROLES, ROW, VALIDATION
 from clickrank.queries import run_starts
 
@@ -31,9 +31,10 @@ class Examples(NamedTuple):
 
 
 class FeatureTable:
-    def __init__(self, artifact: Artifact):
+    def __init__(self, artifact: Artifact, form: Callable[..., Any] = as_matrix):
         summary = artifact.summary
         self.artifact = artifact
+        self._form = form
         self._sizes = summary["rows"]
         self._stored = Layout(**summary["layout"])
         self.layout = self._stored.without(summary["constant"])
@@ -50,7 +51,8 @@ class FeatureTable:
 
     def read(self, part: int, role: str) -> Examples:
         table = self.artifact.read_group(part, ROLES.index(role))
-        matrix = self._selection.matrix(Block.from_table(table, self._stored))
+        block = self._selection.block(Block.from_table(table, self._stored))
+        matrix = self._form(list(block.dense.values()), block.sparse)
         return Examples(matrix, *(table[name].to_numpy() for name in (GRADE, QUERY, ROW, OFFSET)))
 
     def stream(self, role: str) -> Iterator[Examples]:

@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 import xgboost
 
+from clickrank import gapless
 from clickrank.artifact import Artifact, Summary, write_part
 from clickrank.boosting import (
     Feed,
@@ -53,6 +54,8 @@ def train(
 def _boost_here(
     table: FeatureTable, schedule: Schedule, pages: str | None
 ) -> tuple[xgboost.Booster, list[float]]:
+    if fill := gapless.pays_off(table):
+        table = FeatureTable(table.artifact, gapless.as_filled)
     feed = Feed(partial(table.stream, TRAIN), pages and f"{pages}/page")
     matrix = xgboost.ExtMemQuantileDMatrix if pages else xgboost.QuantileDMatrix
     bins, parts = schedule.params["max_bin"], table.parts(TRAIN)
@@ -62,7 +65,7 @@ def _boost_here(
         sample = xgboost.QuantileDMatrix(table.read(parts[0], TRAIN).matrix, max_bin=bins)
     training = matrix(feed, max_bin=bins, ref=sample)
     booster, curve = boost(schedule, training, plain_matrix(list(table.stream(VALIDATION))))
-    return booster.reset(), curve
+    return (gapless.for_gaps(booster) if fill else booster.reset()), curve
 
 
 def load_booster(path: Path) -> xgboost.Booster:

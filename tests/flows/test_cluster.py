@@ -7,6 +7,9 @@ import pandas as pd
 import pytest
 from distributed import Client
 
+from clickrank import gapless
+from clickrank.artifact import Artifact
+from clickrank.features.table import FeatureTable
 from clickrank.simulation import Shop
 from tests.helpers import edit, eventually, free_port, output, start
 
@@ -90,3 +93,13 @@ def test_external_memory_trains_as_good_a_model(config, alone, train, tmp_path):
     copy, _ = on({}, config, tmp_path)
     result = train(edit(copy, train={"external_memory": True}))
     assert_alike(result, alone)
+
+
+@pytest.mark.parametrize("on_disk", [False, True])
+def test_filled_gaps_train_as_good_a_model(config, alone, train, tmp_path, monkeypatch, on_disk):
+    monkeypatch.setattr(gapless, "MIN_ROWS", 0)
+    copy, _ = on({}, config, tmp_path)
+    result = train(edit(copy, train={"external_memory": on_disk}), tmp_path)
+    assert_alike(result, alone)
+    features = next(s["outputs"][0] for s in result["stages"] if s["name"] == "target_encode")
+    assert gapless.pays_off(FeatureTable(Artifact(path=features)))
