@@ -78,7 +78,16 @@ def prefect_server(port: int = 0, temporary: bool = True) -> Iterator[Server]:
         port = _free_port(port)
         url = f"http://127.0.0.1:{port}/api"
         with _process(port, url, temporary) as process, temporary_settings({PREFECT_API_URL: url}):
-            yield Server(url, process, startup)
+            try:
+                yield Server(url, process, startup)
+            finally:
+                _send_last_logs()
+
+
+def _send_last_logs() -> None:
+    from prefect.logging.handlers import APILogWorker
+
+    APILogWorker.drain_all()
 
 
 @contextmanager
@@ -132,11 +141,9 @@ def _wait_until_recorded(flow_run_id: str) -> None:
     from prefect import get_client
     from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
     from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker
 
     from tasks.progress import task_runs_started
 
-    APILogWorker.drain_all()
     EventsWorker.drain_all()
     this_run = FlowRunFilter(id=FlowRunFilterId(any_=[UUID(flow_run_id)]))
     deadline = time.monotonic() + RECORDING_SECONDS
