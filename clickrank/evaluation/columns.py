@@ -32,14 +32,11 @@ def information_values(data: Dataset, names: list[str]) -> list[dict[str, Any]]:
     part = data.training_parts[0]
     rows = data.table(part, names).take(np.flatnonzero(data.roles(part) == 0)[:IV_ROWS])
     batch, kinds = data.batch(rows, training=True), data.schema.kinds
-    values = {n: _information(batch, n, kinds[n]) for n in names if kinds[n] != "vector"}
-    return [
-        {"column": name, "value": value, "band": next(b for top, b in BANDS.items() if value < top)}
-        for name, value in sorted(values.items(), key=lambda entry: -entry[1])
-    ]
+    found = [_information(batch, n, kinds[n]) for n in names if kinds[n] != "vector"]
+    return sorted(found, key=lambda entry: -entry["value"])
 
 
-def _information(batch: Batch, name: str, kind: str) -> float:
+def _information(batch: Batch, name: str, kind: str) -> dict[str, Any]:
     events = batch.labels() > batch.labels().min()
     if kind in ("number", "time"):
         numbers = batch.numbers(name) if kind == "number" else to_seconds(batch.columns[name])
@@ -50,4 +47,8 @@ def _information(batch: Batch, name: str, kind: str) -> float:
     codes = np.where(np.bincount(codes)[codes] * events.mean() < _RARE, 0, codes + 1)
     count, hits = np.bincount(codes), np.bincount(codes, events)
     woe = weight_of_evidence(count, hits, count.sum(), hits.sum(), 0.5)
-    return information_value(count, hits, woe)
+    value = information_value(count, hits, woe)
+    band = next(band for top, band in BANDS.items() if value < top)
+    if band == "useless" and count[0] > count.sum() / 2:  # most rows were pooled as rare
+        band = "unknown"
+    return {"column": name, "value": value, "band": band}

@@ -57,3 +57,12 @@ def test_explanations_add_up_to_the_score(result, rows):
     assert explained.index.equals(some.index)
     assert explained.std().idxmax() == "quality"
     np.testing.assert_allclose(explained.sum(axis=1), ranker.score(some), atol=1e-5)
+
+
+def test_a_column_of_rare_levels_is_not_called_useless(tmp_path, train):
+    rows = graded_rows(1_500)
+    rows["rare"] = [f"level{row % 3_001}" for row in rows.index]
+    rows["noise"] = np.random.default_rng(0).choice(["a", "b"], len(rows))
+    findings = Artifact(path=stage(train(project(tmp_path, rows)), "evaluate")["outputs"][0])
+    bands = {row["column"]: row["band"] for row in findings.summary["information"]}
+    assert (bands["rare"], bands["noise"]) == ("unknown", "useless")
