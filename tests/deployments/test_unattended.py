@@ -99,7 +99,7 @@ def test_a_run_starts_from_the_form_in_the_ui(served, page):
         page.locator("form textarea").nth(place).fill(str(folder / name))
     page.wait_for_timeout(1_000)  # the form takes in what was typed after a pause
     page.get_by_role("button", name="Submit").click()
-    page.get_by_text("scheduled to start").wait_for()
+    page.get_by_text("scheduled to start").first.wait_for()  # the UI may show it twice
     assert finished_run(served, "score/shop")["state_name"] == "Completed"
     assert pd.read_csv(folder / "out.csv")["rank"].max() == 8
 
