@@ -4,7 +4,6 @@ Each gap is filled with a value below all others. Afterwards the trees are told 
 values where that one went, so scoring knows nothing of it.
 """
 
-import json
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,6 +13,7 @@ from scipy import sparse
 from clickrank.features.block import as_array
 from clickrank.features.table import FeatureTable
 from clickrank.fields import TRAIN
+from clickrank.trees import as_booster, as_model, trees_of
 
 FILLER = np.float32(-1e30)
 MIN_ROWS = 500_000
@@ -36,7 +36,7 @@ def as_filled(dense: Sequence[np.ndarray], indicators: sparse.csr_matrix) -> np.
 
 def for_gaps(booster: xgboost.Booster) -> xgboost.Booster:
     """Scores rows with gaps as `booster` scores them filled."""
-    model = json.loads(booster.save_raw("json"))
-    for tree in model["learner"]["gradient_booster"]["model"]["trees"]:
+    model = as_model(booster)
+    for tree in trees_of(model):
         tree["default_left"] = [int(np.float32(edge) > FILLER) for edge in tree["split_conditions"]]
-    return xgboost.Booster(model_file=bytearray(json.dumps(model).encode()))
+    return as_booster(model)

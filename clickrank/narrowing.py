@@ -1,9 +1,10 @@
 """A booster without the features that none of its trees uses."""
 
-import json
 from collections.abc import Sequence
 
 import xgboost
+
+from clickrank.trees import as_booster, as_model, trees_of
 
 
 def used_features(booster: xgboost.Booster, names: Sequence[str]) -> list[str]:
@@ -15,12 +16,12 @@ def narrowed(
     booster: xgboost.Booster, names: Sequence[str], kept: Sequence[str]
 ) -> xgboost.Booster:
     """XGBoost spends time on every feature of every row, whether or not a tree asks for it."""
-    model = json.loads(booster.save_raw("json"))
+    model = as_model(booster)
     places = {name: place for place, name in enumerate(kept)}
     model["learner"]["learner_model_param"]["num_feature"] = str(len(kept))
-    for tree in model["learner"]["gradient_booster"]["model"]["trees"]:
+    for tree in trees_of(model):
         # A leaf has an index too, which means nothing.
         known = (index if index < len(names) else 0 for index in tree["split_indices"])
         tree["split_indices"] = [places.get(names[index], 0) for index in known]
         tree["tree_param"]["num_feature"] = str(len(kept))
-    return xgboost.Booster(model_file=bytearray(json.dumps(model).encode()))
+    return as_booster(model)

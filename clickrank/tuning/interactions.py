@@ -1,6 +1,5 @@
 """Pairs of columns that may matter together."""
 
-import json
 from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations, product
@@ -9,6 +8,7 @@ import numpy as np
 import xgboost
 
 from clickrank.features.profile import Profile
+from clickrank.trees import as_model, trees_of
 from encoders.core.batch import Batch
 from encoders.core.intervals import bin_numbers, inner_edges
 
@@ -24,8 +24,7 @@ def from_splits(
 ) -> tuple[Counter[str], list[Pair]]:
     """Each column's gain, and the pairs that follow each other in the trees, best first."""
     gains, pairs = Counter[str](), Counter[Pair]()
-    model = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
-    for tree in model.get("trees", []):
+    for tree in trees_of(as_model(booster)):
         behind = [sources[f] if f < len(sources) else () for f in tree["split_indices"]]
         for node, (parent, gain) in enumerate(
             zip(tree["parents"], tree["loss_changes"], strict=True)
