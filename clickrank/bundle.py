@@ -10,7 +10,7 @@ from scipy import sparse
 from clickrank.catalog import Catalog
 from clickrank.config import Columns
 from clickrank.errors import ClickrankError
-from clickrank.features.block import Layout, Selection
+from clickrank.features.block import Layout, Selection, as_matrix
 from clickrank.features.chain import Chain
 from clickrank.logs.schema import Schema
 from clickrank.manifest import checked_manifest, write_manifest
@@ -33,7 +33,8 @@ class Bundle:
 
     def matrix(self, batch: Batch) -> sparse.csr_matrix:
         self.fill(batch)
-        return Selection(self.chain.layout(), self.layout).matrix(self.chain.encode(batch))
+        block = Selection(self.chain.layout(), self.layout).block(self.chain.encode(batch))
+        return block.matrix(as_matrix)
 
     def save(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)

@@ -41,7 +41,7 @@ class Scorer:
             self._bundle.fill(batch)
             block = self._all.block(self._bundle.chain.encode(batch))
         small = block.n_rows * len(self._all.kept.names) <= _DENSE_CELLS
-        matrix = (as_array if small else as_matrix)(list(block.dense.values()), block.sparse)
+        matrix = block.matrix(as_array if small else as_matrix)
         return self._booster.inplace_predict(matrix, validate_features=False).astype(np.float64)
 
 

@@ -1,7 +1,8 @@
 """Feature values for some rows. Indicators stay sparse from here through Parquet to XGBoost."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,9 @@ from encoders.core.arrays import to_arrow
 
 # A row's sparse entries as bytes, which Parquet handles several times faster than lists.
 _PACKED = {INDICES: ("indices", "<i4"), VALUES: ("data", "<f4")}
+
+Form: TypeAlias = Callable[[Sequence[np.ndarray], sparse.csr_matrix], Any]
+"""From dense columns and indicators to what XGBoost takes: `as_matrix`, for one."""
 
 
 class Layout(BaseModel):
@@ -55,6 +59,9 @@ class Block:
         return Block(
             self.dense | other.dense, side_by_side([self.sparse, other.sparse], self.n_rows)
         )
+
+    def matrix(self, form: Form) -> Any:
+        return form(list(self.dense.values()), self.sparse)
 
     def to_columns(self) -> dict[str, pa.Array]:
         columns = {name: pa.array(values) for name, values in self.dense.items()}
@@ -99,10 +106,6 @@ class Selection:
     def block(self, block: Block) -> Block:
         indicators = block.sparse if self._all_sparse else block.sparse[:, self._places]
         return Block({name: block.dense[name] for name in self.kept.dense}, indicators)
-
-    def matrix(self, block: Block) -> sparse.csr_matrix:
-        block = self.block(block)
-        return as_matrix(list(block.dense.values()), block.sparse)
 
 
 def as_matrix(dense: Sequence[np.ndarray], indicators: sparse.csr_matrix) -> sparse.csr_matrix:

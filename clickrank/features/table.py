@@ -1,13 +1,13 @@
 """The finished feature table, read by role."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from clickrank.artifact import Artifact
-from clickrank.features.block import Block, Layout, Selection, as_matrix
+from clickrank.features.block import Block, Form, Layout, Selection, as_matrix
 from clickrank.fields import GRADE, OFFSET, QUERY, ROLES, ROW, VALIDATION
 from clickrank.queries import run_starts
 
@@ -18,6 +18,7 @@ class Examples(NamedTuple):
     """Whole queries, sorted by key."""
 
     matrix: sparse.csr_matrix
+    """Or an array, from a table with such a `form`."""
     grades: np.ndarray
     queries: np.ndarray
     rows: np.ndarray
@@ -31,7 +32,7 @@ class Examples(NamedTuple):
 
 
 class FeatureTable:
-    def __init__(self, artifact: Artifact, form: Callable[..., Any] = as_matrix):
+    def __init__(self, artifact: Artifact, form: Form = as_matrix):
         summary = artifact.summary
         self.artifact = artifact
         self._form = form
@@ -52,7 +53,7 @@ class FeatureTable:
     def read(self, part: int, role: str) -> Examples:
         table = self.artifact.read_group(part, ROLES.index(role))
         block = self._selection.block(Block.from_table(table, self._stored))
-        matrix = self._form(list(block.dense.values()), block.sparse)
+        matrix = block.matrix(self._form)
         return Examples(matrix, *(table[name].to_numpy() for name in (GRADE, QUERY, ROW, OFFSET)))
 
     def stream(self, role: str) -> Iterator[Examples]:

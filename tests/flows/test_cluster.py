@@ -11,7 +11,7 @@ from clickrank import gapless
 from clickrank.artifact import Artifact
 from clickrank.features.table import FeatureTable
 from clickrank.simulation import Shop
-from tests.helpers import edit, eventually, free_port, output, start
+from tests.helpers import edit, eventually, free_port, output, stage, start
 
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
@@ -101,5 +101,5 @@ def test_filled_gaps_train_as_good_a_model(config, alone, train, tmp_path, monke
     copy, _ = on({}, config, tmp_path)
     result = train(edit(copy, train={"external_memory": on_disk}), tmp_path)
     assert_alike(result, alone)
-    features = next(s["outputs"][0] for s in result["stages"] if s["name"] == "target_encode")
+    features = stage(result, "target_encode")["outputs"][0]
     assert gapless.pays_off(FeatureTable(Artifact(path=features)))
