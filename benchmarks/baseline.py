@@ -16,8 +16,8 @@ import pandas as pd
 import xgboost
 from sklearn.preprocessing import MultiLabelBinarizer, TargetEncoder
 
-from clickrank.boosting import DEFAULT_PARAMS
-from clickrank.metrics import ndcg
+from clickrank.evaluation.metrics import ndcg
+from clickrank.model.boosting import DEFAULT_PARAMS
 
 
 def main(path: Path) -> None:

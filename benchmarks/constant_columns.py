@@ -11,10 +11,10 @@ from scipy import sparse
 
 from benchmarks.common import print_table, running_prefect, scratch
 from benchmarks.workloads import wide_log
-from clickrank.artifact import Artifact
-from clickrank.boosting import with_defaults
+from clickrank.evaluation.metrics import ndcg
 from clickrank.features.table import FeatureTable
-from clickrank.metrics import ndcg
+from clickrank.io.artifact import Artifact
+from clickrank.model.boosting import with_defaults
 
 
 def main() -> None:

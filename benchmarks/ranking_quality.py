@@ -12,7 +12,7 @@ from benchmarks.ranklens import LastLists
 from benchmarks.rivals import LIBRARIES, Problem, Scorer, popularity, rival
 from benchmarks.shop import shop_config, shop_problem, true_ndcg
 from clickrank import Ranker
-from clickrank.simulation import Shop
+from clickrank.onboarding.simulation import Shop
 
 Contest = tuple[Path, Problem, Callable[[Scorer], float]]
 

@@ -15,7 +15,7 @@ import tomlkit
 
 from benchmarks.common import PUBLIC_DATA, ROOT, print_table, running_prefect, scratch, write_config
 from clickrank import Ranker
-from clickrank.metrics import ndcg
+from clickrank.evaluation.metrics import ndcg
 
 
 @dataclass

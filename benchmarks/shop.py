@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.rivals import Problem
-from clickrank.metrics import ndcg
-from clickrank.simulation import Shop
+from clickrank.evaluation.metrics import ndcg
+from clickrank.onboarding.simulation import Shop
 
 SEARCHES = 10_000
 

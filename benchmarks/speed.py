@@ -14,7 +14,7 @@ import psutil
 
 from benchmarks.common import ROOT, print_table, running_prefect, scratch, seconds, write_config
 from benchmarks.workloads import EVENTS_PER_SEARCH, LONG_SHOP, long_log, wide_log
-from clickrank.simulation import as_events
+from clickrank.onboarding.simulation import as_events
 
 PREPARATION = ["ingest", "label", "split", "encode", "clean", "target_encode"]
 

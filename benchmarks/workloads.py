@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.common import write_config
-from clickrank.simulation import Shop
+from clickrank.onboarding.simulation import Shop
 
 LONG_SHOP = Shop(items=20_000, users=50_000)
 EVENTS_PER_SEARCH = 21

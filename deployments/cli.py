@@ -1,7 +1,7 @@
 """The `clickrank` command: the flows and tools, and the two ways to run them unattended."""
 
-from deployments import deploy, serve
-from flows import cli
+from flows.cli import deploy, serve
+from flows.cli import main as cli
 
 
 def main() -> int:

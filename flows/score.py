@@ -1,16 +1,16 @@
 """Score a file of candidates. Run it with `python -m flows.score`."""
 
 if __name__ == "__main__":  # before the slow imports, so that a usage error shows at once
-    from flows.cli import run_command
+    from flows.cli.main import run_command
 
     raise SystemExit(run_command("score"))
 
 
 from prefect import flow
 
-from clickrank.bundle import Bundle
-from clickrank.registry import find_bundle
-from clickrank.scoring import score_file
+from clickrank.model.bundle import Bundle
+from clickrank.model.registry import find_bundle
+from clickrank.serving.files import score_file
 from tasks.progress import run_name, say
 
 

@@ -15,7 +15,7 @@ from uuid import UUID
 import httpx
 from filelock import FileLock
 
-from clickrank.errors import ClickrankError
+from clickrank.util.errors import ClickrankError
 
 START_SECONDS = 180
 RECORDING_SECONDS = 20

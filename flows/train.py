@@ -1,7 +1,7 @@
 """From logs to a published model. Run it with `python -m flows.train`."""
 
 if __name__ == "__main__":  # before the slow imports, so that a config error shows at once
-    from flows.cli import run_command
+    from flows.cli.main import run_command
 
     raise SystemExit(run_command("train"))
 
@@ -10,22 +10,22 @@ from typing import Any
 from prefect import flow
 from prefect.states import Completed, State
 
-from clickrank.artifact import Artifact
 from clickrank.config import Config, load_config
-from clickrank.demo import demo_config
 from clickrank.gate.release import REPORT, Release
-from clickrank.registry import Registry
+from clickrank.io.artifact import Artifact
+from clickrank.model.registry import Registry
+from clickrank.onboarding.demo import demo_config
+from clickrank.pipeline import order as stages
+from clickrank.pipeline.cache import Cache
+from clickrank.pipeline.pruning import prune_cache
+from clickrank.pipeline.stages.encode import planned_steps
 from clickrank.reporting.markdown import run_markdown
 from clickrank.reporting.summary import summary
 from clickrank.reporting.text import labelled_lines, plan_rows
-from clickrank.run import Fit, Run
-from clickrank.stages.encode import planned_steps
-from clickrank.workdir import open_workdir
-from tasks import stages
-from tasks.cache import Cache
+from clickrank.results.run import Fit, Run
+from clickrank.util.workdir import open_workdir
 from tasks.prefect_cache import PrefectCache
 from tasks.progress import attach, run_name, say
-from tasks.pruning import prune_cache
 from tasks.release import gate
 
 

@@ -1,7 +1,7 @@
 """Search for better features and parameters. Run it with `python -m flows.tune`."""
 
 if __name__ == "__main__":  # before the slow imports, so that a config error shows at once
-    from flows.cli import run_command
+    from flows.cli.main import run_command
 
     raise SystemExit(run_command("tune"))
 
@@ -12,14 +12,15 @@ from typing import Any
 from prefect import flow
 
 from clickrank.config import load_config
-from clickrank.demo import demo_config
-from clickrank.errors import ClickrankError
+from clickrank.onboarding.demo import demo_config
+from clickrank.pipeline import order as stages
 from clickrank.reporting.markdown import table
 from clickrank.reporting.words import metric_name
 from clickrank.tuning.results import write_trials, write_tuned_config
-from clickrank.workdir import open_workdir
+from clickrank.util.errors import ClickrankError
+from clickrank.util.workdir import open_workdir
 from flows.train import fit
-from tasks import stages, tuning
+from tasks import tuning
 from tasks.prefect_cache import PrefectCache
 from tasks.progress import attach, run_name, say
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from prefect import task
 
-from clickrank.artifact import Artifact
-from tasks.cache import Cache, StageRecord
+from clickrank.io.artifact import Artifact
+from clickrank.pipeline.cache import Cache, StageRecord
 from tasks.progress import count_task_run, say
 
 RETRY_DELAYS = [2.0, 10.0]

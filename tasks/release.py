@@ -6,13 +6,13 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.events import emit_event
 
-from clickrank.artifact import Artifact
 from clickrank.config import Config
 from clickrank.gate.release import Release, release
-from clickrank.registry import Registry
-from clickrank.run import Run
-from clickrank.stages.evaluate import REPORT
-from tasks.digests import code_digest, library_versions
+from clickrank.io.artifact import Artifact
+from clickrank.model.registry import Registry
+from clickrank.pipeline.digests import code_digest, library_versions
+from clickrank.pipeline.stages.evaluate import REPORT
+from clickrank.results.run import Run
 from tasks.progress import count_task_run
 
 

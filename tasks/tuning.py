@@ -5,14 +5,14 @@ from dataclasses import replace
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from clickrank.artifact import Artifact
 from clickrank.config import Config
-from clickrank.dataset import Dataset
-from clickrank.run import Fit
+from clickrank.data.dataset import Dataset
+from clickrank.io.artifact import Artifact
+from clickrank.pipeline.cache import Cache
+from clickrank.results.run import Fit
 from clickrank.tuning.bench import Bench, Variant
 from clickrank.tuning.journal import Journal
 from clickrank.tuning.search import Search, Trial
-from tasks.cache import Cache
 from tasks.progress import count_task_run, say
 
 FEATURE_SHARE = 0.65  # of the time; parameters get the rest, and what features leave

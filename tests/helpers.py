@@ -11,8 +11,8 @@ import pandas as pd
 import tomlkit
 
 from clickrank.config import load_config
-from tasks import stages
-from tasks.cache import Cache
+from clickrank.pipeline import order as stages
+from clickrank.pipeline.cache import Cache
 
 ROOT = Path(__file__).parents[1]
 STAGES = ["ingest", "label", "split", "encode", "clean", "target_encode", "train", "evaluate"]

@@ -12,8 +12,8 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from clickrank.config.sections import Config
-from clickrank.errors import ClickrankError
-from clickrank.names import suggestion
+from clickrank.util.errors import ClickrankError
+from clickrank.util.names import suggestion
 
 
 def load_config(path: str | Path) -> Config:
@@ -47,7 +47,7 @@ def _check_with_libraries(config: Config) -> None:
 
         check_entries(config)
     if config.train.params:
-        from clickrank.boosting import check_params
+        from clickrank.model.boosting import check_params
 
         check_params(config.train.params)
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from clickrank.attribution import BASE, Attribution
-from clickrank.dataset import Dataset
+from clickrank.data.dataset import Dataset
 from clickrank.features.table import Examples
+from clickrank.model.attribution import BASE, Attribution
 from encoders.core.arrays import to_seconds
 from encoders.core.batch import Batch
 from encoders.core.evidence import information_value, weight_of_evidence

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from clickrank.evaluation.metrics import Ranking
 from clickrank.evaluation.statistics import interval, paired_difference
-from clickrank.metrics import Ranking
 
 MODEL = "model"
 NDCG, WEIGHTED = "ndcg@10", "weighted_ndcg@10"

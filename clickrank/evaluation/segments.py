@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from clickrank.dataset import Dataset
+from clickrank.data.dataset import Dataset
 from clickrank.evaluation.measures import MODEL, SCALE
 from clickrank.evaluation.statistics import interval
 from clickrank.features.chain import Chain
 from clickrank.features.fitting import fit_steps
 from clickrank.features.step import Step
-from clickrank.fields import PREFIX
-from clickrank.logs.writing import as_cells
-from clickrank.queries import run_starts
-from clickrank.workers import Workers
+from clickrank.io.fields import PREFIX
+from clickrank.io.writing import as_cells
+from clickrank.util.groups import run_starts
+from clickrank.util.workers import Workers
 from encoders.core.batch import Batch
 
 MAX_LEVELS = 6

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pydantic import BaseModel
 from scipy import sparse
 
-from clickrank.fields import INDICES, VALUES
+from clickrank.io.fields import INDICES, VALUES
 from encoders.core.arrays import to_arrow
 
 # A row's sparse entries as bytes, which Parquet handles several times faster than lists.

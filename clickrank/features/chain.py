@@ -11,9 +11,9 @@ import pyarrow as pa
 from scipy import sparse
 
 import encoders
-from clickrank.errors import ClickrankError
 from clickrank.features.block import Block, Layout, side_by_side
 from clickrank.features.step import Step, source_columns, with_ancestors
+from clickrank.util.errors import ClickrankError
 from encoders.core.batch import Batch
 from encoders.core.encoder import Encoder
 from encoders.core.names import distinct_names

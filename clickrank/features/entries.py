@@ -5,10 +5,10 @@ import warnings
 from typing import Any
 
 from clickrank.config import Config, Feature
-from clickrank.errors import ClickrankError
 from clickrank.features.step import Step
-from clickrank.logs.sources import find_sources
-from clickrank.names import suggestion
+from clickrank.io.sources import find_sources
+from clickrank.util.errors import ClickrankError
+from clickrank.util.names import suggestion
 from encoders.registry import ENCODERS, encoder_class
 
 

@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from clickrank.errors import ClickrankError
 from clickrank.features.chain import Chain, blamed_on
 from clickrank.features.step import Step, source_columns
-from clickrank.workers import Workers
+from clickrank.util.errors import ClickrankError
+from clickrank.util.workers import Workers
 from encoders.core.batch import Batch
 from encoders.core.encoder import Encoder, State
 

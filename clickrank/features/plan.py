@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from clickrank.config import Feature
-from clickrank.dataset import Dataset
-from clickrank.errors import ClickrankError
+from clickrank.data.dataset import Dataset
 from clickrank.features.defaults import default_plan
 from clickrank.features.entries import make_step
 from clickrank.features.profile import Profile, profiles_of
 from clickrank.features.step import Step, source_columns
-from clickrank.names import respell, suggestion
+from clickrank.util.errors import ClickrankError
+from clickrank.util.names import respell, suggestion
 
 
 def profile_columns(data: Dataset) -> dict[str, Profile]:

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from clickrank.logs.inference import named_like_id
-from clickrank.logs.values import Kind
-from clickrank.queries import is_run_start
+from clickrank.io.inference import named_like_id
+from clickrank.io.values import Kind
+from clickrank.util.groups import is_run_start
 from encoders.core.arrays import decoded, list_lengths, to_seconds
 from encoders.core.batch import Batch
 from encoders.core.documents import paired

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from clickrank.artifact import Artifact
 from clickrank.features.block import Block, Form, Layout, Selection, as_matrix
-from clickrank.fields import GRADE, OFFSET, QUERY, ROLES, ROW, VALIDATION
-from clickrank.queries import run_starts
+from clickrank.io.artifact import Artifact
+from clickrank.io.fields import GRADE, OFFSET, QUERY, ROLES, ROW, VALIDATION
+from clickrank.util.groups import run_starts
 
 MAX_VALIDATION_ROWS = 300_000
 

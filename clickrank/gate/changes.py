@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from clickrank.fields import GRADE, SOURCE
+from clickrank.io.fields import GRADE, SOURCE
 
 VOLUME_FACTOR, GRADE_FACTOR, MISSING_STEP = 2.5, 1.5, 0.15
 _CHANCE = 5  # standard errors

@@ -13,21 +13,21 @@ import pandas as pd
 import pyarrow as pa
 from pydantic import BaseModel
 
-from clickrank.bundle import Bundle
-from clickrank.candidates import CandidateReader
-from clickrank.dataset import Dataset
-from clickrank.errors import ClickrankError
+from clickrank.data.dataset import Dataset
 from clickrank.evaluation.measures import NDCG, WEIGHTED, measure, normalised
 from clickrank.evaluation.statistics import is_clear, paired_difference
-from clickrank.fields import GRADE, QUERY, ROLES, SOURCE, SPLIT, TEST
 from clickrank.gate.changes import sudden_changes
 from clickrank.gate.memory import Memory, fingerprints
-from clickrank.names import listing
-from clickrank.queries import has_mixed_grades, run_numbers, run_starts
-from clickrank.registry import Version
+from clickrank.io.fields import GRADE, QUERY, ROLES, SOURCE, SPLIT, TEST
+from clickrank.model.bundle import Bundle
+from clickrank.model.registry import Version
 from clickrank.reporting.words import RANKERS, metric_name
-from clickrank.run import Run
-from clickrank.scorer import Scorer
+from clickrank.results.run import Run
+from clickrank.serving.candidates import CandidateReader
+from clickrank.serving.matrix import Scorer
+from clickrank.util.errors import ClickrankError
+from clickrank.util.groups import has_mixed_grades, run_numbers, run_starts
+from clickrank.util.names import listing
 from encoders.core.arrays import to_arrow, to_floats
 
 HELD_OUT = "held_out"

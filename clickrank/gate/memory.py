@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from clickrank.dataset import Dataset
-from clickrank.fields import GRADE, QUERY, ROLES, TEST
-from clickrank.queries import run_starts
+from clickrank.data.dataset import Dataset
+from clickrank.io.fields import GRADE, QUERY, ROLES, TEST
+from clickrank.util.groups import run_starts
 from encoders.core.hashing import combine, scramble
 from encoders.core.state import read_state, write_state
 

@@ -6,14 +6,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from clickrank.artifact import Artifact
 from clickrank.config import Config
-from clickrank.dataset import Dataset
+from clickrank.data.dataset import Dataset
 from clickrank.gate.checks import HELD_OUT, Decision, decide
 from clickrank.gate.memory import Memory
-from clickrank.registry import Registry, Version
-from clickrank.run import Run
-from clickrank.stages.publish import assemble
+from clickrank.io.artifact import Artifact
+from clickrank.model.registry import Registry, Version
+from clickrank.pipeline.stages.publish import assemble
+from clickrank.results.run import Run
 
 REPORT = "report.html"
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from clickrank.fields import VALIDATION_CURVE
-from clickrank.run import Fit
+from clickrank.io.fields import VALIDATION_CURVE
+from clickrank.results.run import Fit
 
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 460, 240, 52, 440, 14, 196
 _MAX_POINTS = 500

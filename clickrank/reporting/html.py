@@ -5,11 +5,11 @@ from functools import cache
 import jinja2
 
 from clickrank.evaluation.measures import MODEL, WEIGHTED
-from clickrank.fields import TRAIN
+from clickrank.io.fields import TRAIN
+from clickrank.pipeline.stages.encode import planned_steps
 from clickrank.reporting import charts, words
 from clickrank.reporting.text import plan_rows
-from clickrank.run import Run
-from clickrank.stages.encode import planned_steps
+from clickrank.results.run import Run
 
 
 def render_report(run: Run) -> str:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from clickrank.evaluation.measures import WEIGHTED
 from clickrank.gate.release import Release
+from clickrank.pipeline.stages.encode import planned_steps
 from clickrank.reporting.charts import attention_curve, learning_curve
 from clickrank.reporting.summary import gate_rows
 from clickrank.reporting.text import plan_rows, run_rows
 from clickrank.reporting.words import WHY_LOGGED_LOOKS_GOOD, left_out, score_table, verdict
-from clickrank.run import Run
-from clickrank.stages.encode import planned_steps
+from clickrank.results.run import Run
 
 _HARMLESS = str.maketrans("|<>[]`*\\&", "\u00a6\u2039\u203a\u27e6\u27e7\u02cb\u2217\u2216\uff06")
 

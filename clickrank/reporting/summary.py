@@ -6,7 +6,7 @@ from clickrank.evaluation.measures import WEIGHTED
 from clickrank.gate.release import REPORT, Release
 from clickrank.reporting.text import WIDTH, aligned, labelled_lines, run_rows
 from clickrank.reporting.words import WHY_LOGGED_LOOKS_GOOD, left_out, score_table, verdict
-from clickrank.run import Run
+from clickrank.results.run import Run
 
 
 def gate_rows(released: Release) -> list[tuple[str, str]]:

@@ -3,11 +3,11 @@
 import textwrap
 from collections.abc import Sequence
 
-from clickrank.artifact import Artifact, Summary
 from clickrank.features.step import Step
-from clickrank.names import listing
-from clickrank.run import Run
-from clickrank.stages.label import REJECTED
+from clickrank.io.artifact import Artifact, Summary
+from clickrank.pipeline.stages.label import REJECTED
+from clickrank.results.run import Run
+from clickrank.util.names import listing
 
 WIDTH = 100
 GRADINGS = {"rate": ", from clicks over expected clicks"}

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from clickrank.logs.records import flatten
-from clickrank.names import listing
-from clickrank.registry import Registry, Version
+from clickrank.io.records import flatten
+from clickrank.model.registry import Registry, Version
 from clickrank.reporting.text import aligned, labelled_lines
 from clickrank.reporting.words import metric_name
+from clickrank.util.names import listing
 
 
 def list_versions(registry: Registry) -> str:

@@ -2,7 +2,7 @@
 
 from clickrank.evaluation.measures import MODEL, NDCG, WEIGHTED
 from clickrank.evaluation.statistics import is_clear
-from clickrank.run import Run
+from clickrank.results.run import Run
 
 RANKERS = {
     MODEL: "clickrank",

@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import xgboost
 
-from clickrank.boosting import Schedule, boost, plain_matrix, with_defaults
 from clickrank.config import Config, Feature
-from clickrank.dataset import Dataset
+from clickrank.data.dataset import Dataset
+from clickrank.evaluation.metrics import ndcg
 from clickrank.features.block import Block, as_matrix, side_by_side
 from clickrank.features.chain import Chain
 from clickrank.features.fitting import fit_steps
 from clickrank.features.plan import plan_features, profile_columns
 from clickrank.features.step import Step, with_ancestors
 from clickrank.features.table import Examples
-from clickrank.metrics import ndcg
+from clickrank.model.boosting import Schedule, boost, plain_matrix, with_defaults
 from clickrank.tuning.folds import Fold, validation_folds
-from clickrank.workers import Workers
+from clickrank.util.workers import Workers
 from encoders.core.batch import Batch
 
 QUICK_PARAMS = {"eta": 0.15, "max_bin": 64}

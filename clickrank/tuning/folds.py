@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from clickrank.config import Split
-from clickrank.dataset import Dataset
-from clickrank.errors import ClickrankError
-from clickrank.fields import GRADE, QUERY, ROLES, TEST
-from clickrank.queries import has_mixed_grades, run_numbers
-from clickrank.splitting import Queries, neighbours_in_time, share_before
-from clickrank.stages.split import describe_queries
+from clickrank.data.dataset import Dataset
+from clickrank.data.splitting import Queries, neighbours_in_time, share_before
+from clickrank.io.fields import GRADE, QUERY, ROLES, TEST
+from clickrank.pipeline.stages.split import describe_queries
+from clickrank.util.errors import ClickrankError
+from clickrank.util.groups import has_mixed_grades, run_numbers
 from encoders.core.batch import Batch
 
 N_FOLDS = 3

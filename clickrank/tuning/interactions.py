@@ -8,7 +8,7 @@ import numpy as np
 import xgboost
 
 from clickrank.features.profile import Profile
-from clickrank.trees import as_model, trees_of
+from clickrank.model.trees import as_model, trees_of
 from encoders.core.batch import Batch
 from encoders.core.intervals import bin_numbers, inner_edges
 

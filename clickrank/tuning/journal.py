@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from clickrank.files import replacing
+from clickrank.util.files import replacing
 from encoders.core.state import read_state, write_state
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import tomlkit
 
 from clickrank.config import Config
-from clickrank.files import replacing, write_text
 from clickrank.tuning.bench import Variant
 from clickrank.tuning.search import Trial
+from clickrank.util.files import replacing, write_text
 
 
 def write_tuned_config(source: Path, config: Config, best: Variant, output: Path) -> None:

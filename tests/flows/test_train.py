@@ -8,7 +8,7 @@ import pytest
 from prefect import get_client
 
 from clickrank import ClickrankError
-from clickrank.artifact import Artifact
+from clickrank.io.artifact import Artifact
 from tests.helpers import GRADED, STAGES, edit, graded_rows, output, project, python, stage
 
 
@@ -115,7 +115,7 @@ def test_an_empty_log_is_named(tmp_path, train, content):
 
 def test_a_config_error_comes_before_any_server(shop):
     script = (
-        "import sys; from flows.cli import main; code = main(sys.argv[1:])\n"
+        "import sys; from flows.cli.main import main; code = main(sys.argv[1:])\n"
         "assert 'prefect' not in sys.modules; sys.exit(code)"
     )
     done = python("-c", script, "train", "--config", edit(shop, train={"round": 5}))

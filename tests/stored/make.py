@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 
 from clickrank import Ranker
+from tests.clickrank.features.test_plan import CHAINS, every_kind_of_column, parquet_project
 from tests.encoders.cases import CASES, DATA
-from tests.flows.test_features import CHAINS, every_kind_of_column, parquet_project
 from tests.helpers import edit, python
 
 

@@ -1,0 +1,1 @@
+"""Catalogs, labels, splits and position bias."""

@@ -1,0 +1,82 @@
+"""Attributes of items or users, joined by id as they were at the time of the event."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from clickrank.io.fields import CHANGED
+from clickrank.util.groups import is_run_start, row_keys
+from encoders.core.arrays import to_arrow, to_seconds
+from encoders.core.batch import Batch
+from encoders.core.tally import look_up
+from encoders.core.timeline import span_before
+
+
+class Catalog:
+    """A table whose first column is the id. With change times, an id may have several rows."""
+
+    def __init__(self, table: pa.Table):
+        self.key = table.column_names[0]
+        keys = row_keys({self.key: to_arrow(table[self.key])}, [self.key])
+        self.dated = CHANGED in table.column_names
+        times = to_seconds(to_arrow(table[CHANGED])) if self.dated else np.zeros(len(table))
+        times = np.where(np.isnan(times), -np.inf, times)
+        order = np.lexsort((times, keys))
+        # Of rows with the same id and time, the last one in the files holds.
+        order = order[np.roll(is_run_start(keys[order], times[order]), -1)]
+        self.duplicates = len(table) - len(order)
+        self.table = table.take(order).combine_chunks()
+        self._versions = {"keys": keys[order], "times": times[order]}
+        self._latest = np.flatnonzero(np.roll(is_run_start(keys[order]), -1))
+        self._ids = keys[order][self._latest]
+        self._columns = {name: to_arrow(self.table[name]) for name in self.attributes}
+
+    @property
+    def attributes(self) -> list[str]:
+        return [name for name in self.table.column_names[1:] if name != CHANGED]
+
+    def rows(self, batch: Batch) -> np.ndarray:
+        """For each row of the batch, its row here, or -1. Without a time, the latest holds."""
+        ids = batch.levels([self.key])
+        latest = look_up(self._ids, self._latest, ids.keys, -1)[ids.codes]
+        if not self.dated or batch.times is None:
+            return latest
+        inclusive = np.nextafter(np.where(np.isnan(batch.times), np.inf, batch.times), np.inf)
+        start, end = span_before(self._versions, ids.keys[ids.codes], inclusive)
+        return np.where(end > start, end - 1, -1)
+
+    def fill(self, batch: Batch) -> np.ndarray:
+        """Add the attributes to a batch, whose own values come first. Returns the rows used."""
+        rows = self.rows(batch)
+        indices = pa.array(rows, mask=rows < 0)
+        for name, values in self._columns.items():
+            own = batch.columns.get(name)
+            if own is None:
+                batch.columns[name] = values.take(indices)
+            elif own.null_count:
+                batch.columns[name] = pc.coalesce(own, values.take(indices))
+        return rows
+
+    def only(self, names: Collection[str]) -> "Catalog":
+        return Catalog(self.table.drop_columns([n for n in self.attributes if n not in names]))
+
+    def carried_forward(self) -> "Catalog":
+        """For changes that list only the changed attributes: the others keep their value."""
+        first, places = is_run_start(self._versions["keys"]), np.arange(len(self.table))
+        columns = {name: self.table[name] for name in self.table.column_names}
+        for name, values in self._columns.items():
+            stated = first | values.is_valid().to_numpy(zero_copy_only=False)
+            columns[name] = values.take(np.maximum.accumulate(np.where(stated, places, 0)))
+        return Catalog(pa.table(columns))
+
+    def save(self, path: Path) -> None:
+        pq.write_table(self.table, path, compression="zstd")
+
+    @classmethod
+    def load(cls, path: Path) -> "Catalog":
+        with pq.ParquetFile(path) as file:
+            return cls(file.read())

@@ -1,0 +1,74 @@
+"""Labelled rows and their split, read a part at a time."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from clickrank.config import Columns
+from clickrank.data.attention import Attention
+from clickrank.io.artifact import Artifact
+from clickrank.io.fields import FOLD, GRADE, QUERY, ROLES, SPLIT
+from clickrank.io.schema import Schema
+from clickrank.util.groups import run_numbers
+from encoders.core.arrays import to_arrow, to_seconds
+from encoders.core.batch import Batch
+
+
+@dataclass(frozen=True)
+class Dataset:
+    labelled: Artifact
+    split: Artifact
+    refit: bool
+    """Whether every row counts as a training row."""
+    columns: Columns
+    schema: Schema
+    attention: Attention | None = None
+    """Set where labels are to be corrected for position."""
+
+    @classmethod
+    def open(cls, labelled: Artifact, split: Artifact, refit: bool = False) -> "Dataset":
+        summary = labelled.summary
+        columns = Columns.model_construct(**summary["columns"])
+        return cls(labelled, split, refit, columns, Schema(**summary["schema"]))
+
+    @property
+    def parts(self) -> range:
+        return self.labelled.parts
+
+    @property
+    def training_parts(self) -> list[int]:
+        return [part for part in self.parts if (self.roles(part) == 0).any()]
+
+    def roles(self, part: int) -> np.ndarray:
+        """Each row's role, as a place in ROLES."""
+        roles = to_arrow(self.split.read(part, [SPLIT])[SPLIT])
+        places = np.array([ROLES.index(role) for role in roles.dictionary.to_pylist()], np.int8)
+        return np.zeros(len(roles), np.int8) if self.refit else places[roles.indices.to_numpy()]
+
+    def table(self, part: int, names: Collection[str]) -> pa.Table:
+        """The named columns, with all that a batch needs besides."""
+        extra = [self.columns.time, self.columns.position, QUERY, GRADE]
+        wanted = list(dict.fromkeys([*names, *filter(None, extra)]))
+        kinds = self.schema.kinds
+        text = [n for n in wanted if kinds.get(n) == "category"]
+        text += [f"{n}.list.element" for n in wanted if kinds.get(n) == "list"]
+        table = self.labelled.read(part, wanted, dictionaries=text)
+        return table.append_column(FOLD, self.split.read(part, [FOLD])[FOLD])
+
+    def batch(self, table: pa.Table, training: bool, seed: int = 0) -> Batch:
+        """Only a training batch carries labels."""
+        columns = {name: to_arrow(table[name]) for name in table.column_names}
+        queries, grades, folds = (columns.pop(name).to_numpy() for name in (QUERY, GRADE, FOLD))
+        batch = Batch(columns, len(table), groups=run_numbers(queries), seed=seed)
+        if self.columns.time:
+            batch.times = to_seconds(columns[self.columns.time])
+        if self.attention and self.columns.position:
+            batch.weights = self.attention.weights(batch.numbers(self.columns.position))
+        if training:
+            batch.y, batch.folds = grades.astype(np.float64), folds
+        return batch
+
+    def training_batch(self, part: int, names: Collection[str], labels: bool = False) -> Batch:
+        return self.batch(self.table(part, names).filter(self.roles(part) == 0), labels)

@@ -1,0 +1,65 @@
+"""One part of a log as checked, graded events with query keys."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from clickrank.config import Limits
+from clickrank.data.labels.findings import Findings
+from clickrank.data.labels.grading import SKIPPED, checked_grades, grade_events
+from clickrank.data.labels.inputs import Piece
+from clickrank.data.labels.job import Job
+from clickrank.io.fields import GRADE, ITEM, LINE, QUERY, SOURCE
+from clickrank.io.values import unreadable
+from clickrank.util.errors import ClickrankError
+from clickrank.util.groups import row_keys
+from encoders.core.arrays import to_arrow, to_floats
+from encoders.core.batch import Batch
+
+
+def read_events(job: Job, piece: Piece, findings: Findings) -> pa.Table:
+    """Keyed by search if the log has searches, and else by the query-level features."""
+    inputs, labels = job.inputs, job.labels
+    columns, file = inputs.columns, inputs.files[piece.source]
+    raw = inputs.read(piece)
+    rows = inputs.conform(raw, piece, inputs.names("events"), findings)
+    if job.searches:
+        job.searches.fill(Batch(rows, len(raw)))
+    require_short_lists(rows, job.limits, file)
+    grades = grade_events(rows, columns, labels, file)
+    if columns.label and (labels.transform or labels.edges) and columns.label in raw.column_names:
+        empty = np.isnan(grades) & ~unreadable(to_arrow(raw[columns.label]), rows[columns.label])
+        findings.counts[f"empty values of {columns.label!r} taken as 0"] += int(empty.sum())
+        grades = np.where(empty, 0, grades)
+    if GRADE in raw.column_names:  # the format says so itself, as it does for impressions
+        stated = checked_grades(to_floats(to_arrow(raw[GRADE])), "label", file)
+        grades = np.where(np.isnan(stated), grades, stated)
+
+    usable = grades != SKIPPED
+    findings.counts["events left out by labels.skip"] += int((~usable).sum())
+    required = [columns.item, *columns.search]
+    gaps = {name: rows[name].is_null().to_numpy(zero_copy_only=False) for name in required}
+    gaps[" or ".join(columns.outcomes)] = np.isnan(grades)
+    if columns.time and columns.time in raw.column_names:
+        gaps[columns.time] = rows[columns.time].is_null().to_numpy(zero_copy_only=False)
+    for name, gap in gaps.items():
+        findings.reject(raw, gap & usable, f"no readable value in {name!r}", inputs.files)
+        usable &= ~gap
+
+    events = {name: values for name, values in rows.items() if name not in columns.outcomes}
+    events[QUERY] = pa.array(row_keys(rows, columns.search or columns.query))
+    events[ITEM] = pa.array(row_keys(rows, [columns.item]))
+    events[GRADE] = pa.array(np.where(usable, grades, 0))
+    table = pa.table(events | {SOURCE: raw[SOURCE], LINE: raw[LINE]})
+    return table if usable.all() else table.filter(usable)
+
+
+def require_short_lists(rows: dict[str, pa.Array], limits: Limits, origin: str) -> None:
+    for name, values in rows.items():
+        if values.type == pa.list_(pa.string()):
+            longest = pc.max(values.value_lengths()).as_py() or 0
+            if longest > limits.list_length:
+                raise ClickrankError(
+                    f"{origin}, column {name!r}: a list of {longest:,} values is over "
+                    f"limits.list_length ({limits.list_length:,}). Raise it or ignore the column."
+                )

@@ -1,0 +1,72 @@
+"""The grade of each single event."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from clickrank.config import Columns, Labels
+from clickrank.config.sections import MAX_GRADE
+from clickrank.io.numbers import parse_numbers
+from clickrank.io.values import per_level
+from clickrank.util.errors import ClickrankError
+from clickrank.util.names import fold, listing
+from encoders.core.arrays import to_floats
+
+SKIPPED = -np.inf
+_INITIALS = {"y": "1", "t": "1", "n": "0", "f": "0"}
+
+
+def grade_events(
+    rows: Mapping[str, pa.Array], columns: Columns, labels: Labels, file: str
+) -> np.ndarray:
+    """NaN where a row has no event or label, and SKIPPED for events that don't count."""
+    if columns.event:
+        return _by_event(rows[columns.event], columns.event, labels, file)
+    if not columns.label:
+        flags = (columns.flags | columns.chosen).items()
+        return np.max([grade * flag_values(rows[name]) for name, grade in flags], axis=0)
+    outcomes = to_floats(rows[columns.label])
+    is_graded_later = labels.transform or labels.edges or labels.method == "rate"
+    return outcomes if is_graded_later else checked_grades(outcomes, columns.label, file)
+
+
+def checked_grades(grades: np.ndarray, column: str, file: str) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        unfit = (grades < 0) | (grades > MAX_GRADE) | (grades % 1 > 0)
+    if unfit.any():
+        raise ClickrankError(
+            f"{file}, column {column!r}: {grades[unfit][0]:g} is not a grade. "
+            f"Grades are whole numbers from 0 to {MAX_GRADE}. To cut an outcome into grades, "
+            'set labels.transform = "quantile", or labels.edges.'
+        )
+    return grades
+
+
+def flag_values(texts: pa.Array) -> np.ndarray:
+    """1 or 0, and NaN for what is neither. An empty cell is 0."""
+
+    def parse(levels: pa.Array) -> pa.Array:
+        spelled = [_INITIALS.get(text.lower(), text) for text in levels.to_pylist()]
+        return pc.greater(parse_numbers(pa.array(spelled, pa.string()), "."), 0)
+
+    return to_floats(per_level(texts.fill_null("0"), parse))
+
+
+def _by_event(events: pa.Array, column: str, labels: Labels, file: str) -> np.ndarray:
+    known = {fold(name): float(grade) for name, grade in labels.events.items()}
+    known |= {fold(name): SKIPPED for name in labels.skip}
+    levels = events.dictionary_encode()
+    names, codes = levels.dictionary.to_pylist(), levels.indices.fill_null(-1).to_numpy()
+    # A name that only the last row has, and that begins a known one, was cut off.
+    if names and codes[-1] >= 0 and (codes == codes[-1]).sum() == 1:
+        last = fold(names[codes[-1]])
+        known = {last: np.nan} | known if any(n.startswith(last) for n in known) else known
+    if unknown := [repr(name) for name in names if fold(name) not in known]:
+        raise ClickrankError(
+            f"{file}, column {column!r}: unknown event {listing(unknown)}. "
+            f"Grade it in labels.events (which has {listing(labels.events, 10)}), "
+            "or leave it out with labels.skip."
+        )
+    return np.array([*(known[fold(name)] for name in names), np.nan])[codes]

@@ -1,0 +1,77 @@
+"""From a bucket of events to a part of graded rows."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from clickrank.data.catalog import Catalog
+from clickrank.data.labels.collapse import collapse
+from clickrank.data.labels.findings import Findings
+from clickrank.data.labels.job import Job
+from clickrank.data.labels.outcomes import with_grades
+from clickrank.data.labels.pooling import Rates, tally_showings
+from clickrank.io.artifact import write_part
+from clickrank.io.fields import GRADE, ITEM, LINE, QUERY
+from clickrank.io.shuffle import gather, scatter
+from clickrank.util.errors import ClickrankError
+from clickrank.util.groups import row_keys, run_starts
+from encoders.core.arrays import to_arrow, to_seconds
+from encoders.core.batch import Batch
+
+
+def regroup_by_query(job: Job, bucket: int) -> tuple[Findings, tuple[pd.DataFrame, int]]:
+    """The step before pooling. A click may name its search alone, so searches collapse first."""
+    findings, names = Findings(), job.columns.query
+    rows = _showings(job, bucket, findings)
+    keys = row_keys({name: to_arrow(rows[name]) for name in names}, names)
+    rows = rows.set_column(rows.column_names.index(QUERY), QUERY, pa.array(keys))
+    scatter(rows, job.by_query / f"{bucket:06}.arrow", job.n_buckets)
+    return findings, tally_showings(rows, job)
+
+
+def write_rows(
+    job: Job, catalogs: dict[str, Catalog], rates: Rates | None, bucket: int
+) -> Findings:
+    findings = Findings()
+    if job.pooled:
+        showings = gather(job.by_query, bucket)
+        showings = with_grades(showings, 1.0 * rates.grades(showings, job)) if rates else showings
+        rows = collapse(showings, job.inputs.columns, True, job.inputs.files, findings)
+    else:
+        rows = _showings(job, bucket, findings)
+    _require_short_queries(rows, job)
+    grades = rows[GRADE].to_numpy()
+    if job.labels.edges and not rates:
+        grades = np.digitize(grades, job.labels.edges)
+    rows = with_grades(rows, grades if job.labels.transform else grades.astype(np.uint8))
+    batch = Batch(
+        {n: to_arrow(rows[n]) for n in rows.column_names if n not in (ITEM, LINE)}, len(rows)
+    )
+    if job.columns.time:
+        batch.times = to_seconds(batch.columns[job.columns.time])
+    for subject, catalog in catalogs.items():
+        missing = int((catalog.fill(batch) < 0).sum())
+        findings.counts[f"rows whose {catalog.key} is not among the {subject}"] += missing
+    write_part(job.out, bucket, pa.table(batch.columns))
+    return findings
+
+
+def _showings(job: Job, bucket: int, findings: Findings) -> pa.Table:
+    """One row for each time an item was shown. Without searches, each event counts as that."""
+    rows = gather(job.by_search, bucket)
+    if job.inputs.columns.search:
+        rows = collapse(rows, job.inputs.columns, False, job.inputs.files, findings)
+    return job.window.apply(rows, findings) if job.window else rows
+
+
+def _require_short_queries(rows: pa.Table, job: Job) -> None:
+    starts = run_starts(rows[QUERY].to_numpy())
+    sizes = np.diff(starts, append=len(rows))
+    if sizes.max(initial=0) > job.limits.rows_per_query:
+        names = job.columns.search or job.columns.query
+        query = rows.select(names).slice(starts[sizes.argmax()], 1).to_pylist()[0]
+        raise ClickrankError(
+            f"The query {query} has {sizes.max():,} items, over limits.rows_per_query "
+            f"({job.limits.rows_per_query:,}). Check that these columns name one query, "
+            "or raise the limit."
+        )

@@ -1,0 +1,69 @@
+"""The attention curve of a data set, from its training rows."""
+
+import numpy as np
+import pyarrow as pa
+
+from clickrank.config import Position
+from clickrank.data.attention import Attention, find_attention
+from clickrank.data.dataset import Dataset
+from clickrank.io.fields import GRADE
+from clickrank.util.groups import row_keys
+from encoders.core.arrays import to_arrow, to_floats
+from encoders.core.intervals import bin_numbers, inner_edges
+from encoders.relative import RelativeEncoder
+
+_SAMPLE_PARTS, _SHUFFLE_ROWS = 2, 80_000
+_NEGLIGIBLE = 0.01  # of the variance in position
+NO_POSITIONS = "Most rows have no position, so position bias is not corrected."
+UNIDENTIFIED = (
+    "The log cannot identify the attention curve: too few clicked items were shown at more than "
+    "one position. Half of the fall in clicks is put down to position. Shuffle some lists, or set "
+    "position.attention."
+)
+
+
+def attention_of(data: Dataset, settings: Position) -> tuple[Attention | None, list[str]]:
+    """The curve, if the log has positions, and any warnings."""
+    roles = data.columns
+    if not roles.position:
+        return None, []
+    names = [*roles.query, roles.item]
+    sample = pa.concat_tables(
+        data.labelled.read(part, [*names, roles.position, GRADE]).filter(data.roles(part) == 0)
+        for part in data.training_parts[:_SAMPLE_PARTS]
+    )
+    positions, grades = to_floats(to_arrow(sample[roles.position])), sample[GRADE].to_numpy()
+    if np.mean(positions >= 0) < 0.5:
+        return None, [NO_POSITIONS]
+    columns = {name: to_arrow(sample[name]) for name in names}
+    keys = [row_keys(columns, key) for key in dict.fromkeys([tuple(names), (roles.item,)])]
+    attention = find_attention(positions, grades > grades.min(), keys, settings.attention)
+    return attention, [UNIDENTIFIED] if settings.correct and attention.source == "assumed" else []
+
+
+def looks_shuffled(data: Dataset, varying: list[str]) -> bool:
+    """Whether no column says where an item was shown. Then there is no bias, only noise."""
+    roles = data.columns
+    part = data.training_parts[0]
+    rows = data.table(part, [*varying, *roles.query, roles.item])
+    batch = data.batch(rows.take(np.flatnonzero(data.roles(part) == 0)[:_SHUFFLE_ROWS]), False)
+    places = RelativeEncoder(["rank"]).bind([str(roles.position)]).encode(batch)[0]
+    keys = [row_keys(batch.columns, names) for names in ([roles.item], [*roles.query, roles.item])]
+    for name in varying:
+        if data.schema.kinds[name] == "number":
+            numbers = batch.numbers(name)
+            keys.append(bin_numbers(numbers, inner_edges(numbers, 10, "quantile")))
+        elif data.schema.kinds[name] == "category":
+            keys.append(batch.levels([name]).codes)
+    shares = [_explained(np.nan_to_num(places, nan=0.5), key) for key in keys]
+    return bool(np.fmax.reduce(shares) < _NEGLIGIBLE)
+
+
+def _explained(values: np.ndarray, key: np.ndarray) -> float:
+    """The adjusted share of the variance between keys; NaN if they hardly repeat."""
+    group = np.unique(key, return_inverse=True)[1]
+    sizes = np.bincount(group)
+    if 2 * len(sizes) > len(values) or not values.var():
+        return np.nan
+    residuals = values - (np.bincount(group, values) / sizes)[group]
+    return 1 - (residuals**2).sum() / (len(values) - len(sizes)) / values.var()

@@ -1,0 +1,149 @@
+"""CSV and its relatives, read as text so that no value is changed on the way in."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from clickrank.io.fields import LINE
+from clickrank.io.reading import Reading
+from clickrank.util.errors import ClickrankError
+from clickrank.util.names import fold
+
+SEPARATORS = ",;\t|"
+_HEAD_LINES = 60
+_BLOCK_BYTES = 4 << 20
+
+
+class Header(NamedTuple):
+    separator: str
+    names: list[str]
+    line: int
+
+
+def read_delimited(reading: Reading) -> Iterator[pa.Table]:
+    header = _find_header(reading)
+    if header is None:
+        return
+    malformed: list[Any] = []
+
+    def set_aside(row: Any) -> str:
+        malformed.append(row)
+        return "skip"
+
+    slots = [f"c{place}" for place in range(len(header.names))]
+    lines = _LineCounter(header.line)
+    with reading.source.open() as file:
+        reader = arrow_csv.open_csv(
+            file,
+            arrow_csv.ReadOptions(
+                use_threads=False,  # or malformed rows come without their number
+                block_size=_BLOCK_BYTES,
+                skip_rows=header.line - 1,
+                column_names=slots,
+                encoding=reading.dialect.encoding.removesuffix("-sig"),
+            ),
+            arrow_csv.ParseOptions(
+                delimiter=header.separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(slots, pa.string())),
+        )
+        for table in _regroup(reader, reading.chunk_rows):
+            numbers = lines.number(table, malformed)
+            table = table.rename_columns(header.names).append_column(LINE, pa.array(numbers))
+            yield _data_rows(table, header, reading)
+    for row in malformed:
+        if row.text.strip(header.separator + " \t"):
+            reason = f"{row.actual_columns} fields instead of {row.expected_columns}"
+            reading.reject(lines.line_of(row.number), reason, row.text)
+            if row.text.count('"') % 2 and "\n" in row.text.strip():
+                raise ClickrankError(
+                    f"{reading.source.url}, line {lines.line_of(row.number)}: "
+                    "a quote is never closed, which hides the lines after it. Close or remove it."
+                )
+
+
+def _find_header(reading: Reading) -> Header | None:
+    """The first row that is as wide as the table, under the separator that fits best."""
+    with reading.source.open(reading.dialect.encoding) as file:
+        head = [line.lstrip("\ufeff") for line in islice(file, _HEAD_LINES)]
+    if any("\0" in line for line in head):
+        raise reading.source.wrong_encoding()
+    expected, candidates = set(map(fold, reading.expected)), []
+    for separator in SEPARATORS:
+        rows = [next(csv.reader([line[:100_000]], delimiter=separator), []) for line in head]
+        filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+        widths = Counter(len(row) for row, cells in zip(rows, filled, strict=True) if cells)
+        for index, row in enumerate(rows):
+            if filled[index]:
+                matches = len(expected.intersection(map(fold, row)))
+                fits = widths[len(row)] if len(row) > 1 and 2 * filled[index] > len(row) else 0
+                header = Header(separator, [cell.strip() for cell in row], index + 1)
+                candidates.append(((matches, fits, -index, len(row)), header))
+    return max(candidates)[1] if candidates else None
+
+
+def _regroup(batches: Iterator[pa.RecordBatch], rows: int) -> Iterator[pa.Table]:
+    pending: list[pa.RecordBatch] = []
+    for batch in batches:
+        pending.append(batch)
+        if sum(map(len, pending)) >= rows:
+            yield pa.Table.from_batches(pending).combine_chunks()
+            pending = []
+    if pending:
+        yield pa.Table.from_batches(pending).combine_chunks()
+
+
+def _data_rows(table: pa.Table, header: Header, reading: Reading) -> pa.Table:
+    """Without the header, its repeats in concatenated files, and blank rows."""
+    headers = _rows_like(table, header.names)
+    blanks = _rows_like(table, [""] * len(header.names))
+    reading.counts["repeated header rows skipped"] += int(
+        (table[LINE].take(headers).to_numpy() != header.line).sum()
+    )
+    if not len(headers) and not len(blanks):
+        return table
+    keep = np.ones(len(table), bool)
+    keep[headers] = keep[blanks] = False
+    return table.filter(keep)
+
+
+def _rows_like(table: pa.Table, cells: list[str]) -> np.ndarray:
+    rows = np.arange(len(table))
+    for place, cell in enumerate(cells):
+        values = table.column(place).take(rows) if place else table.column(0)
+        rows = rows[pc.equal(pc.utf8_trim(values, " \t\ufeff"), cell).to_numpy()]
+    return rows
+
+
+class _LineCounter:
+    """Arrow numbers records. A line number also counts the line breaks inside quoted values."""
+
+    def __init__(self, first: int):
+        self.next_record = first
+        self.broken_records: list[int] = []
+
+    def number(self, table: pa.Table, malformed: list[Any]) -> np.ndarray:
+        skipped = [row.number for row in malformed if row.number >= self.next_record]
+        records = np.arange(self.next_record, self.next_record + len(table) + len(skipped))
+        records = records[~np.isin(records, skipped)][: len(table)] if skipped else records
+        self.next_record = int(records[-1]) + 1 if len(records) else self.next_record
+        for column in table.columns:
+            characters = column.chunk(0).buffers()[2] if len(table) else None
+            if characters and (np.frombuffer(characters, np.uint8) == ord("\n")).any():
+                breaks = pc.count_substring(column, "\n").to_numpy()
+                self.broken_records += np.repeat(records, breaks).tolist()
+        self.broken_records.sort()
+        return records + np.searchsorted(self.broken_records, records)
+
+    def line_of(self, record: int) -> int:
+        return record + int(np.searchsorted(self.broken_records, record))

@@ -1,0 +1,96 @@
+"""What kind of values a column holds. Each part votes; the schema counts the votes."""
+
+import re
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from clickrank.config import Dialect
+from clickrank.io.numbers import matches, parse_numbers
+from clickrank.io.times import DATE, parse_times
+from clickrank.io.values import Kind, convert, tidy
+from encoders.core.arrays import decoded, is_list, is_text, to_floats
+
+Votes = Counter[str]
+"""Values per kind. Under "id" are digits that a float would change: `007`, or 19 of them."""
+
+CLEAR_MAJORITY = 0.9
+_ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:ids?|sku|code|key|zip|ean|isbn)$|^id[\W_])|[a-z]I[dD]$")
+_ID_VALUE = r"^-?(?:0\d+|\d{16,})$"
+_NO_NUMBER = pa.array(["NA", "na", "n/a", "None", "none", "-", "?", "NAN", "NaT"])
+
+
+def named_like_id(name: str) -> bool:
+    return bool(_ID_NAME.search(name))
+
+
+def verdict(votes: Votes) -> Kind:
+    if votes["vector"] or votes["list"]:
+        if votes["vector"] + votes["list"] >= (1 - CLEAR_MAJORITY) * votes.total():
+            return "vector" if votes["vector"] > votes["list"] else "list"
+    elif not votes["id"] and votes["number"] >= CLEAR_MAJORITY * votes.total() > 0:
+        return "number"
+    return "time" if votes["time"] >= CLEAR_MAJORITY * votes.total() > 0 else "category"
+
+
+def infer(name: str, values: pa.Array, dialect: Dialect) -> tuple[pa.Array, Votes]:
+    """The column, typed if that loses nothing, and its votes."""
+    values = decoded(values)
+    present = len(values) - values.null_count
+    if not present:
+        return values, Votes()
+    if is_text(values.type):
+        return _infer_text(name, values, dialect)
+    if is_list(values.type):
+        return values, Votes({_list_kind(values): present})
+    if pa.types.is_timestamp(values.type) or pa.types.is_date(values.type):
+        return values, Votes(time=present)
+    if pa.types.is_temporal(values.type) or pa.types.is_binary(values.type):
+        return values, Votes(category=present)
+    numbers = to_floats(values)
+    whole = not (np.nan_to_num(numbers) % 1).any()
+    too_long = not pa.types.is_floating(values.type) and np.nanmax(np.abs(numbers)) >= 1e15
+    return values, Votes(
+        {"id" if too_long or (whole and named_like_id(name)) else "number": present}
+    )
+
+
+def _list_kind(lists: pa.Array) -> Kind:
+    members = lists.flatten()
+    fractional = (
+        pa.types.is_floating(members.type) and (np.nan_to_num(to_floats(members)) % 1).any()
+    )
+    return "vector" if fractional else "list"
+
+
+def _infer_text(name: str, values: pa.Array, dialect: Dialect) -> tuple[pa.Array, Votes]:
+    levels = values.dictionary_encode()
+    texts = tidy(levels.dictionary.cast(pa.string()))
+    counts = np.bincount(levels.indices.drop_null().to_numpy(), minlength=len(texts))
+
+    def rows(mask: pa.Array) -> int:
+        return int(counts[mask.to_numpy(zero_copy_only=False)].sum())
+
+    present = rows(texts.is_valid())
+    bracketed = matches(texts, r"(?s)^\[.*\]$")
+    if rows(bracketed) >= CLEAR_MAJORITY * present > 0:
+        fractional = pc.any(matches(texts[:100], r"^\[[-+\d.e,\s]*\d\.\d*[1-9][-+\d.e,\s]*\]$"))
+        kind: Kind = "vector" if fractional.as_py() else "list"
+        return convert(texts, kind, dialect, None).take(levels.indices), Votes({kind: present})
+    known = pc.if_else(pc.is_in(texts, _NO_NUMBER), None, texts)
+    present = rows(known.is_valid())
+    if rows(matches(known, DATE)) >= CLEAR_MAJORITY * present > 0:
+        typed, kind = parse_times(known, dialect), "time"
+    elif ids := rows(matches(known, r"^-?\d+$" if named_like_id(name) else _ID_VALUE)):
+        if not named_like_id(name) or not rows(matches(known, r"^-?\d+[.,]\d+$")):
+            return values, Votes(id=ids, category=present - ids)
+        typed, kind = parse_numbers(known, dialect.decimal), "number"
+    else:
+        typed, kind = parse_numbers(known, dialect.decimal), "number"
+    fitting = rows(typed.is_valid())
+    votes = Votes({kind: fitting, "category": present - fitting})
+    # Another file may make this a category, where "yes" has to be "yes" and not 1.
+    lossless = fitting == present > 0 and not rows(matches(known, "^[a-z]+$"))
+    return (typed.take(levels.indices) if lossless else values), votes

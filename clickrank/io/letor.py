@@ -1,0 +1,68 @@
+"""LETOR and SVMrank: `grade qid:QUERY 1:value 2:value # document`."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from clickrank.io.fields import LINE
+from clickrank.io.reading import Chunk, Reading
+from clickrank.util.errors import ClickrankError
+
+MAX_FEATURES = 20_000
+_CHUNK_ROWS = 20_000
+_LINE = re.compile(r"(\S+)\s+qid:(\S+)([^#]*)(?:#\s*(?:docid\s*=\s*)?(\S*).*)?")
+
+
+class Row(NamedTuple):
+    search_id: str
+    item_id: str
+    grade: float
+    line: int
+    places: np.ndarray
+    values: np.ndarray
+
+
+def read_letor(reading: Reading) -> Iterator[Chunk]:
+    rows = _rows(reading)
+    while chunk := list(islice(rows, min(reading.chunk_rows, _CHUNK_ROWS))):
+        searches, items, grades, lines, places, values = zip(*chunk, strict=True)
+        features, feature = np.unique(np.concatenate(places), return_inverse=True)
+        if len(features) > MAX_FEATURES:
+            raise ClickrankError(f"{reading.source.url} has over {MAX_FEATURES:,} features.")
+        matrix = np.zeros((len(features), len(chunk)))
+        row = np.repeat(np.arange(len(chunk)), list(map(len, places)))
+        matrix[feature, row] = np.concatenate(values)
+        columns = {"search_id": searches, "item_id": items, "grade": grades}
+        named = {f"feature_{number}": v for number, v in zip(features, matrix, strict=True)}
+        yield Chunk("events", pa.table(columns | named | {LINE: lines}))
+
+
+def _rows(reading: Reading) -> Iterator[Row]:
+    seen, previous = Counter[str](), None
+    with reading.source.open(reading.dialect.encoding) as file:
+        for number, line in enumerate(file, 1):
+            text = line.lstrip("\ufeff").strip()
+            if not text or text.startswith("#"):
+                continue
+            try:
+                grade, query, pairs, comment = _LINE.fullmatch(text).groups()  # type: ignore[union-attr]
+                cells = np.array(pairs.replace(":", " ").split(), float).reshape(
+                    pairs.count(":"), 2
+                )
+                label = float(grade)
+            except (AttributeError, ValueError):
+                reading.reject(number, "not like `grade qid:QUERY 1:value ...`", text)
+                continue
+            if query != previous:
+                seen, previous = Counter(), query
+            # Every line is a document, though comments may repeat or be absent.
+            item = comment or hashlib.sha1(f"{query}{pairs.strip()}".encode()).hexdigest()[:16]
+            seen[item] += 1
+            item += f"#{seen[item]}" if seen[item] > 1 else ""
+            yield Row(query, item, label, number, cells[:, 0].astype(int), cells[:, 1])

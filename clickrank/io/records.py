@@ -1,0 +1,72 @@
+"""JSON Lines, and tables built from records whose keys vary."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pyarrow as pa
+from pydantic_core import from_json
+
+from clickrank.io.fields import LINE
+from clickrank.io.reading import Chunk, Reading, Subject
+from clickrank.util.errors import ClickrankError
+from encoders.core.arrays import to_arrow
+
+Record = dict[str, Any]
+_MAX_BUFFERED = 100_000  # records take far more memory than their table
+
+
+def read_records(reading: Reading) -> Iterator[tuple[int, Record]]:
+    """Each line's number and object. Lines that hold none are rejected."""
+    with reading.source.open(reading.dialect.encoding) as file:
+        for number, line in enumerate(file, 1):
+            text = line.lstrip("\ufeff").strip()
+            if number == 1 and "\0" in text:
+                raise reading.source.wrong_encoding()
+            if number == 1 and (text == "{" or text.startswith("[")):
+                raise ClickrankError(
+                    f"{reading.source.url} is one JSON document. "
+                    "Save it as JSON Lines, one object per line: jq -c '.[]' does that."
+                )
+            try:
+                record = from_json(text)
+            except ValueError:
+                record = None
+            if isinstance(record, dict):
+                yield number, record
+            elif text:
+                reading.reject(number, "not a JSON object; the line may be cut off", text)
+
+
+def read_json_lines(reading: Reading) -> Iterator[pa.Table]:
+    records = (("events", flatten(record) | {LINE: n}) for n, record in read_records(reading))
+    return (chunk.table for chunk in tabulate(records, reading.chunk_rows))
+
+
+def flatten(record: Record) -> Record:
+    """Nested objects become columns named `outer.inner`."""
+    if dict not in map(type, record.values()):
+        return record
+    flat: dict[str, Any] = {}
+    for key, value in record.items():
+        if isinstance(value, dict):
+            flat |= {f"{key}.{inner}": leaf for inner, leaf in flatten(value).items()}
+        else:
+            flat[key] = value
+    return flat
+
+
+def tabulate(records: Iterable[tuple[Any, Record]], chunk_rows: int) -> Iterator[Chunk]:
+    """Chunks from pairs of a subject and a record."""
+    pending: dict[Subject, list[Record]] = {}
+    for subject, record in records:
+        rows = pending.setdefault(subject, [])
+        rows.append(record)
+        if len(rows) >= min(chunk_rows, _MAX_BUFFERED):
+            yield Chunk(subject, _table(pending.pop(subject)))
+    for subject, rows in pending.items():
+        yield Chunk(subject, _table(rows))
+
+
+def _table(rows: list[Record]) -> pa.Table:
+    names = dict.fromkeys(name for keys in dict.fromkeys(map(tuple, rows)) for name in keys)
+    return pa.table({name: to_arrow([row.get(name) for row in rows]) for name in names})

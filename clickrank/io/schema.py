@@ -1,0 +1,64 @@
+"""The one schema of all input files. The bundle keeps it, and scoring input is held to it."""
+
+from collections.abc import Iterable, Mapping
+
+import pyarrow as pa
+from pydantic import BaseModel
+
+from clickrank.config import Columns, Dialect
+from clickrank.io.inference import Votes, verdict
+from clickrank.io.values import TYPES, Kind, convert
+from clickrank.util.errors import ClickrankError
+from clickrank.util.names import fold, respell
+from encoders.core.arrays import to_arrow
+
+
+class Schema(BaseModel):
+    kinds: dict[str, Kind]
+    separators: dict[str, str]
+    dialect: Dialect
+
+    def column(self, name: str, values: pa.Array, origin: str) -> pa.Array:
+        try:
+            return convert(values, self.kinds[name], self.dialect, self.separators.get(name))
+        except (ClickrankError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+            raise ClickrankError(f"{origin}, column {name!r}: {error}") from None
+
+    def respelled(self, table: pa.Table) -> pa.Table:
+        return table.rename_columns(respell(table.column_names, self.kinds))
+
+    def conform(self, table: pa.Table, names: Iterable[str], origin: str) -> dict[str, pa.Array]:
+        """The named columns in their kinds. One that the table lacks is all missing."""
+        present = set(table.column_names)
+        return {
+            name: self.column(name, to_arrow(table[name]), origin)
+            if name in present
+            else pa.nulls(len(table), TYPES[self.kinds[name]])
+            for name in names
+        }
+
+
+def declared_kinds(columns: Columns) -> dict[str, Kind]:
+    """The kinds that follow from the config, whatever the values look like."""
+    kinds: dict[str, Kind] = dict.fromkeys(
+        [*columns.ids, *columns.flags, *columns.chosen], "category"
+    )
+    kinds |= {name: "number" for name in (columns.label, columns.position) if name}
+    kinds |= {name: "time" for name in [columns.time] if name}
+    return kinds | dict.fromkeys(columns.lists, "list")
+
+
+def settle_schema(
+    ballots: Iterable[Mapping[str, Mapping[str, int]]], columns: Columns, dialect: Dialect
+) -> Schema:
+    """From each file's votes per column. A column keeps the first spelling it was seen in."""
+    totals: dict[str, Votes] = {}
+    for ballot in ballots:
+        for name, votes in zip(respell(list(ballot), totals), ballot.values(), strict=True):
+            totals.setdefault(name, Votes()).update(votes)
+    declared, kinds = declared_kinds(columns), {}
+    for name in sorted(totals, key=lambda name: (fold(name), name)):
+        found = verdict(totals[name])
+        stays_list = name in columns.categorical and found == "list"
+        kinds[name] = found if stays_list else declared.get(name, found)
+    return Schema(kinds=kinds, separators=columns.lists, dialect=dialect)

@@ -1,0 +1,106 @@
+"""Turning a column of any type into one of the five kinds. Training and scoring share this."""
+
+import ast
+import json
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from clickrank.config import Dialect
+from clickrank.io.numbers import parse_numbers
+from clickrank.io.times import MOMENT, parse_times
+from clickrank.util.errors import ClickrankError
+from encoders.core.arrays import decoded, is_list, is_text, to_arrow, to_text
+
+Kind = Literal["category", "number", "time", "list", "vector"]
+TYPES: dict[Kind, pa.DataType] = {
+    "category": pa.string(),
+    "number": pa.float64(),
+    "time": MOMENT,
+    "list": pa.list_(pa.string()),
+    "vector": pa.list_(pa.float32()),
+}
+# "NA" and "None" are missing only among numbers: Namibia and "no extras" are real levels.
+NULL_WORDS = pa.array(["", "NULL", "null", "Null", "\\N", "NaN", "nan", "N/A", "#N/A", "<NA>"])
+
+
+def convert(values: pa.Array, kind: Kind, dialect: Dialect, separator: str | None) -> pa.Array:
+    """Values that don't fit the kind become null."""
+    if values.null_count == len(values):
+        return pa.nulls(len(values), TYPES[kind])
+    if kind in ("list", "vector"):
+        return _to_lists(decoded(values), kind, dialect, separator)
+    if pa.types.is_nested(values.type):
+        raise ClickrankError(f"it holds lists or objects where a {kind} was expected.")
+    if kind == "category":
+        return tidy(to_text(values))
+    values = decoded(values)
+    if kind == "time":
+        if is_text(values.type):
+            return per_level(values, lambda texts: parse_times(tidy(texts), dialect))
+        return parse_times(values, dialect)
+    if is_text(values.type):
+        return per_level(values, lambda texts: parse_numbers(tidy(texts), dialect.decimal))
+    if pa.types.is_temporal(values.type):
+        raise ClickrankError("it holds times where numbers were expected.")
+    return values if values.type == pa.float64() else values.cast(pa.float64(), safe=False)
+
+
+def unreadable(raw: pa.Array, typed: pa.Array) -> np.ndarray:
+    """Where there was a value, and converting it left none."""
+    raw = decoded(raw)
+    stated = tidy(to_text(raw)) if is_text(raw.type) else raw
+    lost = pc.and_not(typed.is_null(), stated.is_null(nan_is_null=True))
+    return lost.to_numpy(zero_copy_only=False)
+
+
+def per_level(texts: pa.Array, function: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    """Logs repeat themselves, so each distinct text is converted once."""
+    levels = texts.dictionary_encode()
+    return function(levels.dictionary.cast(pa.string())).take(levels.indices)
+
+
+def tidy(texts: pa.Array) -> pa.Array:
+    """Trimmed, with null words as nulls, and without the `.0` that float columns give to ids."""
+    texts = pc.utf8_trim_whitespace(texts)
+    if pc.ends_with(texts, ".0").true_count:
+        texts = pc.replace_substring_regex(texts, r"^(-?(?:0|[1-9]\d*))\.0$", r"\1")
+    null = pc.is_in(texts, NULL_WORDS)
+    return pc.if_else(null, None, texts) if null.true_count else texts
+
+
+def _to_lists(values: pa.Array, kind: Kind, dialect: Dialect, separator: str | None) -> pa.Array:
+    if not is_list(values.type):
+        values = per_level(to_text(values), lambda texts: _split(tidy(texts), separator))
+    if not isinstance(values.type, pa.ListType) or values.offset:
+        values = pa.concat_arrays([values.cast(pa.list_(values.type.value_type))])
+    members = values.values
+    if kind == "vector":
+        members = convert(members, "number", dialect, None).cast(pa.float32(), safe=False)
+    else:
+        members = convert(members, "category", dialect, None)
+    mask = values.is_null() if values.null_count else None
+    return pa.ListArray.from_arrays(values.offsets, members, mask=mask)
+
+
+def _split(texts: pa.Array, separator: str | None) -> pa.Array:
+    if separator and not pc.starts_with(texts, "[").true_count:
+        return pc.split_pattern(texts, separator)
+    lists = [None if text is None else _members(text, separator) for text in texts.to_pylist()]
+    return to_arrow(lists) if any(lists) else pa.nulls(len(texts), TYPES["list"])
+
+
+def _members(text: str, separator: str | None) -> list[Any]:
+    if text.startswith("[") and text.endswith("]"):
+        # pandas saves a list as Python spells it, and an array without the commas.
+        for parse in (json.loads, lambda t: ast.literal_eval(t.replace("' '", "', '"))):
+            try:
+                return list(parse(text))
+            except (ValueError, SyntaxError, RecursionError, MemoryError, TypeError):
+                continue
+        inner = text[1:-1]
+        return inner.split(separator or ("," if "," in inner else None))
+    return text.split(separator) if separator else [text]

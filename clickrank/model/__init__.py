@@ -1,0 +1,1 @@
+"""The trainer, trees, explanations, the bundle and the registry."""

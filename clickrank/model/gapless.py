@@ -1,0 +1,42 @@
+"""Training on an array without missing values, which XGBoost holds in less memory.
+
+Each gap is filled with a value below all others. Afterwards the trees are told to send missing
+values where that one went, so scoring knows nothing of it.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import xgboost
+from scipy import sparse
+
+from clickrank.features.block import as_array
+from clickrank.features.table import FeatureTable
+from clickrank.io.fields import TRAIN
+from clickrank.model.trees import as_booster, as_model, trees_of
+
+FILLER = np.float32(-1e30)
+MIN_ROWS = 500_000
+_MIN_DENSITY = 0.2
+
+
+def pays_off(table: FeatureTable) -> bool:
+    """A small table keeps its gaps, since a split may then put them on either side."""
+    parts = table.parts(TRAIN)
+    if sum(table.size(part, TRAIN) for part in parts) < MIN_ROWS:
+        return False
+    sample = table.read(parts[0], TRAIN).matrix
+    return sample.nnz >= _MIN_DENSITY * np.prod(sample.shape)
+
+
+def as_filled(dense: Sequence[np.ndarray], indicators: sparse.csr_matrix) -> np.ndarray:
+    array = as_array(dense, indicators)
+    return np.fmax(array, FILLER, out=array)
+
+
+def for_gaps(booster: xgboost.Booster) -> xgboost.Booster:
+    """Scores rows with gaps as `booster` scores them filled."""
+    model = as_model(booster)
+    for tree in trees_of(model):
+        tree["default_left"] = [int(np.float32(edge) > FILLER) for edge in tree["split_conditions"]]
+    return as_booster(model)

@@ -1,0 +1,154 @@
+"""A model's immutable versions, and the pointer to the current one. See docs/bundle.md."""
+
+import json
+import re
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from pydantic import BaseModel
+
+from clickrank.model.manifest import MANIFEST, checked_manifest
+from clickrank.util.errors import ClickrankError
+from clickrank.util.files import flush, write_text
+from clickrank.util.names import suggestion
+from clickrank.util.workdir import workdir_path
+
+FORMAT_VERSION = 1
+LINEAGE, POINTER = "lineage.json", "current.json"
+
+
+@dataclass(frozen=True)
+class Version:
+    path: Path
+    """A bundle, with its lineage and report."""
+
+    @property
+    def number(self) -> int:
+        return int(self.path.name[1:])
+
+    @cached_property
+    def lineage(self) -> dict[str, Any]:
+        return _read(self.path / LINEAGE)
+
+    def is_whole(self) -> bool:
+        try:
+            return bool(checked_manifest(self.path) and self.lineage)
+        except ClickrankError:
+            return False
+
+    def __str__(self) -> str:
+        return f"{self.path.parent.name}@{self.path.name}"
+
+
+class Pointer(BaseModel):
+    format_version: int = FORMAT_VERSION
+    history: list[int] = []
+    """The versions that were made current, in order. The last one is."""
+    highest_promoted: int = 0
+
+
+class Registry:
+    def __init__(self, workdir: Path, name: str):
+        self.name, self.folder = name, workdir / "models" / name
+
+    @classmethod
+    def all_in(cls, workdir: Path) -> list["Registry"]:
+        return [cls(workdir, p.name) for p in sorted(workdir.glob("models/*")) if p.is_dir()]
+
+    @classmethod
+    def named(cls, workdir: Path, name: str) -> "Registry":
+        if name not in (known := [registry.name for registry in cls.all_in(workdir)]):
+            hint = suggestion(name, known) if known else "Train one, or name another workdir."
+            raise ClickrankError(f"{name} is neither a bundle nor a model in {workdir}. {hint}")
+        return cls(workdir, name)
+
+    def lock(self, purpose: str = "change") -> FileLock:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        return FileLock(self.folder / f".{purpose}.lock", is_singleton=True)
+
+    def versions(self) -> list[Version]:
+        found = (Version(p) for p in self.folder.glob("v*") if re.fullmatch(r"v\d+", p.name))
+        return sorted(found, key=lambda version: version.number)
+
+    def version(self, label: str) -> Version:
+        known = {version.path.name: version for version in self.versions()}
+        if (name := f"v{label.removeprefix('v')}") not in known:
+            raise ClickrankError(f"{self.name} has no version {label}. It has: {', '.join(known)}.")
+        return known[name]
+
+    def pointer(self) -> Pointer:
+        path = self.folder / POINTER
+        return Pointer(**_read(path)) if path.exists() else Pointer()
+
+    def current(self) -> Version | None:
+        history = self.pointer().history
+        return Version(self.folder / f"v{history[-1]}") if history else None
+
+    def add(self, fill: Callable[[Path], dict[str, Any]]) -> Version:
+        """`fill` makes the folder, and returns the lineage."""
+        draft = self.folder / ".draft"
+        with self.lock():
+            shutil.rmtree(draft, ignore_errors=True)
+            try:
+                lineage = {"format_version": FORMAT_VERSION} | fill(draft)
+                (draft / LINEAGE).write_text(json.dumps(lineage, indent=1))
+                flush(draft)
+                numbers = [self.pointer().highest_promoted, *(v.number for v in self.versions())]
+                return Version(draft.rename(self.folder / f"v{max(numbers) + 1}"))
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
+
+    def promote(self, version: Version) -> None:
+        with self.lock():
+            earlier = [number for number in self.pointer().history if number != version.number]
+            self._point([*earlier, version.number])
+
+    def roll_back(self) -> None:
+        with self.lock():
+            kept = {version.number for version in self.versions()}
+            if not (earlier := [n for n in self.pointer().history[:-1] if n in kept]):
+                raise ClickrankError(f"{self.name} has no earlier promoted version to go back to.")
+            self._point(earlier)
+
+    def prune(self, keep: int) -> list[Version]:
+        """Spares the newest `keep`, the current one, and the one that a rollback goes to."""
+        with self.lock():
+            spared, bin = self.pointer().history[-2:], self.folder / ".draft"
+            old = [version for version in self.versions()[:-keep] if version.number not in spared]
+            for version in old:
+                shutil.rmtree(bin, ignore_errors=True)
+                shutil.rmtree(version.path.rename(bin))
+        return old
+
+    def _point(self, history: list[int]) -> None:
+        checked_manifest(self.folder / f"v{history[-1]}")
+        highest = max(self.pointer().highest_promoted, *history)
+        pointer = Pointer(history=history, highest_promoted=highest)
+        write_text(self.folder / POINTER, pointer.model_dump_json())
+
+
+def find_bundle(model: str | Path, workdir: str | Path | None = None) -> Path:
+    """From a bundle's folder, a model's `name` for its current version, or `name@v3`."""
+    path = Path(model).expanduser()
+    if (path / MANIFEST).exists() or path.name != str(model):
+        return path.absolute()
+    name, _, label = str(model).partition("@")
+    registry = Registry.named(workdir_path(workdir), name)
+    if version := registry.version(label) if label else registry.current():
+        return version.path
+    raise ClickrankError(f"No version of {name} has passed the gate. See `clickrank models`.")
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        record = json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        raise ClickrankError(f"{path} is missing or damaged.") from None
+    if record["format_version"] > FORMAT_VERSION:
+        raise ClickrankError(f"{path} was written by a newer release. Upgrade clickrank.")
+    return record

@@ -1,0 +1,1 @@
+"""`init`, `check` and the demo."""

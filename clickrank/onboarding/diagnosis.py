@@ -1,0 +1,42 @@
+"""What is likely to spoil a model, as far as it shows before training."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from clickrank.config import Config
+from clickrank.data.dataset import Dataset
+from clickrank.data.labels.window import DAY, newest_plausible
+from clickrank.data.position_bias import attention_of
+from clickrank.io.artifact import Artifact
+from clickrank.io.fields import TEST
+from encoders.core.arrays import to_arrow, to_seconds
+
+FEW_TEST_QUERIES = 200
+
+
+def likely_problems(
+    config: Config, labelled: Artifact, split: Artifact, encoded: Artifact
+) -> Iterator[str]:
+    data, summary, queries = (
+        Dataset.open(labelled, split),
+        labelled.summary,
+        split.summary["queries"],
+    )
+    yield from encoded.summary["warnings"]
+    yield from attention_of(data, config.position)[1]
+    if not config.columns.position and not config.columns.label:
+        yield "There is no columns.position, so the model partly copies the old ranker."
+    if queries[TEST]["usable"] < FEW_TEST_QUERIES:
+        yield f"Only {queries[TEST]['usable']} test queries are usable, so metrics will be rough."
+    if 10 * sum(role["usable"] for role in queries.values()) < summary["queries"]:
+        yield "Over 90% of queries have one grade only. Check columns.search and the event grades."
+    for what, count in summary["counts"].items():
+        if " is not among the " in what and 5 * count > summary["rows"]:
+            yield f"{count / summary['rows']:.0%} are {what}. Are the ids spelt alike in both?"
+    if data.columns.time:
+        seconds = to_seconds(to_arrow(labelled.read(0, [data.columns.time])[0]))
+        days, events = np.unique(seconds[~np.isnan(seconds)] // DAY, return_counts=True)
+        if len(days) and newest_plausible(days * DAY, events) < days[-1] * DAY:
+            last = np.datetime64(int(days[-1]), "D")
+            yield f"A few events lie far after the rest, up to {last}. data.window_days drops them."

@@ -1,0 +1,137 @@
+"""Guessing which column is what, from names and from values."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from clickrank.config.sections import MAX_GRADE
+from clickrank.data.leaks import find_leaks
+from clickrank.io.inference import named_like_id
+from clickrank.onboarding.guessing.draft import Draft
+from clickrank.onboarding.guessing.lists import guess_parallel_lists, separators
+from clickrank.onboarding.guessing.sample import Sample
+from clickrank.onboarding.guessing.vocabulary import AFTER_THE_CLICK, event_grade, named_like, snake
+from encoders.core.arrays import to_arrow
+from encoders.core.batch import Batch
+
+_QUERY_TEXT = r"(?:search_|user_)?(?:query|keywords?|terms?|q)(?:_text|_string)?"
+
+
+def guess_roles(sample: Sample, draft: Draft) -> None:
+    marks = separators(sample)
+    per_search = guess_parallel_lists(sample, marks, draft)
+    for role in ("search", "item", "user", "session", "time", "position"):
+        if role not in draft.columns:
+            _by_name(role, sample, draft)
+    if "item" not in draft.columns:
+        _most_likely_item(sample, draft)
+    if not {"event", "flags", "chosen"} & set(draft.columns):
+        _guess_outcome(sample, draft)
+    if not per_search:
+        _guess_queries(sample, draft)
+    draft.columns["lists"] = {name: mark for name, mark in marks.items() if name not in draft.taken}
+    _ignore_leaks(sample, draft)
+
+
+def guess_grades(events: pd.Series, draft: Draft) -> None:
+    counts = events.str.strip().str.lower().value_counts()
+    grades = {name: event_grade(name) for name in counts.index}
+    if len(counts) and 0 not in grades.values() and grades[counts.index[0]] is None:
+        grades[counts.index[0]] = 0
+        draft.doubts.append(f"{counts.index[0]!r} is the commonest event, so I gave it grade 0.")
+    known = {name: grade for name, grade in grades.items() if grade is not None}
+    draft.labels["events"] = dict(sorted(known.items(), key=lambda entry: entry[1]))
+    if unknown := [name for name in grades if name not in known]:
+        draft.labels["skip"] = unknown
+        draft.doubts.append(f"I don't know what {unknown} are worth. Grade them, or keep skipping.")
+
+
+def _by_name(role: str, sample: Sample, draft: Draft) -> None:
+    kinds = {"time": ("time", "number", "category"), "position": ("number",)}
+    free = [n for n in sample.kinds if n not in draft.taken]
+    suited = [n for n in free if sample.kinds[n] in kinds.get(role, ("category", "number"))]
+    found = named_like(role, suited)
+    if role == "time" and not found:
+        found = [name for name in suited if sample.kinds[name] == "time"]
+        found = [name for name in found if sample.frame[name].notna().all()]
+        draft.doubts += [f"I took {name!r} for the time of the event." for name in found[:1]]
+    if found:
+        draft.columns[role] = found[0]
+    if found[1:]:
+        draft.doubts.append(f"columns.{role} is {found[0]!r}, but it could be {found[1]!r}.")
+
+
+def _most_likely_item(sample: Sample, draft: Draft) -> None:
+    free = [name for name in sample.of_kind("category", "number") if name not in draft.taken]
+    repeating = [name for name in free if sample.distinct(name) < len(sample.frame)] or free
+    likely = max(repeating, key=lambda n: (named_like_id(n), sample.distinct(n)), default="ITEM")
+    draft.columns["item"] = likely
+    draft.doubts.append(f"No column is named like an item's id. I took {likely!r}.")
+
+
+def _guess_outcome(sample: Sample, draft: Draft) -> None:
+    frame, free = sample.frame, [name for name in sample.kinds if name not in draft.taken]
+    few = [n for n in free if sample.kinds[n] == "category" and 0 < sample.distinct(n) <= 30]
+    eventful = [n for n in few if {0, 1} <= set(map(event_grade, frame[n].dropna().unique()))]
+    numbers = [name for name in free if sample.kinds[name] == "number"]
+    binary = [n for n in [*numbers, *few] if _is_flag(frame[n])]
+    flags = {name: grade for name in binary if (grade := event_grade(name))}
+    labels = named_like("label", numbers)
+    outcomes = [name for name in numbers if re.search(AFTER_THE_CLICK, snake(name))]
+    if events := [*named_like("event", eventful), *eventful]:
+        draft.columns["event"] = events[0]
+    elif flags:
+        draft.columns["flags"] = flags
+    elif events := named_like("event", few):
+        draft.columns["event"] = events[0]
+    elif labels or outcomes:
+        draft.columns["label"] = name = (labels or outcomes)[0]
+        if not frame[name].dropna().isin(range(MAX_GRADE + 1)).all() or not labels:
+            draft.labels["transform"] = "quantile"
+            draft.doubts.append(f"I took {name!r} for the outcome, to be cut into grades.")
+    else:
+        draft.columns["event"] = "EVENT"
+        draft.doubts.append("I found no event, flag or grade. Set columns.event, flags or label.")
+    if events:
+        guess_grades(frame[events[0]], draft)
+
+
+def _is_flag(column: pd.Series) -> bool:
+    spellings = {str(value).lower() for value in column.dropna().unique()}
+    return bool(spellings) and spellings <= {"0.0", "1.0", "y", "n", "t", "f"}
+
+
+def _guess_queries(sample: Sample, draft: Draft) -> None:
+    frame, roles = sample.frame, draft.columns
+    free = [name for name in sample.of_kind("category", "number") if name not in draft.taken]
+    texts = [name for name in free if re.fullmatch(_QUERY_TEXT, snake(name))]
+    if "search" not in roles:
+        visit = [roles[role] for role in ("session", "user") if role in roles][:1]
+        if visit:
+            roles["search"] = [*visit, *texts]
+            draft.doubts.append(f"I found no search id, and took {roles['search']} for one list.")
+        else:
+            roles["query"] = texts or free[:1] or ["QUERY"]
+            draft.doubts.append(f"I found no search id, so rows are pooled by {roles['query']}.")
+            return
+    spread = frame.groupby(roles["search"])[free].nunique()
+    steady = [n for n in free if (spread[n] <= 1).mean() > 0.99 and (spread[n] == 1).mean() > 0.5]
+    roles["query"] = [name for name in steady if sample.distinct(name) > 1]
+
+
+def _ignore_leaks(sample: Sample, draft: Draft) -> None:
+    frame, roles = sample.frame, draft.columns
+    kinds = {name: kind for name, kind in sample.kinds.items() if name not in draft.taken}
+    positive = np.zeros(len(frame), bool)
+    if roles.get("event") in frame:
+        grades = frame[roles["event"]].str.strip().str.lower().map(draft.labels.get("events", {}))
+        positive = (grades > grades.min()).to_numpy()
+    for name in [*roles.get("flags", ()), roles.get("label", "")]:
+        if name in frame and sample.kinds[name] == "number":
+            positive = positive | (frame[name] > 0).to_numpy()
+    batch = Batch({name: to_arrow(frame[name]) for name in kinds}, len(frame))
+    leaks = {n: "its name says so" for n in kinds if re.search(AFTER_THE_CLICK, snake(n))}
+    leaks |= find_leaks(batch, kinds, positive) if positive.any() else {}
+    roles["ignore"] = list(leaks)
+    draft.doubts += [f"{n!r} seems known only after a click ({why})." for n, why in leaks.items()]

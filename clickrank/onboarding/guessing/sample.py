@@ -1,0 +1,77 @@
+"""The first rows of a log, typed as far as they can be without a config."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import pandas as pd
+import pyarrow as pa
+
+from clickrank.config import Dialect
+from clickrank.io.fields import PREFIX
+from clickrank.io.inference import infer, verdict
+from clickrank.io.reading import Reading
+from clickrank.io.sources import Source
+from clickrank.io.tables import PARQUET, read_table
+from clickrank.io.values import Kind, convert
+from clickrank.pipeline.stages.ingest import READERS
+from clickrank.util.errors import ClickrankError
+from clickrank.util.names import respell
+from encoders.core.arrays import to_arrow
+
+SAMPLE_ROWS = 100_000
+SAMPLE_FILES = 8
+_SIGNS = {
+    "letor": r"(?m)^\W?\S+\s+qid:",
+    "ubi": r'"(?:action_name|user_query|query_response_hit_ids)"\s*:',
+    "metarank": r'"event"\s*:\s*"(?:ranking|interaction|item|metadata)"',
+}
+
+
+@dataclass
+class Sample:
+    frame: pd.DataFrame
+    kinds: dict[str, Kind]
+    doubts: list[str]
+
+    def of_kind(self, *kinds: Kind) -> list[str]:
+        return [name for name, kind in self.kinds.items() if kind in kinds]
+
+    def distinct(self, name: str) -> int:
+        return self.frame[name].nunique() if self.kinds[name] not in ("list", "vector") else 0
+
+
+def guess_format(source: Source, dialect: Dialect) -> str:
+    if source.suffix in PARQUET:
+        return "table"
+    with source.open(dialect.encoding) as file:
+        head = "".join(islice(file, 50))
+    found = [name for name, sign in _SIGNS.items() if re.search(sign, head)]
+    return found[0] if found and (found[0] != "ubi" or '"query_id"' in head) else "table"
+
+
+def head_of(source: Source, format: str, dialect: Dialect) -> pa.Table | None:
+    reading = Reading(source, dialect, SAMPLE_ROWS)
+    if format == "table":
+        return next(read_table(reading), None)
+    return next((c.table for c in READERS[format](reading) if c.subject == "events"), None)
+
+
+def sample_of(tables: Sequence[pa.Table], dialect: Dialect) -> Sample:
+    frames, kinds, doubts = [], dict[str, Kind](), []
+    for table in tables:
+        table, columns = table.rename_columns(respell(table.column_names, kinds)), {}
+        for name in (name for name in table.column_names if not name.startswith(PREFIX)):
+            values = to_arrow(table[name])
+            try:
+                kind = kinds.get(name) or verdict(infer(name, values, dialect)[1])
+                values = convert(values, kind, dialect, None)
+            except (ClickrankError, pa.ArrowException) as error:
+                doubts.append(f"Column {name!r}: {error}")
+                kind, values = "category", pa.nulls(len(values), pa.string())
+                if not pa.types.is_nested(table[name].type):
+                    values = convert(to_arrow(table[name]), kind, dialect, None)
+            kinds[name], columns[name] = kind, values
+        frames.append(pa.table(columns).to_pandas())
+    return Sample(pd.concat(frames, ignore_index=True), kinds, list(dict.fromkeys(doubts)))

@@ -1,0 +1,59 @@
+"""What people call things in their logs. Earlier patterns are surer."""
+
+import re
+from collections.abc import Iterable
+
+from clickrank.util.names import fold
+
+_ID = r"_?(?:id|key|uuid|guid|no|number)"
+ROLE_NAMES = {
+    "search": [
+        rf"(?:search|srch|request|ranking|list|serp|slate){_ID}|qid",
+        rf"(?:query|impression|result|page_?view){_ID}|search|request",
+    ],
+    "item": [
+        rf"(?:item|product|prod|prop|article|listing|doc|document|hotel|movie|offer|job|ad){_ID}",
+        r"sku|asin|ean|isbn|item|product|article|doc|document|listing",
+        r"impressions|results|hits|shown\w*|(?:item|product|result|doc)_?(?:s|ids)|skus",
+    ],
+    "event": [
+        r"(?:event|action|interaction)(?:_?(?:type|name|kind))?",
+        r"type|activity|behaviou?r",
+    ],
+    "label": [r"label|grade|relevance|rel|judge?ment|target", r"outcome|rating|y"],
+    "user": [rf"(?:user|customer|visitor|client|member|account|shopper)(?:{_ID})?|uid"],
+    "session": [rf"(?:session|visit)(?:{_ID})?|sid"],
+    "time": [
+        r"(?:event_?)?(?:time_?stamp|ts|time|date_?time)(?:_?(?:ms|s|utc))?",
+        r"(?:created|occurred|logged|searched)_?at|when|date|day",
+    ],
+    "position": [
+        r"(?:\w+_)?(?:position|pos)|rank|slot|ordinal",
+        r"(?:result|display|list)_(?:rank|index)",
+    ],
+    "changed": [r"(?:updated|changed|modified|valid|effective)_?(?:at|from|on|date|time)"],
+}
+_EVENT_GRADES = [
+    (r"remov|cancel|refund|return|dislike|hide|delet", None),
+    (r"click_?out", 1),
+    (r"sale|sold|purchas|buy|bought|order|book(?!mark)|transaction|conver|paid", 3),
+    (r"cart|basket|bag|checkout|wish|favou?rite|save|like|bookmark", 2),
+    (r"click|tap|open|select|detail|play|visit", 1),
+    (r"impression|view|show|seen|display|serve|none|skip", 0),
+]
+AFTER_THE_CLICK = r"revenue|dwell|gross_book|order_(?:id|value|total)|time_(?:on|spent)|purchase"
+
+
+def snake(name: str) -> str:
+    return fold(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).replace(".", "_")
+
+
+def named_like(role: str, names: Iterable[str]) -> list[str]:
+    """Best first."""
+    names = list(names)
+    found = [n for p in ROLE_NAMES[role] for n in names if re.fullmatch(p, snake(n))]
+    return list(dict.fromkeys(found))
+
+
+def event_grade(name: str) -> int | None:
+    return next((grade for pattern, grade in _EVENT_GRADES if re.search(pattern, fold(name))), None)

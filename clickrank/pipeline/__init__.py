@@ -1,0 +1,1 @@
+"""The stages, their order, the cache and pruning."""

@@ -1,0 +1,75 @@
+"""Digests of all that shapes a result: input files, settings, our code and libraries."""
+
+import hashlib
+import importlib.util
+import json
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+import clickrank
+import encoders
+from clickrank.io.artifact import Artifact
+from clickrank.io.sources import locate
+from clickrank.util.files import write_text
+
+LIBRARIES = ("holidays", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy", "xgboost")
+
+
+def digest(value: Any) -> str:
+    """An artifact counts by its name, which is the digest of what it was made from."""
+
+    def plain(part: Any) -> Any:
+        if isinstance(part, Artifact):
+            return part.path.name
+        return part.model_dump(mode="json") if isinstance(part, BaseModel) else str(part)
+
+    return hashlib.sha256(json.dumps(value, default=plain, sort_keys=True).encode()).hexdigest()
+
+
+@cache
+def library_versions() -> dict[str, str]:
+    return {name: version(name) for name in LIBRARIES}
+
+
+@cache
+def code_digest() -> str:
+    packages = [Path(file).parent for file in (encoders.__file__, clickrank.__file__)]
+    files = [f for package in packages for f in _source_files(package)]
+    return digest([library_versions(), [hashlib.sha256(f.read_bytes()).hexdigest() for f in files]])
+
+
+def module_files(module: str) -> list[str]:
+    """The source of a user's module: its whole package, since helpers shape results too."""
+    spec = importlib.util.find_spec(module.partition(".")[0])
+    assert spec is not None  # the config check imported it
+    folders = spec.submodule_search_locations
+    if folders is None:
+        siblings = Path(str(spec.origin)).parent
+        installed = siblings.name.endswith("-packages")
+        return [str(spec.origin)] if installed else sorted(map(str, siblings.glob("*.py")))
+    return [str(file) for folder in folders for file in _source_files(Path(folder))]
+
+
+def content_digest(url: str, memory: Path) -> str:
+    """Remembered in `memory` by size, times and inode, or by ETag, so a file is read once."""
+    filesystem, path = locate(url)
+    if "://" in url:
+        stamp = filesystem.ukey(path)
+    else:
+        stat = Path(path).stat()
+        stamp = digest([stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino])
+    note = memory / digest(url)
+    remembered, _, content = (note.read_text() if note.exists() else "").partition(" ")
+    if remembered != stamp or len(content) != 64:
+        with filesystem.open(path, "rb") as file:
+            content = hashlib.file_digest(file, "sha256").hexdigest()
+        write_text(note, f"{stamp} {content}")
+    return content
+
+
+def _source_files(package: Path) -> list[Path]:
+    return sorted(file for file in package.rglob("*") if file.suffix in (".py", ".html", ".css"))

@@ -1,0 +1,103 @@
+"""The feature plan, and its steps that don't see labels."""
+
+import warnings
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+
+from clickrank.config import Feature, Limits
+from clickrank.data.dataset import Dataset
+from clickrank.data.leaks import find_leaks
+from clickrank.features.chain import Chain
+from clickrank.features.fitting import fit_steps
+from clickrank.features.plan import plan_features, profile_columns
+from clickrank.features.step import Step, sees_labels, source_columns
+from clickrank.io.artifact import Artifact, Summary, write_part
+from clickrank.io.fields import GRADE, QUERY
+from clickrank.util.errors import ClickrankError
+from clickrank.util.groups import has_mixed_grades, run_numbers
+from clickrank.util.names import fold
+from clickrank.util.workers import Workers
+
+CHAIN = "_encoders"
+
+
+def encode(
+    out: Path,
+    workers: Workers,
+    labelled: Artifact,
+    split: Artifact,
+    entries: list[Feature],
+    defaults: bool,
+    limits: Limits,
+    refit: bool,
+) -> Summary:
+    # A refit plans from the same rows as the evaluated model, so both have the same plan.
+    held_out = Dataset.open(labelled, split)
+    profiles = profile_columns(held_out)
+    with warnings.catch_warnings(record=True, action="always") as cautions:
+        plan = plan_features(held_out, profiles, entries, defaults)
+    data = Dataset.open(labelled, split, refit)
+    steps = [step for step in plan if not sees_labels(step, plan)]
+    chain = fit_steps(
+        Chain(), steps, data.training_batch, data.training_parts, workers, limits.levels
+    )
+    _require_few_indicators(chain, limits)
+    chain.save(out / CHAIN)
+    list(workers.map(partial(_write, out, data, chain), data.parts))
+    return {
+        "refit": refit,
+        "max_levels": limits.levels,
+        "leaks": {} if refit else _leaks(held_out, source_columns(plan, plan)),
+        "plan": [step.model_dump() for step in plan],
+        "layout": chain.layout().model_dump(),
+        "varying": [name for name, profile in profiles.items() if profile.varies],
+        "unused": [name for name in profiles if name not in source_columns(plan, plan)],
+        "warnings": sorted({str(caution.message) for caution in cautions}),
+    }
+
+
+def planned_steps(encoded: Artifact) -> list[Step]:
+    return [Step(**step) for step in encoded.summary["plan"]]
+
+
+def require_no_leaks(encoded: Artifact) -> None:
+    if leaks := encoded.summary["leaks"]:
+        found = "".join(f"Column {n!r} gives the label away: {why}.\n" for n, why in leaks.items())
+        raise ClickrankError(
+            f"{found}If it is known only after the click, add it to columns.ignore. "
+            "If it is known when ranking, add it to columns.allow."
+        )
+
+
+def _leaks(data: Dataset, used: list[str]) -> dict[str, str]:
+    """Only the log's own columns can: ids and catalogs are the same whatever someone does."""
+    roles, summary = data.columns, data.labelled.summary
+    exempt = {roles.item, roles.user, roles.time, *roles.query}
+    names = [name for name in used if name in summary["logged"] and name not in exempt]
+    names = [name for name in names if fold(name) not in map(fold, roles.allow)]
+    part = data.training_parts[0]
+    rows = data.table(part, names).filter(data.roles(part) == 0)
+    queries, grades = rows[QUERY].to_numpy(), rows[GRADE].to_numpy()
+    mixed = has_mixed_grades(queries, grades)[run_numbers(queries)]
+    if not mixed.any():
+        return {}
+    kinds = {name: data.schema.kinds[name] for name in names}
+    batch = data.batch(rows.filter(mixed), training=False)
+    return find_leaks(batch, kinds, grades[mixed] > grades[mixed].min())
+
+
+def _write(out: Path, data: Dataset, chain: Chain, part: int) -> None:
+    batch = data.batch(data.table(part, chain.columns), training=False)
+    write_part(out, part, pa.table(chain.encode(batch).to_columns()))
+
+
+def _require_few_indicators(chain: Chain, limits: Limits) -> None:
+    if (width := len(chain.layout().sparse)) > limits.indicator_columns:
+        widest = max(chain.links, key=lambda link: len(link.outputs))
+        raise ClickrankError(
+            f"The plan has {width:,} indicator columns, over limits.indicator_columns "
+            f"({limits.indicator_columns:,}); {len(widest.outputs):,} are from {widest.step}. "
+            "Give it max_levels, choose another encoder, or raise the limit."
+        )

@@ -1,0 +1,176 @@
+"""One input file to typed Parquet."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from pydantic import BaseModel
+
+from clickrank.config import Columns, Config, Dialect
+from clickrank.io.artifact import Summary, write_part
+from clickrank.io.fields import CHANGED, GRADE, LINE, PREFIX
+from clickrank.io.inference import Votes, infer
+from clickrank.io.letor import read_letor
+from clickrank.io.metarank import read_metarank
+from clickrank.io.reading import Chunk, Reading, Subject
+from clickrank.io.schema import declared_kinds
+from clickrank.io.shapes import filtered, one_row_per_item
+from clickrank.io.sources import Source, find_sources
+from clickrank.io.tables import read_table
+from clickrank.io.ubi import read_ubi
+from clickrank.io.values import Kind, convert
+from clickrank.util.errors import ClickrankError
+from clickrank.util.names import respell, suggestion
+from clickrank.util.workers import Workers
+from encoders.core.arrays import is_list, to_arrow
+
+READERS: dict[str, Callable[[Reading], Iterator[Chunk]]] = {
+    "metarank": read_metarank,
+    "ubi": read_ubi,
+    "letor": read_letor,
+}
+REJECTIONS = "_rejections.json"
+_TYPICAL_LIST = 25
+
+
+class InputFile(BaseModel):
+    """A file, and all that decides how it is read."""
+
+    source: Source
+    subject: Subject
+    format: str
+    dialect: Dialect
+    columns: Columns
+    filter: dict[str, list[Any]]
+    part_rows: int
+
+
+def input_files(config: Config) -> list[InputFile]:
+    data, files = config.data, dict[str, InputFile]()
+    for key, paths in data.locations.items():
+        subject: Subject = "items" if key == "items" else "users" if key == "users" else "events"
+        event = key.partition(".")[2]
+        for source in find_sources(paths, f"data.{key}"):
+            constants = source.partition | ({str(config.columns.event): event} if event else {})
+            file = InputFile(
+                source=Source(url=source.url, partition=constants),
+                subject=subject,
+                format=data.format if subject == "events" else "table",
+                dialect=data.dialect,
+                columns=config.columns.model_copy(update={"allow": []}),
+                filter=data.filter if subject == "events" else {},
+                part_rows=config.limits.part_rows,
+            )
+            files.setdefault(source.url, file)  # a catalog may lie among the logs
+    return sorted(files.values(), key=lambda file: file.subject)
+
+
+def subject_folder(artifact: Path, subject: Subject, main: Subject) -> Path:
+    """A log may also describe items, users or searches, which get folders of their own."""
+    return artifact if subject == main else artifact / f"_{subject}"
+
+
+def ingest(out: Path, file: InputFile) -> Summary:
+    reading = Reading(file.source, file.dialect, file.part_rows, list(file.columns.named))
+    rows: dict[str, list[int]] = {}
+    votes: dict[str, dict[str, Votes]] = {}
+
+    def numbered() -> Iterator[tuple[int, Chunk]]:
+        for chunk in _chunks(file, reading):
+            sizes = rows.setdefault(chunk.subject, [])
+            sizes.append(len(chunk.table))
+            yield len(sizes) - 1, chunk
+
+    def store(job: tuple[int, Chunk]) -> tuple[Subject, dict[str, Votes]]:
+        part, (subject, table) = job
+        typed, ballot = _typed(table, file)
+        write_part(subject_folder(out, subject, file.subject), part, typed)
+        return subject, ballot
+
+    for subject, ballot in Workers().map(store, numbered()):
+        for name, cast in ballot.items():
+            votes.setdefault(subject, {}).setdefault(name, Counter()).update(cast)
+    if file.subject != "events" and not any(rows.get(file.subject, [])):
+        raise ClickrankError(f"{file.source.url} (data.{file.subject}) has no rows.")
+    if not rows and not reading.rejections:
+        reading.counts["empty files"] += 1
+    (out / REJECTIONS).write_text(json.dumps(reading.rejections))
+    return {
+        "file": file.source.url,
+        "subject": file.subject,
+        "rows": rows,
+        "votes": votes,
+        "counts": +reading.counts,
+    }
+
+
+def _chunks(file: InputFile, reading: Reading) -> Iterator[Chunk]:
+    chunks = (
+        READERS[file.format](reading)
+        if file.format in READERS
+        else (Chunk(file.subject, table) for table in read_table(reading))
+    )
+    columns = file.columns
+    known = [*columns.named, *columns.ignore, *file.filter, *filter(None, [columns.changed])]
+    for subject, table in chunks:
+        table = table.rename_columns(respell(table.column_names, known))
+        if subject == "events":
+            table = filtered(table, file.filter, reading)
+        if subject == "events" and columns.parallel:
+            for start in range(0, len(table), step := max(file.part_rows // _TYPICAL_LIST, 1)):
+                rows = one_row_per_item(table.slice(start, step), columns, reading)
+                yield Chunk(subject, _own_columns(rows, subject, file))
+        else:
+            yield Chunk(subject, _own_columns(table, subject, file))
+
+
+def _own_columns(table: pa.Table, subject: Subject, file: InputFile) -> pa.Table:
+    """Without those to ignore."""
+    columns, url = file.columns, file.source.url
+    required = {"users": ["user"], "items": ["item", "changed"], "events": ["item"]}
+    for role in required[subject] if file.format == "table" else []:
+        if (name := getattr(columns, role)) and name not in table.column_names:
+            raise ClickrankError(
+                f"{url} has no column {name!r} (columns.{role}). "
+                + suggestion(name, table.column_names[:-1])
+            )
+    if subject != "events" and columns.changed in table.column_names:
+        table = table.rename_columns({columns.changed: CHANGED})
+    for name in table.column_names:
+        if name.startswith(PREFIX) and name not in (LINE, GRADE, CHANGED, *columns.ignore):
+            raise ClickrankError(
+                f"{url}: names that start with {PREFIX} are reserved. "
+                f"Rename {name!r} or add it to columns.ignore."
+            )
+    unwanted = set(columns.ignore) - set(columns.named)
+    return table.select([name for name in table.column_names if name not in unwanted])
+
+
+def _typed(table: pa.Table, file: InputFile) -> tuple[pa.Table, dict[str, Votes]]:
+    declared = declared_kinds(file.columns)
+    arrays, ballot = {}, {}
+    for name in table.column_names:
+        arrays[name] = values = to_arrow(table[name])
+        if name.startswith(PREFIX):
+            continue
+        try:
+            if name in declared and not is_list(values.type):
+                arrays[name] = _as_declared(name, values, declared[name], file)
+                ballot[name] = Votes({declared[name]: len(values) - values.null_count})
+            else:
+                arrays[name], ballot[name] = infer(name, values, file.dialect)
+        except (ClickrankError, pa.ArrowNotImplementedError) as error:
+            remedy = "" if name in declared else " Or add the column to columns.ignore."
+            raise ClickrankError(f"{file.source.url}, column {name!r}: {error}{remedy}") from None
+    return pa.table(arrays), ballot
+
+
+def _as_declared(name: str, values: pa.Array, kind: Kind, file: InputFile) -> pa.Array:
+    """Text with an unreadable value stays text, so that `label` can quote the value."""
+    if kind == "category":
+        return values
+    typed = convert(values, kind, file.dialect, file.columns.lists.get(name))
+    return typed if kind == "list" or typed.null_count == values.null_count else values

@@ -1,0 +1,143 @@
+"""Events to one graded row per query and item, joined with the catalog."""
+
+import shutil
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from clickrank.config import Columns, Dialect, Labels, Limits, Split
+from clickrank.data.catalog import Catalog
+from clickrank.data.labels.events import read_events, require_short_lists
+from clickrank.data.labels.findings import Findings
+from clickrank.data.labels.inputs import SUBJECTS, Inputs, Piece
+from clickrank.data.labels.job import Job
+from clickrank.data.labels.outcomes import grade_outcomes
+from clickrank.data.labels.pooling import Rates
+from clickrank.data.labels.rows import regroup_by_query, write_rows
+from clickrank.data.labels.window import Window
+from clickrank.io.artifact import Artifact, Summary
+from clickrank.io.fields import GRADE, QUERY
+from clickrank.io.shuffle import scatter
+from clickrank.util.errors import ClickrankError
+from clickrank.util.groups import run_starts
+from clickrank.util.workers import Workers
+from encoders.core.arrays import to_arrow
+
+REJECTED = "_rejected.csv"
+
+
+def label(
+    out: Path,
+    workers: Workers,
+    logs: Artifact,
+    format: str,
+    dialect: Dialect,
+    window_days: float | None,
+    columns: Columns,
+    labels: Labels,
+    limits: Limits,
+    split: Split | None,
+) -> Summary:
+    inputs = Inputs(logs.members, columns, dialect, format)
+    findings = inputs.findings()
+    lines = len(findings.rejections) + sum(map(inputs.count, SUBJECTS))
+    window = Window.of(inputs, window_days) if window_days and inputs.columns.time else None
+    pieces = [p for p in inputs.pieces("events") if not window or p not in window.expired]
+    events = sum(map(inputs.size, pieces))
+    findings.counts["rows from before the window"] += inputs.count("events") - events
+    searches = inputs.catalog("searches", next(iter(columns.search), None), findings)
+    job = Job(out, inputs, labels, limits, split, window, searches, -(-events // limits.part_rows))
+    catalogs, buckets, rates = _catalogs(job, findings), range(job.n_buckets), None
+
+    findings.add(*workers.map(partial(_scatter, job), pieces))
+    if job.pooled:
+        found, tallies = zip(*workers.map(partial(regroup_by_query, job), buckets), strict=True)
+        findings.add(*found)
+        rates = Rates.of(list(tallies), labels)
+        shutil.rmtree(job.by_search)
+    findings.add(*workers.map(partial(write_rows, job, catalogs, rates), buckets))
+    shutil.rmtree(job.by_query if job.pooled else job.by_search)
+    if labels.transform:
+        grade_outcomes(job, workers)
+
+    findings.write_rejections(out / REJECTED)
+    grades, queries = _count(Artifact(path=out))
+    return {
+        "files": inputs.files,
+        "schema": inputs.schema.model_dump(),
+        "columns": job.columns.model_dump(),
+        "logged": inputs.names("events"),
+        "candidates": _candidates(job, catalogs),
+        "catalogs": {subject: catalog.attributes for subject, catalog in catalogs.items()},
+        "pooled": job.pooled,
+        "grading": "rate" if rates else labels.transform or "strongest",
+        "lines": lines,
+        "events": inputs.count("events"),
+        "rows": grades.total(),
+        "queries": queries,
+        "grades": dict(sorted(grades.items())),
+        "counts": +findings.counts,
+        "rejected": Counter(rejection.reason for rejection in findings.rejections),
+    }
+
+
+def require_few_rejections(labelled: Artifact, limits: Limits) -> None:
+    """Apart from the stage, so that the file of rejected rows outlives the failure."""
+    summary = labelled.summary
+    rejected = Counter[str](summary["rejected"])
+    if rejected.total() > limits.rejected_share * summary["lines"] or not summary["rows"]:
+        reasons = "; ".join(f"{reason} ({n:,})" for reason, n in rejected.most_common(3))
+        raise ClickrankError(
+            f"{rejected.total():,} of {summary['lines']:,} rows were rejected: {reasons}.\n"
+            f"They are listed in {labelled.path / REJECTED}.\n"
+            f"Mend the log, or raise limits.rejected_share (now {limits.rejected_share:g})."
+            if rejected
+            else "The log is empty once the skipped events are left out. Check labels.skip."
+        )
+
+
+def catalog_path(labelled: Path, subject: str) -> Path:
+    return labelled / f"_{subject}.parquet"
+
+
+def _catalogs(job: Job, findings: Findings) -> dict[str, Catalog]:
+    found = {
+        "items": job.inputs.catalog("items", job.columns.item, findings),
+        "users": job.inputs.catalog("users", job.columns.user, findings),
+    }
+    catalogs = {subject: catalog for subject, catalog in found.items() if catalog}
+    for subject, catalog in catalogs.items():
+        attributes = {name: to_arrow(catalog.table[name]) for name in catalog.attributes}
+        require_short_lists(attributes, job.limits, f"data.{subject}")
+        catalog.save(catalog_path(job.out, subject))
+    return catalogs
+
+
+def _candidates(job: Job, catalogs: dict[str, Catalog]) -> list[str]:
+    """The columns that features may be made of."""
+    given = job.inputs.columns
+    barred = set(given.never_features)
+    if job.pooled:
+        barred |= {*given.search, given.user or ""} - {*given.query}
+    if job.inputs.format != "table":
+        barred.add("session_id")
+    joined = {name for catalog in catalogs.values() for name in catalog.attributes}
+    usable = {*job.inputs.names("events"), *job.inputs.names("searches"), *joined} - barred
+    return [name for name in job.inputs.schema.kinds if name in usable]
+
+
+def _scatter(job: Job, piece: Piece) -> Findings:
+    findings = Findings()
+    events = read_events(job, piece, findings)
+    scatter(events, job.by_search / f"{piece.source:06}-{piece.part:06}.arrow", job.n_buckets)
+    return findings
+
+
+def _count(labelled: Artifact) -> tuple[Counter[int], int]:
+    grades, queries = Counter[int](), 0
+    for rows in (labelled.read(part, [QUERY, GRADE]) for part in labelled.parts):
+        grades.update({g: int(n) for g, n in enumerate(np.bincount(rows[GRADE].to_numpy())) if n})
+        queries += len(run_starts(rows[QUERY].to_numpy()))
+    return grades, queries

@@ -1,0 +1,137 @@
+"""The steps that see labels, and with them the finished feature table.
+
+Each part has a row group per role, so training reads only the rows it needs.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from clickrank.config import Position
+from clickrank.data.dataset import Dataset
+from clickrank.data.position_bias import attention_of, looks_shuffled
+from clickrank.features.block import Block, Layout, Selection
+from clickrank.features.chain import Chain
+from clickrank.features.constants import Extent, constant_columns, extent
+from clickrank.features.fitting import fit_steps
+from clickrank.features.step import source_columns
+from clickrank.io.artifact import Artifact, Summary, write_part
+from clickrank.io.fields import OFFSET, ROLES, ROW, TRAIN, VALIDATION
+from clickrank.pipeline.stages.clean import kept_rows
+from clickrank.pipeline.stages.encode import CHAIN, planned_steps
+from clickrank.util.errors import ClickrankError
+from clickrank.util.workers import Workers
+from encoders.core.batch import Batch
+from encoders.core.supervised import SupervisedEncoder
+
+COVERAGE_RATIO, COVERAGE_GAP, COVERAGE_ROWS = 3, 0.2, 5_000
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The rows that `clean` kept."""
+
+    data: Dataset
+    cleaned: Artifact
+
+    def batch(self, table: pa.Table, part: int, role: str, limit: int | None = None) -> Batch:
+        table = table.take(kept_rows(self.cleaned, part, role)[:limit])
+        return self.data.batch(table, training=role == TRAIN, seed=part)
+
+    def training(self, part: int, names: list[str]) -> Batch:
+        return self.batch(self.data.table(part, names), part, TRAIN)
+
+
+def target_encode(
+    out: Path,
+    workers: Workers,
+    labelled: Artifact,
+    split: Artifact,
+    encoded: Artifact,
+    cleaned: Artifact,
+    position: Position,
+) -> Summary:
+    data = Dataset.open(labelled, split, encoded.summary["refit"])
+    attention, warnings = attention_of(data, position)
+    # Judged on the same rows in a refit, so that the published model is trained as the tested one.
+    shuffled = bool(attention and not position.attention) and looks_shuffled(
+        replace(data, refit=False), encoded.summary["varying"]
+    )
+    corrects = position.correct and not shuffled
+    rows = Rows(replace(data, attention=attention if corrects else None), cleaned)
+    sizes = cleaned.summary["rows"]
+    before = Chain.load(encoded.path / CHAIN)
+    steps = [step for step in planned_steps(encoded) if step not in before.steps]
+    parts = np.flatnonzero(sizes[TRAIN]).tolist()
+    chain = fit_steps(before, steps, rows.training, parts, workers, encoded.summary["max_levels"])
+    chain.save(out / CHAIN)
+
+    start = len(before.links)
+    earlier = Selection(before.layout(), before.layout().without(cleaned.summary["constant"]))
+    write = partial(_part, out, rows, encoded, earlier, chain, start)
+    extents = list(workers.map(write, rows.data.parts))
+    constant = constant_columns(extents, chain.layout(start))
+    stored = earlier.kept + chain.layout(start)
+    if not stored.without(constant).names:
+        raise ClickrankError(
+            "Every feature is constant in the training rows, so there is nothing to learn from. "
+            "Add columns that describe the items, or a catalog as data.items."
+        )
+    return {
+        "layout": stored.model_dump(),
+        "constant": constant,
+        "rows": sizes,
+        "attention": attention.model_dump() if attention else None,
+        "shuffled": shuffled,
+        "corrected": rows.data.attention is not None,
+        "warnings": warnings + _coverage_warnings(rows, chain, start, parts[0]),
+    }
+
+
+def _part(
+    out: Path,
+    rows: Rows,
+    encoded: Artifact,
+    earlier: Selection,
+    chain: Chain,
+    start: int,
+    part: int,
+) -> Extent:
+    table = rows.data.table(part, source_columns(chain.steps[start:], chain.steps))
+    given = Layout(**encoded.summary["layout"])
+    unsupervised = earlier.block(Block.from_table(encoded.read(part), given))
+    groups, blocks = [], []
+    for place, role in enumerate(ROLES):
+        kept = rows.cleaned.read_group(part, place)
+        batch = rows.batch(table, part, role)
+        blocks.append(chain.encode(batch, start))
+        features = unsupervised.take(kept[ROW].to_numpy()).beside(blocks[-1]).to_columns()
+        offsets = np.zeros(batch.n_rows) if batch.weights is None else np.log(batch.weights)
+        features[OFFSET] = pa.array(offsets, pa.float32())
+        groups.append(pa.table(dict(zip(kept.column_names, kept.columns, strict=True)) | features))
+    write_part(out, part, *groups)
+    return extent(blocks[0])
+
+
+def _coverage_warnings(rows: Rows, chain: Chain, start: int, part: int) -> list[str]:
+    """A model leans on an encoding in training, and then finds it empty."""
+    if not len(kept_rows(rows.cleaned, part, VALIDATION)):
+        return []
+    table = rows.data.table(part, chain.columns)
+    batches = [rows.batch(table, part, role, COVERAGE_ROWS) for role in (TRAIN, VALIDATION)]
+    for batch in batches:  # adds the columns that chained steps read
+        chain.needed_for([step for step in chain.steps if step.name]).encode(batch)
+    warnings = []
+    for link in chain.links[start:]:
+        if isinstance(link.encoder, SupervisedEncoder):
+            training, validation = map(link.encoder.coverage, batches)
+            if training > max(COVERAGE_RATIO * validation, validation + COVERAGE_GAP):
+                warnings.append(
+                    f"{link.step} has history for {training:.0%} of training rows but "
+                    f"{validation:.0%} of validation rows. Set columns.session if people see "
+                    "a list twice, or choose a split that is like the model's use."
+                )
+    return warnings

@@ -1,0 +1,1 @@
+"""`Ranker`, and the files, HTTP service and exports that use it."""

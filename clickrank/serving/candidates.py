@@ -1,0 +1,75 @@
+"""Rows to score, held to a bundle's schema and grouped into queries."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from clickrank.model.bundle import Bundle
+from clickrank.util.errors import ClickrankError
+from clickrank.util.groups import row_keys
+from clickrank.util.names import fold, listing, respell
+from encoders.core.arrays import decoded, is_text, to_arrow, to_seconds
+from encoders.core.batch import Batch
+
+
+class CandidateReader:
+    def __init__(self, bundle: Bundle):
+        self._roles, self._schema = bundle.columns, bundle.schema
+        catalogs, roles = bundle.catalogs.values(), bundle.columns
+        filled = {name for catalog in catalogs for name in catalog.attributes}
+        read = list(dict.fromkeys([*(catalog.key for catalog in catalogs), *bundle.chain.columns]))
+        self.required = [name for name in read if name not in filled]
+        timed = any(catalog.dated for catalog in catalogs) or any(
+            link.encoder.needs_time for link in bundle.chain.links
+        )
+        context = [*roles.search, *roles.query, roles.user, roles.time if timed else None]
+        self._accepted = list(dict.fromkeys([*read, *filter(None, context)]))
+
+    def among(self, names: Iterable[str]) -> list[str]:
+        """Those that the model reads."""
+        accepted = set(map(fold, self._accepted))
+        return [name for name in names if fold(name) in accepted]
+
+    def columns(self, frame: pd.DataFrame | pa.Table, origin: str) -> dict[str, pa.Array]:
+        """The columns that the model reads, in their kinds."""
+        given = frame.column_names if isinstance(frame, pa.Table) else frame.columns.tolist()
+        names = respell(list(map(str, given)), self._accepted)
+        spelling = dict(zip(names, given, strict=True))
+        if missing := [repr(name) for name in self.required if name not in spelling]:
+            raise ClickrankError(
+                f"{origin} has no column {listing(missing, 10)}. "
+                f"The model needs: {listing(self.required, 30)}."
+            )
+        if repeated := [repr(name) for name in self._accepted if names.count(name) > 1]:
+            raise ClickrankError(f"{origin} has more than one column {listing(repeated)}.")
+        arrays = {n: to_arrow(frame[spelling[n]]) for n in self._accepted if n in spelling}
+        for name in set(self._roles.parallel) & set(arrays):
+            values, separator = decoded(arrays[name]), self._roles.parallel[name]
+            if is_text(values.type) and pc.match_substring(values, separator).true_count:
+                raise ClickrankError(
+                    f"{origin}, column {name!r}: give one item per row, not lists."
+                )
+        return {name: self._schema.column(name, values, origin) for name, values in arrays.items()}
+
+    def query_keys(self, columns: Mapping[str, pa.Array], n_rows: int) -> np.ndarray:
+        roles = self._roles
+        names = [name for name in (*roles.query, roles.user) if name and name in columns]
+        if roles.search and all(name in columns for name in roles.search):
+            if not any(columns[name].null_count for name in roles.search):
+                return row_keys(columns, roles.search)
+            unnamed = columns[roles.search[0]].is_null().to_numpy(zero_copy_only=False)
+            by_search = row_keys(columns, roles.search)
+            return np.where(unnamed, row_keys(columns, names), by_search) if names else by_search
+        return row_keys(columns, names) if names else np.zeros(n_rows, np.uint64)
+
+    def batch(self, columns: dict[str, pa.Array], keys: np.ndarray) -> Batch:
+        """Queries are numbered in the order in which they first appear."""
+        batch = Batch(columns, len(keys), groups=pd.factorize(keys)[0])
+        if (time := self._roles.time or "") in columns:  # without one, the time is now
+            first = np.full(len(keys), np.inf)  # as in training, a row's time is its query's first
+            np.fmin.at(first, batch.queries(), to_seconds(columns[time]))
+            batch.times = first[batch.queries()]
+        return batch

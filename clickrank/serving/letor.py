@@ -1,0 +1,43 @@
+"""The feature table as LETOR files, for RankLib and the Solr and OpenSearch plugins."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from clickrank.features.table import Examples, FeatureTable
+from clickrank.io.artifact import Artifact
+from clickrank.io.fields import ROLES
+from clickrank.util.files import replacing, write_text
+from clickrank.util.groups import run_numbers
+
+
+def export_letor(labelled: Artifact, features: Artifact, folder: Path) -> list[Path]:
+    """One file per role, and `features.txt`, whose line n names feature n."""
+    table, item, first = FeatureTable(features), labelled.summary["columns"]["item"], 1
+    for role in ROLES:
+        with replacing(folder / f"{role}.txt") as draft, draft.open("w", encoding="utf-8") as file:
+            for part in table.parts(role):
+                examples = table.read(part, role)
+                items = labelled.read(part, [item])[item].take(examples.rows).to_pylist()
+                file.writelines(_lines(examples, items, first))
+                first += len(examples.sizes)
+    write_text(folder / "features.txt", "".join(f"{_one_line(n)}\n" for n in table.layout.names))
+    return [folder / f"{name}.txt" for name in (*ROLES, "features")]
+
+
+def _lines(examples: Examples, items: list[str], first_query: int) -> Iterator[str]:
+    """The format has no missing value, so those are left out, which readers take for 0."""
+    matrix, queries = examples.matrix, first_query + run_numbers(examples.queries)
+    for row, item in enumerate(items):
+        cells = slice(matrix.indptr[row], matrix.indptr[row + 1])
+        known = ~np.isnan(matrix.data[cells])
+        pairs = zip(
+            matrix.indices[cells][known].tolist(), matrix.data[cells][known].tolist(), strict=True
+        )
+        values = " ".join(f"{place + 1}:{value:.9g}" for place, value in pairs)
+        yield f"{examples.grades[row]} qid:{queries[row]} {values} # {_one_line(item)}\n"
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())

@@ -1,0 +1,83 @@
+"""A bundle made quick for small requests. Its scores are exactly those of `Bundle.matrix`."""
+
+import numpy as np
+import pyarrow as pa
+
+from clickrank.features.block import Block, Layout, Selection, as_array, as_matrix
+from clickrank.features.chain import Chain, Link
+from clickrank.model.bundle import Bundle
+from clickrank.model.narrowing import narrowed, used_features
+from encoders.core.arrays import to_arrow
+from encoders.core.batch import Batch
+from encoders.registry import ENCODERS
+
+MAX_PRECOMPUTED_ITEMS = 200_000
+_DENSE_CELLS = 1_000_000
+_OF_ONE_ROW = set(ENCODERS) - {"relative", "history"}
+
+
+class Scorer:
+    """Features of the catalog alone are computed once, and those that no tree uses are left out."""
+
+    def __init__(self, bundle: Bundle):
+        self._bundle, catalog = bundle, bundle.catalogs.get("items")
+        small = catalog and len(catalog.table) <= MAX_PRECOMPUTED_ITEMS
+        attributes = set(catalog.attributes) if catalog and small else set()
+        fixed = Chain([link for link in bundle.chain.links if _is_fixed(link, attributes)])
+        live = Chain([link for link in bundle.chain.links if not _is_fixed(link, attributes)])
+        names = bundle.layout.names
+        layout = (fixed.layout() + live.layout()).only(used_features(bundle.booster, names))
+        self._booster = narrowed(bundle.booster, names, layout.names)
+        self._all = Selection(bundle.chain.layout(), layout)
+        self._live, self._of_live = live, Selection(live.layout(), live.layout().only(layout.names))
+        self._items = _Items(bundle, fixed, live, layout) if attributes else None
+
+    def scores(self, batch: Batch) -> np.ndarray:
+        if not batch.n_rows:
+            return np.zeros(0)
+        if self._items and self._items.suit(batch):
+            block = self._items.fill(batch).beside(self._of_live.block(self._live.encode(batch)))
+        else:
+            self._bundle.fill(batch)
+            block = self._all.block(self._bundle.chain.encode(batch))
+        small = block.n_rows * len(self._all.kept.names) <= _DENSE_CELLS
+        matrix = block.matrix(as_array if small else as_matrix)
+        return self._booster.inplace_predict(matrix, validate_features=False).astype(np.float64)
+
+
+class _Items:
+    """Per catalog row, and in a last row for unknown items: fixed features, and levels."""
+
+    def __init__(self, bundle: Bundle, fixed: Chain, live: Chain, layout: Layout):
+        catalog = bundle.catalogs["items"]
+        self._attributes = set(catalog.attributes)
+        self._catalog = catalog.only(live.columns)
+        self._others = [other for other in bundle.catalogs.values() if other is not catalog]
+        rows = pa.array([*range(len(catalog.table)), None])
+        every = Batch(
+            {n: to_arrow(catalog.table[n]).take(rows) for n in self._attributes}, len(rows)
+        )
+        self._block = Selection(fixed.layout(), fixed.layout().only(layout.names)).block(
+            fixed.encode(every)
+        )
+        named = (
+            n for n in self._catalog.attributes if bundle.schema.kinds[n] in ("category", "list")
+        )
+        self._levels = {name: every.levels([name]) for name in named}
+
+    def suit(self, batch: Batch) -> bool:
+        """A request's own values come before the catalog's."""
+        return self._attributes.isdisjoint(batch.columns)
+
+    def fill(self, batch: Batch) -> Block:
+        rows = self._catalog.fill(batch)
+        for name, levels in self._levels.items():
+            batch.adopt_levels(name, levels.take(rows))
+        for other in self._others:
+            other.fill(batch)
+        return self._block.take(rows)
+
+
+def _is_fixed(link: Link, attributes: set[str]) -> bool:
+    step = link.step
+    return step.encoder in _OF_ONE_ROW and not step.name and attributes.issuperset(step.columns)

@@ -1,0 +1,1 @@
+"""Errors, atomic files and workers: nothing that knows about ranking."""

@@ -1,0 +1,124 @@
+import hashlib
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from clickrank import ClickrankError, Ranker
+from clickrank.config import load_config
+from clickrank.model.registry import Registry
+from clickrank.pipeline import order as stages
+from clickrank.pipeline.cache import Cache
+from flows.cli.main import main
+from tests.helpers import ROOT, edit, python
+from tests.nights import Nights
+
+STORED = ROOT / "tests" / "stored"
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory, train):
+    nights = Nights(tmp_path_factory.mktemp("nights"))
+    edit(nights.config, gate={"enabled": False})
+    for _ in range(4):
+        nights.next()
+        train(nights.config)
+    return nights
+
+
+@pytest.fixture
+def registry(trained, tmp_path, monkeypatch):
+    monkeypatch.setenv(
+        "CLICKRANK_WORKDIR", str(shutil.copytree(trained.workdir, tmp_path / "work"))
+    )
+    return Registry(tmp_path / "work", "shop")
+
+
+def test_versions_are_listed_compared_promoted_and_rolled_back(registry, capsys):
+    def models(*arguments):
+        assert main(["models", *arguments]) == 0
+        return capsys.readouterr().out
+
+    assert models().splitlines()[-1].split()[::7] == ["v4", "current"]
+    assert "day-02.csv, day-03.csv" in models("compare", "shop", "v1", "v3")
+    assert models("promote", "shop", "v2") == "shop@v2 is now the current model.\n"
+    assert models("rollback", "shop").startswith("shop@v4 ")
+    assert models("rollback", "shop").startswith("shop@v3 ")
+    assert main(["models", "promote", "shop", "v9"]) == 1
+    with pytest.raises(ClickrankError, match="Did you mean 'shop'"):
+        Ranker.load("shpo")
+
+
+def test_a_rollback_outlasts_a_night_without_new_data(registry, trained, train):
+    registry.roll_back()
+    assert train(trained.config, registry.folder.parents[1])["gate"]["outcome"] == "unchanged"
+    assert registry.current().number == 3
+
+
+def test_the_lineage_names_the_data_and_the_libraries(registry, trained):
+    lineage, log = registry.current().lineage, trained.folder / "logs" / "day-04.csv"
+    assert lineage["data"][str(log)] == hashlib.sha256(log.read_bytes()).hexdigest()
+    assert lineage["versions"]["pandas"] == pd.__version__
+
+
+@pytest.mark.parametrize("moment", ["before", "after"])
+def test_a_kill_during_promotion_leaves_a_valid_current_model(registry, trained, moment):
+    script = f"""
+import os, sys
+from flows.cli.main import main
+replace = os.replace
+def fatal(*paths):
+    if {moment!r} == "after":
+        replace(*paths)
+    os.kill(os.getpid(), 9)
+os.replace = fatal
+main(["models", "promote", "shop", "v1"])
+"""
+    assert python("-c", script).returncode == -9
+    assert registry.current().number == {"before": 4, "after": 1}[moment]
+    assert len(Ranker.load("shop").score(trained.candidates())) == 8
+    assert main(["models", "promote", "shop", "v2"]) == 0
+
+
+def test_pruning_spares_the_current_model_and_what_a_run_uses(registry, trained):
+    registry.promote(registry.version("v1"))
+    workdir, config = registry.folder.parents[1], load_config(trained.config)
+    with Cache.open(workdir) as cache:
+        logs = stages.ingest(cache, config)
+        assert main(["prune", "--days", "0", "--versions", "1"]) == 0
+        assert set(workdir.glob("cache/[!.]*-*")) == {a.path for a in (logs, *logs.members)}
+    assert [version.number for version in registry.versions()] == [1, 4]
+    assert main(["prune"]) == 0
+    assert logs.is_intact()
+    assert main(["prune", "--days", "0"]) == 0
+    assert not list(workdir.glob("cache/[!.]*-*"))
+    assert len(Ranker.load("shop").score(trained.candidates())) == 8
+
+
+def test_a_full_disk_is_named_and_leaves_the_current_model(registry, trained, train, tmp_path):
+    (small := tmp_path / "small").mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=20m", "tmpfs", small]
+    if sys.platform != "linux" or subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("Making a small disk takes the right to mount one.")
+    try:
+        shutil.copytree(registry.folder, small / "models" / "shop")
+        (small / "ballast").write_bytes(bytes(shutil.disk_usage(small).free - 300_000))
+        with pytest.raises(ClickrankError, match="is full"):
+            train(trained.config, small)
+        assert len(Ranker.load("shop", workdir=small).score(trained.candidates())) == 8
+    finally:
+        subprocess.run(["umount", "--lazy", small], check=True)
+
+
+@pytest.mark.parametrize("workdir", sorted(STORED.glob("format-*")), ids=lambda path: path.name)
+def test_what_an_earlier_release_stored_opens_and_scores_alike(workdir, capsys):
+    rows = pd.read_parquet(workdir / "scored.parquet")
+    np.testing.assert_allclose(
+        Ranker.load("stored", workdir=workdir).score(rows), rows["score"], atol=1e-6
+    )
+    assert load_config(workdir / "config.toml").name == "stored"
+    assert main(["models", "--workdir", str(workdir)]) == 0
+    assert "current" in capsys.readouterr().out

@@ -1,0 +1,117 @@
+import tomllib
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_svmlight_file
+
+from clickrank.onboarding.simulation import Shop, as_events
+from flows.cli.main import main
+from tests.helpers import edit, output, python
+
+SEARCHES = Shop(items=160, users=60, list_length=8).searches(400).drop(columns="relevance")
+
+
+@pytest.fixture
+def init(tmp_path, monkeypatch):
+    """Runs `init` and then `check`, and returns the config."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        assert main(["init", *map(str, arguments)]) == 0
+        assert main(["check", "--config", "clickrank.toml"]) == 0
+        return tomllib.loads((tmp_path / "clickrank.toml").read_text())
+
+    return run
+
+
+def test_an_event_log_with_a_leak_and_an_odd_event(init, capsys):
+    log = as_events(SEARCHES.assign(relevance=0)).replace({"event": {"add_to_cart": "Compare"}})
+    log["amount"] = np.where(log["event"] == "sale", 9.5, np.nan)
+    log.rename(columns={"product_id": "SKU", "search_id": "requestId"}).to_csv(
+        "log.csv", index=False
+    )
+    config = init("log.csv")
+    assert config["columns"] == {
+        "search": "requestId",
+        "item": "SKU",
+        "user": "user_id",
+        "time": "timestamp",
+        "position": "position",
+        "event": "event",
+        "query": ["keywords", "device"],
+        "ignore": ["amount"],
+    }
+    assert config["labels"] == {"events": {"view": 0, "click": 1, "sale": 3}, "skip": ["compare"]}
+    printed = capsys.readouterr().out
+    assert "UNSURE: I don't know what ['compare']" in printed
+    assert "3,200 rows, 400 queries" in printed
+    assert main(["init", "log.csv"]) == 1
+
+
+def test_flag_columns(init):
+    flags = {"click_bool": SEARCHES["grade"] > 0, "booking_bool": (SEARCHES["grade"] > 2) * 1}
+    SEARCHES.drop(columns="grade").assign(**flags).to_csv("log.csv", index=False)
+    assert init("log.csv")["columns"]["flags"] == {"click_bool": 1, "booking_bool": 3}
+
+
+def test_one_row_per_search(init):
+    lists = SEARCHES.assign(price=SEARCHES["position"].astype(str)).groupby("search_id")
+    log = pd.DataFrame(
+        {
+            "action_type": "clickout item",
+            "reference": SEARCHES.loc[lists["grade"].idxmax(), "product_id"].to_numpy(),
+            "impressions": lists["product_id"].agg("|".join),
+            "prices": lists["price"].agg("|".join),
+        }
+    )
+    other = pd.DataFrame({"action_type": ["filter selection"], "reference": "Pool"})
+    pd.concat([log.assign(prices=log["prices"].str.replace(r"\d", "5", regex=True)), other]).to_csv(
+        "log.csv", index=False
+    )
+    config = init("log.csv")
+    assert config["data"]["filter"] == {"action_type": ["clickout item"]}
+    assert config["columns"]["parallel"] == {"impressions": "|", "prices": "|"}
+    assert config["columns"]["chosen"] == {"reference": 1}
+
+
+def test_separate_files_and_a_catalog(init):
+    SEARCHES.drop(columns="grade").to_csv("impressions.csv", index=False)
+    SEARCHES.query("grade > 0")[["search_id", "product_id"]].to_csv("clicks.csv", index=False)
+    catalog = Shop(items=160).catalog
+    catalog.assign(tags=catalog["tags"].str.join("|")).to_csv("catalog.csv", index=False)
+    config = init("impressions.csv", "clicks.csv", "--items", "catalog.csv")
+    assert config["data"]["by_event"] == {
+        "impressions": ["impressions.csv"],
+        "clicks": ["clicks.csv"],
+    }
+    assert config["columns"]["lists"] == {"tags": "|"}
+
+
+def test_ubi_is_recognised(init, public_data):
+    assert init(public_data / "ubi")["data"]["format"] == "ubi"
+
+
+def test_check_needs_no_prefect(shop):
+    script = (
+        "import sys, flows.cli.main as c; c.main(sys.argv[1:]);print('prefect' in sys.modules)"
+    )
+    done = python("-c", script, "check", "--config", shop, "--workdir", shop.parent / "work")
+    assert "Feature plan" in done.stdout
+    assert done.stdout.endswith("False\n")
+
+
+def test_exported_letor_holds_the_features_and_reads_back(init, shop, train, tmp_path):
+    assert main(["export", "--config", str(shop), "--output", "letor"]) == 0
+    names = (tmp_path / "letor" / "features.txt").read_text().splitlines()
+    X, y, queries = load_svmlight_file(
+        "letor/test.txt", n_features=len(names), query_id=True, zero_based=False
+    )
+    expected = output(train(shop), "target_encode").query("__split == 'test'")
+    np.testing.assert_array_equal(y, expected["__grade"])
+    np.testing.assert_array_equal(pd.factorize(queries)[0], pd.factorize(expected["__query"])[0])
+    np.testing.assert_allclose(X.toarray()[:, names.index("price")], expected["price"])
+
+    assert init("letor/train.txt", "letor/test.txt")["data"]["format"] == "letor"
+    metrics = train(edit(tmp_path / "clickrank.toml", train={"refit": False}))["metrics"]
+    assert metrics["ndcg@10"] > metrics["baselines"]["random"]["ndcg@10"]

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+
+from clickrank import Ranker
+from clickrank.io.artifact import Artifact
+from tests.helpers import GRADED, graded_rows, output, project, stage
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture(scope="module")
+def rows():
+    rows = graded_rows(600)
+    search = rows.index // 8
+    rows[MARKUP] = np.where(search % 3, "common", [f"<b>{n}</b>" for n in search])
+    return rows.assign(user=[f"u{n // 2}" for n in search], position=rows.index % 8 + 1)
+
+
+@pytest.fixture(scope="module")
+def result(tmp_path_factory, train, rows):
+    columns = GRADED | {"query": MARKUP, "user": "user", "position": "position"}
+    return train(project(tmp_path_factory.mktemp("report"), rows, columns))
+
+
+def test_the_report_works_offline_and_log_text_stays_text(result, page):
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(f"file://{result['report']}")
+    assert page.inner_text("h1").startswith("The model beats every baseline")
+    assert MARKUP in page.inner_text("main")
+    assert page.locator("img, script").count() == 0
+    assert page.locator("svg").count() == 2
+    assert len(requests) == 1
+
+
+def test_segments_and_counts_cover_the_test_queries(result, rows):
+    findings = Artifact(path=stage(result, "evaluate")["outputs"][0]).summary
+    roles = output(result, "label").assign(role=output(result, "split")["__split"])
+    test = (
+        roles.query("role == 'test'").groupby("search").agg({"__grade": "nunique", "user": "first"})
+    )
+    usable = test[test["__grade"] > 1]
+    assert result["metrics"]["queries"] == len(usable)
+    assert result["metrics"]["single_label_queries"] == len(test) - len(usable)
+    sizes = {(row["by"], row["segment"]): row["queries"] for row in findings["segments"]}
+    assert (
+        sizes["Users", "new"]
+        == (~usable["user"].isin(roles.query("role == 'train'")["user"])).sum()
+    )
+    assert sizes["Queries", "head"] == sizes[MARKUP, "common"]
+    assert findings["importances"][0]["column"] == findings["information"][0]["column"] == "quality"
+
+
+def test_explanations_add_up_to_the_score(result, rows):
+    ranker, some = Ranker.load(result["model"]), rows[80:160]
+    explained = ranker.explain(some)
+    assert explained.index.equals(some.index)
+    assert explained.std().idxmax() == "quality"
+    np.testing.assert_allclose(explained.sum(axis=1), ranker.score(some), atol=1e-5)
+
+
+def test_a_column_of_rare_levels_is_not_called_useless(tmp_path, train):
+    rows = graded_rows(1_500)
+    rows["rare"] = [f"level{row % 3_001}" for row in rows.index]
+    rows["noise"] = np.random.default_rng(0).choice(["a", "b"], len(rows))
+    findings = Artifact(path=stage(train(project(tmp_path, rows)), "evaluate")["outputs"][0])
+    bands = {row["column"]: row["band"] for row in findings.summary["information"]}
+    assert (bands["rare"], bands["noise"]) == ("unknown", "useless")

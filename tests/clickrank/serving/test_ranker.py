@@ -1,0 +1,119 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from clickrank import ClickrankError, Ranker
+from clickrank.model.bundle import Bundle
+from clickrank.onboarding.simulation import Shop
+from clickrank.serving.files import score_file
+from tests.helpers import edit, output, python
+
+SHOP = Shop(items=160, users=60, list_length=8)
+
+
+@pytest.fixture(scope="module")
+def result(tmp_path_factory, train):
+    config = SHOP.write(tmp_path_factory.mktemp("shop"), searches=900, days=1)
+    return train(edit(config, train={"rounds": 60, "refit": False}))
+
+
+@pytest.fixture(scope="module")
+def ranker(result):
+    return Ranker.load(result["model"])
+
+
+@pytest.fixture
+def rows(result):
+    """The raw test rows, and the score that each got in the evaluation."""
+    raw = SHOP.searches(900).drop(columns=["position", "relevance", "grade"])
+    scored = output(result, "evaluate")[["search_id", "product_id", "score"]]
+    return raw.merge(scored.rename(columns={"score": "evaluated"}))
+
+
+def test_raw_test_rows_get_the_evaluated_scores(ranker, rows):
+    assert rows["evaluated"].nunique() > 50
+    np.testing.assert_array_equal(ranker.score(rows), rows["evaluated"])
+
+
+def test_one_query_alone_scores_as_in_a_batch(ranker, rows):
+    for _, query in list(rows.groupby("search_id"))[:5]:
+        alone = query.drop(columns="search_id")
+        np.testing.assert_array_equal(ranker.score(alone), query["evaluated"])
+
+
+@pytest.mark.parametrize("dtype", ["object", "category", "string[pyarrow]"])
+def test_order_and_dtypes_do_not_matter(ranker, rows, dtype):
+    mixed = rows.sample(frac=1, random_state=0).iloc[:, ::-1]
+    mixed = mixed.astype(dict.fromkeys(["user_id", "keywords", "product_id"], dtype))
+    np.testing.assert_array_equal(ranker.score(mixed), mixed["evaluated"])
+
+
+def test_unseen_levels_and_missing_values_score(ranker, rows):
+    odd = rows.head(4).assign(
+        product_id=["new", None, "00001", "00002"], user_id="new", keywords=None, device=np.nan
+    )
+    assert np.isfinite(ranker.score(odd)).all()
+    assert len(ranker.score(rows.head(0))) == 0
+
+
+def test_a_missing_column_is_named(ranker, rows):
+    with pytest.raises(ClickrankError, match="no column 'keywords'"):
+        ranker.score(rows.drop(columns="keywords"))
+
+
+def test_rank_gives_each_query_best_first(ranker, rows):
+    ranked = ranker.rank(rows.sample(frac=1, random_state=0))
+    for _, query in ranked.groupby("search_id"):
+        assert query["score"].is_monotonic_decreasing
+        assert query["rank"].tolist() == list(range(1, 9))
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".jsonl"])
+def test_a_scored_file_keeps_its_rows_and_their_order(result, rows, tmp_path, suffix):
+    rows = rows.sample(frac=1, random_state=0, ignore_index=True)
+    rows.to_parquet(tmp_path / "in.parquet")
+    target = tmp_path / f"out{suffix}"
+    score_file(Bundle.load(Path(result["model"])), str(tmp_path / "in.parquet"), str(target), 100)
+    scored = {
+        ".csv": lambda: pd.read_csv(target, dtype={"product_id": str}),
+        ".parquet": lambda: pd.read_parquet(target),
+        ".jsonl": lambda: pd.read_json(target, lines=True, dtype={"product_id": str}),
+    }[suffix]()
+    assert list(scored) == [*rows, "score", "rank"]
+    assert scored["product_id"].tolist() == rows["product_id"].tolist()
+    np.testing.assert_allclose(scored["score"], rows["evaluated"])
+    ranks = scored.groupby("search_id")["score"].rank(ascending=False, method="first")
+    np.testing.assert_array_equal(scored["rank"], ranks)
+
+
+def test_the_score_command_uses_a_moved_bundle(result, rows, tmp_path, prefect_url):
+    moved = shutil.copytree(result["model"], tmp_path / "moved")
+    rows.to_csv(tmp_path / "in.csv", index=False)
+    files = ["--input", tmp_path / "in.csv", "--output", tmp_path / "out.csv"]
+    done = python("-m", "flows.score", "--model", moved, *files)
+    assert done.returncode == 0, done.stderr
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "out.csv")["score"], rows["evaluated"])
+
+
+def test_ranker_loads_without_prefect_or_pickle(result):
+    script = (
+        "import sys; from clickrank import Ranker\n"
+        "sys.addaudithook(lambda event, _: event == 'pickle.find_class' and sys.exit(event))\n"
+        "Ranker.load(sys.argv[1]); assert 'prefect' not in sys.modules"
+    )
+    done = python("-c", script, result["model"])
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_damaged_or_newer_bundle_is_refused(result, tmp_path):
+    bundle = shutil.copytree(result["model"], tmp_path / "bundle")
+    (bundle / "booster.ubj").write_bytes(b"cut")
+    with pytest.raises(ClickrankError, match=r"booster\.ubj is missing or damaged"):
+        Ranker.load(bundle)
+    (bundle / "bundle.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(ClickrankError, match="Upgrade clickrank"):
+        Ranker.load(bundle)
