@@ -10,7 +10,7 @@ from clickrank.data.dataset import Dataset
 from clickrank.io.artifact import Artifact
 from clickrank.pipeline.cache import Cache
 from clickrank.results.run import Fit
-from clickrank.tuning.bench import Bench, Variant
+from clickrank.tuning.validation import Bench, Variant
 from clickrank.tuning.journal import Journal
 from clickrank.tuning.search import Search, Trial
 from tasks.progress import count_task_run, say

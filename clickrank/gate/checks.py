@@ -17,7 +17,7 @@ from clickrank.data.dataset import Dataset
 from clickrank.evaluation.measures import NDCG, WEIGHTED, measure, normalised
 from clickrank.evaluation.statistics import is_clear, paired_difference
 from clickrank.gate.changes import sudden_changes
-from clickrank.gate.memory import Memory, fingerprints
+from clickrank.gate.seen import Memory, fingerprints
 from clickrank.io.fields import GRADE, QUERY, ROLES, SOURCE, SPLIT, TEST
 from clickrank.model.bundle import Bundle
 from clickrank.model.registry import Version

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from clickrank.config import Config
 from clickrank.data.dataset import Dataset
 from clickrank.gate.checks import HELD_OUT, Decision, decide
-from clickrank.gate.memory import Memory
+from clickrank.gate.seen import Memory
 from clickrank.io.artifact import Artifact
 from clickrank.model.registry import Registry, Version
 from clickrank.pipeline.stages.publish import assemble

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from clickrank.io.fields import LINE
-from clickrank.io.reading import Reading
+from clickrank.io.context import Reading
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import fold
 

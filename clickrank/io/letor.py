@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from clickrank.io.fields import LINE
-from clickrank.io.reading import Chunk, Reading
+from clickrank.io.context import Chunk, Reading
 from clickrank.util.errors import ClickrankError
 
 MAX_FEATURES = 20_000

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from clickrank.io.fields import CHANGED, GRADE, LINE
-from clickrank.io.reading import Chunk, Reading, Subject, as_json
+from clickrank.io.context import Chunk, Reading, Subject, as_json
 from clickrank.io.records import Record, read_records, tabulate
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 from pydantic_core import from_json
 
 from clickrank.io.fields import LINE
-from clickrank.io.reading import Chunk, Reading, Subject
+from clickrank.io.context import Chunk, Reading, Subject
 from clickrank.util.errors import ClickrankError
 from encoders.core.arrays import to_arrow
 

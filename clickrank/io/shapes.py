@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from clickrank.config import Columns, Dialect
 from clickrank.io.fields import LINE
-from clickrank.io.reading import Reading, Rejection, as_json
+from clickrank.io.context import Reading, Rejection, as_json
 from clickrank.io.values import convert
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import row_keys

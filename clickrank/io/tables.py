@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from clickrank.io.delimited import read_delimited
 from clickrank.io.fields import LINE
-from clickrank.io.reading import Reading
+from clickrank.io.context import Reading
 from clickrank.io.records import read_json_lines
 from clickrank.util.errors import ClickrankError
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from clickrank.io.fields import LINE, QUERY, ROW
-from clickrank.io.reading import Reading
+from clickrank.io.context import Reading
 from clickrank.io.shuffle import gather, scatter
 from clickrank.io.sources import find_sources
 from clickrank.io.tables import read_table

@@ -7,7 +7,7 @@ from pathlib import Path
 import tomlkit
 
 from clickrank.config import Config
-from clickrank.tuning.bench import Variant
+from clickrank.tuning.validation import Variant
 from clickrank.tuning.search import Trial
 from clickrank.util.files import replacing, write_text
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import optuna
 
-from clickrank.tuning.bench import Bench, Variant
+from clickrank.tuning.validation import Bench, Variant
 from clickrank.tuning.interactions import from_residuals, from_splits
 from clickrank.tuning.journal import Journal
 from clickrank.tuning.proposals import describe, proposals

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from clickrank.config import Columns
-from clickrank.data.labels.findings import Findings
+from clickrank.data.labels.audit import Findings
 from clickrank.io.fields import GRADE, ITEM, PREFIX, QUERY
 from clickrank.io.times import MOMENT
 from clickrank.util.groups import is_run_start, row_keys, run_numbers, run_starts

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from clickrank.config import Limits
-from clickrank.data.labels.findings import Findings
+from clickrank.data.labels.audit import Findings
 from clickrank.data.labels.grading import SKIPPED, checked_grades, grade_events
 from clickrank.data.labels.inputs import Piece
 from clickrank.data.labels.job import Job

@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 from clickrank.config import Columns, Dialect
 from clickrank.config.sections import FORMAT_COLUMNS
 from clickrank.data.catalog import Catalog
-from clickrank.data.labels.findings import Findings
+from clickrank.data.labels.audit import Findings
 from clickrank.io.artifact import Artifact
 from clickrank.io.fields import CHANGED, SOURCE
-from clickrank.io.reading import Rejection, Subject
+from clickrank.io.context import Rejection, Subject
 from clickrank.io.schema import settle_schema
 from clickrank.io.values import convert, unreadable
 from clickrank.pipeline.stages.ingest import REJECTIONS, subject_folder

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from clickrank.data.catalog import Catalog
 from clickrank.data.labels.collapse import collapse
-from clickrank.data.labels.findings import Findings
+from clickrank.data.labels.audit import Findings
 from clickrank.data.labels.job import Job
 from clickrank.data.labels.outcomes import with_grades
 from clickrank.data.labels.pooling import Rates, tally_showings

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from clickrank.data.labels.findings import Findings
+from clickrank.data.labels.audit import Findings
 from clickrank.data.labels.inputs import Inputs, Piece
 from encoders.core.arrays import to_arrow, to_seconds
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from clickrank.config import Dialect
 from clickrank.io.fields import PREFIX
 from clickrank.io.inference import infer, verdict
-from clickrank.io.reading import Reading
+from clickrank.io.context import Reading
 from clickrank.io.sources import Source
 from clickrank.io.tables import PARQUET, read_table
 from clickrank.io.values import Kind, convert

@@ -15,7 +15,7 @@ from clickrank.io.fields import CHANGED, GRADE, LINE, PREFIX
 from clickrank.io.inference import Votes, infer
 from clickrank.io.letor import read_letor
 from clickrank.io.metarank import read_metarank
-from clickrank.io.reading import Chunk, Reading, Subject
+from clickrank.io.context import Chunk, Reading, Subject
 from clickrank.io.schema import declared_kinds
 from clickrank.io.shapes import filtered, one_row_per_item
 from clickrank.io.sources import Source, find_sources

@@ -10,7 +10,7 @@ import numpy as np
 from clickrank.config import Columns, Dialect, Labels, Limits, Split
 from clickrank.data.catalog import Catalog
 from clickrank.data.labels.events import read_events, require_short_lists
-from clickrank.data.labels.findings import Findings
+from clickrank.data.labels.audit import Findings
 from clickrank.data.labels.inputs import SUBJECTS, Inputs, Piece
 from clickrank.data.labels.job import Job
 from clickrank.data.labels.outcomes import grade_outcomes

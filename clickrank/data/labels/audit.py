@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from clickrank.io.fields import LINE, PREFIX, SOURCE
-from clickrank.io.reading import Rejection, as_json
+from clickrank.io.context import Rejection, as_json
 
 MAX_QUOTED_ROWS = 1_000  # per part and reason; the rest are listed by file and line alone
 
