@@ -72,7 +72,7 @@ class TargetEncoder(SupervisedEncoder):
             y = signed_log(y)
         elif self.target_transform == "binary":
             y = (y > 0).astype(np.float64)
-        y = batch.per_look(y)
+        y = batch.divide_by_attention(y)
         return batch.centred(y) if self.centre else y
 
     def formula(

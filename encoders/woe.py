@@ -54,7 +54,7 @@ class WoEEncoder(SupervisedEncoder):
         require_at_least("adjustment", self.adjustment, 0.0)
 
     def target(self, batch: Batch) -> np.ndarray:
-        return batch.per_look((batch.labels() >= self.event_from).astype(np.float64))
+        return batch.divide_by_attention((batch.labels() >= self.event_from).astype(np.float64))
 
     def formula(
         self, count: np.ndarray, total: np.ndarray, all_count: np.ndarray, all_total: np.ndarray

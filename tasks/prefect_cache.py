@@ -38,7 +38,7 @@ class PrefectCache(Cache):
             result_serializer="json",
             retries=len(RETRY_DELAYS),
             retry_delay_seconds=RETRY_DELAYS,
-            retry_condition_fn=lambda _task, _run, state: _may_pass(state.data),
+            retry_condition_fn=lambda _task, _run, state: is_retryable(state.data),
         )(stage)(return_state=True, **sources)
         return state.result(), state.name == "Cached"
 
@@ -53,6 +53,6 @@ def _names(result: Path, artifact: Artifact) -> bool:
     return text.endswith("}") and str(artifact.path) in text
 
 
-def _may_pass(error: Any) -> bool:
+def is_retryable(error: Any) -> bool:
     """A dropped connection may mend itself. A missing file, a full disk or bad data will not."""
     return isinstance(error, ConnectionError | TimeoutError | InterruptedError | BlockingIOError)

@@ -10,9 +10,9 @@ from clickrank.data.dataset import Dataset
 from clickrank.io.artifact import Artifact
 from clickrank.pipeline.cache import Cache
 from clickrank.results.run import Fit
-from clickrank.tuning.validation import Bench, Variant
 from clickrank.tuning.journal import Journal
 from clickrank.tuning.search import Search, Trial
+from clickrank.tuning.validation import CrossValidation, Variant
 from tasks.progress import count_task_run, say
 
 FEATURE_SHARE = 0.65  # of the time; parameters get the rest, and what features leave
@@ -24,10 +24,12 @@ def search(
     @task(name="search", task_run_name="search", cache_policy=NO_CACHE)  # it has its journal
     def run(**_: Artifact) -> tuple[Variant, list[Trial]]:
         attention = given.attention if given.features.summary["corrected"] else None
-        bench = Bench(replace(Dataset.open(labelled, split), attention=attention), config)
-        journal = Journal(cache.place("tuning", [given.trained, config.split]).path)
+        validation = CrossValidation(
+            replace(Dataset.open(labelled, split), attention=attention), config
+        )
+        journal = Journal(cache.artifact_for("tuning", [given.trained, config.split]).path)
         found = Search(
-            bench, journal, Variant(tuple(config.features), config.train.params), _report
+            validation, journal, Variant(tuple(config.features), config.train.params), _report
         )
         found.try_features(FEATURE_SHARE * seconds)
         found.try_parameters(seconds)

@@ -30,7 +30,7 @@ def load_config(path: str | Path) -> Config:
     except ValidationError as error:
         problems = sorted(error.errors(), key=lambda problem: problem["type"] == "missing")
         raise ClickrankError("\n".join(f"{path}: {_explain(p)}" for p in problems)) from None
-    config = _anchored(config, path.parent)
+    config = _with_absolute_paths(config, path.parent)
     if str(path.parent) not in sys.path:  # for their encoders; last, so that it shadows nothing
         sys.path.append(str(path.parent))
     try:
@@ -52,7 +52,7 @@ def _check_with_libraries(config: Config) -> None:
         check_params(config.train.params)
 
 
-def _anchored(config: Config, folder: Path) -> Config:
+def _with_absolute_paths(config: Config, folder: Path) -> Config:
     def anchor(location: str) -> str:
         if "://" in location:
             return location
@@ -76,10 +76,10 @@ def _anchored(config: Config, folder: Path) -> Config:
 
 
 def _explain(problem: Mapping[str, Any]) -> str:
-    place = problem["loc"]
-    key = ".".join(str(part + 1 if isinstance(part, int) else part) for part in place)
+    index = problem["loc"]
+    key = ".".join(str(part + 1 if isinstance(part, int) else part) for part in index)
     if problem["type"] == "extra_forbidden":
-        return f"unknown key {key}. {suggestion(place[-1], _section_at(place[:-1]).model_fields)}"
+        return f"unknown key {key}. {suggestion(index[-1], _section_at(index[:-1]).model_fields)}"
     if problem["type"] == "missing":
         return f"{key} is required."
     if problem["type"] == "value_error":
@@ -87,9 +87,9 @@ def _explain(problem: Mapping[str, Any]) -> str:
     return f"{key}: {problem['msg']}; got {problem['input']!r}."
 
 
-def _section_at(place: tuple[str | int, ...]) -> type[BaseModel]:
+def _section_at(index: tuple[str | int, ...]) -> type[BaseModel]:
     section: Any = Config
-    for part in place:
+    for part in index:
         if isinstance(part, str):
             annotation = section.model_fields[part].annotation
             section = next(iter(typing.get_args(annotation)), annotation)

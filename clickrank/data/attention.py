@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel
 from scipy.optimize import isotonic_regression
 
-LEAST = 0.01
+MIN_ATTENTION = 0.01
 MIN_CLICKS = 100
 _FITTING_PASSES = 200
 _SPREAD_AROUND_POWER_LAW = 0.15  # in log attention
@@ -89,8 +89,8 @@ def _within_keys(band: np.ndarray, clicked: np.ndarray, key: np.ndarray) -> tupl
         divmod(cells, n_bands),
     )
     per_key = np.bincount(key, clicks)
-    telling = ((per_key > 0) & (np.bincount(key) > 1))[key]
-    views, clicks, key, band = (values[telling] for values in (views, clicks, key, band))
+    informative = ((per_key > 0) & (np.bincount(key) > 1))[key]
+    views, clicks, key, band = (values[informative] for values in (views, clicks, key, band))
     per_band, attention = np.bincount(band, clicks, n_bands), np.ones(n_bands)
     for _ in range(_FITTING_PASSES):
         appeal = per_key[key] / np.bincount(key, views * attention[band])[key]
@@ -111,4 +111,4 @@ def _smoothed(ranks: np.ndarray, clicks: np.ndarray, expected: np.ndarray) -> np
     curve = isotonic_regression(
         law + trust * (observed - law), weights=clicks + 1, increasing=False
     )
-    return np.maximum(np.exp(curve.x - curve.x[0]), LEAST)
+    return np.maximum(np.exp(curve.x - curve.x[0]), MIN_ATTENTION)

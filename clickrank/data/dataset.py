@@ -9,7 +9,7 @@ import pyarrow as pa
 from clickrank.config import Columns
 from clickrank.data.attention import Attention
 from clickrank.io.artifact import Artifact
-from clickrank.io.fields import FOLD, GRADE, QUERY, ROLES, SPLIT
+from clickrank.io.fields import FOLD, GRADE, QUERY, SPLIT, SUBSETS
 from clickrank.io.schema import Schema
 from clickrank.util.groups import run_numbers
 from encoders.core.arrays import to_arrow, to_seconds
@@ -39,13 +39,17 @@ class Dataset:
 
     @property
     def training_parts(self) -> list[int]:
-        return [part for part in self.parts if (self.roles(part) == 0).any()]
+        return [part for part in self.parts if (self.subsets(part) == 0).any()]
 
-    def roles(self, part: int) -> np.ndarray:
+    def subsets(self, part: int) -> np.ndarray:
         """Each row's role, as a place in ROLES."""
-        roles = to_arrow(self.split.read(part, [SPLIT])[SPLIT])
-        places = np.array([ROLES.index(role) for role in roles.dictionary.to_pylist()], np.int8)
-        return np.zeros(len(roles), np.int8) if self.refit else places[roles.indices.to_numpy()]
+        subsets = to_arrow(self.split.read(part, [SPLIT])[SPLIT])
+        indices = np.array(
+            [SUBSETS.index(subset) for subset in subsets.dictionary.to_pylist()], np.int8
+        )
+        return (
+            np.zeros(len(subsets), np.int8) if self.refit else indices[subsets.indices.to_numpy()]
+        )
 
     def table(self, part: int, names: Collection[str]) -> pa.Table:
         """The named columns, with all that a batch needs besides."""
@@ -71,4 +75,4 @@ class Dataset:
         return batch
 
     def training_batch(self, part: int, names: Collection[str], labels: bool = False) -> Batch:
-        return self.batch(self.table(part, names).filter(self.roles(part) == 0), labels)
+        return self.batch(self.table(part, names).filter(self.subsets(part) == 0), labels)

@@ -12,10 +12,10 @@ from encoders.core.batch import Batch
 
 ALMOST_ALWAYS = 0.95
 _CHANCE = 1e-6
-_LEAST_SHARE_OF_POSITIVES = 0.01
+_MIN_SHARE_OF_POSITIVES = 0.01
 
 
-class Sign(NamedTuple):
+class Indicator(NamedTuple):
     description: str
     rows: int
     positives: int
@@ -30,25 +30,25 @@ def find_leaks(batch: Batch, kinds: Mapping[str, Kind], positive: np.ndarray) ->
     """Each such column, and the evidence. A value that means a negative is no leak."""
     found = {}
     for name, kind in kinds.items():
-        for sign in _signs(batch, name, kind, positive):
-            if _gives_away(sign, positive):
+        for sign in _indicators(batch, name, kind, positive):
+            if _predicts_label(sign, positive):
                 found[name] = str(sign)
                 break
     return found
 
 
-def _gives_away(sign: Sign, positive: np.ndarray) -> bool:
+def _predicts_label(sign: Indicator, positive: np.ndarray) -> bool:
     usual = positive.mean()
     return bool(
         sign.positives >= max(ALMOST_ALWAYS, 1 - (1 - usual) / 10) * sign.rows
-        and sign.positives >= max(_LEAST_SHARE_OF_POSITIVES * positive.sum(), 1)
+        and sign.positives >= max(_MIN_SHARE_OF_POSITIVES * positive.sum(), 1)
         and bdtrc(sign.positives - 1, sign.rows, usual) < _CHANCE
     )
 
 
-def _signs(batch: Batch, name: str, kind: Kind, positive: np.ndarray) -> Iterator[Sign]:
-    def sign(description: str, marked: np.ndarray) -> Sign:
-        return Sign(description, int(marked.sum()), int(positive[marked].sum()))
+def _indicators(batch: Batch, name: str, kind: Kind, positive: np.ndarray) -> Iterator[Indicator]:
+    def sign(description: str, marked: np.ndarray) -> Indicator:
+        return Indicator(description, int(marked.sum()), int(positive[marked].sum()))
 
     values = batch.columns[name]
     empty = values.is_null().to_numpy(zero_copy_only=False)
@@ -78,4 +78,4 @@ def _signs(batch: Batch, name: str, kind: Kind, positive: np.ndarray) -> Iterato
     if levels.sizes is None:
         yield sign(f"is not {levels.names(usual)[0][:40]!r}", levels.codes != usual)
     best = np.atleast_1d(np.argmax(np.where(hits >= ALMOST_ALWAYS * rows, hits, 0)))
-    yield Sign(f"has {levels.names(best)[0][:40]!r}", int(rows[best[0]]), int(hits[best[0]]))
+    yield Indicator(f"has {levels.names(best)[0][:40]!r}", int(rows[best[0]]), int(hits[best[0]]))

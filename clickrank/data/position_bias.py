@@ -29,7 +29,7 @@ def attention_of(data: Dataset, settings: Position) -> tuple[Attention | None, l
         return None, []
     names = [*roles.query, roles.item]
     sample = pa.concat_tables(
-        data.labelled.read(part, [*names, roles.position, GRADE]).filter(data.roles(part) == 0)
+        data.labelled.read(part, [*names, roles.position, GRADE]).filter(data.subsets(part) == 0)
         for part in data.training_parts[:_SAMPLE_PARTS]
     )
     positions, grades = to_floats(to_arrow(sample[roles.position])), sample[GRADE].to_numpy()
@@ -46,8 +46,8 @@ def looks_shuffled(data: Dataset, varying: list[str]) -> bool:
     roles = data.columns
     part = data.training_parts[0]
     rows = data.table(part, [*varying, *roles.query, roles.item])
-    batch = data.batch(rows.take(np.flatnonzero(data.roles(part) == 0)[:_SHUFFLE_ROWS]), False)
-    places = RelativeEncoder(["rank"]).bind([str(roles.position)]).encode(batch)[0]
+    batch = data.batch(rows.take(np.flatnonzero(data.subsets(part) == 0)[:_SHUFFLE_ROWS]), False)
+    indices = RelativeEncoder(["rank"]).bind([str(roles.position)]).encode(batch)[0]
     keys = [row_keys(batch.columns, names) for names in ([roles.item], [*roles.query, roles.item])]
     for name in varying:
         if data.schema.kinds[name] == "number":
@@ -55,7 +55,7 @@ def looks_shuffled(data: Dataset, varying: list[str]) -> bool:
             keys.append(bin_numbers(numbers, inner_edges(numbers, 10, "quantile")))
         elif data.schema.kinds[name] == "category":
             keys.append(batch.levels([name]).codes)
-    shares = [_explained(np.nan_to_num(places, nan=0.5), key) for key in keys]
+    shares = [_explained(np.nan_to_num(indices, nan=0.5), key) for key in keys]
     return bool(np.fmax.reduce(shares) < _NEGLIGIBLE)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clickrank.io.fields import ROLES, TEST, TRAIN, VALIDATION
+from clickrank.io.fields import SUBSETS, TEST, TRAIN, VALIDATION
 from clickrank.util.groups import is_run_start, run_starts
 from encoders.core.hashing import scramble
 
@@ -19,22 +19,22 @@ class Queries:
     """A query without a user has its own key here."""
 
 
-def assign_roles(
+def assign_subsets(
     queries: Queries, by: str, validation: float, test: float, seed: int
 ) -> np.ndarray:
     """Each query's role, as a place in ROLES."""
     if by == "last_per_user":
-        later, earlier = neighbours_in_time(queries)
+        later, earlier = user_query_counts(queries)
         is_test = (later == 0) & (earlier > 0)
         is_validation = (later == 1) & (earlier > 0) & (validation > 0)
     else:
-        place = share_before(queries, by, seed)
-        is_test, is_validation = place >= 1 - test, place >= 1 - test - validation
-    choices = [ROLES.index(TEST), ROLES.index(VALIDATION)]
-    return np.select([is_test, is_validation], choices, ROLES.index(TRAIN)).astype(np.int8)
+        fraction = split_fraction(queries, by, seed)
+        is_test, is_validation = fraction >= 1 - test, fraction >= 1 - test - validation
+    choices = [SUBSETS.index(TEST), SUBSETS.index(VALIDATION)]
+    return np.select([is_test, is_validation], choices, SUBSETS.index(TRAIN)).astype(np.int8)
 
 
-def share_before(queries: Queries, by: str, seed: int) -> np.ndarray:
+def split_fraction(queries: Queries, by: str, seed: int) -> np.ndarray:
     """Each query's place between 0 and 1. Hashed places stay the same as the log grows."""
     if by == "time":
         order = np.lexsort((queries.keys, np.nan_to_num(queries.times, nan=-np.inf)))
@@ -42,7 +42,7 @@ def share_before(queries: Queries, by: str, seed: int) -> np.ndarray:
     return (scramble(queries.users if by == "user" else queries.keys, seed + 1) >> 11) / 2.0**53
 
 
-def neighbours_in_time(queries: Queries) -> tuple[np.ndarray, np.ndarray]:
+def user_query_counts(queries: Queries) -> tuple[np.ndarray, np.ndarray]:
     """How many queries of the same user come later, and how many earlier."""
     order = np.lexsort((queries.keys, np.nan_to_num(queries.times, nan=-np.inf), queries.users))
     starts = run_starts(queries.users[order])

@@ -30,7 +30,7 @@ def importances(attribution: Attribution, examples: Examples) -> list[dict[str, 
 
 def information_values(data: Dataset, names: list[str]) -> list[dict[str, Any]]:
     part = data.training_parts[0]
-    rows = data.table(part, names).take(np.flatnonzero(data.roles(part) == 0)[:IV_ROWS])
+    rows = data.table(part, names).take(np.flatnonzero(data.subsets(part) == 0)[:IV_ROWS])
     batch, kinds = data.batch(rows, training=True), data.schema.kinds
     found = [_information(batch, n, kinds[n]) for n in names if kinds[n] != "vector"]
     return sorted(found, key=lambda entry: -entry["value"])

@@ -11,7 +11,7 @@ from clickrank.evaluation.statistics import interval, paired_difference
 
 MODEL = "model"
 NDCG, WEIGHTED = "ndcg@10", "weighted_ndcg@10"
-LEAST_PROPENSITY = 0.05  # a lower one would let a few deep clicks decide the estimate
+MIN_PROPENSITY = 0.05  # a lower one would let a few deep clicks decide the estimate
 SCALE = "scale"
 """What a perfect order would score on the weighted metric, where the mean is 1."""
 
@@ -31,7 +31,7 @@ def measure(
         found["map"] = ranking.average_precision(least_relevant)
         found["mrr"] = ranking.reciprocal_rank(least_relevant)
     if attention is not None:
-        gains = (2**ranking.grades - 1) / np.maximum(attention[ranking.order], LEAST_PROPENSITY)
+        gains = (2**ranking.grades - 1) / np.maximum(attention[ranking.order], MIN_PROPENSITY)
         found[WEIGHTED], found[SCALE] = ranking.dcg(gains, 10)
     return pd.DataFrame(found)
 

@@ -47,17 +47,17 @@ class Ranking:
         return self._per_query(shared * discounts), self._per_query(ideal * discounts)
 
     def average_precision(self, least_grade: int = 1) -> np.ndarray:
-        size, hits, place, above = self._ties(least_grade)
-        others = (place - 1) * (hits - 1) / np.maximum(size - 1, 1)
+        size, hits, index, above = self._ties(least_grade)
+        others = (index - 1) * (hits - 1) / np.maximum(size - 1, 1)
         precision = self._per_query(hits / size * (above + others + 1) / self.rank)
         return precision / self._per_query(hits / size)
 
     def reciprocal_rank(self, least_grade: int = 1) -> np.ndarray:
-        size, hits, place, above = self._ties(least_grade)
-        possible = (above == 0) & (hits > 0) & (size - place >= hits - 1)
-        size, hits, place = size[possible], hits[possible], place[possible]
+        size, hits, index, above = self._ties(least_grade)
+        possible = (above == 0) & (hits > 0) & (size - index >= hits - 1)
+        size, hits, index = size[possible], hits[possible], index[possible]
         first_here = np.zeros(len(possible))
-        first_here[possible] = np.exp(_log_choose(size - place, hits - 1) - _log_choose(size, hits))
+        first_here[possible] = np.exp(_log_choose(size - index, hits - 1) - _log_choose(size, hits))
         return self._per_query(first_here / self.rank)
 
     def _ties(self, least_grade: int) -> tuple[np.ndarray, ...]:

@@ -26,14 +26,14 @@ MOVERS = 8
 
 
 @dataclass(frozen=True)
-class Familiarity:
+class TrainingCounts:
     """How often training saw each item, user and query, and each item's mean grade."""
 
     chain: Chain
     head_share: float
 
     @classmethod
-    def of(cls, data: Dataset, workers: Workers) -> "Familiarity":
+    def of(cls, data: Dataset, workers: Workers) -> "TrainingCounts":
         roles, pooled = data.columns, data.labelled.summary["pooled"]
         keys = {"item": [roles.item], "user": [roles.user] if roles.user else []}
         keys["query"] = [] if pooled else roles.query

@@ -99,7 +99,7 @@ class Selection:
 
     def __init__(self, given: Layout, kept: Layout):
         self.kept = kept
-        places = {name: place for place, name in enumerate(given.sparse)}
+        places = {name: index for index, name in enumerate(given.sparse)}
         self._places = np.array([places[name] for name in kept.sparse], np.int32)
         self._all_sparse = kept.sparse == given.sparse
 

@@ -23,7 +23,7 @@ _INDEX = "steps.json"
 
 
 @dataclass(frozen=True)
-class Link:
+class FittedStep:
     step: Step
     encoder: Encoder
     outputs: list[str]
@@ -36,7 +36,7 @@ class Link:
 
 @dataclass
 class Chain:
-    links: list[Link] = field(default_factory=list)
+    links: list[FittedStep] = field(default_factory=list)
 
     @property
     def steps(self) -> list[Step]:
@@ -59,7 +59,7 @@ class Chain:
         if step.name and not encoder.sparse_output:
             names = [step.name, *(f"{step.name}_{name}" for name in names[1:])]
         taken = (name for link in self.links for name in link.outputs)
-        self.links.append(Link(step, encoder, distinct_names(names, taken)))
+        self.links.append(FittedStep(step, encoder, distinct_names(names, taken)))
 
     def needed_for(self, steps: Sequence[Step]) -> "Chain":
         """The links that are among the steps, or that those read from."""
@@ -73,16 +73,16 @@ class Chain:
         dense: dict[str, np.ndarray] = {}
         indicators: list[sparse.csr_matrix] = []
         for link in self.links[start:]:
-            with blamed_on(link.step):
+            with naming_step_in_errors(link.step):
                 output = link.encoder.encode(batch)
             if not isinstance(output, list):
                 indicators.append(output.astype(np.float32, copy=False))
                 continue
-            for place, (name, values) in enumerate(zip(link.outputs, output, strict=True)):
+            for number, (name, values) in enumerate(zip(link.outputs, output, strict=True)):
                 if isinstance(values, np.ndarray):
                     dense[name] = _single_precision(values)
                 if link.step.name:
-                    batch.columns[link.step.output(place)] = pa.array(values, from_pandas=True)
+                    batch.columns[link.step.output(number)] = pa.array(values, from_pandas=True)
         return Block(dense, side_by_side(indicators, batch.n_rows))
 
     def save(self, folder: Path) -> None:
@@ -100,12 +100,12 @@ class Chain:
             step = Step(**entry["step"])
             allowed = [type(step.build()).__module__] if trusted is None else trusted
             encoder = encoders.load(folder / f"{number:03}.npz", allowed)
-            links.append(Link(step, encoder, entry["outputs"]))
+            links.append(FittedStep(step, encoder, entry["outputs"]))
         return cls(links)
 
 
 @contextmanager
-def blamed_on(step: Step) -> Iterator[None]:
+def naming_step_in_errors(step: Step) -> Iterator[None]:
     """An encoder refuses what doesn't suit it with a ValueError, which is the config's to mend."""
     try:
         yield

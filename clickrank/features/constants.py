@@ -8,7 +8,7 @@ import numpy as np
 from clickrank.features.block import Block, Layout
 
 
-class Extent(NamedTuple):
+class ValueRange(NamedTuple):
     """Per column, over some rows."""
 
     lowest: np.ndarray
@@ -17,14 +17,14 @@ class Extent(NamedTuple):
     rows: int
 
 
-def extent(block: Block) -> Extent:
+def value_range(block: Block) -> ValueRange:
     dense, indicators = block.dense.values(), block.sparse
     width = indicators.shape[1]
     lowest, highest = (np.full(width, bound, np.float32) for bound in (np.inf, -np.inf))
     values = indicators.data.astype(np.float32, copy=False)
     np.minimum.at(lowest, indicators.indices, values)
     np.maximum.at(highest, indicators.indices, values)
-    return Extent(
+    return ValueRange(
         np.concatenate(([np.fmin.reduce(v, initial=np.inf) for v in dense], lowest)),
         np.concatenate(([np.fmax.reduce(v, initial=-np.inf) for v in dense], highest)),
         np.concatenate(
@@ -37,9 +37,9 @@ def extent(block: Block) -> Extent:
     )
 
 
-def constant_columns(extents: Sequence[Extent], layout: Layout) -> list[str]:
+def constant_columns(value_ranges: Sequence[ValueRange], layout: Layout) -> list[str]:
     """One value beside some missing ones is not constant."""
-    lowest, highest, present, rows = (np.array(field) for field in zip(*extents, strict=True))
+    lowest, highest, present, rows = (np.array(field) for field in zip(*value_ranges, strict=True))
     present = present.sum(axis=0)
     one_value = (present == rows.sum()) & (lowest.min(axis=0) == highest.max(axis=0))
-    return [layout.names[place] for place in np.flatnonzero(one_value | (present == 0))]
+    return [layout.names[index] for index in np.flatnonzero(one_value | (present == 0))]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from clickrank.features.chain import Chain, blamed_on
+from clickrank.features.chain import Chain, naming_step_in_errors
 from clickrank.features.step import Step, source_columns
 from clickrank.util.errors import ClickrankError
 from clickrank.util.workers import Workers
@@ -48,17 +48,17 @@ def _fit_wave(
     learn = partial(_learn, chain.needed_for(wave), wave, built, rows, parts[0])
     gathered: list[list[State]] = [[] for _ in wave]
     for learned in workers.map(learn, parts):
-        for place, statistics in learned.items():
-            gathered[place].append(statistics)
-            if len(gathered[place]) > _MERGE_EVERY:
-                gathered[place] = [built[place].merge(gathered[place])]
-            _require_few_levels(wave[place], gathered[place][0], max_levels)
+        for index, statistics in learned.items():
+            gathered[index].append(statistics)
+            if len(gathered[index]) > _MERGE_EVERY:
+                gathered[index] = [built[index].merge(gathered[index])]
+            _require_few_levels(wave[index], gathered[index][0], max_levels)
 
-    def finish(place: int) -> Encoder:
-        encoder, pieces, gathered[place] = built[place], gathered[place], []
-        with blamed_on(wave[place]):
+    def finish(index: int) -> Encoder:
+        encoder, pieces, gathered[index] = built[index], gathered[index], []
+        with naming_step_in_errors(wave[index]):
             encoder.state_ = encoder.finish(encoder.merge(pieces) if pieces[1:] else pieces[0])
-        _require_few_levels(wave[place], encoder.state_, max_levels)
+        _require_few_levels(wave[index], encoder.state_, max_levels)
         return encoder
 
     return list(Workers().map(finish, range(len(wave))))
@@ -68,19 +68,19 @@ def _learn(
     before: Chain, wave: list[Step], built: list[Encoder], rows: TrainingRows, first: int, part: int
 ) -> dict[int, State]:
     """Encoders that cannot merge learn from the first part, a random sample of whole queries."""
-    places = [place for place, encoder in enumerate(built) if encoder.mergeable or part == first]
-    if not places:
+    indices = [index for index, encoder in enumerate(built) if encoder.mergeable or part == first]
+    if not indices:
         return {}
     batch = rows(part, source_columns([*before.steps, *wave], [*before.steps, *wave]))
     before.encode(batch)
     learned = {}
-    for place in places:
-        for column in set(wave[place].columns) - set(batch.columns):
+    for index in indices:
+        for column in set(wave[index].columns) - set(batch.columns):
             raise ClickrankError(
-                f"Feature {wave[place]}: no earlier entry has an output {column!r}."
+                f"Feature {wave[index]}: no earlier entry has an output {column!r}."
             )
-        with blamed_on(wave[place]):
-            learned[place] = built[place].learn(batch)
+        with naming_step_in_errors(wave[index]):
+            learned[index] = built[index].learn(batch)
     return learned
 
 

@@ -9,7 +9,7 @@ from clickrank.features.entries import make_step
 from clickrank.features.profile import Profile, profiles_of
 from clickrank.features.step import Step, source_columns
 from clickrank.util.errors import ClickrankError
-from clickrank.util.names import respell, suggestion
+from clickrank.util.names import match_names, suggestion
 
 
 def profile_columns(data: Dataset) -> dict[str, Profile]:
@@ -54,17 +54,17 @@ def _resolved(
         raise ClickrankError(f"{where}: the name {entry.name!r} is a column's. Choose another.")
     # Parts of the event's time may be features, though the raw timestamp may not.
     allowed = [*candidates, *([roles.time] if roles.time and entry.encoder == "date" else [])]
-    columns = respell(entry.columns, data.schema.kinds)
-    for place, column in enumerate(entry.columns):
+    columns = match_names(entry.columns, data.schema.kinds)
+    for index, column in enumerate(entry.columns):
         if maker := next((step for step in earlier if step.makes(column)), None):
-            columns[place] = column
+            columns[index] = column
             if maker.build().sparse_output:
                 raise ClickrankError(f"{where}: {column!r} is sparse, so it cannot be an input.")
-        elif columns[place] in data.schema.kinds and columns[place] not in allowed:
+        elif columns[index] in data.schema.kinds and columns[index] not in allowed:
             raise ClickrankError(
                 f"{where}: {column!r} is never a feature: scoring doesn't have it. Remove it."
             )
-        elif columns[place] not in allowed:
+        elif columns[index] not in allowed:
             known = [*allowed, *(step.name for step in earlier if step.name)]
             raise ClickrankError(
                 f"{where}: there is no column {column!r}. {suggestion(column, known)}"
@@ -82,6 +82,6 @@ def _with_indicators(steps: list[Step]) -> list[Step]:
             stem = "_".join([*step.columns, step.encoder.rpartition(":")[2]])
             taken = sum(bool(s.name and s.name.startswith(stem)) for s in result)
             step = step.model_copy(update={"name": f"{stem}#{taken + 1}" if taken else stem})
-        unread = [step.output(place) for place in categories if step.output(place) not in read]
+        unread = [step.output(index) for index in categories if step.output(index) not in read]
         result += [step, *(Step(encoder="one_hot", columns=[column]) for column in unread)]
     return result

@@ -20,8 +20,8 @@ class Step(BaseModel):
     def build(self) -> Encoder:
         return encoder_class(self.encoder)(**self.options).bind(self.columns)
 
-    def output(self, place: int) -> str:
-        return f"{self.name}.{place + 1}" if place else str(self.name)
+    def output(self, index: int) -> str:
+        return f"{self.name}.{index + 1}" if index else str(self.name)
 
     def makes(self, column: str) -> bool:
         return bool(self.name) and self.name in (column, re.sub(r"\.\d+$", "", column))

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from clickrank.features.block import Block, Form, Layout, Selection, as_matrix
 from clickrank.io.artifact import Artifact
-from clickrank.io.fields import GRADE, OFFSET, QUERY, ROLES, ROW, VALIDATION
+from clickrank.io.fields import GRADE, OFFSET, QUERY, ROW, SUBSETS, VALIDATION
 from clickrank.util.groups import run_starts
 
 MAX_VALIDATION_ROWS = 300_000
@@ -41,20 +41,20 @@ class FeatureTable:
         self.layout = self._stored.without(summary["constant"])
         self._selection = Selection(self._stored, self.layout)
 
-    def parts(self, role: str) -> list[int]:
+    def parts(self, subset: str) -> list[int]:
         """Those that have rows in the role; for validation, as many as early stopping needs."""
-        sizes = np.array(self._sizes[role])
-        needed = sizes.cumsum() - sizes < MAX_VALIDATION_ROWS if role == VALIDATION else True
+        sizes = np.array(self._sizes[subset])
+        needed = sizes.cumsum() - sizes < MAX_VALIDATION_ROWS if subset == VALIDATION else True
         return np.flatnonzero((sizes > 0) & needed).tolist()
 
-    def size(self, part: int, role: str) -> int:
-        return self._sizes[role][part]
+    def size(self, part: int, subset: str) -> int:
+        return self._sizes[subset][part]
 
-    def read(self, part: int, role: str) -> Examples:
-        table = self.artifact.read_group(part, ROLES.index(role))
+    def read(self, part: int, subset: str) -> Examples:
+        table = self.artifact.read_group(part, SUBSETS.index(subset))
         block = self._selection.block(Block.from_table(table, self._stored))
         matrix = block.matrix(self._form)
         return Examples(matrix, *(table[name].to_numpy() for name in (GRADE, QUERY, ROW, OFFSET)))
 
-    def stream(self, role: str) -> Iterator[Examples]:
-        return (self.read(part, role) for part in self.parts(role))
+    def stream(self, subset: str) -> Iterator[Examples]:
+        return (self.read(part, subset) for part in self.parts(subset))

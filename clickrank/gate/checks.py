@@ -17,8 +17,8 @@ from clickrank.data.dataset import Dataset
 from clickrank.evaluation.measures import NDCG, WEIGHTED, measure, normalised
 from clickrank.evaluation.statistics import is_clear, paired_difference
 from clickrank.gate.changes import sudden_changes
-from clickrank.gate.seen import Memory, fingerprints
-from clickrank.io.fields import GRADE, QUERY, ROLES, SOURCE, SPLIT, TEST
+from clickrank.gate.seen import SeenQueries, fingerprints
+from clickrank.io.fields import GRADE, QUERY, SOURCE, SPLIT, SUBSETS, TEST
 from clickrank.model.bundle import Bundle
 from clickrank.model.registry import Version
 from clickrank.reporting.words import RANKERS, metric_name
@@ -52,11 +52,11 @@ def decide(
     data = Dataset.open(run.labelled, run.split)
     parts = data.parts[:_SAMPLE_PARTS]
     rows = pa.concat_tables(run.labelled.read(part) for part in parts)
-    rows = rows.append_column(SPLIT, pa.array(np.concatenate(list(map(data.roles, parts)))))
-    keys, memory = rows[QUERY].to_numpy(), Memory.load(current.path)
+    rows = rows.append_column(SPLIT, pa.array(np.concatenate(list(map(data.subsets, parts)))))
+    keys, memory = rows[QUERY].to_numpy(), SeenQueries.load(current.path)
     usable = has_mixed_grades(keys, rows[GRADE].to_numpy())[run_numbers(keys)]
     is_new = ~np.isin(fingerprints(rows), memory.fingerprints)[run_numbers(keys)]
-    unseen = (rows[SPLIT].to_numpy() == ROLES.index(TEST)) & ~np.isin(keys, memory.learned)
+    unseen = (rows[SPLIT].to_numpy() == SUBSETS.index(TEST)) & ~np.isin(keys, memory.learned)
     decision.changes += sudden_changes(rows, is_new, run.labelled.summary["candidates"])
     try:
         published, rival = (Bundle.load(p, trusted) for p in (current.path, _held_out_of(current)))
@@ -110,9 +110,11 @@ def _check_new_queries(
     )
     sources = rows[SOURCE].to_numpy()[run_starts(rows[QUERY].to_numpy())]
     at_fault = [
-        s for s, own in leads[metric].groupby(sources) if _is_chance(own, usual[metric]["mean"])
+        s
+        for s, own in leads[metric].groupby(sources)
+        if _is_no_better_than_chance(own, usual[metric]["mean"])
     ]
-    if not at_fault and _is_chance(leads[metric], usual[metric]["mean"]):
+    if not at_fault and _is_no_better_than_chance(leads[metric], usual[metric]["mean"]):
         at_fault = list(np.unique(sources))
     if at_fault:
         decision.files_at_fault = [run.labelled.summary["files"][source] for source in at_fault]
@@ -124,7 +126,7 @@ def _check_new_queries(
         )
 
 
-def _is_chance(leads: pd.Series, usual: float) -> bool:
+def _is_no_better_than_chance(leads: pd.Series, usual: float) -> bool:
     """Nearer to no lead than to the usual one, with enough queries to tell."""
     lead, error = leads.mean(), leads.sem()
     return len(leads) >= MIN_QUERIES and lead < min(usual / 2, 3.5 * error, usual - 2 * error)
@@ -137,5 +139,5 @@ def _measured(run: Run, rows: pa.Table, bundle: Bundle | None) -> pd.DataFrame:
         reader = CandidateReader(bundle)
         scores = Scorer(bundle).scores(reader.batch(reader.columns(rows, "Today's log"), keys))
     position = run.labelled.summary["columns"]["position"]
-    looks = attention.at(to_floats(to_arrow(rows[position]))) if attention else None
-    return normalised([measure(keys, rows[GRADE].to_numpy(), scores, looks)])
+    attention_weights = attention.at(to_floats(to_arrow(rows[position]))) if attention else None
+    return normalised([measure(keys, rows[GRADE].to_numpy(), scores, attention_weights)])

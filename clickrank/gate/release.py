@@ -9,7 +9,7 @@ from typing import Any, Literal
 from clickrank.config import Config
 from clickrank.data.dataset import Dataset
 from clickrank.gate.checks import HELD_OUT, Decision, decide
-from clickrank.gate.seen import Memory
+from clickrank.gate.seen import SeenQueries
 from clickrank.io.artifact import Artifact
 from clickrank.model.registry import Registry, Version
 from clickrank.pipeline.stages.publish import assemble
@@ -57,7 +57,7 @@ def release(
         )
         shutil.copytree(bundle.path, folder, ignore=shutil.ignore_patterns("_*"))
         shutil.copyfile(report, folder / REPORT)
-        Memory.of(Dataset.open(run.labelled, run.split)).save(folder)
+        SeenQueries.of(Dataset.open(run.labelled, run.split)).save(folder)
         if config.train.refit:
             held_out.save(folder / HELD_OUT)
         return origin | {

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from clickrank.data.dataset import Dataset
-from clickrank.io.fields import GRADE, QUERY, ROLES, TEST
+from clickrank.io.fields import GRADE, QUERY, SUBSETS, TEST
 from clickrank.util.groups import run_starts
 from encoders.core.hashing import combine, scramble
 from encoders.core.state import read_state, write_state
@@ -15,21 +15,21 @@ from encoders.core.state import read_state, write_state
 FILE = "queries.npz"
 
 
-class Memory(NamedTuple):
+class SeenQueries(NamedTuple):
     fingerprints: np.ndarray
     """Of all queries."""
     learned: np.ndarray
     """The keys of those that the held-out model trained or stopped on."""
 
     @classmethod
-    def of(cls, data: Dataset) -> "Memory":
+    def of(cls, data: Dataset) -> "SeenQueries":
         prints, learned = [], []
         for part in data.parts:
             rows = data.labelled.read(part, [QUERY, GRADE])
             starts = run_starts(rows[QUERY].to_numpy())
             prints.append(fingerprints(rows))
             learned.append(
-                rows[QUERY].to_numpy()[starts[data.roles(part)[starts] != ROLES.index(TEST)]]
+                rows[QUERY].to_numpy()[starts[data.subsets(part)[starts] != SUBSETS.index(TEST)]]
             )
         return cls(np.concatenate(prints), np.concatenate(learned))
 
@@ -37,7 +37,7 @@ class Memory(NamedTuple):
         write_state(folder / FILE, self._asdict())
 
     @classmethod
-    def load(cls, folder: Path) -> "Memory":
+    def load(cls, folder: Path) -> "SeenQueries":
         return cls(**read_state(folder / FILE))
 
 
@@ -45,5 +45,5 @@ def fingerprints(rows: pa.Table) -> np.ndarray:
     """One per query. It changes with the grades, so a rewritten query counts as new."""
     keys, grades = rows[QUERY].to_numpy(), rows[GRADE].to_numpy()
     starts = run_starts(keys)
-    places = np.arange(len(keys)) - np.repeat(starts, np.diff(starts, append=len(keys)))
-    return np.add.reduceat(scramble(combine(keys + places.astype(np.uint64), grades)), starts)
+    indices = np.arange(len(keys)) - np.repeat(starts, np.diff(starts, append=len(keys)))
+    return np.add.reduceat(scramble(combine(keys + indices.astype(np.uint64), grades)), starts)

@@ -29,7 +29,7 @@ class Rejection(NamedTuple):
 
 
 @dataclass
-class Reading:
+class ReadContext:
     """One pass over one file."""
 
     source: Source

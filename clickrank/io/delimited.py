@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
+from clickrank.io.context import ReadContext
 from clickrank.io.fields import LINE
-from clickrank.io.context import Reading
 from clickrank.util.errors import ClickrankError
-from clickrank.util.names import fold
+from clickrank.util.names import canonical
 
 SEPARATORS = ",;\t|"
 _HEAD_LINES = 60
@@ -27,8 +27,8 @@ class Header(NamedTuple):
     line: int
 
 
-def read_delimited(reading: Reading) -> Iterator[pa.Table]:
-    header = _find_header(reading)
+def read_delimited(context: ReadContext) -> Iterator[pa.Table]:
+    header = _find_header(context)
     if header is None:
         return
     malformed: list[Any] = []
@@ -37,9 +37,9 @@ def read_delimited(reading: Reading) -> Iterator[pa.Table]:
         malformed.append(row)
         return "skip"
 
-    slots = [f"c{place}" for place in range(len(header.names))]
+    slots = [f"c{number}" for number in range(len(header.names))]
     lines = _LineCounter(header.line)
-    with reading.source.open() as file:
+    with context.source.open() as file:
         reader = arrow_csv.open_csv(
             file,
             arrow_csv.ReadOptions(
@@ -47,7 +47,7 @@ def read_delimited(reading: Reading) -> Iterator[pa.Table]:
                 block_size=_BLOCK_BYTES,
                 skip_rows=header.line - 1,
                 column_names=slots,
-                encoding=reading.dialect.encoding.removesuffix("-sig"),
+                encoding=context.dialect.encoding.removesuffix("-sig"),
             ),
             arrow_csv.ParseOptions(
                 delimiter=header.separator,
@@ -57,35 +57,35 @@ def read_delimited(reading: Reading) -> Iterator[pa.Table]:
             ),
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(slots, pa.string())),
         )
-        for table in _regroup(reader, reading.chunk_rows):
+        for table in _regroup(reader, context.chunk_rows):
             numbers = lines.number(table, malformed)
             table = table.rename_columns(header.names).append_column(LINE, pa.array(numbers))
-            yield _data_rows(table, header, reading)
+            yield _data_rows(table, header, context)
     for row in malformed:
         if row.text.strip(header.separator + " \t"):
             reason = f"{row.actual_columns} fields instead of {row.expected_columns}"
-            reading.reject(lines.line_of(row.number), reason, row.text)
+            context.reject(lines.line_of(row.number), reason, row.text)
             if row.text.count('"') % 2 and "\n" in row.text.strip():
                 raise ClickrankError(
-                    f"{reading.source.url}, line {lines.line_of(row.number)}: "
+                    f"{context.source.url}, line {lines.line_of(row.number)}: "
                     "a quote is never closed, which hides the lines after it. Close or remove it."
                 )
 
 
-def _find_header(reading: Reading) -> Header | None:
+def _find_header(context: ReadContext) -> Header | None:
     """The first row that is as wide as the table, under the separator that fits best."""
-    with reading.source.open(reading.dialect.encoding) as file:
+    with context.source.open(context.dialect.encoding) as file:
         head = [line.lstrip("\ufeff") for line in islice(file, _HEAD_LINES)]
     if any("\0" in line for line in head):
-        raise reading.source.wrong_encoding()
-    expected, candidates = set(map(fold, reading.expected)), []
+        raise context.source.wrong_encoding()
+    expected, candidates = set(map(canonical, context.expected)), []
     for separator in SEPARATORS:
         rows = [next(csv.reader([line[:100_000]], delimiter=separator), []) for line in head]
         filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
         widths = Counter(len(row) for row, cells in zip(rows, filled, strict=True) if cells)
         for index, row in enumerate(rows):
             if filled[index]:
-                matches = len(expected.intersection(map(fold, row)))
+                matches = len(expected.intersection(map(canonical, row)))
                 fits = widths[len(row)] if len(row) > 1 and 2 * filled[index] > len(row) else 0
                 header = Header(separator, [cell.strip() for cell in row], index + 1)
                 candidates.append(((matches, fits, -index, len(row)), header))
@@ -103,11 +103,11 @@ def _regroup(batches: Iterator[pa.RecordBatch], rows: int) -> Iterator[pa.Table]
         yield pa.Table.from_batches(pending).combine_chunks()
 
 
-def _data_rows(table: pa.Table, header: Header, reading: Reading) -> pa.Table:
+def _data_rows(table: pa.Table, header: Header, context: ReadContext) -> pa.Table:
     """Without the header, its repeats in concatenated files, and blank rows."""
     headers = _rows_like(table, header.names)
     blanks = _rows_like(table, [""] * len(header.names))
-    reading.counts["repeated header rows skipped"] += int(
+    context.counts["repeated header rows skipped"] += int(
         (table[LINE].take(headers).to_numpy() != header.line).sum()
     )
     if not len(headers) and not len(blanks):
@@ -119,8 +119,8 @@ def _data_rows(table: pa.Table, header: Header, reading: Reading) -> pa.Table:
 
 def _rows_like(table: pa.Table, cells: list[str]) -> np.ndarray:
     rows = np.arange(len(table))
-    for place, cell in enumerate(cells):
-        values = table.column(place).take(rows) if place else table.column(0)
+    for number, cell in enumerate(cells):
+        values = table.column(number).take(rows) if number else table.column(0)
         rows = rows[pc.equal(pc.utf8_trim(values, " \t\ufeff"), cell).to_numpy()]
     return rows
 

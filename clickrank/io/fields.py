@@ -16,4 +16,4 @@ INDICES = "__indices"  # with VALUES, a row's sparse features
 VALUES = "__values"
 VALIDATION_CURVE = "validation_ndcg"
 
-TRAIN, VALIDATION, TEST = ROLES = ("train", "validation", "test")
+TRAIN, VALIDATION, TEST = SUBSETS = ("train", "validation", "test")

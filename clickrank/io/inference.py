@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 from clickrank.config import Dialect
 from clickrank.io.numbers import matches, parse_numbers
 from clickrank.io.times import DATE, parse_times
-from clickrank.io.values import Kind, convert, tidy
+from clickrank.io.values import Kind, clean_text, convert
 from encoders.core.arrays import decoded, is_list, is_text, to_floats
 
-Votes = Counter[str]
+KindCounts = Counter[str]
 """Values per kind. Under "id" are digits that a float would change: `007`, or 19 of them."""
 
 CLEAR_MAJORITY = 0.9
@@ -26,33 +26,38 @@ def named_like_id(name: str) -> bool:
     return bool(_ID_NAME.search(name))
 
 
-def verdict(votes: Votes) -> Kind:
-    if votes["vector"] or votes["list"]:
-        if votes["vector"] + votes["list"] >= (1 - CLEAR_MAJORITY) * votes.total():
-            return "vector" if votes["vector"] > votes["list"] else "list"
-    elif not votes["id"] and votes["number"] >= CLEAR_MAJORITY * votes.total() > 0:
+def majority_kind(kind_counts: KindCounts) -> Kind:
+    if kind_counts["vector"] or kind_counts["list"]:
+        if (
+            kind_counts["vector"] + kind_counts["list"]
+            >= (1 - CLEAR_MAJORITY) * kind_counts.total()
+        ):
+            return "vector" if kind_counts["vector"] > kind_counts["list"] else "list"
+    elif (
+        not kind_counts["id"] and kind_counts["number"] >= CLEAR_MAJORITY * kind_counts.total() > 0
+    ):
         return "number"
-    return "time" if votes["time"] >= CLEAR_MAJORITY * votes.total() > 0 else "category"
+    return "time" if kind_counts["time"] >= CLEAR_MAJORITY * kind_counts.total() > 0 else "category"
 
 
-def infer(name: str, values: pa.Array, dialect: Dialect) -> tuple[pa.Array, Votes]:
+def infer(name: str, values: pa.Array, dialect: Dialect) -> tuple[pa.Array, KindCounts]:
     """The column, typed if that loses nothing, and its votes."""
     values = decoded(values)
     present = len(values) - values.null_count
     if not present:
-        return values, Votes()
+        return values, KindCounts()
     if is_text(values.type):
         return _infer_text(name, values, dialect)
     if is_list(values.type):
-        return values, Votes({_list_kind(values): present})
+        return values, KindCounts({_list_kind(values): present})
     if pa.types.is_timestamp(values.type) or pa.types.is_date(values.type):
-        return values, Votes(time=present)
+        return values, KindCounts(time=present)
     if pa.types.is_temporal(values.type) or pa.types.is_binary(values.type):
-        return values, Votes(category=present)
+        return values, KindCounts(category=present)
     numbers = to_floats(values)
     whole = not (np.nan_to_num(numbers) % 1).any()
     too_long = not pa.types.is_floating(values.type) and np.nanmax(np.abs(numbers)) >= 1e15
-    return values, Votes(
+    return values, KindCounts(
         {"id" if too_long or (whole and named_like_id(name)) else "number": present}
     )
 
@@ -65,9 +70,9 @@ def _list_kind(lists: pa.Array) -> Kind:
     return "vector" if fractional else "list"
 
 
-def _infer_text(name: str, values: pa.Array, dialect: Dialect) -> tuple[pa.Array, Votes]:
+def _infer_text(name: str, values: pa.Array, dialect: Dialect) -> tuple[pa.Array, KindCounts]:
     levels = values.dictionary_encode()
-    texts = tidy(levels.dictionary.cast(pa.string()))
+    texts = clean_text(levels.dictionary.cast(pa.string()))
     counts = np.bincount(levels.indices.drop_null().to_numpy(), minlength=len(texts))
 
     def rows(mask: pa.Array) -> int:
@@ -78,19 +83,19 @@ def _infer_text(name: str, values: pa.Array, dialect: Dialect) -> tuple[pa.Array
     if rows(bracketed) >= CLEAR_MAJORITY * present > 0:
         fractional = pc.any(matches(texts[:100], r"^\[[-+\d.e,\s]*\d\.\d*[1-9][-+\d.e,\s]*\]$"))
         kind: Kind = "vector" if fractional.as_py() else "list"
-        return convert(texts, kind, dialect, None).take(levels.indices), Votes({kind: present})
+        return convert(texts, kind, dialect, None).take(levels.indices), KindCounts({kind: present})
     known = pc.if_else(pc.is_in(texts, _NO_NUMBER), None, texts)
     present = rows(known.is_valid())
     if rows(matches(known, DATE)) >= CLEAR_MAJORITY * present > 0:
         typed, kind = parse_times(known, dialect), "time"
     elif ids := rows(matches(known, r"^-?\d+$" if named_like_id(name) else _ID_VALUE)):
         if not named_like_id(name) or not rows(matches(known, r"^-?\d+[.,]\d+$")):
-            return values, Votes(id=ids, category=present - ids)
+            return values, KindCounts(id=ids, category=present - ids)
         typed, kind = parse_numbers(known, dialect.decimal), "number"
     else:
         typed, kind = parse_numbers(known, dialect.decimal), "number"
     fitting = rows(typed.is_valid())
-    votes = Votes({kind: fitting, "category": present - fitting})
+    kind_counts = KindCounts({kind: fitting, "category": present - fitting})
     # Another file may make this a category, where "yes" has to be "yes" and not 1.
     lossless = fitting == present > 0 and not rows(matches(known, "^[a-z]+$"))
-    return (typed.take(levels.indices) if lossless else values), votes
+    return (typed.take(levels.indices) if lossless else values), kind_counts

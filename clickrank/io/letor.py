@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from clickrank.io.context import Chunk, ReadContext
 from clickrank.io.fields import LINE
-from clickrank.io.context import Chunk, Reading
 from clickrank.util.errors import ClickrankError
 
 MAX_FEATURES = 20_000
@@ -24,28 +24,28 @@ class Row(NamedTuple):
     item_id: str
     grade: float
     line: int
-    places: np.ndarray
+    indices: np.ndarray
     values: np.ndarray
 
 
-def read_letor(reading: Reading) -> Iterator[Chunk]:
-    rows = _rows(reading)
-    while chunk := list(islice(rows, min(reading.chunk_rows, _CHUNK_ROWS))):
-        searches, items, grades, lines, places, values = zip(*chunk, strict=True)
-        features, feature = np.unique(np.concatenate(places), return_inverse=True)
+def read_letor(context: ReadContext) -> Iterator[Chunk]:
+    rows = _rows(context)
+    while chunk := list(islice(rows, min(context.chunk_rows, _CHUNK_ROWS))):
+        searches, items, grades, lines, indices, values = zip(*chunk, strict=True)
+        features, feature = np.unique(np.concatenate(indices), return_inverse=True)
         if len(features) > MAX_FEATURES:
-            raise ClickrankError(f"{reading.source.url} has over {MAX_FEATURES:,} features.")
+            raise ClickrankError(f"{context.source.url} has over {MAX_FEATURES:,} features.")
         matrix = np.zeros((len(features), len(chunk)))
-        row = np.repeat(np.arange(len(chunk)), list(map(len, places)))
+        row = np.repeat(np.arange(len(chunk)), list(map(len, indices)))
         matrix[feature, row] = np.concatenate(values)
         columns = {"search_id": searches, "item_id": items, "grade": grades}
         named = {f"feature_{number}": v for number, v in zip(features, matrix, strict=True)}
         yield Chunk("events", pa.table(columns | named | {LINE: lines}))
 
 
-def _rows(reading: Reading) -> Iterator[Row]:
+def _rows(context: ReadContext) -> Iterator[Row]:
     seen, previous = Counter[str](), None
-    with reading.source.open(reading.dialect.encoding) as file:
+    with context.source.open(context.dialect.encoding) as file:
         for number, line in enumerate(file, 1):
             text = line.lstrip("\ufeff").strip()
             if not text or text.startswith("#"):
@@ -57,7 +57,7 @@ def _rows(reading: Reading) -> Iterator[Row]:
                 )
                 label = float(grade)
             except (AttributeError, ValueError):
-                reading.reject(number, "not like `grade qid:QUERY 1:value ...`", text)
+                context.reject(number, "not like `grade qid:QUERY 1:value ...`", text)
                 continue
             if query != previous:
                 seen, previous = Counter(), query

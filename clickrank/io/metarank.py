@@ -2,22 +2,22 @@
 
 from collections.abc import Iterator
 
+from clickrank.io.context import Chunk, ReadContext, Subject, as_json
 from clickrank.io.fields import CHANGED, GRADE, LINE
-from clickrank.io.context import Chunk, Reading, Subject, as_json
 from clickrank.io.records import Record, read_records, tabulate
 
 
-def read_metarank(reading: Reading) -> Iterator[Chunk]:
-    return tabulate(_rows(reading), reading.chunk_rows)
+def read_metarank(context: ReadContext) -> Iterator[Chunk]:
+    return tabulate(_rows(context), context.chunk_rows)
 
 
-def _rows(reading: Reading) -> Iterator[tuple[Subject, Record]]:
-    for line, event in read_records(reading):
+def _rows(context: ReadContext) -> Iterator[tuple[Subject, Record]]:
+    for line, event in read_records(context):
         try:
             yield from _convert(event, line)
         except (KeyError, TypeError, AttributeError) as error:
             detail = f"it lacks {error}" if isinstance(error, KeyError) else "it is malformed"
-            reading.reject(line, f"not a Metarank event: {detail}", as_json(event))
+            context.reject(line, f"not a Metarank event: {detail}", as_json(event))
 
 
 def _convert(event: Record, line: int) -> list[tuple[Subject, Record]]:

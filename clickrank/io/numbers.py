@@ -19,8 +19,8 @@ def matches(texts: pa.Array, pattern: str) -> pa.Array:
 
 
 def first_where(texts: pa.Array, mask: pa.Array) -> str | None:
-    place = pc.index(mask, True).as_py()
-    return None if place < 0 else texts[place].as_py()
+    index = pc.index(mask, True).as_py()
+    return None if index < 0 else texts[index].as_py()
 
 
 def parse_numbers(texts: pa.Array, decimal: str | None) -> pa.Array:

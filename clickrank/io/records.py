@@ -6,8 +6,8 @@ from typing import Any
 import pyarrow as pa
 from pydantic_core import from_json
 
+from clickrank.io.context import Chunk, ReadContext, Subject
 from clickrank.io.fields import LINE
-from clickrank.io.context import Chunk, Reading, Subject
 from clickrank.util.errors import ClickrankError
 from encoders.core.arrays import to_arrow
 
@@ -15,16 +15,16 @@ Record = dict[str, Any]
 _MAX_BUFFERED = 100_000  # records take far more memory than their table
 
 
-def read_records(reading: Reading) -> Iterator[tuple[int, Record]]:
+def read_records(context: ReadContext) -> Iterator[tuple[int, Record]]:
     """Each line's number and object. Lines that hold none are rejected."""
-    with reading.source.open(reading.dialect.encoding) as file:
+    with context.source.open(context.dialect.encoding) as file:
         for number, line in enumerate(file, 1):
             text = line.lstrip("\ufeff").strip()
             if number == 1 and "\0" in text:
-                raise reading.source.wrong_encoding()
+                raise context.source.wrong_encoding()
             if number == 1 and (text == "{" or text.startswith("[")):
                 raise ClickrankError(
-                    f"{reading.source.url} is one JSON document. "
+                    f"{context.source.url} is one JSON document. "
                     "Save it as JSON Lines, one object per line: jq -c '.[]' does that."
                 )
             try:
@@ -34,12 +34,12 @@ def read_records(reading: Reading) -> Iterator[tuple[int, Record]]:
             if isinstance(record, dict):
                 yield number, record
             elif text:
-                reading.reject(number, "not a JSON object; the line may be cut off", text)
+                context.reject(number, "not a JSON object; the line may be cut off", text)
 
 
-def read_json_lines(reading: Reading) -> Iterator[pa.Table]:
-    records = (("events", flatten(record) | {LINE: n}) for n, record in read_records(reading))
-    return (chunk.table for chunk in tabulate(records, reading.chunk_rows))
+def read_json_lines(context: ReadContext) -> Iterator[pa.Table]:
+    records = (("events", flatten(record) | {LINE: n}) for n, record in read_records(context))
+    return (chunk.table for chunk in tabulate(records, context.chunk_rows))
 
 
 def flatten(record: Record) -> Record:

@@ -6,10 +6,10 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from clickrank.config import Columns, Dialect
-from clickrank.io.inference import Votes, verdict
+from clickrank.io.inference import KindCounts, majority_kind
 from clickrank.io.values import TYPES, Kind, convert
 from clickrank.util.errors import ClickrankError
-from clickrank.util.names import fold, respell
+from clickrank.util.names import canonical, match_names
 from encoders.core.arrays import to_arrow
 
 
@@ -24,8 +24,8 @@ class Schema(BaseModel):
         except (ClickrankError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
             raise ClickrankError(f"{origin}, column {name!r}: {error}") from None
 
-    def respelled(self, table: pa.Table) -> pa.Table:
-        return table.rename_columns(respell(table.column_names, self.kinds))
+    def with_known_names(self, table: pa.Table) -> pa.Table:
+        return table.rename_columns(match_names(table.column_names, self.kinds))
 
     def conform(self, table: pa.Table, names: Iterable[str], origin: str) -> dict[str, pa.Array]:
         """The named columns in their kinds. One that the table lacks is all missing."""
@@ -48,17 +48,19 @@ def declared_kinds(columns: Columns) -> dict[str, Kind]:
     return kinds | dict.fromkeys(columns.lists, "list")
 
 
-def settle_schema(
-    ballots: Iterable[Mapping[str, Mapping[str, int]]], columns: Columns, dialect: Dialect
+def merge_schemas(
+    file_schemas: Iterable[Mapping[str, Mapping[str, int]]], columns: Columns, dialect: Dialect
 ) -> Schema:
     """From each file's votes per column. A column keeps the first spelling it was seen in."""
-    totals: dict[str, Votes] = {}
-    for ballot in ballots:
-        for name, votes in zip(respell(list(ballot), totals), ballot.values(), strict=True):
-            totals.setdefault(name, Votes()).update(votes)
+    totals: dict[str, KindCounts] = {}
+    for file_schema in file_schemas:
+        for name, kind_counts in zip(
+            match_names(list(file_schema), totals), file_schema.values(), strict=True
+        ):
+            totals.setdefault(name, KindCounts()).update(kind_counts)
     declared, kinds = declared_kinds(columns), {}
-    for name in sorted(totals, key=lambda name: (fold(name), name)):
-        found = verdict(totals[name])
+    for name in sorted(totals, key=lambda name: (canonical(name), name)):
+        found = majority_kind(totals[name])
         stays_list = name in columns.categorical and found == "list"
         kinds[name] = found if stays_list else declared.get(name, found)
     return Schema(kinds=kinds, separators=columns.lists, dialect=dialect)

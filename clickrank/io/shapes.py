@@ -7,31 +7,35 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from clickrank.config import Columns, Dialect
+from clickrank.io.context import ReadContext, Rejection, as_json
 from clickrank.io.fields import LINE
-from clickrank.io.context import Reading, Rejection, as_json
 from clickrank.io.values import convert
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import row_keys
-from clickrank.util.names import fold, suggestion
+from clickrank.util.names import canonical, suggestion
 from encoders.core.arrays import list_lengths, to_arrow, to_text
 from encoders.core.levels import ranges
 
 
-def filtered(table: pa.Table, wanted: Mapping[str, Sequence[object]], reading: Reading) -> pa.Table:
-    url = reading.source.url
+def filtered(
+    table: pa.Table, wanted: Mapping[str, Sequence[object]], context: ReadContext
+) -> pa.Table:
+    url = context.source.url
     for name, values in wanted.items():
-        kept, column = {fold(str(v)) for v in values}, _column(table, name, "data.filter", url)
+        kept, column = {canonical(str(v)) for v in values}, _column(table, name, "data.filter", url)
         levels = to_text(column).fill_null("").dictionary_encode()
-        keep = pa.array([fold(text) in kept for text in levels.dictionary.to_pylist()], pa.bool_())
+        keep = pa.array(
+            [canonical(text) in kept for text in levels.dictionary.to_pylist()], pa.bool_()
+        )
         keep = keep.take(levels.indices)
-        reading.counts[f"rows left out by the filter on {name!r}"] += keep.false_count
+        context.counts[f"rows left out by the filter on {name!r}"] += keep.false_count
         table = table.filter(keep)
     return table
 
 
-def one_row_per_item(table: pa.Table, columns: Columns, reading: Reading) -> pa.Table:
+def one_row_per_item(table: pa.Table, columns: Columns, context: ReadContext) -> pa.Table:
     """Each search's parallel lists as rows, with a position, and the chosen items as flags."""
-    url, own = reading.source.url, [name for name in table.column_names if name != LINE]
+    url, own = context.source.url, [name for name in table.column_names if name != LINE]
     lists = {
         name: convert(_column(table, name, "columns.parallel", url), "list", Dialect(), separator)
         for name, separator in columns.parallel.items()
@@ -39,18 +43,18 @@ def one_row_per_item(table: pa.Table, columns: Columns, reading: Reading) -> pa.
     sizes = list_lengths(lists[columns.item])
     uneven = np.any([(n := list_lengths(v)) != np.where(n, sizes, 0) for v in lists.values()], 0)
     for row in table.filter(uneven).to_pylist():
-        reading.rejections.append(
+        context.rejections.append(
             Rejection(url, row.pop(LINE), "its parallel lists differ in length", as_json(row))
         )
-    reading.counts["rows that show no items skipped"] += int(((sizes == 0) & ~uneven).sum())
+    context.counts["rows that show no items skipped"] += int(((sizes == 0) & ~uneven).sum())
     if len(columns.search) == 1 and columns.search[0] not in own:
         keys = row_keys({name: to_arrow(table[name]) for name in own}, own)
         table = table.append_column(columns.search[0], pa.array(keys).cast(pa.string()))
     sizes = np.where(uneven, 0, sizes)
-    search, place = np.repeat(np.arange(len(table)), sizes), ranges(np.zeros_like(sizes), sizes)
+    search, index = np.repeat(np.arange(len(table)), sizes), ranges(np.zeros_like(sizes), sizes)
     rows = pa.table(
         {
-            name: _members_at(lists[name], search, place)
+            name: _members_at(lists[name], search, index)
             if name in lists
             else table[name].take(search)
             for name in table.column_names
@@ -62,18 +66,18 @@ def one_row_per_item(table: pa.Table, columns: Columns, reading: Reading) -> pa.
         flags = _is_among(to_arrow(rows[columns.item]), search, picks)
         missed = (list_lengths(picks) > 0) & (sizes > 0)
         missed[search[flags]] = False
-        reading.counts[f"searches whose {name!r} is none of their items"] += int(missed.sum())
+        context.counts[f"searches whose {name!r} is none of their items"] += int(missed.sum())
         rows = rows.set_column(rows.column_names.index(name), name, pa.array(flags))
     if columns.position and columns.position not in own:
-        rows = rows.append_column(columns.position, pa.array(place + 1))
+        rows = rows.append_column(columns.position, pa.array(index + 1))
     return rows
 
 
-def _members_at(lists: pa.Array, rows: np.ndarray, places: np.ndarray) -> pa.Array:
+def _members_at(lists: pa.Array, rows: np.ndarray, indices: np.ndarray) -> pa.Array:
     """An absent list gives missing values."""
     lengths = list_lengths(lists)
     starts = lengths.cumsum() - lengths
-    return lists.flatten().take(pa.array(starts[rows] + places, mask=places >= lengths[rows]))
+    return lists.flatten().take(pa.array(starts[rows] + indices, mask=indices >= lengths[rows]))
 
 
 def _is_among(items: pa.Array, search: np.ndarray, picks: pa.Array) -> np.ndarray:

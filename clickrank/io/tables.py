@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from clickrank.io.context import ReadContext
 from clickrank.io.delimited import read_delimited
 from clickrank.io.fields import LINE
-from clickrank.io.context import Reading
 from clickrank.io.records import read_json_lines
 from clickrank.util.errors import ClickrankError
 
@@ -17,8 +17,8 @@ PARQUET = (".parquet", ".pq")
 JSON_LINES = (".jsonl", ".ndjson", ".json")
 
 
-def read_table(reading: Reading) -> Iterator[pa.Table]:
-    source = reading.source
+def read_table(context: ReadContext) -> Iterator[pa.Table]:
+    source = context.source
     if source.suffix in (".xlsx", ".xls", ".ods"):
         raise ClickrankError(f"{source.url} is a workbook. Save the sheet as CSV.")
     read = (
@@ -28,9 +28,9 @@ def read_table(reading: Reading) -> Iterator[pa.Table]:
         if source.suffix in JSON_LINES
         else read_delimited
     )
-    for table in read(reading):
+    for table in read(context):
         # A nameless column is a saved index, or the gap after a trailing separator.
-        table = table.select([place for place, name in enumerate(table.column_names) if name])
+        table = table.select([index for index, name in enumerate(table.column_names) if name])
         for name, count in Counter(table.column_names).items():
             if count > 1:
                 raise ClickrankError(f"{source.url} has {count} columns {name!r}. Rename one.")
@@ -41,10 +41,10 @@ def read_table(reading: Reading) -> Iterator[pa.Table]:
         yield table
 
 
-def _read_parquet(reading: Reading) -> Iterator[pa.Table]:
+def _read_parquet(context: ReadContext) -> Iterator[pa.Table]:
     first = 1
-    with reading.source.open() as file:
-        for batch in pq.ParquetFile(file, pre_buffer=False).iter_batches(reading.chunk_rows):
+    with context.source.open() as file:
+        for batch in pq.ParquetFile(file, pre_buffer=False).iter_batches(context.chunk_rows):
             table = pa.Table.from_batches([batch])
             while any(pa.types.is_struct(field.type) for field in table.schema):
                 table = table.flatten()

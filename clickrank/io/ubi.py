@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
+from clickrank.io.context import Chunk, ReadContext, Subject, as_json
 from clickrank.io.fields import GRADE, LINE
-from clickrank.io.context import Chunk, Reading, Subject, as_json
 from clickrank.io.records import Record, flatten, read_records, tabulate
 
 
-def read_ubi(reading: Reading) -> Iterator[Chunk]:
-    return tabulate(_rows(reading), reading.chunk_rows)
+def read_ubi(context: ReadContext) -> Iterator[Chunk]:
+    return tabulate(_rows(context), context.chunk_rows)
 
 
-def _rows(reading: Reading) -> Iterator[tuple[Subject, Record]]:
-    for line, record in read_records(reading):
+def _rows(context: ReadContext) -> Iterator[tuple[Subject, Record]]:
+    for line, record in read_records(context):
         if list(record) in (["index"], ["create"]):  # the bulk API's line before each record
             continue
         try:
@@ -20,15 +20,15 @@ def _rows(reading: Reading) -> Iterator[tuple[Subject, Record]]:
             rows = _event(record, line) if "action_name" in record else _query(record, line)
         except (KeyError, TypeError, AttributeError) as error:
             detail = f"it lacks {error}" if isinstance(error, KeyError) else "it is malformed"
-            reading.reject(line, f"not a UBI query or event: {detail}", as_json(record))
+            context.reject(line, f"not a UBI query or event: {detail}", as_json(record))
             continue
         if not rows:
-            reading.counts["events about no item skipped"] += 1
+            context.counts["events about no item skipped"] += 1
         yield from rows
 
 
 def _query(record: Record, line: int) -> list[tuple[Subject, Record]]:
-    context = flatten(record.get("query_attributes") or {}) | {
+    search = flatten(record.get("query_attributes") or {}) | {
         "search_id": record["query_id"],
         "user_query": record.get("user_query"),
         LINE: line,
@@ -38,9 +38,9 @@ def _query(record: Record, line: int) -> list[tuple[Subject, Record]]:
         raise TypeError(hits)
     shown = _shared(record, line) | {"event": None, GRADE: 0}
     impressions: list[tuple[Subject, Record]] = [
-        ("events", shown | {"item_id": hit, "position": place}) for place, hit in enumerate(hits, 1)
+        ("events", shown | {"item_id": hit, "position": index}) for index, hit in enumerate(hits, 1)
     ]
-    return [("searches", context), *impressions]
+    return [("searches", search), *impressions]
 
 
 def _event(record: Record, line: int) -> list[tuple[Subject, Record]]:

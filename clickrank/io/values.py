@@ -36,14 +36,14 @@ def convert(values: pa.Array, kind: Kind, dialect: Dialect, separator: str | Non
     if pa.types.is_nested(values.type):
         raise ClickrankError(f"it holds lists or objects where a {kind} was expected.")
     if kind == "category":
-        return tidy(to_text(values))
+        return clean_text(to_text(values))
     values = decoded(values)
     if kind == "time":
         if is_text(values.type):
-            return per_level(values, lambda texts: parse_times(tidy(texts), dialect))
+            return per_level(values, lambda texts: parse_times(clean_text(texts), dialect))
         return parse_times(values, dialect)
     if is_text(values.type):
-        return per_level(values, lambda texts: parse_numbers(tidy(texts), dialect.decimal))
+        return per_level(values, lambda texts: parse_numbers(clean_text(texts), dialect.decimal))
     if pa.types.is_temporal(values.type):
         raise ClickrankError("it holds times where numbers were expected.")
     return values if values.type == pa.float64() else values.cast(pa.float64(), safe=False)
@@ -52,7 +52,7 @@ def convert(values: pa.Array, kind: Kind, dialect: Dialect, separator: str | Non
 def unreadable(raw: pa.Array, typed: pa.Array) -> np.ndarray:
     """Where there was a value, and converting it left none."""
     raw = decoded(raw)
-    stated = tidy(to_text(raw)) if is_text(raw.type) else raw
+    stated = clean_text(to_text(raw)) if is_text(raw.type) else raw
     lost = pc.and_not(typed.is_null(), stated.is_null(nan_is_null=True))
     return lost.to_numpy(zero_copy_only=False)
 
@@ -63,7 +63,7 @@ def per_level(texts: pa.Array, function: Callable[[pa.Array], pa.Array]) -> pa.A
     return function(levels.dictionary.cast(pa.string())).take(levels.indices)
 
 
-def tidy(texts: pa.Array) -> pa.Array:
+def clean_text(texts: pa.Array) -> pa.Array:
     """Trimmed, with null words as nulls, and without the `.0` that float columns give to ids."""
     texts = pc.utf8_trim_whitespace(texts)
     if pc.ends_with(texts, ".0").true_count:
@@ -74,7 +74,7 @@ def tidy(texts: pa.Array) -> pa.Array:
 
 def _to_lists(values: pa.Array, kind: Kind, dialect: Dialect, separator: str | None) -> pa.Array:
     if not is_list(values.type):
-        values = per_level(to_text(values), lambda texts: _split(tidy(texts), separator))
+        values = per_level(to_text(values), lambda texts: _split(clean_text(texts), separator))
     if not isinstance(values.type, pa.ListType) or values.offset:
         values = pa.concat_arrays([values.cast(pa.list_(values.type.value_type))])
     members = values.values

@@ -20,7 +20,7 @@ class Attribution:
     def __init__(self, chain: Chain, layout: Layout, booster: xgboost.Booster):
         names, self.columns = layout.names, chain.columns
         used = used_features(booster, names)
-        self.booster, self._places = (
+        self.booster, self._indices = (
             narrowed(booster, names, used),
             pd.Index(names).get_indexer(used),
         )
@@ -28,15 +28,15 @@ class Attribution:
         for link in chain.links:
             behind |= dict.fromkeys(link.features, source_columns([link.step], chain.steps))
         self.sources = [behind[name] for name in used]
-        place = {name: number for number, name in enumerate(self.columns)}
-        cells = [(1 / len(s), n, place[c]) for n, s in enumerate(self.sources) for c in s]
+        index = {name: number for number, name in enumerate(self.columns)}
+        cells = [(1 / len(s), n, index[c]) for n, s in enumerate(self.sources) for c in s]
         shares, features, columns = zip(*cells, strict=True)
         shape = len(self.sources), len(self.columns)
         self._shares = sparse.csr_matrix((shares, (features, columns)), shape=shape)
 
     def contributions(self, matrix: sparse.csr_matrix) -> pd.DataFrame:
         """SHAP values, which add up to the score with the column `(base)`."""
-        matrix = matrix[:, self._places]
+        matrix = matrix[:, self._indices]
         step, parts = _CELLS_AT_ONCE // matrix.shape[1] + 1, [np.zeros((0, len(self.columns) + 1))]
         for start in range(0, matrix.shape[0], step):
             shap = self.booster.predict(

@@ -40,7 +40,10 @@ def check_params(params: Mapping[str, Any]) -> None:
         raise ClickrankError('train.params: the booster must be "gbtree".')
     rows = xgboost.DMatrix(np.eye(2), label=[0, 1], qid=[0, 0])
     trial = with_defaults(params) | {"validate_parameters": True, "verbosity": 1, "device": "cpu"}
-    with refusals_explained(), warnings.catch_warnings(record=True, action="always") as caught:
+    with (
+        xgboost_errors_explained(),
+        warnings.catch_warnings(record=True, action="always") as caught,
+    ):
         xgboost.train(trial, rows, 1, evals=[(rows, "trial")], verbose_eval=False)
     for warning in caught:
         if unused := re.search(r"Parameters: \{ (.*) \} are not used", str(warning.message)):
@@ -48,7 +51,7 @@ def check_params(params: Mapping[str, Any]) -> None:
 
 
 @contextmanager
-def refusals_explained() -> Iterator[None]:
+def xgboost_errors_explained() -> Iterator[None]:
     try:
         yield
     except xgboost.core.XGBoostError as error:
@@ -56,7 +59,7 @@ def refusals_explained() -> Iterator[None]:
         raise ClickrankError(f"XGBoost refused: {reason[:400]}\nCheck train.params.") from None
 
 
-class Feed(xgboost.DataIter):
+class PartIterator(xgboost.DataIter):
     """Hands XGBoost one part at a time."""
 
     def __init__(self, stream: Callable[[], Iterator[Examples]], cache_prefix: str | None = None):
@@ -106,7 +109,7 @@ def validation_curve(history: Mapping[str, Any]) -> list[float]:
     return list(list(history["validation"].values())[-1]) if history else []
 
 
-class StopWhenFlat(xgboost.callback.TrainingCallback):
+class SmoothedEarlyStopping(xgboost.callback.TrainingCallback):
     def __init__(self, patience: int):
         super().__init__()
         self.patience = patience
@@ -134,7 +137,7 @@ def boost(
         evals=[] if validation is None else [(validation, "validation")],
         evals_result=history,
         verbose_eval=False,
-        callbacks=[StopWhenFlat(schedule.patience)],
+        callbacks=[SmoothedEarlyStopping(schedule.patience)],
     )
     curve = validation_curve(history)
     return (booster[: best_rounds(curve)] if schedule.patience and curve else booster), curve

@@ -31,10 +31,10 @@ class DaskWorkers(Workers):
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """Work on a part can be repeated, so Dask makes up for a lost worker by itself."""
         with warnings.catch_warnings(action="ignore"):  # of its size: it may hold encoder tables
-            shared = self.client.submit(_same, _Opaque(function), pure=False)
+            shared = self.client.submit(_same, _NotATask(function), pure=False)
         ahead, pending = 2 * sum(self.client.nthreads().values()), deque[distributed.Future]()
         for item in items:
-            pending.append(self.client.submit(_call, shared, _Opaque(item), pure=False))
+            pending.append(self.client.submit(_call, shared, _NotATask(item), pure=False))
             if len(pending) > ahead:
                 yield pending.popleft().result()
         while pending:
@@ -57,14 +57,14 @@ class DaskWorkers(Workers):
 
         return boost(schedule, training, validation, train)
 
-    def _arrays(self, table: FeatureTable, role: str, addresses: list[str]) -> dict[str, Any]:
+    def _arrays(self, table: FeatureTable, subset: str, addresses: list[str]) -> dict[str, Any]:
         """One chunk per part, read by the worker that trains on it."""
         chunks: dict[str, list[Any]] = {"data": [], "label": [], "qid": [], "base_margin": []}
         first, width = 0, len(table.layout.names)
-        for number, part in enumerate(table.parts(role)):
-            rows, address = table.size(part, role), addresses[number % len(addresses)]
+        for number, part in enumerate(table.parts(subset)):
+            rows, address = table.size(part, subset), addresses[number % len(addresses)]
             read = self.client.submit(
-                _read, _Opaque(table), part, role, first, workers=[address], pure=False
+                _read, _NotATask(table), part, subset, first, workers=[address], pure=False
             )
             for name, found in chunks.items():
                 shape, meta = (
@@ -99,23 +99,23 @@ def connect(settings: Cluster) -> Iterator[DaskWorkers]:
         yield DaskWorkers(client)
 
 
-class _Opaque:
+class _NotATask:
     """Dask would take tuples and lists apart, looking for tasks in them."""
 
     def __init__(self, value: Any):
         self.value = value
 
 
-def _same(function: _Opaque) -> _Opaque:
+def _same(function: _NotATask) -> _NotATask:
     return function
 
 
-def _call(function: _Opaque, item: _Opaque) -> Any:
+def _call(function: _NotATask, item: _NotATask) -> Any:
     return function.value(item.value)
 
 
-def _read(table: _Opaque, part: int, role: str, first: int) -> dict[str, Any]:
-    examples = table.value.read(part, role)
+def _read(table: _NotATask, part: int, subset: str, first: int) -> dict[str, Any]:
+    examples = table.value.read(part, subset)
     return {
         "data": examples.matrix,
         "label": examples.grades,

@@ -20,7 +20,7 @@ MIN_ROWS = 500_000
 _MIN_DENSITY = 0.2
 
 
-def pays_off(table: FeatureTable) -> bool:
+def should_fill(table: FeatureTable) -> bool:
     """A small table keeps its gaps, since a split may then put them on either side."""
     parts = table.parts(TRAIN)
     if sum(table.size(part, TRAIN) for part in parts) < MIN_ROWS:
@@ -34,7 +34,7 @@ def as_filled(dense: Sequence[np.ndarray], indicators: sparse.csr_matrix) -> np.
     return np.fmax(array, FILLER, out=array)
 
 
-def for_gaps(booster: xgboost.Booster) -> xgboost.Booster:
+def with_missing_directions(booster: xgboost.Booster) -> xgboost.Booster:
     """Scores rows with gaps as `booster` scores them filled."""
     model = as_model(booster)
     for tree in trees_of(model):

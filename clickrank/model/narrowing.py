@@ -9,7 +9,7 @@ from clickrank.model.trees import as_booster, as_model, trees_of
 
 def used_features(booster: xgboost.Booster, names: Sequence[str]) -> list[str]:
     """At least one, even if the trees have no splits."""
-    return [names[place] for place in sorted(int(f[1:]) for f in booster.get_score()) or [0]]
+    return [names[number] for number in sorted(int(f[1:]) for f in booster.get_score()) or [0]]
 
 
 def narrowed(
@@ -17,11 +17,11 @@ def narrowed(
 ) -> xgboost.Booster:
     """XGBoost spends time on every feature of every row, whether or not a tree asks for it."""
     model = as_model(booster)
-    places = {name: place for place, name in enumerate(kept)}
+    indices = {name: number for number, name in enumerate(kept)}
     model["learner"]["learner_model_param"]["num_feature"] = str(len(kept))
     for tree in trees_of(model):
         # A leaf has an index too, which means nothing.
         known = (index if index < len(names) else 0 for index in tree["split_indices"])
-        tree["split_indices"] = [places.get(names[index], 0) for index in known]
+        tree["split_indices"] = [indices.get(names[index], 0) for index in known]
         tree["tree_param"]["num_feature"] = str(len(kept))
     return as_booster(model)

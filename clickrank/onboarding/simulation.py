@@ -130,14 +130,14 @@ class Shop:
         tag_appeal = dict(zip(TAGS, random.normal(0, 0.25, len(TAGS)), strict=True))
         quality += random.normal(0, 0.3, N_BRANDS)[self._brand]
         quality += [sum(tag_appeal[tag] for tag in tags) for tags in catalog["tags"]]
-        dearness = ((np.log(catalog["price"].to_numpy()) - 3.5) / 0.6)[item]
-        praise = ((catalog["rating"].to_numpy() - 4) / 0.5)[item]
+        relative_price = ((np.log(catalog["price"].to_numpy()) - 3.5) / 0.6)[item]
+        relative_rating = ((catalog["rating"].to_numpy() - 4) / 0.5)[item]
         favourite = random.integers(N_BRANDS, size=self.users)[user] == self._brand[item]
         return (
             quality[item]
             + 1.3 * (self._category[item] == wanted)
-            - np.where(style == STYLES.index("cheap"), 0.7, 0.15) * dearness
-            + np.where(style == STYLES.index("best"), 0.7, 0.25) * praise
+            - np.where(style == STYLES.index("cheap"), 0.7, 0.15) * relative_price
+            + np.where(style == STYLES.index("best"), 0.7, 0.25) * relative_rating
             + 1.0 * favourite
         )
 

@@ -49,7 +49,7 @@ class Cache:
     def content(self, url: str) -> str:
         return content_digest(url, self.folder / "digests")
 
-    def place(self, name: str, inputs: Any) -> Artifact:
+    def artifact_for(self, name: str, inputs: Any) -> Artifact:
         """Where the result for these inputs is, or will be."""
         artifact = Artifact(path=self.folder / f"{name}-{digest([code_digest(), inputs])[:24]}")
         self.hold(artifact)
@@ -64,7 +64,7 @@ class Cache:
         `also` adds to the key, for the content of files that the inputs only name.
         """
         started = time.perf_counter()
-        artifact = self.place(name, [inputs, also])
+        artifact = self.artifact_for(name, [inputs, also])
 
         def compute() -> None:
             artifact.write(lambda out: stage(out, self.workers, **inputs))

@@ -25,7 +25,7 @@ def ingest(cache: Cache, config: Config) -> Artifact:
     """One task for all files, since a task costs more than checking a file. Each is cached."""
     files = ingestion.input_files(config)
     digests = {file.source.url: cache.content(file.source.url) for file in files}
-    jobs = [(file, cache.place("file", [file, digests[file.source.url]])) for file in files]
+    jobs = [(file, cache.artifact_for("file", [file, digests[file.source.url]])) for file in files]
 
     def stage(out: Path, workers: Workers) -> Summary:
         list(workers.map(_ingest_file, jobs))

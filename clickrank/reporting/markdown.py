@@ -12,12 +12,12 @@ from clickrank.reporting.text import plan_rows, run_rows
 from clickrank.reporting.words import WHY_LOGGED_LOOKS_GOOD, left_out, score_table, verdict
 from clickrank.results.run import Run
 
-_HARMLESS = str.maketrans("|<>[]`*\\&", "\u00a6\u2039\u203a\u27e6\u27e7\u02cb\u2217\u2216\uff06")
+_LOOK_ALIKES = str.maketrans("|<>[]`*\\&", "\u00a6\u2039\u203a\u27e6\u27e7\u02cb\u2217\u2216\uff06")
 
 
 def literal(text: str) -> str:
     """Text from a log stays text. Prefect shows escapes in tables as typed, so use look-alikes."""
-    return " ".join(text.split()).translate(_HARMLESS).replace("://", ":\u2215\u2215")
+    return " ".join(text.split()).translate(_LOOK_ALIKES).replace("://", ":\u2215\u2215")
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from clickrank.model.bundle import Bundle
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import row_keys
-from clickrank.util.names import fold, listing, respell
+from clickrank.util.names import canonical, listing, match_names
 from encoders.core.arrays import decoded, is_text, to_arrow, to_seconds
 from encoders.core.batch import Batch
 
@@ -30,13 +30,13 @@ class CandidateReader:
 
     def among(self, names: Iterable[str]) -> list[str]:
         """Those that the model reads."""
-        accepted = set(map(fold, self._accepted))
-        return [name for name in names if fold(name) in accepted]
+        accepted = set(map(canonical, self._accepted))
+        return [name for name in names if canonical(name) in accepted]
 
     def columns(self, frame: pd.DataFrame | pa.Table, origin: str) -> dict[str, pa.Array]:
         """The columns that the model reads, in their kinds."""
         given = frame.column_names if isinstance(frame, pa.Table) else frame.columns.tolist()
-        names = respell(list(map(str, given)), self._accepted)
+        names = match_names(list(map(str, given)), self._accepted)
         spelling = dict(zip(names, given, strict=True))
         if missing := [repr(name) for name in self.required if name not in spelling]:
             raise ClickrankError(

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from clickrank.io.context import ReadContext
 from clickrank.io.fields import LINE, QUERY, ROW
-from clickrank.io.context import Reading
 from clickrank.io.shuffle import gather, scatter
 from clickrank.io.sources import find_sources
 from clickrank.io.tables import read_table
@@ -42,12 +42,12 @@ def score_file(
 def _spill(bundle: Bundle, input: str, folder: Path, part_rows: int) -> list[Path]:
     parts: list[Path] = []
     for source in find_sources([input], "--input"):
-        reading = Reading(source, bundle.schema.dialect, part_rows, list(bundle.schema.kinds))
-        for table in read_table(reading):
+        context = ReadContext(source, bundle.schema.dialect, part_rows, list(bundle.schema.kinds))
+        for table in read_table(context):
             parts.append(folder / f"{len(parts)}.arrow")
             with pa.ipc.new_file(parts[-1], table.drop_columns(LINE).schema) as writer:
                 writer.write_table(table.drop_columns(LINE))
-        for rejection in reading.rejections:
+        for rejection in context.rejections:
             raise ClickrankError(
                 f"{source.url}, line {rejection.line}: {rejection.reason}. "
                 "Every row must come back with a score, so mend or remove it."
@@ -69,12 +69,12 @@ def _score(
     for number, part in enumerate(parts):
         table = _in_schema(_load(part), schema)
         columns = reader.columns(table, origin)
-        given = bundle.schema.respelled(table)
+        given = bundle.schema.with_known_names(table)
         for name, values in columns.items():
             if values.null_count > given[name].null_count:
                 lost[name] += int(unreadable(to_arrow(given[name]), values).sum())
-        places = np.arange(n_rows, n_rows + len(table))
-        keyed = pa.table(columns | {QUERY: reader.query_keys(columns, len(table)), ROW: places})
+        indices = np.arange(n_rows, n_rows + len(table))
+        keyed = pa.table(columns | {QUERY: reader.query_keys(columns, len(table)), ROW: indices})
         scatter(keyed, scratch / f"{number:06}.arrow", len(parts))
         n_rows += len(table)
     scorer = Scorer(bundle)
@@ -83,9 +83,9 @@ def _score(
     def score_bucket(bucket: int) -> None:
         rows = gather(scratch, bucket)
         columns = {name: to_arrow(rows[name]) for name in rows.column_names}
-        places, keys = columns.pop(ROW).to_numpy(), columns.pop(QUERY).to_numpy()
-        scores[places] = scorer.scores(reader.batch(columns, keys))
-        ranks[places] = ranks_within(keys, scores[places])
+        indices, keys = columns.pop(ROW).to_numpy(), columns.pop(QUERY).to_numpy()
+        scores[indices] = scorer.scores(reader.batch(columns, keys))
+        ranks[indices] = ranks_within(keys, scores[indices])
 
     list(Workers().map(score_bucket, range(len(parts))))
     return scores, ranks

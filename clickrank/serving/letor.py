@@ -7,7 +7,7 @@ import numpy as np
 
 from clickrank.features.table import Examples, FeatureTable
 from clickrank.io.artifact import Artifact
-from clickrank.io.fields import ROLES
+from clickrank.io.fields import SUBSETS
 from clickrank.util.files import replacing, write_text
 from clickrank.util.groups import run_numbers
 
@@ -15,15 +15,18 @@ from clickrank.util.groups import run_numbers
 def export_letor(labelled: Artifact, features: Artifact, folder: Path) -> list[Path]:
     """One file per role, and `features.txt`, whose line n names feature n."""
     table, item, first = FeatureTable(features), labelled.summary["columns"]["item"], 1
-    for role in ROLES:
-        with replacing(folder / f"{role}.txt") as draft, draft.open("w", encoding="utf-8") as file:
-            for part in table.parts(role):
-                examples = table.read(part, role)
+    for subset in SUBSETS:
+        with (
+            replacing(folder / f"{subset}.txt") as draft,
+            draft.open("w", encoding="utf-8") as file,
+        ):
+            for part in table.parts(subset):
+                examples = table.read(part, subset)
                 items = labelled.read(part, [item])[item].take(examples.rows).to_pylist()
                 file.writelines(_lines(examples, items, first))
                 first += len(examples.sizes)
     write_text(folder / "features.txt", "".join(f"{_one_line(n)}\n" for n in table.layout.names))
-    return [folder / f"{name}.txt" for name in (*ROLES, "features")]
+    return [folder / f"{name}.txt" for name in (*SUBSETS, "features")]
 
 
 def _lines(examples: Examples, items: list[str], first_query: int) -> Iterator[str]:
@@ -35,7 +38,7 @@ def _lines(examples: Examples, items: list[str], first_query: int) -> Iterator[s
         pairs = zip(
             matrix.indices[cells][known].tolist(), matrix.data[cells][known].tolist(), strict=True
         )
-        values = " ".join(f"{place + 1}:{value:.9g}" for place, value in pairs)
+        values = " ".join(f"{index + 1}:{value:.9g}" for index, value in pairs)
         yield f"{examples.grades[row]} qid:{queries[row]} {values} # {_one_line(item)}\n"
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from clickrank.features.block import Block, Layout, Selection, as_array, as_matrix
-from clickrank.features.chain import Chain, Link
+from clickrank.features.chain import Chain, FittedStep
 from clickrank.model.bundle import Bundle
 from clickrank.model.narrowing import narrowed, used_features
 from encoders.core.arrays import to_arrow
@@ -78,6 +78,6 @@ class _Items:
         return self._block.take(rows)
 
 
-def _is_fixed(link: Link, attributes: set[str]) -> bool:
+def _is_fixed(link: FittedStep, attributes: set[str]) -> bool:
     step = link.step
     return step.encoder in _OF_ONE_ROW and not step.name and attributes.issuperset(step.columns)

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from clickrank.config import Split
 from clickrank.data.dataset import Dataset
-from clickrank.data.splitting import Queries, neighbours_in_time, share_before
-from clickrank.io.fields import GRADE, QUERY, ROLES, TEST
+from clickrank.data.splitting import Queries, split_fraction, user_query_counts
+from clickrank.io.fields import GRADE, QUERY, SUBSETS, TEST
 from clickrank.pipeline.stages.split import describe_queries
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import has_mixed_grades, run_numbers
@@ -17,7 +17,7 @@ from encoders.core.batch import Batch
 N_FOLDS = 3
 MAX_ROWS = 400_000
 _FOLD_SHARE = 0.2
-_LEAST_QUERIES = 10
+_MIN_QUERIES = 10
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ def validation_folds(data: Dataset, settings: Split) -> list[Fold]:
     usable, query, folds = has_mixed_grades(keys, grades), run_numbers(keys), []
     for number in range(N_FOLDS):
         masks = [m & usable for m in _cut(queries, data.split.summary["by"], settings.seed, number)]
-        if min(mask.sum() for mask in masks) >= _LEAST_QUERIES:
+        if min(mask.sum() for mask in masks) >= _MIN_QUERIES:
             training, validation = (rows.filter(mask[query]) for mask in masks)
             batches = data.batch(training, training=True), data.batch(validation, training=False)
             folds.append(Fold(*batches, validation[GRADE].to_numpy()))
@@ -49,7 +49,7 @@ def _development_rows(data: Dataset) -> tuple[pa.Table, Queries]:
         if sum(map(len, tables)) >= MAX_ROWS:
             break
         table = data.table(part, data.labelled.summary["candidates"])
-        tables.append(table.filter(data.roles(part) != ROLES.index(TEST)))
+        tables.append(table.filter(data.subsets(part) != SUBSETS.index(TEST)))
         keys, times, users, _ = describe_queries(data.labelled, data.columns, part)
         kept = np.isin(keys, tables[-1][QUERY].to_numpy())
         described.append((keys[kept], times[kept], users[kept]))
@@ -60,11 +60,11 @@ def _development_rows(data: Dataset) -> tuple[pa.Table, Queries]:
 def _cut(queries: Queries, by: str, seed: int, number: int) -> tuple[np.ndarray, np.ndarray]:
     """Which queries train and which validate. Where time matters, training is always earlier."""
     if by == "last_per_user":
-        later, earlier = neighbours_in_time(queries)
+        later, earlier = user_query_counts(queries)
         return (later > number) | (earlier == 0), (later == number) & (earlier > 0)
-    place = share_before(queries, by, seed)
+    fraction = split_fraction(queries, by, seed)
     if by == "time":
-        block = (1 - place) // _FOLD_SHARE
+        block = (1 - fraction) // _FOLD_SHARE
         return block > number, block == number
-    block = place / (place.max() + 1e-9) * N_FOLDS // 1
+    block = fraction / (fraction.max() + 1e-9) * N_FOLDS // 1
     return block != number, block == number

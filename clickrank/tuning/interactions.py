@@ -41,13 +41,13 @@ def from_residuals(batch: Batch, scores: np.ndarray, profiles: Sequence[Profile]
 
     Trees never suggest a pair of which neither column matters by itself.
     """
-    y, scores = batch.centred(batch.per_look(batch.labels())), batch.centred(scores)
-    looks = np.ones(len(y)) if batch.weights is None else batch.weights
+    y, scores = batch.centred(batch.divide_by_attention(batch.labels())), batch.centred(scores)
+    attention_weights = np.ones(len(y)) if batch.weights is None else batch.weights
     band = np.unique(bin_numbers(scores, inner_edges(scores, 50, "quantile")), return_inverse=True)[
         1
     ]
-    explained = np.bincount(band, y * looks) / np.bincount(band, looks)
-    y = ((y - explained[band]) * looks)[:_SAMPLE_ROWS]
+    explained = np.bincount(band, y * attention_weights) / np.bincount(band, attention_weights)
+    y = ((y - explained[band]) * attention_weights)[:_SAMPLE_ROWS]
     usable = [
         p
         for p in profiles

@@ -7,8 +7,8 @@ from pathlib import Path
 import tomlkit
 
 from clickrank.config import Config
-from clickrank.tuning.validation import Variant
 from clickrank.tuning.search import Trial
+from clickrank.tuning.validation import Variant
 from clickrank.util.files import replacing, write_text
 
 

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import optuna
 
-from clickrank.tuning.validation import Bench, Variant
 from clickrank.tuning.interactions import from_residuals, from_splits
 from clickrank.tuning.journal import Journal
 from clickrank.tuning.proposals import describe, proposals
+from clickrank.tuning.validation import CrossValidation, Variant
 
-LEAST_GAIN = 0.002
+MIN_GAIN = 0.002
 CLEAR, CONFIRMED = 2.5, 2.0  # standard errors: on the first seed, and again on a second
 MAX_PARAMETER_TRIALS = 60
 
@@ -28,32 +28,34 @@ class Trial(NamedTuple):
 
 @dataclass
 class Search:
-    bench: Bench
+    validation: CrossValidation
     journal: Journal
     best: Variant
     report: Callable[[Trial], None]
     trials: list[Trial] = field(default_factory=list)
 
     def try_features(self, until: float) -> None:
-        bench, quick = self.bench, self.best._replace(quick=True)
-        booster, training, _, sources = bench.fit(quick, 0, 0)
+        validation, quick = self.validation, self.best._replace(quick=True)
+        booster, training, _, sources = validation.fit(quick, 0, 0)
         gains, split_pairs = from_splits(booster, sources)
-        columns = sorted(bench.profiles.values(), key=lambda column: -gains[column.name])
+        columns = sorted(validation.profiles.values(), key=lambda column: -gains[column.name])
         clear_pairs = from_residuals(
-            bench.folds[0].training, booster.inplace_predict(training.matrix), columns
+            validation.folds[0].training, booster.inplace_predict(training.matrix), columns
         )
-        plan, tried = bench.plan(quick.entries), []
-        for proposal in proposals(columns, bench.data.columns, plan, clear_pairs, split_pairs):
+        plan, tried = validation.plan(quick.entries), []
+        for proposal in proposals(columns, validation.data.columns, plan, clear_pairs, split_pairs):
             if self.journal.seconds >= until:
                 return
             new = tuple(entry for entry in proposal if entry not in quick.entries)
-            taken = {*bench.data.schema.kinds, *(entry.name for entry in quick.entries)} - {None}
+            taken = {*validation.data.schema.kinds, *(entry.name for entry in quick.entries)} - {
+                None
+            }
             if proposal in tried or any(entry.name in taken for entry in new):
                 continue
             tried.append(proposal)
             candidate = quick._replace(entries=quick.entries + new)
-            if sorted(map(repr, bench.plan(candidate.entries))) == sorted(
-                map(repr, bench.plan(quick.entries))
+            if sorted(map(repr, validation.plan(candidate.entries))) == sorted(
+                map(repr, validation.plan(quick.entries))
             ):
                 continue
             if self._judge(describe(proposal), candidate, quick):
@@ -70,25 +72,25 @@ class Search:
         ):
             trial = study.ask()
             params, started = _suggest(trial), self.journal.seconds
-            gain, error = self._gain(self._with(params), self.best, len(self.bench.folds), 0)
+            gain, error = self._gain(self._with(params), self.best, len(self.validation.folds), 0)
             study.tell(trial, gain)
             longest = self.journal.seconds - started
             self._note(Trial(_spelled(params), gain, error, "explored"))
-        if study.trials and study.best_value >= LEAST_GAIN:
+        if study.trials and study.best_value >= MIN_GAIN:
             params = _rounded(study.best_params)
             if self._judge(_spelled(params), self._with(params), self.best, seed=2):
                 self.best = self._with(params)
 
     def _judge(self, change: str, candidate: Variant, incumbent: Variant, seed: int = 0) -> bool:
-        n_folds = len(self.bench.folds)
+        n_folds = len(self.validation.folds)
         for folds in range(1, n_folds + 1):  # most proposals show on the first fold that they lose
             gain, error = self._gain(candidate, incumbent, folds, seed)
             if gain <= (folds - 1) * error / 2:
                 break
         outcome = "no gain" if gain <= 0 else "within the noise"
-        if folds == n_folds and gain >= max(CLEAR * error, LEAST_GAIN):
+        if folds == n_folds and gain >= max(CLEAR * error, MIN_GAIN):
             again, spread = self._gain(candidate, incumbent, n_folds, seed + 1)
-            outcome = "kept" if again >= max(CONFIRMED * spread, LEAST_GAIN) else "not confirmed"
+            outcome = "kept" if again >= max(CONFIRMED * spread, MIN_GAIN) else "not confirmed"
         self._note(Trial(change, gain, error, outcome))
         return outcome == "kept"
 
@@ -97,7 +99,7 @@ class Search:
     ) -> tuple[float, float]:
         def scores(variant: Variant, fold: int) -> np.ndarray:
             return self.journal.recall(
-                (variant, fold, seed), partial(self.bench.scores, variant, fold, seed)
+                (variant, fold, seed), partial(self.validation.scores, variant, fold, seed)
             )
 
         gains = np.concatenate([scores(candidate, f) - scores(incumbent, f) for f in range(folds)])

@@ -23,7 +23,7 @@ from encoders.core.batch import Batch
 
 QUICK_PARAMS = {"eta": 0.15, "max_bin": 64}
 _QUICK_PATIENCE = 20
-_LEAST_INDICATOR_SHARE = 0.005
+_MIN_INDICATOR_SHARE = 0.005
 """Rarer indicators cost most of the training time and are hardly ever split on."""
 
 
@@ -41,7 +41,7 @@ class Encoded(NamedTuple):
     validation: Block
 
 
-class Bench:
+class CrossValidation:
     def __init__(self, data: Dataset, config: Config):
         self.data, self.config = data, config
         self.profiles = profile_columns(data)
@@ -87,7 +87,7 @@ def _encode(lineage: list[Step], fold: Fold) -> Encoded:
     ]
     chain = fit_steps(Chain(), lineage, lambda *_: batches[0], [0], Workers())
     training, validation = (chain.encode(batch, len(lineage) - 1) for batch in batches)
-    common = training.sparse.getnnz(axis=0) >= _LEAST_INDICATOR_SHARE * training.n_rows
+    common = training.sparse.getnnz(axis=0) >= _MIN_INDICATOR_SHARE * training.n_rows
     blocks = (Block(block.dense, block.sparse[:, common]) for block in (training, validation))
     return Encoded([chain.columns] * len(training.dense), *blocks)
 

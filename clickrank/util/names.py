@@ -8,17 +8,19 @@ from functools import lru_cache
 
 
 @lru_cache(maxsize=4_096)
-def fold(name: str) -> str:
+def canonical(name: str) -> str:
     """`Add to cart ` and `add_to_cart` are one name."""
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
 
 
-def respell(present: Sequence[str], known: Iterable[str]) -> list[str]:
+def match_names(present: Sequence[str], known: Iterable[str]) -> list[str]:
     """The `present` names, each in its `known` spelling where there is one that is still free."""
     known = list(known)
     exact = set(known).intersection(present)
-    free = {fold(name): name for name in known if name not in exact}
-    return [name if name in exact or not free else free.pop(fold(name), name) for name in present]
+    free = {canonical(name): name for name in known if name not in exact}
+    return [
+        name if name in exact or not free else free.pop(canonical(name), name) for name in present
+    ]
 
 
 def suggestion(name: str, choices: Iterable[str]) -> str:

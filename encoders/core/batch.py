@@ -73,7 +73,7 @@ class Batch:
             raise ValueError("This encoder needs each row's query: pass groups=.")
         return self.groups
 
-    def per_look(self, values: np.ndarray) -> np.ndarray:
+    def divide_by_attention(self, values: np.ndarray) -> np.ndarray:
         """A click where few people look stands for several."""
         return values if self.weights is None else values / self.weights
 

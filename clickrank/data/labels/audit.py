@@ -9,18 +9,18 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from clickrank.io.fields import LINE, PREFIX, SOURCE
 from clickrank.io.context import Rejection, as_json
+from clickrank.io.fields import LINE, PREFIX, SOURCE
 
 MAX_QUOTED_ROWS = 1_000  # per part and reason; the rest are listed by file and line alone
 
 
 @dataclass
-class Findings:
+class RowAudit:
     counts: Counter[str] = field(default_factory=Counter)
     rejections: list[Rejection] = field(default_factory=list)
 
-    def add(self, *others: "Findings") -> None:
+    def add(self, *others: "RowAudit") -> None:
         for other in others:
             self.counts.update(other.counts)
             self.rejections += other.rejections
@@ -32,8 +32,8 @@ class Findings:
         own = [name for name in rows.column_names if not name.startswith(PREFIX)]
         quoted = [as_json(row) for row in rows.select(own)[:MAX_QUOTED_ROWS].to_pylist()]
         quoted += [""] * (len(rows) - len(quoted))
-        places = zip(rows[SOURCE].to_pylist(), rows[LINE].to_pylist(), quoted, strict=True)
-        self.rejections += [Rejection(files[at], line, reason, row) for at, line, row in places]
+        indices = zip(rows[SOURCE].to_pylist(), rows[LINE].to_pylist(), quoted, strict=True)
+        self.rejections += [Rejection(files[at], line, reason, row) for at, line, row in indices]
 
     def write_rejections(self, path: Path) -> None:
         with path.open("w", encoding="utf-8", newline="") as file:

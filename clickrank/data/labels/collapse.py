@@ -6,18 +6,18 @@ import numpy as np
 import pyarrow as pa
 
 from clickrank.config import Columns
-from clickrank.data.labels.audit import Findings
+from clickrank.data.labels.audit import RowAudit
 from clickrank.io.fields import GRADE, ITEM, PREFIX, QUERY
 from clickrank.io.times import MOMENT
 from clickrank.util.groups import is_run_start, row_keys, run_numbers, run_starts
 from encoders.core.arrays import to_arrow
 from encoders.core.hashing import combine
 
-_NEVER = np.iinfo(np.int64).max
+_NO_TIME = np.iinfo(np.int64).max
 
 
 def collapse(
-    events: pa.Table, columns: Columns, pooled: bool, files: Sequence[str], findings: Findings
+    events: pa.Table, columns: Columns, pooled: bool, files: Sequence[str], audit: RowAudit
 ) -> pa.Table:
     """A row has its strongest event's grade, its first event's features and its query's time.
 
@@ -28,16 +28,16 @@ def collapse(
     times = _times(events, columns)[order]
     firsts, repeats = _first_events(events, order, pairs, grades, times)
     if not pooled:
-        findings.counts["duplicate events merged"] += repeats
+        audit.counts["duplicate events merged"] += repeats
     starts = run_starts(pairs)
     rows = events.take(order[firsts])
     rows = _with(rows, GRADE, pa.array(np.maximum.reduceat(grades, starts)))
     if columns.time:
         first_times = np.minimum.reduceat(times, run_starts(queries))
         row_times = first_times[run_numbers(queries[starts])]
-        rows = _with(rows, columns.time, pa.array(row_times, MOMENT, mask=row_times == _NEVER))
+        rows = _with(rows, columns.time, pa.array(row_times, MOMENT, mask=row_times == _NO_TIME))
     if columns.event and not pooled and len(rows):
-        rows = _shown_only(rows, grades[firsts] == grades.min(), files, findings)
+        rows = _shown_only(rows, grades[firsts] == grades.min(), files, audit)
     return rows
 
 
@@ -55,7 +55,7 @@ def _by_pair(events: pa.Table) -> tuple[np.ndarray, np.ndarray]:
 def _times(events: pa.Table, columns: Columns) -> np.ndarray:
     if not columns.time:
         return np.zeros(len(events), np.int64)
-    return events[columns.time].cast(pa.int64()).fill_null(_NEVER).to_numpy()
+    return events[columns.time].cast(pa.int64()).fill_null(_NO_TIME).to_numpy()
 
 
 def _first_events(
@@ -72,13 +72,13 @@ def _first_events(
         tied = events.take(order[shared])
         own = [n for n in tied.column_names if not n.startswith(PREFIX)]
         ranked = np.lexsort([row_keys({n: to_arrow(tied[n]) for n in own}, own), *keys])
-    places = np.arange(len(pairs))
-    places[shared] = shared[ranked]
-    return places[first], int(repeated.sum())
+    indices = np.arange(len(pairs))
+    indices[shared] = shared[ranked]
+    return indices[first], int(repeated.sum())
 
 
 def _shown_only(
-    rows: pa.Table, shown: np.ndarray, files: Sequence[str], findings: Findings
+    rows: pa.Table, shown: np.ndarray, files: Sequence[str], audit: RowAudit
 ) -> pa.Table:
     """In a log of impressions, a click without one has gaps that would give its grade away."""
     positive = rows[GRADE].to_numpy() > rows[GRADE].to_numpy().min()
@@ -88,8 +88,8 @@ def _shown_only(
     unknown = (np.bincount(groups, shown) == 0)[groups]
     gaps = np.sum([column.is_null().to_numpy() for column in rows.columns], axis=0)
     bare = ~shown & ~unknown & (gaps > np.median(gaps[shown]))
-    findings.reject(rows, unknown, "event on an unknown search", files)
-    findings.reject(rows, bare, "event on an item that its search did not show", files)
+    audit.reject(rows, unknown, "event on an unknown search", files)
+    audit.reject(rows, bare, "event on an item that its search did not show", files)
     return rows.filter(~unknown & ~bare)
 
 

@@ -5,9 +5,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from clickrank.config import Limits
-from clickrank.data.labels.audit import Findings
+from clickrank.data.labels.audit import RowAudit
 from clickrank.data.labels.grading import SKIPPED, checked_grades, grade_events
-from clickrank.data.labels.inputs import Piece
+from clickrank.data.labels.inputs import FilePart
 from clickrank.data.labels.job import Job
 from clickrank.io.fields import GRADE, ITEM, LINE, QUERY, SOURCE
 from clickrank.io.values import unreadable
@@ -17,33 +17,33 @@ from encoders.core.arrays import to_arrow, to_floats
 from encoders.core.batch import Batch
 
 
-def read_events(job: Job, piece: Piece, findings: Findings) -> pa.Table:
+def read_events(job: Job, file_part: FilePart, audit: RowAudit) -> pa.Table:
     """Keyed by search if the log has searches, and else by the query-level features."""
     inputs, labels = job.inputs, job.labels
-    columns, file = inputs.columns, inputs.files[piece.source]
-    raw = inputs.read(piece)
-    rows = inputs.conform(raw, piece, inputs.names("events"), findings)
+    columns, file = inputs.columns, inputs.files[file_part.source]
+    raw = inputs.read(file_part)
+    rows = inputs.conform(raw, file_part, inputs.names("events"), audit)
     if job.searches:
         job.searches.fill(Batch(rows, len(raw)))
     require_short_lists(rows, job.limits, file)
     grades = grade_events(rows, columns, labels, file)
     if columns.label and (labels.transform or labels.edges) and columns.label in raw.column_names:
         empty = np.isnan(grades) & ~unreadable(to_arrow(raw[columns.label]), rows[columns.label])
-        findings.counts[f"empty values of {columns.label!r} taken as 0"] += int(empty.sum())
+        audit.counts[f"empty values of {columns.label!r} taken as 0"] += int(empty.sum())
         grades = np.where(empty, 0, grades)
     if GRADE in raw.column_names:  # the format says so itself, as it does for impressions
         stated = checked_grades(to_floats(to_arrow(raw[GRADE])), "label", file)
         grades = np.where(np.isnan(stated), grades, stated)
 
     usable = grades != SKIPPED
-    findings.counts["events left out by labels.skip"] += int((~usable).sum())
+    audit.counts["events left out by labels.skip"] += int((~usable).sum())
     required = [columns.item, *columns.search]
     gaps = {name: rows[name].is_null().to_numpy(zero_copy_only=False) for name in required}
     gaps[" or ".join(columns.outcomes)] = np.isnan(grades)
     if columns.time and columns.time in raw.column_names:
         gaps[columns.time] = rows[columns.time].is_null().to_numpy(zero_copy_only=False)
     for name, gap in gaps.items():
-        findings.reject(raw, gap & usable, f"no readable value in {name!r}", inputs.files)
+        audit.reject(raw, gap & usable, f"no readable value in {name!r}", inputs.files)
         usable &= ~gap
 
     events = {name: values for name, values in rows.items() if name not in columns.outcomes}

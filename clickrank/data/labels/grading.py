@@ -11,7 +11,7 @@ from clickrank.config.sections import MAX_GRADE
 from clickrank.io.numbers import parse_numbers
 from clickrank.io.values import per_level
 from clickrank.util.errors import ClickrankError
-from clickrank.util.names import fold, listing
+from clickrank.util.names import canonical, listing
 from encoders.core.arrays import to_floats
 
 SKIPPED = -np.inf
@@ -55,18 +55,18 @@ def flag_values(texts: pa.Array) -> np.ndarray:
 
 
 def _by_event(events: pa.Array, column: str, labels: Labels, file: str) -> np.ndarray:
-    known = {fold(name): float(grade) for name, grade in labels.events.items()}
-    known |= {fold(name): SKIPPED for name in labels.skip}
+    known = {canonical(name): float(grade) for name, grade in labels.events.items()}
+    known |= {canonical(name): SKIPPED for name in labels.skip}
     levels = events.dictionary_encode()
     names, codes = levels.dictionary.to_pylist(), levels.indices.fill_null(-1).to_numpy()
     # A name that only the last row has, and that begins a known one, was cut off.
     if names and codes[-1] >= 0 and (codes == codes[-1]).sum() == 1:
-        last = fold(names[codes[-1]])
+        last = canonical(names[codes[-1]])
         known = {last: np.nan} | known if any(n.startswith(last) for n in known) else known
-    if unknown := [repr(name) for name in names if fold(name) not in known]:
+    if unknown := [repr(name) for name in names if canonical(name) not in known]:
         raise ClickrankError(
             f"{file}, column {column!r}: unknown event {listing(unknown)}. "
             f"Grade it in labels.events (which has {listing(labels.events, 10)}), "
             "or leave it out with labels.skip."
         )
-    return np.array([*(known[fold(name)] for name in names), np.nan])[codes]
+    return np.array([*(known[canonical(name)] for name in names), np.nan])[codes]

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from clickrank.config import Labels
 from clickrank.data.labels.job import Job
-from clickrank.data.splitting import Queries, assign_roles
+from clickrank.data.splitting import Queries, assign_subsets
 from clickrank.io.fields import GRADE, ITEM, QUERY
 from encoders.core.arrays import to_arrow, to_floats
 from encoders.core.hashing import combine
@@ -22,10 +22,10 @@ def tally_showings(showings: pa.Table, job: Job) -> tuple[pd.DataFrame, int]:
     """Of the training queries: sums per position, and the number of query and item pairs."""
     assert job.split is not None
     keys, split = showings[QUERY].to_numpy(), job.split
-    roles = assign_roles(
+    subsets = assign_subsets(
         Queries(keys, keys, keys), "hash", split.validation, split.test, split.seed
     )
-    training = showings.filter(roles == 0)
+    training = showings.filter(subsets == 0)
     gains = training[GRADE].to_numpy()
     sums = pd.DataFrame({"showings": np.ones(len(gains)), "gain": gains, "positives": gains > 0})
     return sums.groupby(_positions(training, job)).sum(), len(np.unique(_pairs(training)))

@@ -5,8 +5,8 @@ import pandas as pd
 import pyarrow as pa
 
 from clickrank.data.catalog import Catalog
+from clickrank.data.labels.audit import RowAudit
 from clickrank.data.labels.collapse import collapse
-from clickrank.data.labels.audit import Findings
 from clickrank.data.labels.job import Job
 from clickrank.data.labels.outcomes import with_grades
 from clickrank.data.labels.pooling import Rates, tally_showings
@@ -19,26 +19,26 @@ from encoders.core.arrays import to_arrow, to_seconds
 from encoders.core.batch import Batch
 
 
-def regroup_by_query(job: Job, bucket: int) -> tuple[Findings, tuple[pd.DataFrame, int]]:
+def regroup_by_query(job: Job, bucket: int) -> tuple[RowAudit, tuple[pd.DataFrame, int]]:
     """The step before pooling. A click may name its search alone, so searches collapse first."""
-    findings, names = Findings(), job.columns.query
-    rows = _showings(job, bucket, findings)
+    audit, names = RowAudit(), job.columns.query
+    rows = _showings(job, bucket, audit)
     keys = row_keys({name: to_arrow(rows[name]) for name in names}, names)
     rows = rows.set_column(rows.column_names.index(QUERY), QUERY, pa.array(keys))
     scatter(rows, job.by_query / f"{bucket:06}.arrow", job.n_buckets)
-    return findings, tally_showings(rows, job)
+    return audit, tally_showings(rows, job)
 
 
 def write_rows(
     job: Job, catalogs: dict[str, Catalog], rates: Rates | None, bucket: int
-) -> Findings:
-    findings = Findings()
+) -> RowAudit:
+    audit = RowAudit()
     if job.pooled:
         showings = gather(job.by_query, bucket)
         showings = with_grades(showings, 1.0 * rates.grades(showings, job)) if rates else showings
-        rows = collapse(showings, job.inputs.columns, True, job.inputs.files, findings)
+        rows = collapse(showings, job.inputs.columns, True, job.inputs.files, audit)
     else:
-        rows = _showings(job, bucket, findings)
+        rows = _showings(job, bucket, audit)
     _require_short_queries(rows, job)
     grades = rows[GRADE].to_numpy()
     if job.labels.edges and not rates:
@@ -51,17 +51,17 @@ def write_rows(
         batch.times = to_seconds(batch.columns[job.columns.time])
     for subject, catalog in catalogs.items():
         missing = int((catalog.fill(batch) < 0).sum())
-        findings.counts[f"rows whose {catalog.key} is not among the {subject}"] += missing
+        audit.counts[f"rows whose {catalog.key} is not among the {subject}"] += missing
     write_part(job.out, bucket, pa.table(batch.columns))
-    return findings
+    return audit
 
 
-def _showings(job: Job, bucket: int, findings: Findings) -> pa.Table:
+def _showings(job: Job, bucket: int, audit: RowAudit) -> pa.Table:
     """One row for each time an item was shown. Without searches, each event counts as that."""
     rows = gather(job.by_search, bucket)
     if job.inputs.columns.search:
-        rows = collapse(rows, job.inputs.columns, False, job.inputs.files, findings)
-    return job.window.apply(rows, findings) if job.window else rows
+        rows = collapse(rows, job.inputs.columns, False, job.inputs.files, audit)
+    return job.window.apply(rows, audit) if job.window else rows
 
 
 def _require_short_queries(rows: pa.Table, job: Job) -> None:

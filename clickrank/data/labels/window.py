@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from clickrank.data.labels.audit import Findings
-from clickrank.data.labels.inputs import Inputs, Piece
+from clickrank.data.labels.audit import RowAudit
+from clickrank.data.labels.inputs import FilePart, Inputs
 from encoders.core.arrays import to_arrow, to_seconds
 
 DAY = 86_400
@@ -18,27 +18,27 @@ class Window:
     column: str
     start: float
     end: float
-    expired: frozenset[Piece]
+    expired: frozenset[FilePart]
     """Parts that ended more than a day before it, and so need not be read."""
 
     @classmethod
     def of(cls, inputs: Inputs, days: float) -> "Window":
         column, newest, tallies = str(inputs.columns.time), {}, []
-        for piece in inputs.pieces("events"):
-            raw = inputs.read(piece)
+        for file_part in inputs.file_parts("events"):
+            raw = inputs.read(file_part)
             seconds = pd.Series(to_seconds(inputs.schema.conform(raw, [column], "")[column]))
             tallies.append(seconds.groupby(seconds // DAY).agg(["size", "max"]))
-            newest[piece] = seconds.max()
+            newest[file_part] = seconds.max()
         per_day = pd.concat(tallies).groupby(level=0).agg({"size": "sum", "max": "max"})
         end = newest_plausible(per_day["max"].to_numpy(), per_day["size"].to_numpy())
-        expired = (piece for piece, time in newest.items() if time < end - (days + 1) * DAY)
+        expired = (file_part for file_part, time in newest.items() if time < end - (days + 1) * DAY)
         return cls(column, end - days * DAY, end, frozenset(expired))
 
-    def apply(self, rows: pa.Table, findings: Findings) -> pa.Table:
+    def apply(self, rows: pa.Table, audit: RowAudit) -> pa.Table:
         seconds = to_seconds(to_arrow(rows[self.column]))
         early, late = seconds <= self.start, seconds > self.end
-        findings.counts["rows from before the window"] += int(early.sum())
-        findings.counts["rows left out for an implausibly late time"] += int(late.sum())
+        audit.counts["rows from before the window"] += int(early.sum())
+        audit.counts["rows left out for an implausibly late time"] += int(late.sum())
         return rows.filter(~early & ~late)
 
 

@@ -9,15 +9,15 @@ import pandas as pd
 import pyarrow as pa
 
 from clickrank.config import Dialect
+from clickrank.io.context import ReadContext
 from clickrank.io.fields import PREFIX
-from clickrank.io.inference import infer, verdict
-from clickrank.io.context import Reading
+from clickrank.io.inference import infer, majority_kind
 from clickrank.io.sources import Source
 from clickrank.io.tables import PARQUET, read_table
 from clickrank.io.values import Kind, convert
 from clickrank.pipeline.stages.ingest import READERS
 from clickrank.util.errors import ClickrankError
-from clickrank.util.names import respell
+from clickrank.util.names import match_names
 from encoders.core.arrays import to_arrow
 
 SAMPLE_ROWS = 100_000
@@ -52,20 +52,20 @@ def guess_format(source: Source, dialect: Dialect) -> str:
 
 
 def head_of(source: Source, format: str, dialect: Dialect) -> pa.Table | None:
-    reading = Reading(source, dialect, SAMPLE_ROWS)
+    context = ReadContext(source, dialect, SAMPLE_ROWS)
     if format == "table":
-        return next(read_table(reading), None)
-    return next((c.table for c in READERS[format](reading) if c.subject == "events"), None)
+        return next(read_table(context), None)
+    return next((c.table for c in READERS[format](context) if c.subject == "events"), None)
 
 
 def sample_of(tables: Sequence[pa.Table], dialect: Dialect) -> Sample:
     frames, kinds, doubts = [], dict[str, Kind](), []
     for table in tables:
-        table, columns = table.rename_columns(respell(table.column_names, kinds)), {}
+        table, columns = table.rename_columns(match_names(table.column_names, kinds)), {}
         for name in (name for name in table.column_names if not name.startswith(PREFIX)):
             values = to_arrow(table[name])
             try:
-                kind = kinds.get(name) or verdict(infer(name, values, dialect)[1])
+                kind = kinds.get(name) or majority_kind(infer(name, values, dialect)[1])
                 values = convert(values, kind, dialect, None)
             except (ClickrankError, pa.ArrowException) as error:
                 doubts.append(f"Column {name!r}: {error}")

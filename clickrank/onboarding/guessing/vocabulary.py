@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from clickrank.util.names import fold
+from clickrank.util.names import canonical
 
 _ID = r"_?(?:id|key|uuid|guid|no|number)"
 ROLE_NAMES = {
@@ -45,7 +45,7 @@ AFTER_THE_CLICK = r"revenue|dwell|gross_book|order_(?:id|value|total)|time_(?:on
 
 
 def snake(name: str) -> str:
-    return fold(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).replace(".", "_")
+    return canonical(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).replace(".", "_")
 
 
 def named_like(role: str, names: Iterable[str]) -> list[str]:
@@ -56,4 +56,6 @@ def named_like(role: str, names: Iterable[str]) -> list[str]:
 
 
 def event_grade(name: str) -> int | None:
-    return next((grade for pattern, grade in _EVENT_GRADES if re.search(pattern, fold(name))), None)
+    return next(
+        (grade for pattern, grade in _EVENT_GRADES if re.search(pattern, canonical(name))), None
+    )

@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from clickrank.data.dataset import Dataset
 from clickrank.features.block import Block, Layout
-from clickrank.features.constants import Extent, constant_columns, extent
+from clickrank.features.constants import ValueRange, constant_columns, value_range
 from clickrank.io.artifact import Artifact, Summary, write_part
-from clickrank.io.fields import GRADE, QUERY, ROLES, ROW, SPLIT
+from clickrank.io.fields import GRADE, QUERY, ROW, SPLIT, SUBSETS
 from clickrank.util.groups import has_mixed_grades, run_numbers
 from clickrank.util.workers import Workers
 
@@ -21,32 +21,32 @@ def clean(
     data = Dataset.open(labelled, split, encoded.summary["refit"])
     layout = Layout(**encoded.summary["layout"])
     results = list(workers.map(partial(_part, out, data, encoded, layout), data.parts))
-    dropped, rows, extents = zip(*results, strict=True)
+    dropped, rows, value_ranges = zip(*results, strict=True)
     return {
         "dropped_queries": sum(dropped),
-        "rows": dict(zip(ROLES, np.array(rows).T.tolist(), strict=True)),
-        "constant": constant_columns(extents, layout),
+        "rows": dict(zip(SUBSETS, np.array(rows).T.tolist(), strict=True)),
+        "constant": constant_columns(value_ranges, layout),
     }
 
 
-def kept_rows(cleaned: Artifact, part: int, role: str) -> np.ndarray:
-    return cleaned.read_group(part, ROLES.index(role), [ROW])[ROW].to_numpy()
+def kept_rows(cleaned: Artifact, part: int, subset: str) -> np.ndarray:
+    return cleaned.read_group(part, SUBSETS.index(subset), [ROW])[ROW].to_numpy()
 
 
 def _part(
     out: Path, data: Dataset, encoded: Artifact, layout: Layout, part: int
-) -> tuple[int, list[int], Extent]:
+) -> tuple[int, list[int], ValueRange]:
     rows = data.labelled.read(part, [QUERY, GRADE])
     queries = rows[QUERY].to_numpy()
     mixed = has_mixed_grades(queries, rows[GRADE].to_numpy())
-    usable, roles = mixed[run_numbers(queries)], data.roles(part)
-    kept = [np.flatnonzero(usable & (roles == place)) for place in range(len(ROLES))]
+    usable, subsets = mixed[run_numbers(queries)], data.subsets(part)
+    kept = [np.flatnonzero(usable & (subsets == index)) for index in range(len(SUBSETS))]
     groups = [
-        rows.take(places)
-        .append_column(ROW, pa.array(places))
-        .append_column(SPLIT, pa.DictionaryArray.from_arrays(roles[places], list(ROLES)))
-        for places in kept
+        rows.take(indices)
+        .append_column(ROW, pa.array(indices))
+        .append_column(SPLIT, pa.DictionaryArray.from_arrays(subsets[indices], list(SUBSETS)))
+        for indices in kept
     ]
     write_part(out, part, *groups)
     training = Block.from_table(encoded.read(part), layout).take(kept[0])
-    return int((~mixed).sum()), [len(places) for places in kept], extent(training)
+    return int((~mixed).sum()), [len(indices) for indices in kept], value_range(training)

@@ -17,7 +17,7 @@ from clickrank.io.artifact import Artifact, Summary, write_part
 from clickrank.io.fields import GRADE, QUERY
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import has_mixed_grades, run_numbers
-from clickrank.util.names import fold
+from clickrank.util.names import canonical
 from clickrank.util.workers import Workers
 
 CHAIN = "_encoders"
@@ -76,9 +76,9 @@ def _leaks(data: Dataset, used: list[str]) -> dict[str, str]:
     roles, summary = data.columns, data.labelled.summary
     exempt = {roles.item, roles.user, roles.time, *roles.query}
     names = [name for name in used if name in summary["logged"] and name not in exempt]
-    names = [name for name in names if fold(name) not in map(fold, roles.allow)]
+    names = [name for name in names if canonical(name) not in map(canonical, roles.allow)]
     part = data.training_parts[0]
-    rows = data.table(part, names).filter(data.roles(part) == 0)
+    rows = data.table(part, names).filter(data.subsets(part) == 0)
     queries, grades = rows[QUERY].to_numpy(), rows[GRADE].to_numpy()
     mixed = has_mixed_grades(queries, grades)[run_numbers(queries)]
     if not mixed.any():

@@ -22,7 +22,7 @@ from clickrank.evaluation.measures import (
     normalised,
     summarise,
 )
-from clickrank.evaluation.segments import Familiarity, by_segment, movers, query_texts
+from clickrank.evaluation.segments import TrainingCounts, by_segment, movers, query_texts
 from clickrank.features.chain import Chain
 from clickrank.features.table import FeatureTable
 from clickrank.io.artifact import Artifact, Summary, write_part
@@ -46,7 +46,7 @@ class Job(NamedTuple):
     table: FeatureTable
     booster: xgboost.Booster
     attention: Attention | None
-    familiarity: Familiarity
+    training_counts: TrainingCounts
     cutoffs: list[int]
     described_by: list[str]
 
@@ -63,14 +63,14 @@ def evaluate(
     fit, data = Fit(**stages), Dataset.open(labelled, split)
     table, booster = FeatureTable(fit.features), load_booster(fit.trained.path / BOOSTER)
     segmented, naming = _segment_columns(data, settings), data.columns.query or data.columns.search
-    familiarity = Familiarity.of(data, workers)
+    training_counts = TrainingCounts.of(data, workers)
     job = Job(
         out,
         data,
         table,
         booster,
         fit.attention,
-        familiarity,
+        training_counts,
         settings.cutoffs,
         [*segmented, *naming],
     )
@@ -113,10 +113,10 @@ def _part(
 ) -> tuple[dict[str, pd.DataFrame], pd.DataFrame, pd.DataFrame]:
     (number, part), data, roles = numbered, job.data, job.data.columns
     examples, keys = job.table.read(part, TEST), [*(roles.search or roles.query), roles.item]
-    names = [*keys, *job.described_by, *job.familiarity.chain.columns]
+    names = [*keys, *job.described_by, *job.training_counts.chain.columns]
     rows = data.table(part, names).take(examples.rows)
     batch = data.batch(rows, training=False)
-    popularity, segments = job.familiarity.describe(batch)
+    popularity, segments = job.training_counts.describe(batch)
     predicted = job.booster.inplace_predict(examples.matrix)
     scores = {MODEL: predicted, "popularity": popularity, "random": np.zeros(len(rows))}
     attention = None

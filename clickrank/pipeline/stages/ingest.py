@@ -11,11 +11,11 @@ from pydantic import BaseModel
 
 from clickrank.config import Columns, Config, Dialect
 from clickrank.io.artifact import Summary, write_part
+from clickrank.io.context import Chunk, ReadContext, Subject
 from clickrank.io.fields import CHANGED, GRADE, LINE, PREFIX
-from clickrank.io.inference import Votes, infer
+from clickrank.io.inference import KindCounts, infer
 from clickrank.io.letor import read_letor
 from clickrank.io.metarank import read_metarank
-from clickrank.io.context import Chunk, Reading, Subject
 from clickrank.io.schema import declared_kinds
 from clickrank.io.shapes import filtered, one_row_per_item
 from clickrank.io.sources import Source, find_sources
@@ -23,11 +23,11 @@ from clickrank.io.tables import read_table
 from clickrank.io.ubi import read_ubi
 from clickrank.io.values import Kind, convert
 from clickrank.util.errors import ClickrankError
-from clickrank.util.names import respell, suggestion
+from clickrank.util.names import match_names, suggestion
 from clickrank.util.workers import Workers
 from encoders.core.arrays import is_list, to_arrow
 
-READERS: dict[str, Callable[[Reading], Iterator[Chunk]]] = {
+READERS: dict[str, Callable[[ReadContext], Iterator[Chunk]]] = {
     "metarank": read_metarank,
     "ubi": read_ubi,
     "letor": read_letor,
@@ -74,54 +74,54 @@ def subject_folder(artifact: Path, subject: Subject, main: Subject) -> Path:
 
 
 def ingest(out: Path, file: InputFile) -> Summary:
-    reading = Reading(file.source, file.dialect, file.part_rows, list(file.columns.named))
+    context = ReadContext(file.source, file.dialect, file.part_rows, list(file.columns.named))
     rows: dict[str, list[int]] = {}
-    votes: dict[str, dict[str, Votes]] = {}
+    kind_counts: dict[str, dict[str, KindCounts]] = {}
 
     def numbered() -> Iterator[tuple[int, Chunk]]:
-        for chunk in _chunks(file, reading):
+        for chunk in _chunks(file, context):
             sizes = rows.setdefault(chunk.subject, [])
             sizes.append(len(chunk.table))
             yield len(sizes) - 1, chunk
 
-    def store(job: tuple[int, Chunk]) -> tuple[Subject, dict[str, Votes]]:
+    def store(job: tuple[int, Chunk]) -> tuple[Subject, dict[str, KindCounts]]:
         part, (subject, table) = job
-        typed, ballot = _typed(table, file)
+        typed, file_schema = _typed(table, file)
         write_part(subject_folder(out, subject, file.subject), part, typed)
-        return subject, ballot
+        return subject, file_schema
 
-    for subject, ballot in Workers().map(store, numbered()):
-        for name, cast in ballot.items():
-            votes.setdefault(subject, {}).setdefault(name, Counter()).update(cast)
+    for subject, file_schema in Workers().map(store, numbered()):
+        for name, cast in file_schema.items():
+            kind_counts.setdefault(subject, {}).setdefault(name, Counter()).update(cast)
     if file.subject != "events" and not any(rows.get(file.subject, [])):
         raise ClickrankError(f"{file.source.url} (data.{file.subject}) has no rows.")
-    if not rows and not reading.rejections:
-        reading.counts["empty files"] += 1
-    (out / REJECTIONS).write_text(json.dumps(reading.rejections))
+    if not rows and not context.rejections:
+        context.counts["empty files"] += 1
+    (out / REJECTIONS).write_text(json.dumps(context.rejections))
     return {
         "file": file.source.url,
         "subject": file.subject,
         "rows": rows,
-        "votes": votes,
-        "counts": +reading.counts,
+        "kind_counts": kind_counts,
+        "counts": +context.counts,
     }
 
 
-def _chunks(file: InputFile, reading: Reading) -> Iterator[Chunk]:
+def _chunks(file: InputFile, context: ReadContext) -> Iterator[Chunk]:
     chunks = (
-        READERS[file.format](reading)
+        READERS[file.format](context)
         if file.format in READERS
-        else (Chunk(file.subject, table) for table in read_table(reading))
+        else (Chunk(file.subject, table) for table in read_table(context))
     )
     columns = file.columns
     known = [*columns.named, *columns.ignore, *file.filter, *filter(None, [columns.changed])]
     for subject, table in chunks:
-        table = table.rename_columns(respell(table.column_names, known))
+        table = table.rename_columns(match_names(table.column_names, known))
         if subject == "events":
-            table = filtered(table, file.filter, reading)
+            table = filtered(table, file.filter, context)
         if subject == "events" and columns.parallel:
             for start in range(0, len(table), step := max(file.part_rows // _TYPICAL_LIST, 1)):
-                rows = one_row_per_item(table.slice(start, step), columns, reading)
+                rows = one_row_per_item(table.slice(start, step), columns, context)
                 yield Chunk(subject, _own_columns(rows, subject, file))
         else:
             yield Chunk(subject, _own_columns(table, subject, file))
@@ -149,9 +149,9 @@ def _own_columns(table: pa.Table, subject: Subject, file: InputFile) -> pa.Table
     return table.select([name for name in table.column_names if name not in unwanted])
 
 
-def _typed(table: pa.Table, file: InputFile) -> tuple[pa.Table, dict[str, Votes]]:
+def _typed(table: pa.Table, file: InputFile) -> tuple[pa.Table, dict[str, KindCounts]]:
     declared = declared_kinds(file.columns)
-    arrays, ballot = {}, {}
+    arrays, file_schema = {}, {}
     for name in table.column_names:
         arrays[name] = values = to_arrow(table[name])
         if name.startswith(PREFIX):
@@ -159,13 +159,13 @@ def _typed(table: pa.Table, file: InputFile) -> tuple[pa.Table, dict[str, Votes]
         try:
             if name in declared and not is_list(values.type):
                 arrays[name] = _as_declared(name, values, declared[name], file)
-                ballot[name] = Votes({declared[name]: len(values) - values.null_count})
+                file_schema[name] = KindCounts({declared[name]: len(values) - values.null_count})
             else:
-                arrays[name], ballot[name] = infer(name, values, file.dialect)
+                arrays[name], file_schema[name] = infer(name, values, file.dialect)
         except (ClickrankError, pa.ArrowNotImplementedError) as error:
             remedy = "" if name in declared else " Or add the column to columns.ignore."
             raise ClickrankError(f"{file.source.url}, column {name!r}: {error}{remedy}") from None
-    return pa.table(arrays), ballot
+    return pa.table(arrays), file_schema
 
 
 def _as_declared(name: str, values: pa.Array, kind: Kind, file: InputFile) -> pa.Array:

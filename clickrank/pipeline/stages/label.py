@@ -9,9 +9,9 @@ import numpy as np
 
 from clickrank.config import Columns, Dialect, Labels, Limits, Split
 from clickrank.data.catalog import Catalog
+from clickrank.data.labels.audit import RowAudit
 from clickrank.data.labels.events import read_events, require_short_lists
-from clickrank.data.labels.audit import Findings
-from clickrank.data.labels.inputs import SUBJECTS, Inputs, Piece
+from clickrank.data.labels.inputs import SUBJECTS, FilePart, Inputs
 from clickrank.data.labels.job import Job
 from clickrank.data.labels.outcomes import grade_outcomes
 from clickrank.data.labels.pooling import Rates
@@ -41,28 +41,28 @@ def label(
     split: Split | None,
 ) -> Summary:
     inputs = Inputs(logs.members, columns, dialect, format)
-    findings = inputs.findings()
-    lines = len(findings.rejections) + sum(map(inputs.count, SUBJECTS))
+    audit = inputs.audit()
+    lines = len(audit.rejections) + sum(map(inputs.count, SUBJECTS))
     window = Window.of(inputs, window_days) if window_days and inputs.columns.time else None
-    pieces = [p for p in inputs.pieces("events") if not window or p not in window.expired]
-    events = sum(map(inputs.size, pieces))
-    findings.counts["rows from before the window"] += inputs.count("events") - events
-    searches = inputs.catalog("searches", next(iter(columns.search), None), findings)
+    file_parts = [p for p in inputs.file_parts("events") if not window or p not in window.expired]
+    events = sum(map(inputs.size, file_parts))
+    audit.counts["rows from before the window"] += inputs.count("events") - events
+    searches = inputs.catalog("searches", next(iter(columns.search), None), audit)
     job = Job(out, inputs, labels, limits, split, window, searches, -(-events // limits.part_rows))
-    catalogs, buckets, rates = _catalogs(job, findings), range(job.n_buckets), None
+    catalogs, buckets, rates = _catalogs(job, audit), range(job.n_buckets), None
 
-    findings.add(*workers.map(partial(_scatter, job), pieces))
+    audit.add(*workers.map(partial(_scatter, job), file_parts))
     if job.pooled:
         found, tallies = zip(*workers.map(partial(regroup_by_query, job), buckets), strict=True)
-        findings.add(*found)
+        audit.add(*found)
         rates = Rates.of(list(tallies), labels)
         shutil.rmtree(job.by_search)
-    findings.add(*workers.map(partial(write_rows, job, catalogs, rates), buckets))
+    audit.add(*workers.map(partial(write_rows, job, catalogs, rates), buckets))
     shutil.rmtree(job.by_query if job.pooled else job.by_search)
     if labels.transform:
         grade_outcomes(job, workers)
 
-    findings.write_rejections(out / REJECTED)
+    audit.write_rejections(out / REJECTED)
     grades, queries = _count(Artifact(path=out))
     return {
         "files": inputs.files,
@@ -78,8 +78,8 @@ def label(
         "rows": grades.total(),
         "queries": queries,
         "grades": dict(sorted(grades.items())),
-        "counts": +findings.counts,
-        "rejected": Counter(rejection.reason for rejection in findings.rejections),
+        "counts": +audit.counts,
+        "rejected": Counter(rejection.reason for rejection in audit.rejections),
     }
 
 
@@ -102,10 +102,10 @@ def catalog_path(labelled: Path, subject: str) -> Path:
     return labelled / f"_{subject}.parquet"
 
 
-def _catalogs(job: Job, findings: Findings) -> dict[str, Catalog]:
+def _catalogs(job: Job, audit: RowAudit) -> dict[str, Catalog]:
     found = {
-        "items": job.inputs.catalog("items", job.columns.item, findings),
-        "users": job.inputs.catalog("users", job.columns.user, findings),
+        "items": job.inputs.catalog("items", job.columns.item, audit),
+        "users": job.inputs.catalog("users", job.columns.user, audit),
     }
     catalogs = {subject: catalog for subject, catalog in found.items() if catalog}
     for subject, catalog in catalogs.items():
@@ -128,11 +128,13 @@ def _candidates(job: Job, catalogs: dict[str, Catalog]) -> list[str]:
     return [name for name in job.inputs.schema.kinds if name in usable]
 
 
-def _scatter(job: Job, piece: Piece) -> Findings:
-    findings = Findings()
-    events = read_events(job, piece, findings)
-    scatter(events, job.by_search / f"{piece.source:06}-{piece.part:06}.arrow", job.n_buckets)
-    return findings
+def _scatter(job: Job, file_part: FilePart) -> RowAudit:
+    audit = RowAudit()
+    events = read_events(job, file_part, audit)
+    scatter(
+        events, job.by_search / f"{file_part.source:06}-{file_part.part:06}.arrow", job.n_buckets
+    )
+    return audit
 
 
 def _count(labelled: Artifact) -> tuple[Counter[int], int]:

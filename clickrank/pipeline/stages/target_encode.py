@@ -15,11 +15,11 @@ from clickrank.data.dataset import Dataset
 from clickrank.data.position_bias import attention_of, looks_shuffled
 from clickrank.features.block import Block, Layout, Selection
 from clickrank.features.chain import Chain
-from clickrank.features.constants import Extent, constant_columns, extent
+from clickrank.features.constants import ValueRange, constant_columns, value_range
 from clickrank.features.fitting import fit_steps
 from clickrank.features.step import source_columns
 from clickrank.io.artifact import Artifact, Summary, write_part
-from clickrank.io.fields import OFFSET, ROLES, ROW, TRAIN, VALIDATION
+from clickrank.io.fields import OFFSET, ROW, SUBSETS, TRAIN, VALIDATION
 from clickrank.pipeline.stages.clean import kept_rows
 from clickrank.pipeline.stages.encode import CHAIN, planned_steps
 from clickrank.util.errors import ClickrankError
@@ -37,9 +37,9 @@ class Rows:
     data: Dataset
     cleaned: Artifact
 
-    def batch(self, table: pa.Table, part: int, role: str, limit: int | None = None) -> Batch:
-        table = table.take(kept_rows(self.cleaned, part, role)[:limit])
-        return self.data.batch(table, training=role == TRAIN, seed=part)
+    def batch(self, table: pa.Table, part: int, subset: str, limit: int | None = None) -> Batch:
+        table = table.take(kept_rows(self.cleaned, part, subset)[:limit])
+        return self.data.batch(table, training=subset == TRAIN, seed=part)
 
     def training(self, part: int, names: list[str]) -> Batch:
         return self.batch(self.data.table(part, names), part, TRAIN)
@@ -72,8 +72,8 @@ def target_encode(
     start = len(before.links)
     earlier = Selection(before.layout(), before.layout().without(cleaned.summary["constant"]))
     write = partial(_part, out, rows, encoded, earlier, chain, start)
-    extents = list(workers.map(write, rows.data.parts))
-    constant = constant_columns(extents, chain.layout(start))
+    value_ranges = list(workers.map(write, rows.data.parts))
+    constant = constant_columns(value_ranges, chain.layout(start))
     stored = earlier.kept + chain.layout(start)
     if not stored.without(constant).names:
         raise ClickrankError(
@@ -99,21 +99,21 @@ def _part(
     chain: Chain,
     start: int,
     part: int,
-) -> Extent:
+) -> ValueRange:
     table = rows.data.table(part, source_columns(chain.steps[start:], chain.steps))
     given = Layout(**encoded.summary["layout"])
     unsupervised = earlier.block(Block.from_table(encoded.read(part), given))
     groups, blocks = [], []
-    for place, role in enumerate(ROLES):
-        kept = rows.cleaned.read_group(part, place)
-        batch = rows.batch(table, part, role)
+    for index, subset in enumerate(SUBSETS):
+        kept = rows.cleaned.read_group(part, index)
+        batch = rows.batch(table, part, subset)
         blocks.append(chain.encode(batch, start))
         features = unsupervised.take(kept[ROW].to_numpy()).beside(blocks[-1]).to_columns()
         offsets = np.zeros(batch.n_rows) if batch.weights is None else np.log(batch.weights)
         features[OFFSET] = pa.array(offsets, pa.float32())
         groups.append(pa.table(dict(zip(kept.column_names, kept.columns, strict=True)) | features))
     write_part(out, part, *groups)
-    return extent(blocks[0])
+    return value_range(blocks[0])
 
 
 def _coverage_warnings(rows: Rows, chain: Chain, start: int, part: int) -> list[str]:
@@ -121,7 +121,7 @@ def _coverage_warnings(rows: Rows, chain: Chain, start: int, part: int) -> list[
     if not len(kept_rows(rows.cleaned, part, VALIDATION)):
         return []
     table = rows.data.table(part, chain.columns)
-    batches = [rows.batch(table, part, role, COVERAGE_ROWS) for role in (TRAIN, VALIDATION)]
+    batches = [rows.batch(table, part, subset, COVERAGE_ROWS) for subset in (TRAIN, VALIDATION)]
     for batch in batches:  # adds the columns that chained steps read
         chain.needed_for([step for step in chain.steps if step.name]).encode(batch)
     warnings = []

@@ -13,12 +13,12 @@ from clickrank.io.artifact import Artifact, Summary, write_part
 from clickrank.io.fields import TRAIN, VALIDATION, VALIDATION_CURVE
 from clickrank.model import gapless
 from clickrank.model.boosting import (
-    Feed,
+    PartIterator,
     Schedule,
     boost,
     plain_matrix,
-    refusals_explained,
     with_defaults,
+    xgboost_errors_explained,
 )
 from clickrank.util.workers import Workers
 
@@ -36,7 +36,7 @@ def train(
     external_memory: bool,
 ) -> Summary:
     table, schedule = FeatureTable(features), Schedule(with_defaults(params), rounds, patience)
-    with refusals_explained(), tempfile.TemporaryDirectory(dir=out) as pages:
+    with xgboost_errors_explained(), tempfile.TemporaryDirectory(dir=out) as pages:
         if on_cluster := getattr(workers, "boost", None):  # Dask is an extra, so no isinstance
             booster, curve = on_cluster(table, schedule)
         else:
@@ -54,9 +54,9 @@ def train(
 def _boost_here(
     table: FeatureTable, schedule: Schedule, pages: str | None
 ) -> tuple[xgboost.Booster, list[float]]:
-    if fill := gapless.pays_off(table):
+    if fill := gapless.should_fill(table):
         table = FeatureTable(table.artifact, gapless.as_filled)
-    feed = Feed(partial(table.stream, TRAIN), pages and f"{pages}/page")
+    feed = PartIterator(partial(table.stream, TRAIN), pages and f"{pages}/page")
     matrix = xgboost.ExtMemQuantileDMatrix if pages else xgboost.QuantileDMatrix
     bins, parts = schedule.params["max_bin"], table.parts(TRAIN)
     # A part is a random sample, which places the bins as well as a pass over everything would.
@@ -65,7 +65,7 @@ def _boost_here(
         sample = xgboost.QuantileDMatrix(table.read(parts[0], TRAIN).matrix, max_bin=bins)
     training = matrix(feed, max_bin=bins, ref=sample)
     booster, curve = boost(schedule, training, plain_matrix(list(table.stream(VALIDATION))))
-    return (gapless.for_gaps(booster) if fill else booster.reset()), curve
+    return (gapless.with_missing_directions(booster) if fill else booster.reset()), curve
 
 
 def load_booster(path: Path) -> xgboost.Booster:

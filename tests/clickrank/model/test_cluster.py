@@ -102,4 +102,4 @@ def test_filled_gaps_train_as_good_a_model(config, alone, train, tmp_path, monke
     result = train(edit(copy, train={"external_memory": on_disk}), tmp_path)
     assert_alike(result, alone)
     features = stage(result, "target_encode")["outputs"][0]
-    assert gapless.pays_off(FeatureTable(Artifact(path=features)))
+    assert gapless.should_fill(FeatureTable(Artifact(path=features)))

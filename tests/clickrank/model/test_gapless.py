@@ -17,6 +17,6 @@ def test_rows_with_gaps_score_as_they_did_when_filled():
     booster = xgboost.train({"max_depth": 5}, xgboost.QuantileDMatrix(filled, labels), 30)
 
     for form in (as_matrix, as_array):
-        scores = gapless.for_gaps(booster).inplace_predict(form(dense, indicators))
+        scores = gapless.with_missing_directions(booster).inplace_predict(form(dense, indicators))
         np.testing.assert_array_equal(scores, booster.inplace_predict(filled))
     assert np.corrcoef(scores, labels)[0, 1] > 0.99

@@ -93,9 +93,7 @@ def test_ubi_is_recognised(init, public_data):
 
 
 def test_check_needs_no_prefect(shop):
-    script = (
-        "import sys, flows.cli.main as c; c.main(sys.argv[1:]);print('prefect' in sys.modules)"
-    )
+    script = "import sys, flows.cli.main as c; c.main(sys.argv[1:]);print('prefect' in sys.modules)"
     done = python("-c", script, "check", "--config", shop, "--workdir", shop.parent / "work")
     assert "Feature plan" in done.stdout
     assert done.stdout.endswith("False\n")
