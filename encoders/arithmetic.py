@@ -20,6 +20,8 @@ OF_TWO: dict[str, dict[str, Callable[..., np.ndarray]]] = {
 class ArithmeticEncoder(Encoder):
     """What has no finite result, such as the log of 0, is missing."""
 
+    row_wise = True
+
     def __init__(self, operation: str = "log1p"):
         self.operation = operation
 

@@ -15,7 +15,7 @@ from encoders.core.vocabulary import places_in, vocabulary
 class BagOfWordsEncoder(Encoder):
     """A count per word, for the `max_words` that most rows have. Each column has its own words."""
 
-    mergeable = sparse_output = True
+    row_wise = mergeable = sparse_output = True
 
     def __init__(self, max_words: int = 10_000, min_count: int = 1):
         self.max_words = max_words
@@ -58,6 +58,8 @@ class BagOfWordsEncoder(Encoder):
 
 class TfidfEncoder(BagOfWordsEncoder):
     """Counts times ln((1 + rows) / (1 + rows with the word)) + 1, scaled to length 1."""
+
+    row_wise = True
 
     def weighted(self, counts: sparse.csr_matrix, idf: np.ndarray) -> sparse.csr_matrix:
         counts.data *= idf[counts.indices]

@@ -17,6 +17,8 @@ class BinsEncoder(Encoder):
     `edges` are the cuts between bins, so the end bins take whatever lies beyond the training rows.
     """
 
+    row_wise = True
+
     def __init__(
         self,
         bins: int = 10,

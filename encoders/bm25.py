@@ -17,7 +17,7 @@ class BM25Encoder(Encoder):
     The corpus is the item text of the training rows. A query's repeated words count once.
     """
 
-    mergeable = True
+    row_wise = mergeable = True
 
     def __init__(self, k1: float = 1.2, b: float = 0.75):
         self.k1 = k1

@@ -13,6 +13,8 @@ from encoders.core.space import in_fixed_order, learn_space, points
 class ClustersEncoder(Encoder):
     """The nearest centre as a category, then the distance to each centre."""
 
+    row_wise = True
+
     def __init__(self, clusters: int = 8, scale: bool = True, seed: int = 0):
         self.clusters = clusters
         self.scale = scale

@@ -10,6 +10,8 @@ from encoders.core.space import vectors
 class CosineEncoder(Encoder):
     """The cosine of two vector columns. It is missing if either vector is missing or zero."""
 
+    row_wise = True
+
     def check(self) -> None:
         require_columns(self.columns_, 2, 2, "two columns of vectors")
 

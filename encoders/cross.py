@@ -16,6 +16,8 @@ from encoders.core.levels import Levels
 class CrossEncoder(Encoder):
     """A category such as `red × shoes`, for another encoder. With a list, one per member."""
 
+    row_wise = True
+
     @property
     def category_outputs(self) -> int:
         return 1

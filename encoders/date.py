@@ -33,6 +33,8 @@ class DateEncoder(Encoder):
     first, as a category, and a holiday flag last.
     """
 
+    row_wise = True
+
     def __init__(
         self,
         parts: Sequence[str] = ("year", "month", "day", "weekday", "hour"),

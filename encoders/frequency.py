@@ -12,6 +12,8 @@ from encoders.core.tally import add_tallies, look_up
 class FrequencyEncoder(CategoricalEncoder):
     """The level's share of training rows; for a list, the mean over its members. Unseen is 0."""
 
+    row_wise = True
+
     def __init__(self, cross: bool = False):
         self.cross = cross
 

@@ -18,7 +18,7 @@ class GroupStatisticsEncoder(Encoder):
     An unseen group is missing. For a list, its members' statistics are averaged.
     """
 
-    mergeable = True
+    row_wise = mergeable = True
 
     def __init__(self, statistics: Sequence[str] = ("mean",)):
         self.statistics = statistics

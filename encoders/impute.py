@@ -11,7 +11,7 @@ from encoders.core.encoder import Encoder, Output, State
 class ImputeEncoder(Encoder):
     """The number or else the training mean, and a flag that says it was missing."""
 
-    mergeable = True
+    row_wise = mergeable = True
 
     def learn(self, batch: Batch) -> State:
         columns = map(batch.numbers, self.columns_)

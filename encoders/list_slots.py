@@ -11,6 +11,8 @@ from encoders.core.encoder import Encoder, Output, require_at_least, require_col
 class ListSlotsEncoder(Encoder):
     """The first `slots` members, as categories or as `numbers`. Empty places are missing."""
 
+    row_wise = True
+
     def __init__(self, slots: int = 3, numbers: bool = False):
         self.slots = slots
         self.numbers = numbers

@@ -23,6 +23,8 @@ class LookupEncoder(Encoder):
     The table is saved with the encoder. No match is missing.
     """
 
+    row_wise = True
+
     def __init__(
         self,
         path: str = "",

@@ -14,6 +14,8 @@ class NeighboursEncoder(Encoder):
     Rows at one point count together, since a log shows the same item many times.
     """
 
+    row_wise = True
+
     def __init__(self, k: int = 20, scale: bool = True, folds: int = 5, seed: int = 0):
         self.k = k
         self.scale = scale

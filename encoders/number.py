@@ -7,6 +7,8 @@ from encoders.core.encoder import Encoder, Output
 class NumberEncoder(Encoder):
     """Passes numbers through. Infinite values become missing."""
 
+    row_wise = True
+
     def encode(self, batch: Batch) -> Output:
         return [batch.numbers(column) for column in self.columns_]
 

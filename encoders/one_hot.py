@@ -19,7 +19,7 @@ class OneHotEncoder(CategoricalEncoder):
     ['categories_3483', 'categories_4639']
     """
 
-    sparse_output = True
+    row_wise = sparse_output = True
 
     def __init__(self, max_levels: int | None = None, min_count: int = 1, cross: bool = False):
         self.max_levels = max_levels

@@ -12,6 +12,8 @@ from encoders.core.vocabulary import count_named, places_in, vocabulary
 class OrdinalEncoder(CategoricalEncoder):
     """Numbers the levels from 0, in the order of their names. An unseen level is missing."""
 
+    row_wise = True
+
     def __init__(self, cross: bool = False):
         self.cross = cross
 

@@ -10,6 +10,8 @@ from encoders.core.encoder import Encoder, Output, require_columns
 class OverlapEncoder(Encoder):
     """The number of shared words, their share of the query's words, and the Jaccard index."""
 
+    row_wise = True
+
     def check(self) -> None:
         require_columns(self.columns_, 2, 2, "the query's text and the item's")
 

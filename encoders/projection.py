@@ -11,6 +11,8 @@ from encoders.core.space import in_fixed_order, learn_space, points
 class ProjectionEncoder(Encoder):
     """Method "pca" centres the columns and "svd" does not. `scale` gives each the same spread."""
 
+    row_wise = True
+
     def __init__(self, components: int = 2, method: str = "pca", scale: bool = True):
         self.components = components
         self.method = method

@@ -17,6 +17,7 @@ POOL = "(rare)"
 class RareMergeEncoder(CategoricalEncoder):
     """A category for another encoder, in which rare and unseen levels are `(rare)`."""
 
+    row_wise = True
     cross = False
 
     def __init__(self, min_count: int = 10, max_levels: int | None = None):

@@ -12,6 +12,7 @@ from encoders.bins import BinsEncoder
 from encoders.bm25 import BM25Encoder
 from encoders.clusters import ClustersEncoder
 from encoders.core.encoder import Encoder
+from encoders.core.hashing import require_stable_hash
 from encoders.core.state import read_state, write_state
 from encoders.cosine import CosineEncoder
 from encoders.cross import CrossEncoder
@@ -105,6 +106,7 @@ def save(encoder: Encoder, path: str | Path) -> None:
 
 def load(path: str | Path, trusted: Collection[str] = ()) -> Encoder:
     """Read what `save` wrote. Imports no code but the encoders or modules named in `trusted`."""
+    require_stable_hash()
     record = read_state(Path(path))
     name, version, state = record["encoder"], record["version"], record["state"]
     if name not in ENCODERS and ":" not in name:

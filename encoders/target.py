@@ -26,6 +26,7 @@ class TargetEncoder(SupervisedEncoder):
     [[0.889], [0.778]]
     """
 
+    row_wise = True
     suffix = "target"
 
     def __init__(

@@ -29,6 +29,8 @@ class TargetTransform(Encoder):
     [0.0, 0.0, 0.0, 1.0, 1.0, 2.0, 2.0]
     """
 
+    row_wise = True
+
     def __init__(self, method: str = "quantile", grades: int | None = 4):
         self.method = method
         self.grades = grades

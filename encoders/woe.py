@@ -21,6 +21,7 @@ class WoEEncoder(SupervisedEncoder):
     0.154
     """
 
+    row_wise = True
     suffix = "woe"
 
     def __init__(

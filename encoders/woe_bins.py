@@ -15,6 +15,8 @@ class WoEBinsEncoder(Encoder):
     and not a chain. Missing values keep a bin of their own.
     """
 
+    row_wise = True
+
     def __init__(
         self,
         bins: int = 20,

@@ -22,6 +22,8 @@ class WordVectorsEncoder(Encoder):
     The file's first `max_words` are saved with the encoder. Text with none of them is missing.
     """
 
+    row_wise = True
+
     def __init__(self, path: str = "", max_words: int = 100_000):
         self.path = path
         self.max_words = max_words

@@ -33,12 +33,19 @@ class Encoder(TransformerMixin, BaseEstimator):
     """The layout of `state_`. Raise it, and implement `upgrade`, when that changes."""
     mergeable: ClassVar[bool] = False
     """Whether `merge` is implemented. A flow fits the other encoders on a sample."""
-
+    row_wise: ClassVar[bool] = False
+    """Whether a new row's output depends only on its own columns, and not on its query's other
+    rows or its time, so that it may be computed once per catalog item. It is not inherited."""
     sparse_output: ClassVar[bool] = False
     """Whether `encode` returns a sparse matrix."""
 
     columns_: list[str]
     state_: State
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # A subclass may read more than its parent does, so each class declares this itself.
+        cls.row_wise = vars(cls).get("row_wise", False)
 
     def check(self) -> None:
         """Raise ValueError if the options don't suit each other or `columns_`."""

@@ -6,6 +6,11 @@ import pyarrow as pa
 
 MISSING_KEY = np.uint64(0x6D697373696E6721)
 _ODD = np.uint64(0x9E3779B97F4A7C15)
+_KNOWN_KEYS = {
+    "": 0xC52B3556B868926E,
+    "7": 0x4EB843DB3398EDA6,
+    "café × 靴, and more than one block": 0x93B1C33B1C1D9E13,
+}
 
 
 def hash_text(texts: pa.Array) -> np.ndarray:
@@ -16,6 +21,15 @@ def hash_text(texts: pa.Array) -> np.ndarray:
     if texts.null_count:
         keys[texts.is_null().to_numpy(zero_copy_only=False)] = MISSING_KEY
     return keys
+
+
+def require_stable_hash() -> None:
+    """Raise ValueError if pandas hashes text differently than when the keys were saved."""
+    if hash_text(pa.array(list(_KNOWN_KEYS))).tolist() != list(_KNOWN_KEYS.values()):
+        raise ValueError(
+            f"pandas {pd.__version__} hashes text differently than saved encoders expect, so "
+            "scores would be wrong. Install the pandas version that the model was trained with."
+        )
 
 
 def scramble(keys: np.ndarray, salt: int = 0) -> np.ndarray:

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import encoders
+from encoders.core.arrays import to_arrow
 from encoders.core.inputs import as_batch
 from encoders.registry import ENCODERS
 from tests.encoders.cases import CASES, plain, sample
@@ -62,6 +63,33 @@ def test_one_query_alone_is_encoded_as_in_a_batch(case):
     encoder, (rows, context) = fitted(case), new_rows(case, 0)
     alone = encoder.transform(rows[8:12], **{name: v[8:12] for name, v in context.items()})
     assert plain(alone).equals(plain(plain(encoder.transform(rows, **context))[8:12]))
+
+
+@pytest.mark.parametrize("case", [c for c in CASES if ENCODERS[c.name].row_wise], ids=str)
+def test_a_row_wise_encoder_gives_a_row_alone_the_same_output(case):
+    encoder, (rows, context) = fitted(case), new_rows(case, 0)
+    if "tags" in rows:  # typed, or a lone missing value would not be known for a list
+        rows = rows.assign(tags=pd.arrays.ArrowExtensionArray(to_arrow(rows["tags"])))
+    together = plain(encoder.transform(rows, **context))
+    for row in range(0, len(rows), 7):
+        alone = plain(encoder.transform(rows[row : row + 1]))
+        expected = plain(together[row : row + 1])
+        pd.testing.assert_frame_equal(alone, expected, check_dtype=False, check_exact=True)
+
+
+def test_only_relative_and_history_need_more_than_the_row():
+    assert {name for name, kind in ENCODERS.items() if not kind.row_wise} == {"relative", "history"}
+
+
+@pytest.mark.parametrize("parent", [encoders.Encoder, *ENCODERS.values()])
+def test_a_subclass_is_row_wise_only_if_it_says_so(parent):
+    class Silent(parent):
+        pass
+
+    class Declared(parent):
+        row_wise = True
+
+    assert (Silent.row_wise, Declared.row_wise) == (False, True)
 
 
 @every_case
