@@ -43,7 +43,7 @@ def through_the_api(model: str, requests: list[pd.DataFrame]) -> np.ndarray:
     command = [
         sys.executable,
         "-m",
-        "deployments.cli",
+        "flows.cli",
         "api",
         "--model",
         model,

@@ -1,1 +1,1 @@
-"""One module per subcommand, each with `add_arguments` and `run`. Slow imports wait for `run`."""
+"""One module per command, whose `run` declares the options. Slow imports go inside `run`."""

@@ -1,22 +1,21 @@
 """Rank over HTTP, with whichever version of a model is current."""
 
-import argparse
 from functools import partial
 
+from typer import Option
+
 from clickrank.util.errors import ClickrankError
-from flows.cli import options
+from flows.cli.options import Model, Trust, Workdir
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_model(parser)
-    parser.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
-    parser.add_argument("--port", type=int, default=8000, help="default: %(default)s")
-    parser.add_argument(
-        "--max-items", type=int, default=1_000, help="per request (default: %(default)s)"
-    )
-
-
-def run(arguments: argparse.Namespace) -> None:
+def run(
+    model: Model,
+    workdir: Workdir = None,
+    trust: Trust = None,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    max_items: int = Option(1_000, help="per request"),
+) -> None:
     try:
         import uvicorn
 
@@ -26,6 +25,6 @@ def run(arguments: argparse.Namespace) -> None:
     from clickrank.model.registry import find_bundle
     from clickrank.serving.api.live import LiveModel
 
-    model = LiveModel(partial(find_bundle, arguments.model, arguments.workdir), arguments.trust)
-    app = create_app(model, arguments.max_items)
-    uvicorn.run(app, host=arguments.host, port=arguments.port, access_log=False)
+    live = LiveModel(partial(find_bundle, model, workdir), trust or [])
+    app = create_app(live, max_items)
+    uvicorn.run(app, host=host, port=port, access_log=False)

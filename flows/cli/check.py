@@ -1,19 +1,12 @@
 """Check a config and its data, without Prefect and without training."""
 
-import argparse
-
-from flows.cli import options
+from flows.cli.options import Config, Workdir
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_config(parser, required=True)
-    options.add_workdir(parser)
-
-
-def run(arguments: argparse.Namespace) -> None:
+def run(config_file: Config, workdir: Workdir = None) -> None:
     from clickrank.config import load_config
 
-    config = load_config(arguments.config)
+    config = load_config(config_file)
 
     from clickrank.onboarding.diagnosis import likely_problems
     from clickrank.pipeline import order as stages
@@ -22,7 +15,7 @@ def run(arguments: argparse.Namespace) -> None:
     from clickrank.reporting.text import data_rows, labelled_lines, plan_rows
     from clickrank.util.workdir import open_workdir
 
-    with Cache.open(open_workdir(arguments.workdir)) as cache:
+    with Cache.open(open_workdir(workdir)) as cache:
         labelled = stages.label(cache, config, stages.ingest(cache, config))
         split = stages.split(cache, config, labelled)
         print(config.name, labelled_lines(data_rows(labelled, split)), sep="\n", flush=True)

@@ -1,44 +1,33 @@
 """Register train, tune and score with a work pool of the configured Prefect server."""
 
-import argparse
 import os
 import subprocess
 import sys
 from pathlib import Path
 
+from typer import Option
+
 from clickrank.util.errors import ClickrankError
-from flows.cli import schedule
+from flows.cli.options import Config, Workdir
+from flows.cli.schedule import NIGHTLY, Cron, Timezone, cron_schedule
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    schedule.add_arguments(parser)
-    parser.add_argument(
-        "--pool", default="clickrank", help="an existing work pool (default: %(default)s)"
-    )
-
-
-def run(arguments: argparse.Namespace) -> None:
+def run(
+    config: Config,
+    workdir: Workdir = None,
+    cron: Cron = NIGHTLY,
+    timezone: Timezone = "UTC",
+    pool: str = Option("clickrank", help="an existing work pool"),
+) -> None:
     from clickrank.config import load_config
     from clickrank.util.workdir import open_workdir
 
-    name, workdir = load_config(arguments.config).name, open_workdir(arguments.workdir)
-    schedule.checked(arguments)
-    given = {key: getattr(arguments, key) for key in ("config", "pool", "cron", "timezone")}
-    values = given | {"name": name, "workdir": str(workdir)}
+    name, workdir = load_config(config).name, str(open_workdir(workdir))
+    cron_schedule(cron, timezone)
+    values = {"NAME": name, "CONFIG": config, "WORKDIR": workdir}
+    values |= {"POOL": pool, "CRON": cron, "TIMEZONE": timezone}
+    environment = os.environ | {f"CLICKRANK_{key}": value for key, value in values.items()}
     template = Path(__file__).parents[2] / "deployments" / "prefect.yaml"
-    done = subprocess.run(
-        [
-            sys.executable,
-            "-m",
-            "prefect",
-            "--no-prompt",
-            "deploy",
-            "--all",
-            "--prefect-file",
-            template,
-        ],
-        env=os.environ | {f"CLICKRANK_{key.upper()}": value for key, value in values.items()},
-        cwd=workdir,
-    )
-    if done.returncode:
+    deploy = ["--no-prompt", "deploy", "--all", "--prefect-file", str(template)]
+    if subprocess.call([sys.executable, "-m", "prefect", *deploy], env=environment, cwd=workdir):
         raise ClickrankError("Prefect did not take the deployments; see its message above.")

@@ -1,28 +1,27 @@
 """Write the finished features as LETOR files, for RankLib, Solr or OpenSearch."""
 
-import argparse
 from pathlib import Path
 
-from flows.cli import options
+from typer import Option
+
+from flows.cli.options import Config, Workdir
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_config(parser, required=True)
-    options.add_workdir(parser)
-    parser.add_argument("--output", type=Path, required=True, metavar="DIR", help="folder to fill")
-
-
-def run(arguments: argparse.Namespace) -> None:
+def run(
+    config_file: Config,
+    workdir: Workdir = None,
+    output: Path = Option(metavar="DIR", help="folder to fill"),
+) -> None:
     from clickrank.config import load_config
 
-    config = load_config(arguments.config)
+    config = load_config(config_file)
 
     from clickrank.pipeline import order as stages
     from clickrank.pipeline.cache import Cache
     from clickrank.serving.letor import export_letor
     from clickrank.util.workdir import open_workdir
 
-    with Cache.open(open_workdir(arguments.workdir)) as cache:
+    with Cache.open(open_workdir(workdir)) as cache:
         labelled = stages.label(cache, config, stages.ingest(cache, config))
         split = stages.split(cache, config, labelled)
         encoded = stages.encode(cache, config, labelled, split, refit=False)
@@ -30,4 +29,4 @@ def run(arguments: argparse.Namespace) -> None:
         features = stages.target_encode(
             cache, config, labelled, split, encoded, cleaned, refit=False
         )
-        print(*export_letor(labelled, features, arguments.output), sep="\n")
+        print(*export_letor(labelled, features, output), sep="\n")

@@ -1,42 +1,37 @@
 """Look at a log and write a config for it."""
 
-import argparse
 import re
 import shlex
 from pathlib import Path
 
+from typer import Argument, Option
+
 from clickrank.util.errors import ClickrankError
-from flows.cli import options
+from flows.cli.options import location, path_option
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("logs", nargs="+", type=options.location, metavar="LOG", help="a file, folder or glob")
-    add("--items", type=options.location, metavar="FILE", help="the catalog")
-    add("--users", type=options.location, metavar="FILE", help="a table of users")
-    add("--encoding", default="utf-8", help="of the text files (default: utf-8)")
-    add(
-        "--output", type=Path, default="clickrank.toml", metavar="FILE", help="default: %(default)s"
-    )
-    add("--force", action="store_true", help="overwrite the output")
-
-
-def run(arguments: argparse.Namespace) -> None:
+def run(
+    logs: list[str] = Argument(parser=location, metavar="LOG", help="a file, folder or glob"),
+    items: str | None = path_option("the catalog"),
+    users: str | None = path_option("a table of users"),
+    encoding: str = Option("utf-8", help="of the text files"),
+    output: Path = Option("clickrank.toml", metavar="FILE"),
+    force: bool = Option(False, "--force", help="overwrite the output"),
+) -> None:
     from pydantic import ValidationError
 
     from clickrank.config import Dialect
     from clickrank.onboarding.guessing.config import guess_config
     from clickrank.util.files import write_text
 
-    output = arguments.output
-    if output.exists() and not arguments.force:
+    if output.exists() and not force:
         raise ClickrankError(f"{output} exists. Choose another --output, or add --force.")
     try:
-        dialect = Dialect(encoding=arguments.encoding)
+        dialect = Dialect(encoding=encoding)
     except ValidationError:
-        raise ClickrankError(f"{arguments.encoding!r} is not an encoding; try cp1252.") from None
-    catalogs = {key: path for key in ("items", "users") if (path := getattr(arguments, key))}
-    draft = guess_config(arguments.logs, catalogs, output.absolute().parent, dialect)
+        raise ClickrankError(f"{encoding!r} is not an encoding; try cp1252.") from None
+    catalogs = {key: path for key, path in (("items", items), ("users", users)) if path}
+    draft = guess_config(logs, catalogs, output.absolute().parent, dialect)
     name = re.sub(r"\W+", "-", output.stem).strip("-") or "clickrank"
     write_text(output, text := draft.text("model" if name == "clickrank" else name))
     print(f"{text}\nWrote {output}. Next: clickrank check --config {shlex.quote(str(output))}")

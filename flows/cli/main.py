@@ -1,35 +1,41 @@
 """The command line."""
 
-import argparse
 import logging
 import os
 import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from types import ModuleType
+
+import typer
 
 from clickrank.util.errors import ClickrankError
-from flows.cli import api, check, export, init, models, prune, score, train, tune
+from flows.cli import api, check, deploy, export, init, models, prune, score, serve, train, tune
 
-COMMANDS = (init, check, train, tune, score, export, models, prune, api)
+app = typer.Typer(
+    help="Interaction logs in, a ranking model out.",
+    add_completion=False,
+    rich_markup_mode=None,  # importing rich would slow --help
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for module in (init, check, train, tune, score, export, models, prune, api, serve, deploy):
+    name, about = module.__name__.rpartition(".")[2], module.__doc__
+    app.command(name, help=about, short_help=about)(module.run)
 
 
-def main(argv: Sequence[str] | None = None, commands: Sequence[ModuleType] = COMMANDS) -> int:
-    parser = argparse.ArgumentParser(
-        prog="clickrank", description="Interaction logs in, a ranking model out."
-    )
-    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for command in commands:
-        name, about = command.__name__.rpartition(".")[2], command.__doc__
-        subparser = subparsers.add_parser(name, help=about, description=about)
-        subparser.set_defaults(run=command.run)
-        command.add_arguments(subparser)
-    arguments = parser.parse_args(argv)
+def main(argv: Sequence[str] | None = None) -> int:
     _show_only_our_log()
     sys.path.append(str(Path.cwd()))  # for the user's encoders; last, so that it shadows nothing
+    # Not app(), which would report Ctrl-C and errors in its own way.
+    command = typer.main.get_command(app)
     try:
-        arguments.run(arguments)
+        with command.make_context("clickrank", list(sys.argv[1:] if argv is None else argv)) as ctx:
+            command.invoke(ctx)
+    except typer.Exit as stop:
+        return stop.exit_code
+    except typer.TyperException as error:
+        print(f"error: {error.format_message()} (see --help)", file=sys.stderr)
+        return 2
     except (ClickrankError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1

@@ -1,49 +1,33 @@
 """Options that several commands have."""
 
-import argparse
 from pathlib import Path
+from typing import Annotated, Any
+
+from typer import BadParameter, Option
 
 
 def location(text: str) -> str:
-    """Absolute, because a flow may run in another folder."""
+    """A URL or an absolute path, because a flow may run in another folder."""
     return text if "://" in text else str(Path(text).expanduser().absolute())
 
 
-def positive(text: str) -> float:
-    if not float(text) > 0:
-        raise argparse.ArgumentTypeError(f"{text} is not above 0")
-    return float(text)
+def path_option(help: str, default: Any = None, metavar: str = "FILE") -> Any:
+    """With `...` as its default, the option is required, or takes the parameter's default."""
+    return Option(default, parser=location, metavar=metavar, help=help)
 
 
-def add_config(parser: argparse.ArgumentParser, required: bool = False) -> None:
-    default = "" if required else " (default: a simulated shop)"
-    parser.add_argument(
-        "--config", type=location, required=required, metavar="FILE", help=f"TOML config{default}"
-    )
+def positive(number: float) -> float:
+    if not number > 0:
+        raise BadParameter(f"{number:g} is not above 0")
+    return number
 
 
-def add_workdir(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--workdir",
-        type=location,
-        metavar="DIR",
-        help="folder for the cache and the models (default: $CLICKRANK_WORKDIR, or .clickrank)",
-    )
+_WORKDIR = "folder for the cache and the models (default: $CLICKRANK_WORKDIR, or .clickrank)"
+_TRUST = "an encoder of your own that the model may import"
 
-
-def add_json(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
-
-
-def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--model", required=True, help="a model's name, name@v3, or a bundle's folder"
-    )
-    add_workdir(parser)
-    parser.add_argument(
-        "--trust",
-        action="append",
-        default=[],
-        metavar="MODULE:CLASS",
-        help="an encoder of your own that the model may import",
-    )
+Config = Annotated[str, Option("--config", parser=location, metavar="FILE", help="TOML config")]
+OptionalConfig = Annotated[str | None, path_option("TOML config (default: a simulated shop)", ...)]
+Workdir = Annotated[str | None, path_option(_WORKDIR, ..., "DIR")]
+Json = Annotated[bool, Option("--json", help="print the result as one JSON object")]
+Model = Annotated[str, Option(help="a model's name, name@v3, or a bundle's folder")]
+Trust = Annotated[list[str] | None, Option(metavar="MODULE:CLASS", help=_TRUST)]

@@ -1,29 +1,30 @@
 """Run train on a schedule, and train, tune and score from Prefect's UI."""
 
-import argparse
 import logging
 import os
 from typing import Any
 
-from flows.cli import schedule
+from typer import Option
+
+from flows.cli.options import Config, Workdir
+from flows.cli.schedule import NIGHTLY, Cron, Timezone, cron_schedule
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    schedule.add_arguments(parser)
-    parser.add_argument(
-        "--port", type=int, default=4200, help="for our own server (default: %(default)s)"
-    )
-
-
-def run(arguments: argparse.Namespace) -> None:
+def run(
+    config: Config,
+    workdir: Workdir = None,
+    cron: Cron = NIGHTLY,
+    timezone: Timezone = "UTC",
+    port: int = Option(4200, help="for our own server"),
+) -> None:
     from clickrank.config import load_config
     from clickrank.util.workdir import open_workdir
     from flows.server import prefect_server
 
-    name, workdir = load_config(arguments.config).name, open_workdir(arguments.workdir)
-    nightly = schedule.checked(arguments)
+    name, workdir = load_config(config).name, str(open_workdir(workdir))
+    schedule = cron_schedule(cron, timezone)
     os.chdir(workdir)  # runs import from the current folder first, where a tasks.py could lie
-    with prefect_server(arguments.port, temporary=False) as server:
+    with prefect_server(port, temporary=False) as server:
         from prefect import serve
         from prefect.types.entrypoint import EntrypointType
 
@@ -31,11 +32,11 @@ def run(arguments: argparse.Namespace) -> None:
         from flows.train import train
         from flows.tune import tune
 
-        configured = {"config": arguments.config, "workdir": str(workdir)}
+        configured = {"config": config, "workdir": workdir}
         settings: dict[Any, dict[str, Any]] = {
-            train: {"parameters": configured, "schedules": [nightly], "concurrency_limit": 1},
+            train: {"parameters": configured, "schedules": [schedule], "concurrency_limit": 1},
             tune: {"parameters": configured, "concurrency_limit": 1},
-            score: {"parameters": {"model": name, "workdir": str(workdir)}},
+            score: {"parameters": {"model": name, "workdir": workdir}},
         }
         deployments = [
             flow.to_deployment(name, entrypoint_type=EntrypointType.MODULE_PATH, **own)
@@ -43,7 +44,7 @@ def run(arguments: argparse.Namespace) -> None:
         ]
         server.wait_until_ready()
         logging.getLogger("clickrank").info(
-            f"Serving {name}, trained at {nightly.cron!r} ({nightly.timezone}). Ctrl-C stops.\n"
+            f"Serving {name}, trained at {cron!r} ({timezone}). Ctrl-C stops.\n"
             f"Open {server.api_url.removesuffix('/api')}/deployments"
         )
         serve(*deployments, print_starting_message=False)

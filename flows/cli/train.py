@@ -1,27 +1,20 @@
 """Train, evaluate and publish a ranker."""
 
-import argparse
 import json
 
-from flows.cli import options
+from flows.cli.options import Json, OptionalConfig, Workdir
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_config(parser)
-    options.add_workdir(parser)
-    options.add_json(parser)
-
-
-def run(arguments: argparse.Namespace) -> None:
+def run(config: OptionalConfig = None, workdir: Workdir = None, as_json: Json = False) -> None:
     from clickrank.util.workdir import open_workdir
     from flows.cli.preflight import preflight
     from flows.server import prefect_server
 
-    preflight(arguments.config)
-    workdir = open_workdir(arguments.workdir)
+    preflight(config)
+    workdir = str(open_workdir(workdir))
     with prefect_server() as server:
         from flows.train import train
 
-        result = server.run(train, config=arguments.config, workdir=str(workdir))
-    if arguments.json:
+        result = server.run(train, config=config, workdir=workdir)
+    if as_json:
         print(json.dumps(result))

@@ -1,37 +1,28 @@
 """Search for better features and parameters, and write them as a config."""
 
-import argparse
 import json
 
-from flows.cli import options
+from typer import Option
+
+from flows.cli.options import Json, OptionalConfig, Workdir, path_option, positive
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_config(parser)
-    options.add_workdir(parser)
-    options.add_json(parser)
-    parser.add_argument(
-        "--minutes", type=options.positive, default=10, help="time for the search (default: 10)"
-    )
-    parser.add_argument(
-        "--output",
-        type=options.location,
-        metavar="FILE",
-        help="default: NAME.tuned.toml, beside the config",
-    )
-
-
-def run(arguments: argparse.Namespace) -> None:
+def run(
+    config: OptionalConfig = None,
+    workdir: Workdir = None,
+    as_json: Json = False,
+    minutes: float = Option(10, callback=positive, help="time for the search"),
+    output: str | None = path_option("default: NAME.tuned.toml, beside the config"),
+) -> None:
     from clickrank.util.workdir import open_workdir
     from flows.cli.preflight import preflight
     from flows.server import prefect_server
 
-    preflight(arguments.config)
-    workdir = str(open_workdir(arguments.workdir))
+    preflight(config)
+    workdir = str(open_workdir(workdir))
     with prefect_server() as server:
         from flows.tune import tune
 
-        given = {name: getattr(arguments, name) for name in ("config", "minutes", "output")}
-        result = server.run(tune, workdir=workdir, **given)
-    if arguments.json:
+        result = server.run(tune, config=config, workdir=workdir, minutes=minutes, output=output)
+    if as_json:
         print(json.dumps(result))

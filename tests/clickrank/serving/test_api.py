@@ -22,7 +22,7 @@ def api(nights):
     port = free_port()
     arguments = ["api", "--model", "shop", "--workdir", nights.workdir, "--port", port]
     with (
-        start("-m", "deployments.cli", *arguments, stderr=subprocess.DEVNULL) as server,
+        start("-m", "flows.cli", *arguments, stderr=subprocess.DEVNULL) as server,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as client,
     ):
         try:

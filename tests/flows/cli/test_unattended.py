@@ -32,7 +32,7 @@ def served(tmp_path_factory):
     now = datetime.now(ZoneInfo(ZONE))
     cron = f"* {now.hour},{(now + timedelta(hours=1)).hour} * * *"
     options = ["--config", nights.config, "--workdir", nights.workdir]
-    command = ["-P", "-m", "deployments.cli", "serve", *options, "--port", port]
+    command = ["-P", "-m", "flows.cli", "serve", *options, "--port", port]
     with (
         (nights.folder / "serve.log").open("w") as log,
         httpx.Client(base_url=f"http://127.0.0.1:{port}/api", trust_env=False, timeout=60) as api,
@@ -123,7 +123,7 @@ def test_a_worker_runs_the_deployments_and_a_failure_names_its_cause(served, tmp
     try:
         eventually(lambda: served.api.get("/work_pools/clickrank").is_success)
         options = ["--config", config, "--workdir", tmp_path / "work", "--timezone", ZONE]
-        done = python("-m", "deployments.cli", "deploy", *options, env=served.env)
+        done = python("-m", "flows.cli", "deploy", *options, env=served.env)
         assert done.returncode == 0, done.stdout + done.stderr
         train = deployment(served, "train/pooled")
         assert train["schedules"][0]["schedule"]["timezone"] == ZONE
