@@ -1,4 +1,4 @@
-"""How much of people's attention each position gets."""
+"""Position bias: the attention (examination probability) of each position in a list."""
 
 from collections.abc import Sequence
 
@@ -8,8 +8,8 @@ from scipy.optimize import isotonic_regression
 
 MIN_ATTENTION = 0.01
 MIN_CLICKS = 100
-_FITTING_PASSES = 200
-_SPREAD_AROUND_POWER_LAW = 0.15  # in log attention
+_MAX_ITERATIONS = 200
+_PRIOR_STD_AROUND_POWER_LAW = 0.15  # in log attention
 
 
 class Attention(BaseModel):
@@ -35,20 +35,20 @@ class Attention(BaseModel):
 def find_attention(
     positions: np.ndarray, clicked: np.ndarray, keys: Sequence[np.ndarray], given: Sequence[float]
 ) -> Attention:
-    """`keys` are ways to tell that rows are the same thing shown again, the strictest first."""
+    """The given curve, or else an estimate from items shown at several positions.
+
+    `keys` are alternative ids for "the same item", the strictest first. The first with enough
+    clicks is used.
+    """
     known = positions >= 0
     positions, clicked = positions[known], clicked[known]
     first = float(min(positions.min(), 1))
     if given:
-        ranks, values, source = (
-            np.arange(1.0, len(given) + 1),
-            np.array(given) / max(given),
-            "given",
-        )
+        ranks = np.arange(1.0, len(given) + 1)
+        values, source = np.array(given) / max(given), "given"
     else:
-        ranks, values, source = _estimate(
-            _ranks(positions, first), clicked, [k[known] for k in keys]
-        )
+        keys = [key[known] for key in keys]
+        ranks, values, source = _estimate(_ranks(positions, first), clicked, keys)
     curve = Attention(
         ranks=ranks.tolist(), values=values.tolist(), first_position=first, source=source
     )
@@ -66,35 +66,32 @@ def _estimate(
     band = np.unique(np.round(10 * np.log(ranks)), return_inverse=True)[1]
     centres = np.bincount(band, ranks) / np.bincount(band)
     for key in keys:
-        clicks, expected = _within_keys(band, clicked, key)
+        clicks, expected = _fit_bands(band, clicked, key)
         if clicks.sum() >= MIN_CLICKS:
             return centres, _smoothed(centres, clicks, expected), "estimated"
-    # The fall in clicks is due to position or to a good old ranker; give each half the credit.
-    falling = _smoothed(centres, np.bincount(band, clicked), np.bincount(band) * clicked.mean())
-    return centres, np.sqrt(falling), "assumed"
+    # Position and relevance cannot be separated, so attribute half of the log decline to each.
+    click_rates = _smoothed(centres, np.bincount(band, clicked), np.bincount(band) * clicked.mean())
+    return centres, np.sqrt(click_rates), "assumed"
 
 
-def _within_keys(band: np.ndarray, clicked: np.ndarray, key: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Per band, the clicks and those expected at full attention, from keys that changed bands.
+def _fit_bands(band: np.ndarray, clicked: np.ndarray, key: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Per band, the clicks and those expected at full attention, from keys in several bands.
 
-    This fits clicks = attention(band) × appeal(key), so a good old ranker is not taken for bias.
+    Fits the position-based model, click rate = attention(band) × relevance(key), so relevant items
+    that the logging ranker put on top are not mistaken for position bias.
     """
     n_bands = band.max() + 1
-    cells, cell = np.unique(
-        np.unique(key, return_inverse=True)[1] * n_bands + band, return_inverse=True
-    )
-    views, clicks, (key, band) = (
-        np.bincount(cell),
-        np.bincount(cell, clicked),
-        divmod(cells, n_bands),
-    )
+    key = np.unique(key, return_inverse=True)[1]
+    cells, cell = np.unique(key * n_bands + band, return_inverse=True)
+    views, clicks = np.bincount(cell), np.bincount(cell, clicked)
+    key, band = divmod(cells, n_bands)
     per_key = np.bincount(key, clicks)
     informative = ((per_key > 0) & (np.bincount(key) > 1))[key]
     views, clicks, key, band = (values[informative] for values in (views, clicks, key, band))
     per_band, attention = np.bincount(band, clicks, n_bands), np.ones(n_bands)
-    for _ in range(_FITTING_PASSES):
-        appeal = per_key[key] / np.bincount(key, views * attention[band])[key]
-        expected = np.bincount(band, views * appeal, n_bands)
+    for _ in range(_MAX_ITERATIONS):
+        relevance = per_key[key] / np.bincount(key, views * attention[band])[key]
+        expected = np.bincount(band, views * relevance, n_bands)
         attention, before = (per_band + 0.5) / (expected + 0.5), attention
         if np.allclose(attention, before, rtol=1e-3):
             break
@@ -102,13 +99,12 @@ def _within_keys(band: np.ndarray, clicked: np.ndarray, key: np.ndarray) -> tupl
 
 
 def _smoothed(ranks: np.ndarray, clicks: np.ndarray, expected: np.ndarray) -> np.ndarray:
-    """Falling, and close to a power law wherever the clicks are few."""
+    """A non-increasing curve, shrunk towards a power law where clicks are few."""
     if np.count_nonzero(expected) < 2:
         return np.ones(len(ranks))
     observed, evidence = np.log((clicks + 0.5) / (expected + 0.5)), (clicks + 0.5) * (expected > 0)
-    law = np.polyval(np.polyfit(np.log(ranks), observed, 1, w=np.sqrt(evidence)), np.log(ranks))
-    trust = evidence / (evidence + _SPREAD_AROUND_POWER_LAW**-2)
-    curve = isotonic_regression(
-        law + trust * (observed - law), weights=clicks + 1, increasing=False
-    )
+    prior = np.polyval(np.polyfit(np.log(ranks), observed, 1, w=np.sqrt(evidence)), np.log(ranks))
+    trust = evidence / (evidence + _PRIOR_STD_AROUND_POWER_LAW**-2)
+    shrunk = prior + trust * (observed - prior)
+    curve = isotonic_regression(shrunk, weights=clicks + 1, increasing=False)
     return np.maximum(np.exp(curve.x - curve.x[0]), MIN_ATTENTION)

@@ -26,7 +26,7 @@ class Catalog:
         times = to_seconds(to_arrow(table[CHANGED])) if self.dated else np.zeros(len(table))
         times = np.where(np.isnan(times), -np.inf, times)
         order = np.lexsort((times, keys))
-        # Of rows with the same id and time, the last one in the files holds.
+        # Of rows with the same id and time, keep the last one in the files.
         order = order[np.roll(is_run_start(keys[order], times[order]), -1)]
         self.duplicates = len(table) - len(order)
         self.table = table.take(order).combine_chunks()
@@ -40,7 +40,7 @@ class Catalog:
         return [name for name in self.table.column_names[1:] if name != CHANGED]
 
     def rows(self, batch: Batch) -> np.ndarray:
-        """For each row of the batch, its row here, or -1. Without a time, the latest holds."""
+        """The catalog row for each row of the batch, or -1. Without a time, the latest row."""
         ids = batch.levels([self.key])
         latest = look_up(self._ids, self._latest, ids.keys, -1)[ids.codes]
         if not self.dated or batch.times is None:
@@ -50,7 +50,7 @@ class Catalog:
         return np.where(end > start, end - 1, -1)
 
     def fill(self, batch: Batch) -> np.ndarray:
-        """Add the attributes to a batch, whose own values come first. Returns the rows used."""
+        """Add the attributes where the batch has no value. Returns the catalog rows used."""
         rows = self.rows(batch)
         indices = pa.array(rows, mask=rows < 0)
         for name, values in self._columns.items():
@@ -65,12 +65,12 @@ class Catalog:
         return Catalog(self.table.drop_columns([n for n in self.attributes if n not in names]))
 
     def carried_forward(self) -> "Catalog":
-        """For changes that list only the changed attributes: the others keep their value."""
-        first, places = is_run_start(self._versions["keys"]), np.arange(len(self.table))
+        """Forward-fills each id's attributes, for updates that list only what changed."""
+        first, indices = is_run_start(self._versions["keys"]), np.arange(len(self.table))
         columns = {name: self.table[name] for name in self.table.column_names}
         for name, values in self._columns.items():
-            stated = first | values.is_valid().to_numpy(zero_copy_only=False)
-            columns[name] = values.take(np.maximum.accumulate(np.where(stated, places, 0)))
+            present = first | values.is_valid().to_numpy(zero_copy_only=False)
+            columns[name] = values.take(np.maximum.accumulate(np.where(present, indices, 0)))
         return Catalog(pa.table(columns))
 
     def save(self, path: Path) -> None:

@@ -1,4 +1,4 @@
-"""Finding columns that give the label away."""
+"""Detecting target leakage: columns that reveal the label."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from encoders.core.arrays import list_lengths, to_seconds
 from encoders.core.batch import Batch
 
 ALMOST_ALWAYS = 0.95
-_CHANCE = 1e-6
+_MAX_P_VALUE = 1e-6
 _MIN_SHARE_OF_POSITIVES = 0.01
 
 
@@ -27,55 +27,55 @@ class Indicator(NamedTuple):
 
 
 def find_leaks(batch: Batch, kinds: Mapping[str, Kind], positive: np.ndarray) -> dict[str, str]:
-    """Each such column, and the evidence. A value that means a negative is no leak."""
+    """Each leaking column and the evidence. Values that only predict negatives do not count."""
     found = {}
     for name, kind in kinds.items():
-        for sign in _indicators(batch, name, kind, positive):
-            if _predicts_label(sign, positive):
-                found[name] = str(sign)
+        for indicator in _indicators(batch, name, kind, positive):
+            if _predicts_label(indicator, positive):
+                found[name] = str(indicator)
                 break
     return found
 
 
-def _predicts_label(sign: Indicator, positive: np.ndarray) -> bool:
-    usual = positive.mean()
+def _predicts_label(indicator: Indicator, positive: np.ndarray) -> bool:
+    base_rate = positive.mean()
     return bool(
-        sign.positives >= max(ALMOST_ALWAYS, 1 - (1 - usual) / 10) * sign.rows
-        and sign.positives >= max(_MIN_SHARE_OF_POSITIVES * positive.sum(), 1)
-        and bdtrc(sign.positives - 1, sign.rows, usual) < _CHANCE
+        indicator.positives >= max(ALMOST_ALWAYS, 1 - (1 - base_rate) / 10) * indicator.rows
+        and indicator.positives >= max(_MIN_SHARE_OF_POSITIVES * positive.sum(), 1)
+        and bdtrc(indicator.positives - 1, indicator.rows, base_rate) < _MAX_P_VALUE
     )
 
 
 def _indicators(batch: Batch, name: str, kind: Kind, positive: np.ndarray) -> Iterator[Indicator]:
-    def sign(description: str, marked: np.ndarray) -> Indicator:
+    def indicator(description: str, marked: np.ndarray) -> Indicator:
         return Indicator(description, int(marked.sum()), int(positive[marked].sum()))
 
     values = batch.columns[name]
     empty = values.is_null().to_numpy(zero_copy_only=False)
     if kind in ("list", "vector"):
         empty = list_lengths(values) == 0
-    yield sign("has a value", ~empty)
-    yield sign("is empty", empty)
+    yield indicator("has a value", ~empty)
+    yield indicator("is empty", empty)
     if kind == "vector" or positive.all():
         return
     if kind in ("number", "time"):
         numbers = batch.numbers(name) if kind == "number" else to_seconds(values)
-        if len(others := np.sort(numbers[~positive & ~np.isnan(numbers)])):
-            middle = others[len(others) // 2]
-            yield sign(f"is not {middle:g}", (numbers != middle) & ~empty)
-            # The far end of any good feature is mostly positive, so a range must mark far more.
-            low, high = others[[len(others) // 1000, -1 - len(others) // 1000]]
-            ends = (
-                sign(f"is over {high:g}", numbers > high),
-                sign(f"is under {low:g}", numbers < low),
+        if len(negatives := np.sort(numbers[~positive & ~np.isnan(numbers)])):
+            median = negatives[len(negatives) // 2]
+            yield indicator(f"is not {median:g}", (numbers != median) & ~empty)
+            # Any good feature's tail is mostly positive, so a tail must hold half the positives.
+            low, high = negatives[[len(negatives) // 1000, -1 - len(negatives) // 1000]]
+            tails = (
+                indicator(f"is over {high:g}", numbers > high),
+                indicator(f"is under {low:g}", numbers < low),
             )
-            yield from (end for end in ends if 2 * end.positives > positive.sum())
+            yield from (tail for tail in tails if 2 * tail.positives > positive.sum())
             if len(np.unique(numbers)) > 20:
                 return
     levels = batch.levels([name])
     rows, hits = np.bincount(levels.codes), np.bincount(levels.codes, levels.spread(positive))
-    usual = np.atleast_1d(np.argmax(rows - hits))
+    mode = np.atleast_1d(np.argmax(rows - hits))
     if levels.sizes is None:
-        yield sign(f"is not {levels.names(usual)[0][:40]!r}", levels.codes != usual)
+        yield indicator(f"is not {levels.names(mode)[0][:40]!r}", levels.codes != mode)
     best = np.atleast_1d(np.argmax(np.where(hits >= ALMOST_ALWAYS * rows, hits, 0)))
     yield Indicator(f"has {levels.names(best)[0][:40]!r}", int(rows[best[0]]), int(hits[best[0]]))

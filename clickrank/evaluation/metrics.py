@@ -1,4 +1,4 @@
-"""Ranking metrics per query. Tied rows count as if put in every order with equal chance."""
+"""Ranking metrics per query. With tied scores, a metric is its mean over all orders of the ties."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +11,7 @@ from clickrank.util.groups import run_numbers, run_starts
 
 @dataclass(frozen=True)
 class Ranking:
-    """Rows sorted by query and falling score."""
+    """Rows sorted by query and descending score."""
 
     grades: np.ndarray
     query: np.ndarray
@@ -19,11 +19,11 @@ class Ranking:
     tie: np.ndarray
     """Rows with equal query and score share a number."""
     order: np.ndarray
-    """Each row's place before sorting."""
+    """Each row's index before sorting."""
 
     @classmethod
     def of(cls, queries: np.ndarray, grades: np.ndarray, scores: np.ndarray) -> "Ranking":
-        """Each query's rows must be together. Results are in the order of the queries."""
+        """Each query's rows must be adjacent. Results are in the order of the queries."""
         query = run_numbers(queries)
         order = np.lexsort((-scores, query))
         return cls(
@@ -40,11 +40,11 @@ class Ranking:
             return np.divide(*self.dcg(2**self.grades - 1, k))
 
     def dcg(self, gains: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-        """Of this order and of the best one, for gains in this order."""
+        """Per query, the DCG and the ideal DCG. `gains` must be in this ranking's row order."""
         discounts = np.where(self.rank <= k, 1 / np.log2(self.rank + 1), 0)
-        shared = (np.bincount(self.tie, gains) / np.bincount(self.tie))[self.tie]
+        tie_means = (np.bincount(self.tie, gains) / np.bincount(self.tie))[self.tie]
         ideal = gains[np.lexsort((-gains, self.query))]
-        return self._per_query(shared * discounts), self._per_query(ideal * discounts)
+        return self._per_query(tie_means * discounts), self._per_query(ideal * discounts)
 
     def average_precision(self, least_grade: int = 1) -> np.ndarray:
         size, hits, index, above = self._ties(least_grade)
@@ -61,7 +61,9 @@ class Ranking:
         return self._per_query(first_here / self.rank)
 
     def _ties(self, least_grade: int) -> tuple[np.ndarray, ...]:
-        """Per row: its tie's size and relevant rows, its place in it, and those ranked above."""
+        """Per row, about its group of tied rows: the size, the number of relevant rows, the row's
+        rank within it (from 1), and the number of relevant rows ranked above it.
+        """
         relevant, first = self.grades >= least_grade, run_starts(self.tie)[self.tie]
         before: np.ndarray = np.cumsum(relevant) - relevant
         above = before[first] - before[run_starts(self.query)[self.query]]

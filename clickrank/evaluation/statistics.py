@@ -39,7 +39,7 @@ def is_clear(difference: Difference) -> bool:
 
 
 def _blocks(values: np.ndarray) -> np.ndarray:
-    """Queries come in the order of a hash, so sums over blocks are random, and far cheaper."""
+    """Sums over blocks, which resample faster. Queries are in hash order, so blocks are random."""
     return np.bincount(np.arange(len(values)) % _MAX_BLOCKS, values)
 
 

@@ -16,7 +16,7 @@ from encoders.core.arrays import to_arrow
 _PACKED = {INDICES: ("indices", "<i4"), VALUES: ("data", "<f4")}
 
 Form: TypeAlias = Callable[[Sequence[np.ndarray], sparse.csr_matrix], Any]
-"""From dense columns and indicators to what XGBoost takes: `as_matrix`, for one."""
+"""Builds XGBoost's input from dense columns and indicators: `as_matrix` or `as_array`."""
 
 
 class Layout(BaseModel):
@@ -36,10 +36,10 @@ class Layout(BaseModel):
         return self.without(set(self.names).difference(names))
 
     def without(self, names: Collection[str]) -> "Layout":
-        gone = set(names)
+        dropped = set(names)
         return Layout(
-            dense=[name for name in self.dense if name not in gone],
-            sparse=[name for name in self.sparse if name not in gone],
+            dense=[name for name in self.dense if name not in dropped],
+            sparse=[name for name in self.sparse if name not in dropped],
         )
 
 
@@ -88,23 +88,23 @@ class Block:
 
 
 def side_by_side(matrices: Sequence[sparse.csr_matrix], n_rows: int) -> sparse.csr_matrix:
-    wide = [matrix for matrix in matrices if matrix.shape[1]]
-    if not wide:
+    non_empty = [matrix for matrix in matrices if matrix.shape[1]]
+    if not non_empty:
         return sparse.csr_matrix((n_rows, 0), dtype=np.float32)
-    return wide[0] if len(wide) == 1 else sparse.hstack(wide, format="csr")
+    return non_empty[0] if len(non_empty) == 1 else sparse.hstack(non_empty, format="csr")
 
 
 class Selection:
-    """Picks the kept columns out of blocks."""
+    """Selects the kept columns from blocks."""
 
     def __init__(self, given: Layout, kept: Layout):
         self.kept = kept
-        places = {name: index for index, name in enumerate(given.sparse)}
-        self._places = np.array([places[name] for name in kept.sparse], np.int32)
+        indices = {name: index for index, name in enumerate(given.sparse)}
+        self._sparse_indices = np.array([indices[name] for name in kept.sparse], np.int32)
         self._all_sparse = kept.sparse == given.sparse
 
     def block(self, block: Block) -> Block:
-        indicators = block.sparse if self._all_sparse else block.sparse[:, self._places]
+        indicators = block.sparse if self._all_sparse else block.sparse[:, self._sparse_indices]
         return Block({name: block.dense[name] for name in self.kept.dense}, indicators)
 
 
@@ -122,7 +122,7 @@ def as_matrix(dense: Sequence[np.ndarray], indicators: sparse.csr_matrix) -> spa
 
 
 def as_array(dense: Sequence[np.ndarray], indicators: sparse.csr_matrix) -> np.ndarray:
-    """The same to XGBoost as `as_matrix`, and quicker for a few rows."""
+    """A dense equivalent of `as_matrix`, which is faster for a few rows."""
     n_rows, width = indicators.shape[0], len(dense)
     array = np.full((n_rows, width + indicators.shape[1]), np.nan, np.float32)
     array[:, :width] = np.array(dense, np.float32).reshape(width, n_rows).T

@@ -38,7 +38,7 @@ def value_range(block: Block) -> ValueRange:
 
 
 def constant_columns(value_ranges: Sequence[ValueRange], layout: Layout) -> list[str]:
-    """One value beside some missing ones is not constant."""
+    """Columns that are always missing or always equal. One value plus missing ones is kept."""
     lowest, highest, present, rows = (np.array(field) for field in zip(*value_ranges, strict=True))
     present = present.sum(axis=0)
     one_value = (present == rows.sum()) & (lowest.min(axis=0) == highest.max(axis=0))

@@ -25,12 +25,12 @@ class Proposal(NamedTuple):
 
 def default_plan(profiles: Sequence[Profile], roles: Columns) -> list[Proposal]:
     useful = [p for p in profiles if not is_serial_number(p, roles)]
-    own = [proposal for column in useful for proposal in _own(column, roles)]
-    return [*own, *_relative(useful), *_matches(useful), *_crosses(useful, roles)]
+    single = [proposal for column in useful for proposal in _single_column(column, roles)]
+    return [*single, *_relative(useful), *_matches(useful), *_crosses(useful, roles)]
 
 
 def is_serial_number(column: Profile, roles: Columns) -> bool:
-    """Values that never repeat, such as an event's id, have nothing to teach."""
+    """Whether values almost never repeat, as with an event id, and so cannot generalise."""
     named = column.name in (roles.item, roles.user, *roles.query)
     unique = column.levels > FEW_LEVELS and column.uniqueness > NEARLY_UNIQUE
     return unique and not named and not _is_free_text(column)
@@ -44,7 +44,7 @@ def _is_free_text(column: Profile) -> bool:
     return column.words >= WORDS_OF_FREE_TEXT and column.levels > FEW_LEVELS
 
 
-def _own(column: Profile, roles: Columns) -> Iterator[Proposal]:
+def _single_column(column: Profile, roles: Columns) -> Iterator[Proposal]:
     name = [column.name]
     if column.kind == "number":
         yield Proposal("number", name)
@@ -66,7 +66,7 @@ def _own(column: Profile, roles: Columns) -> Iterator[Proposal]:
 
 
 def _relative(profiles: Sequence[Profile]) -> list[Proposal]:
-    """A table with very many numbers is someone's finished feature set."""
+    """Skipped if there are many numeric columns, which suggests already engineered features."""
     numbers = [p for p in profiles if p.kind == "number" and p.varies and p.levels > 2]
     few = len(numbers) <= MAX_RELATIVE_COLUMNS
     return [Proposal("relative", [column.name]) for column in numbers if few]
@@ -85,14 +85,14 @@ def _matches(profiles: Sequence[Profile]) -> Iterator[Proposal]:
 
 
 def _crosses(profiles: Sequence[Profile], roles: Columns) -> Iterator[Proposal]:
-    """A query's own columns change no order by themselves. What they say about an item does."""
-    of_items = sorted(
+    """Crosses query with item columns, since a query column alone cannot reorder items."""
+    item_columns = sorted(
         filter(describes_items, profiles), key=lambda p: (p.name != roles.item, p.levels)
     )
-    of_queries = [p for p in profiles if p.kind in ("category", "list") and not p.varies]
-    user = [p for p in of_queries if p.name == roles.user]
-    others = [p for p in of_queries if p.name != roles.user and p.levels > 1]
+    query_columns = [p for p in profiles if p.kind in ("category", "list") and not p.varies]
+    user = [p for p in query_columns if p.name == roles.user]
+    others = [p for p in query_columns if p.name != roles.user and p.levels > 1]
     others.sort(key=lambda p: (p.name not in roles.query, -p.levels))
     for context in [*user, *others[:MAX_CROSSED_QUERY_COLUMNS]]:
-        for attribute in of_items[:MAX_CROSSED_ITEM_COLUMNS]:
+        for attribute in item_columns[:MAX_CROSSED_ITEM_COLUMNS]:
             yield Proposal("target", [context.name, attribute.name])

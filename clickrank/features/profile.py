@@ -24,36 +24,36 @@ class Profile:
     name: str
     kind: Kind
     varies: bool
-    """Within a query. Otherwise it describes the query, or the user."""
+    """Whether it varies within a query. If not, it describes the query or the user."""
     levels: int = 0
     uniqueness: float = 0
-    """Levels per row that has a value, or per such query if it doesn't vary."""
+    """Distinct values per non-missing row, or per query if the column doesn't vary."""
     words: float = 0
     """Per value, on average."""
     members: float = 1
     """Per list or vector, on average."""
     matches: tuple[str, ...] = ()
-    """For a query's column, the item columns with some of its words, or with vectors as long."""
+    """For a query column: the item columns that share its words, or its vector length."""
 
 
 def profiles_of(batch: Batch, kinds: Mapping[str, Kind]) -> dict[str, Profile]:
     found = [_profile(batch, name, kind) for name, kind in kinds.items()]
     rows = np.linspace(0, batch.n_rows - 1, min(batch.n_rows, _TEXT_SAMPLE)).astype(int)
     sample = Batch({name: batch.columns[name].take(rows) for name in kinds}, len(rows))
-    of_items = [column for column in found if column.varies]
+    varying = [column for column in found if column.varies]
     return {
         column.name: column
         if column.varies
-        else replace(column, matches=tuple(p.name for p in of_items if _match(sample, column, p)))
+        else replace(column, matches=tuple(p.name for p in varying if _match(sample, column, p)))
         for column in found
     }
 
 
 def _profile(batch: Batch, name: str, kind: Kind) -> Profile:
-    values, opens_query = batch.columns[name], is_run_start(batch.queries())
+    values, starts_query = batch.columns[name], is_run_start(batch.queries())
 
     def varies(keys: np.ndarray) -> bool:
-        return bool((is_run_start(keys) & ~opens_query).any())
+        return bool((is_run_start(keys) & ~starts_query).any())
 
     if kind in ("number", "time"):
         numbers = batch.numbers(name) if kind == "number" else to_seconds(values)
@@ -69,12 +69,11 @@ def _profile(batch: Batch, name: str, kind: Kind) -> Profile:
     differs = varies(levels.row_keys())
     n_levels = np.count_nonzero(np.bincount(levels.codes))
     present = values.is_valid().to_numpy(zero_copy_only=False)
-    occasions = max((present if differs else present & opens_query).sum(), 1)
+    n_present = max((present if differs else present & starts_query).sum(), 1)
     words = _words(values) if kind == "category" else 0
     members = len(levels.codes) / levels.n_rows
-    return Profile(
-        name, kind, differs, int(n_levels), n_levels / occasions / members, words, members
-    )
+    uniqueness = n_levels / n_present / members
+    return Profile(name, kind, differs, int(n_levels), uniqueness, words, members)
 
 
 def _words(values: pa.Array) -> float:
@@ -90,5 +89,5 @@ def _match(sample: Batch, query: Profile, item: Profile) -> bool:
     texts = sample.documents(item.name)
     counts, _, pairs = paired(sample.documents(query.name), texts)
     names = texts.words.names(np.arange(len(texts.words.keys)))
-    spelled = np.array([bool(re.search(r"\D{2}", word)) for word in names], float)
-    return bool(((counts @ spelled)[pairs] > 0).mean() >= _MATCHING_SHARE)
+    non_numeric = np.array([bool(re.search(r"\D{2}", word)) for word in names], float)
+    return bool(((counts @ non_numeric)[pairs] > 0).mean() >= _MATCHING_SHARE)

@@ -44,7 +44,7 @@ def with_ancestors(wanted: Iterable[Step], steps: Sequence[Step]) -> list[Step]:
 
 
 def source_columns(wanted: Iterable[Step], steps: Sequence[Step]) -> list[str]:
-    """The user's own columns behind some steps."""
+    """The input columns that the wanted steps read, directly or through earlier steps."""
     lineage = with_ancestors(wanted, steps)
     columns = dict.fromkeys(column for step in lineage for column in step.columns)
     return [column for column in columns if not any(step.makes(column) for step in lineage)]

@@ -1,4 +1,4 @@
-"""CSV and its relatives, read as text so that no value is changed on the way in."""
+"""Delimited files (CSV, TSV). All columns are read as text, so ids such as `007` survive."""
 
 import csv
 from collections import Counter
@@ -33,31 +33,31 @@ def read_delimited(context: ReadContext) -> Iterator[pa.Table]:
         return
     malformed: list[Any] = []
 
-    def set_aside(row: Any) -> str:
+    def skip_malformed(row: Any) -> str:
         malformed.append(row)
         return "skip"
 
-    slots = [f"c{number}" for number in range(len(header.names))]
+    placeholders = [f"c{number}" for number in range(len(header.names))]
     lines = _LineCounter(header.line)
     with context.source.open() as file:
         reader = arrow_csv.open_csv(
             file,
             arrow_csv.ReadOptions(
-                use_threads=False,  # or malformed rows come without their number
+                use_threads=False,  # with threads, Arrow gives malformed rows no row number
                 block_size=_BLOCK_BYTES,
                 skip_rows=header.line - 1,
-                column_names=slots,
+                column_names=placeholders,
                 encoding=context.dialect.encoding.removesuffix("-sig"),
             ),
             arrow_csv.ParseOptions(
                 delimiter=header.separator,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
-                invalid_row_handler=set_aside,
+                invalid_row_handler=skip_malformed,
             ),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(slots, pa.string())),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(placeholders, pa.string())),
         )
-        for table in _regroup(reader, context.chunk_rows):
+        for table in _in_chunks(reader, context.chunk_rows):
             numbers = lines.number(table, malformed)
             table = table.rename_columns(header.names).append_column(LINE, pa.array(numbers))
             yield _data_rows(table, header, context)
@@ -73,7 +73,7 @@ def read_delimited(context: ReadContext) -> Iterator[pa.Table]:
 
 
 def _find_header(context: ReadContext) -> Header | None:
-    """The first row that is as wide as the table, under the separator that fits best."""
+    """The row and separator that give most of the expected names, then the most common width."""
     with context.source.open(context.dialect.encoding) as file:
         head = [line.lstrip("\ufeff") for line in islice(file, _HEAD_LINES)]
     if any("\0" in line for line in head):
@@ -86,13 +86,13 @@ def _find_header(context: ReadContext) -> Header | None:
         for index, row in enumerate(rows):
             if filled[index]:
                 matches = len(expected.intersection(map(canonical, row)))
-                fits = widths[len(row)] if len(row) > 1 and 2 * filled[index] > len(row) else 0
+                support = widths[len(row)] if len(row) > 1 and 2 * filled[index] > len(row) else 0
                 header = Header(separator, [cell.strip() for cell in row], index + 1)
-                candidates.append(((matches, fits, -index, len(row)), header))
+                candidates.append(((matches, support, -index, len(row)), header))
     return max(candidates)[1] if candidates else None
 
 
-def _regroup(batches: Iterator[pa.RecordBatch], rows: int) -> Iterator[pa.Table]:
+def _in_chunks(batches: Iterator[pa.RecordBatch], rows: int) -> Iterator[pa.Table]:
     pending: list[pa.RecordBatch] = []
     for batch in batches:
         pending.append(batch)
@@ -105,8 +105,8 @@ def _regroup(batches: Iterator[pa.RecordBatch], rows: int) -> Iterator[pa.Table]
 
 def _data_rows(table: pa.Table, header: Header, context: ReadContext) -> pa.Table:
     """Without the header, its repeats in concatenated files, and blank rows."""
-    headers = _rows_like(table, header.names)
-    blanks = _rows_like(table, [""] * len(header.names))
+    headers = _rows_equal_to(table, header.names)
+    blanks = _rows_equal_to(table, [""] * len(header.names))
     context.counts["repeated header rows skipped"] += int(
         (table[LINE].take(headers).to_numpy() != header.line).sum()
     )
@@ -117,7 +117,7 @@ def _data_rows(table: pa.Table, header: Header, context: ReadContext) -> pa.Tabl
     return table.filter(keep)
 
 
-def _rows_like(table: pa.Table, cells: list[str]) -> np.ndarray:
+def _rows_equal_to(table: pa.Table, cells: list[str]) -> np.ndarray:
     rows = np.arange(len(table))
     for number, cell in enumerate(cells):
         values = table.column(number).take(rows) if number else table.column(0)
@@ -126,11 +126,11 @@ def _rows_like(table: pa.Table, cells: list[str]) -> np.ndarray:
 
 
 class _LineCounter:
-    """Arrow numbers records. A line number also counts the line breaks inside quoted values."""
+    """Converts Arrow's record numbers to line numbers, as quoted values may span lines."""
 
     def __init__(self, first: int):
         self.next_record = first
-        self.broken_records: list[int] = []
+        self.records_with_breaks: list[int] = []
 
     def number(self, table: pa.Table, malformed: list[Any]) -> np.ndarray:
         skipped = [row.number for row in malformed if row.number >= self.next_record]
@@ -141,9 +141,9 @@ class _LineCounter:
             characters = column.chunk(0).buffers()[2] if len(table) else None
             if characters and (np.frombuffer(characters, np.uint8) == ord("\n")).any():
                 breaks = pc.count_substring(column, "\n").to_numpy()
-                self.broken_records += np.repeat(records, breaks).tolist()
-        self.broken_records.sort()
-        return records + np.searchsorted(self.broken_records, records)
+                self.records_with_breaks += np.repeat(records, breaks).tolist()
+        self.records_with_breaks.sort()
+        return records + np.searchsorted(self.records_with_breaks, records)
 
     def line_of(self, record: int) -> int:
-        return record + int(np.searchsorted(self.broken_records, record))
+        return record + int(np.searchsorted(self.records_with_breaks, record))

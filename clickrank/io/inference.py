@@ -1,4 +1,4 @@
-"""What kind of values a column holds. Each part votes; the schema counts the votes."""
+"""Type inference: counts a column's values by kind, and picks the kind of the majority."""
 
 import re
 from collections import Counter
@@ -19,7 +19,7 @@ KindCounts = Counter[str]
 CLEAR_MAJORITY = 0.9
 _ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:ids?|sku|code|key|zip|ean|isbn)$|^id[\W_])|[a-z]I[dD]$")
 _ID_VALUE = r"^-?(?:0\d+|\d{16,})$"
-_NO_NUMBER = pa.array(["NA", "na", "n/a", "None", "none", "-", "?", "NAN", "NaT"])
+_MISSING_AMONG_NUMBERS = pa.array(["NA", "na", "n/a", "None", "none", "-", "?", "NAN", "NaT"])
 
 
 def named_like_id(name: str) -> bool:
@@ -27,21 +27,17 @@ def named_like_id(name: str) -> bool:
 
 
 def majority_kind(kind_counts: KindCounts) -> Kind:
-    if kind_counts["vector"] or kind_counts["list"]:
-        if (
-            kind_counts["vector"] + kind_counts["list"]
-            >= (1 - CLEAR_MAJORITY) * kind_counts.total()
-        ):
+    total = kind_counts.total()
+    if nested := kind_counts["vector"] + kind_counts["list"]:
+        if nested >= (1 - CLEAR_MAJORITY) * total:
             return "vector" if kind_counts["vector"] > kind_counts["list"] else "list"
-    elif (
-        not kind_counts["id"] and kind_counts["number"] >= CLEAR_MAJORITY * kind_counts.total() > 0
-    ):
+    elif not kind_counts["id"] and kind_counts["number"] >= CLEAR_MAJORITY * total > 0:
         return "number"
-    return "time" if kind_counts["time"] >= CLEAR_MAJORITY * kind_counts.total() > 0 else "category"
+    return "time" if kind_counts["time"] >= CLEAR_MAJORITY * total > 0 else "category"
 
 
 def infer(name: str, values: pa.Array, dialect: Dialect) -> tuple[pa.Array, KindCounts]:
-    """The column, typed if that loses nothing, and its votes."""
+    """The column, converted if that loses nothing, and the count of its values by kind."""
     values = decoded(values)
     present = len(values) - values.null_count
     if not present:
@@ -57,9 +53,8 @@ def infer(name: str, values: pa.Array, dialect: Dialect) -> tuple[pa.Array, Kind
     numbers = to_floats(values)
     whole = not (np.nan_to_num(numbers) % 1).any()
     too_long = not pa.types.is_floating(values.type) and np.nanmax(np.abs(numbers)) >= 1e15
-    return values, KindCounts(
-        {"id" if too_long or (whole and named_like_id(name)) else "number": present}
-    )
+    is_id = too_long or (whole and named_like_id(name))
+    return values, KindCounts({"id" if is_id else "number": present})
 
 
 def _list_kind(lists: pa.Array) -> Kind:
@@ -75,27 +70,27 @@ def _infer_text(name: str, values: pa.Array, dialect: Dialect) -> tuple[pa.Array
     texts = clean_text(levels.dictionary.cast(pa.string()))
     counts = np.bincount(levels.indices.drop_null().to_numpy(), minlength=len(texts))
 
-    def rows(mask: pa.Array) -> int:
+    def n_rows(mask: pa.Array) -> int:
         return int(counts[mask.to_numpy(zero_copy_only=False)].sum())
 
-    present = rows(texts.is_valid())
+    present = n_rows(texts.is_valid())
     bracketed = matches(texts, r"(?s)^\[.*\]$")
-    if rows(bracketed) >= CLEAR_MAJORITY * present > 0:
+    if n_rows(bracketed) >= CLEAR_MAJORITY * present > 0:
         fractional = pc.any(matches(texts[:100], r"^\[[-+\d.e,\s]*\d\.\d*[1-9][-+\d.e,\s]*\]$"))
         kind: Kind = "vector" if fractional.as_py() else "list"
         return convert(texts, kind, dialect, None).take(levels.indices), KindCounts({kind: present})
-    known = pc.if_else(pc.is_in(texts, _NO_NUMBER), None, texts)
-    present = rows(known.is_valid())
-    if rows(matches(known, DATE)) >= CLEAR_MAJORITY * present > 0:
+    known = pc.if_else(pc.is_in(texts, _MISSING_AMONG_NUMBERS), None, texts)
+    present = n_rows(known.is_valid())
+    if n_rows(matches(known, DATE)) >= CLEAR_MAJORITY * present > 0:
         typed, kind = parse_times(known, dialect), "time"
-    elif ids := rows(matches(known, r"^-?\d+$" if named_like_id(name) else _ID_VALUE)):
-        if not named_like_id(name) or not rows(matches(known, r"^-?\d+[.,]\d+$")):
+    elif ids := n_rows(matches(known, r"^-?\d+$" if named_like_id(name) else _ID_VALUE)):
+        if not named_like_id(name) or not n_rows(matches(known, r"^-?\d+[.,]\d+$")):
             return values, KindCounts(id=ids, category=present - ids)
         typed, kind = parse_numbers(known, dialect.decimal), "number"
     else:
         typed, kind = parse_numbers(known, dialect.decimal), "number"
-    fitting = rows(typed.is_valid())
-    kind_counts = KindCounts({kind: fitting, "category": present - fitting})
+    parsed = n_rows(typed.is_valid())
+    kind_counts = KindCounts({kind: parsed, "category": present - parsed})
     # Another file may make this a category, where "yes" has to be "yes" and not 1.
-    lossless = fitting == present > 0 and not rows(matches(known, "^[a-z]+$"))
+    lossless = parsed == present > 0 and not n_rows(matches(known, "^[a-z]+$"))
     return (typed.take(levels.indices) if lossless else values), kind_counts

@@ -61,7 +61,7 @@ def _rows(context: ReadContext) -> Iterator[Row]:
                 continue
             if query != previous:
                 seen, previous = Counter(), query
-            # Every line is a document, though comments may repeat or be absent.
+            # Each line needs its own item id, even if its comment is absent or repeated.
             item = comment or hashlib.sha1(f"{query}{pairs.strip()}".encode()).hexdigest()[:16]
             seen[item] += 1
             item += f"#{seen[item]}" if seen[item] > 1 else ""

@@ -34,7 +34,7 @@ def _convert(event: Record, line: int) -> list[tuple[Subject, Record]]:
         "timestamp": event["timestamp"],
         LINE: line,
     }
-    if kind == "interaction":  # its own fields describe the outcome, so they are no features
+    if kind == "interaction":  # its fields describe the outcome, so they would leak the label
         action = {"search_id": event.get("ranking"), "item_id": event["item"]}
         return [("events", shared | action | {"event": event["type"]})]
     if kind != "ranking":

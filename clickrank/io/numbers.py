@@ -1,4 +1,4 @@
-"""Numbers from text, as people write them."""
+"""Parsing numbers with decimal commas, thousands separators, currency signs or yes and no."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,8 +10,8 @@ _PLAIN = rf"^[-+]?(?:(?:\d+\.?\d*|\.\d+){_EXPONENT}|inf|infinity)$"
 _GROUPED = r"^[-+]?[1-9]\d{0,2}(?:%s\d{3})+(?:%s\d*)?$"
 _WITH_POINT = _PLAIN + "|" + _GROUPED % (",", r"\.")
 _WITH_COMMA = _PLAIN.replace(r"\.", ",") + "|" + _GROUPED % (r"\.", ",")
-_DECORATION = r"^[$€£¥]\s?|\s?[$€£¥]$|(?:(\d)[ '\x{2019}\x{a0}\x{202f}](\d{3}))"
-_TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+_CURRENCY_OR_SPACING = r"^[$€£¥]\s?|\s?[$€£¥]$|(?:(\d)[ '\x{2019}\x{a0}\x{202f}](\d{3}))"
+_BOOLEANS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
 
 def matches(texts: pa.Array, pattern: str) -> pa.Array:
@@ -24,10 +24,10 @@ def first_where(texts: pa.Array, mask: pa.Array) -> str | None:
 
 
 def parse_numbers(texts: pa.Array, decimal: str | None) -> pa.Array:
-    """Floats, with null for text that is no number."""
+    """Floats, with null for text that is not a number."""
     if decimal != "," and pc.all(pc.or_(matches(texts, _PLAIN), texts.is_null())).as_py():
         return texts.cast(pa.float64())
-    texts = _undecorated(texts)
+    texts = _normalised(texts)
     point, comma = matches(texts, _WITH_POINT), matches(texts, _WITH_COMMA)
     if (decimal or _decimal_mark(texts, point, comma)) == ",":
         swapped = pc.replace_substring(pc.replace_substring(texts, ".", ""), ",", ".")
@@ -36,12 +36,12 @@ def parse_numbers(texts: pa.Array, decimal: str | None) -> pa.Array:
     return pc.if_else(point, pc.replace_substring(texts, ",", ""), None).cast(pa.float64())
 
 
-def _undecorated(texts: pa.Array) -> pa.Array:
+def _normalised(texts: pa.Array) -> pa.Array:
     texts = pc.replace_substring(pc.utf8_normalize(texts, "NFKC"), "−", "-")
-    for _ in range(2):  # neighbouring groups of thousands share a digit
-        texts = pc.replace_substring_regex(texts, _DECORATION, r"\1\2")
-    truth = pc.index_in(pc.utf8_lower(texts), pa.array(list(_TRUTH)))
-    return pc.coalesce(pa.array(list(_TRUTH.values())).take(truth), texts)
+    for _ in range(2):  # twice, since matches overlap in "1 000 000"
+        texts = pc.replace_substring_regex(texts, _CURRENCY_OR_SPACING, r"\1\2")
+    boolean = pc.index_in(pc.utf8_lower(texts), pa.array(list(_BOOLEANS)))
+    return pc.coalesce(pa.array(list(_BOOLEANS.values())).take(boolean), texts)
 
 
 def _decimal_mark(texts: pa.Array, point: pa.Array, comma: pa.Array) -> str:

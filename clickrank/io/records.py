@@ -16,7 +16,7 @@ _MAX_BUFFERED = 100_000  # records take far more memory than their table
 
 
 def read_records(context: ReadContext) -> Iterator[tuple[int, Record]]:
-    """Each line's number and object. Lines that hold none are rejected."""
+    """Each line's number and JSON object. Lines that are not an object are rejected."""
     with context.source.open(context.dialect.encoding) as file:
         for number, line in enumerate(file, 1):
             text = line.lstrip("\ufeff").strip()
@@ -56,7 +56,7 @@ def flatten(record: Record) -> Record:
 
 
 def tabulate(records: Iterable[tuple[Any, Record]], chunk_rows: int) -> Iterator[Chunk]:
-    """Chunks from pairs of a subject and a record."""
+    """Collects records into tables, separately for each subject (events, items, users, ...)."""
     pending: dict[Subject, list[Record]] = {}
     for subject, record in records:
         rows = pending.setdefault(subject, [])

@@ -1,4 +1,4 @@
-"""The one schema of all input files. The bundle keeps it, and scoring input is held to it."""
+"""The merged schema of all input files. The bundle stores it to convert scoring input alike."""
 
 from collections.abc import Iterable, Mapping
 
@@ -28,7 +28,7 @@ class Schema(BaseModel):
         return table.rename_columns(match_names(table.column_names, self.kinds))
 
     def conform(self, table: pa.Table, names: Iterable[str], origin: str) -> dict[str, pa.Array]:
-        """The named columns in their kinds. One that the table lacks is all missing."""
+        """The named columns, converted to their kinds. An absent column is all nulls."""
         present = set(table.column_names)
         return {
             name: self.column(name, to_arrow(table[name]), origin)
@@ -51,12 +51,11 @@ def declared_kinds(columns: Columns) -> dict[str, Kind]:
 def merge_schemas(
     file_schemas: Iterable[Mapping[str, Mapping[str, int]]], columns: Columns, dialect: Dialect
 ) -> Schema:
-    """From each file's votes per column. A column keeps the first spelling it was seen in."""
+    """Sums each column's kind counts over the files. Its name is spelled as first seen."""
     totals: dict[str, KindCounts] = {}
     for file_schema in file_schemas:
-        for name, kind_counts in zip(
-            match_names(list(file_schema), totals), file_schema.values(), strict=True
-        ):
+        names = match_names(list(file_schema), totals)
+        for name, kind_counts in zip(names, file_schema.values(), strict=True):
             totals.setdefault(name, KindCounts()).update(kind_counts)
     declared, kinds = declared_kinds(columns), {}
     for name in sorted(totals, key=lambda name: (canonical(name), name)):

@@ -1,4 +1,4 @@
-"""Logs that are not one row per event: rows of other actions, and one row per search."""
+"""Reshaping logs to one row per event: filtering rows, and exploding per-search lists."""
 
 from collections.abc import Mapping, Sequence
 
@@ -35,7 +35,7 @@ def filtered(
 
 def one_row_per_item(table: pa.Table, columns: Columns, context: ReadContext) -> pa.Table:
     """Each search's parallel lists as rows, with a position, and the chosen items as flags."""
-    url, own = context.source.url, [name for name in table.column_names if name != LINE]
+    url, logged = context.source.url, [name for name in table.column_names if name != LINE]
     lists = {
         name: convert(_column(table, name, "columns.parallel", url), "list", Dialect(), separator)
         for name, separator in columns.parallel.items()
@@ -47,8 +47,8 @@ def one_row_per_item(table: pa.Table, columns: Columns, context: ReadContext) ->
             Rejection(url, row.pop(LINE), "its parallel lists differ in length", as_json(row))
         )
     context.counts["rows that show no items skipped"] += int(((sizes == 0) & ~uneven).sum())
-    if len(columns.search) == 1 and columns.search[0] not in own:
-        keys = row_keys({name: to_arrow(table[name]) for name in own}, own)
+    if len(columns.search) == 1 and columns.search[0] not in logged:
+        keys = row_keys({name: to_arrow(table[name]) for name in logged}, logged)
         table = table.append_column(columns.search[0], pa.array(keys).cast(pa.string()))
     sizes = np.where(uneven, 0, sizes)
     search, index = np.repeat(np.arange(len(table)), sizes), ranges(np.zeros_like(sizes), sizes)
@@ -61,14 +61,14 @@ def one_row_per_item(table: pa.Table, columns: Columns, context: ReadContext) ->
         }
     )
     for name in columns.chosen:
-        picks = _column(table, name, "columns.chosen", url)
-        picks = convert(picks, "list", Dialect(), columns.parallel[columns.item])
-        flags = _is_among(to_arrow(rows[columns.item]), search, picks)
-        missed = (list_lengths(picks) > 0) & (sizes > 0)
+        chosen = _column(table, name, "columns.chosen", url)
+        chosen = convert(chosen, "list", Dialect(), columns.parallel[columns.item])
+        flags = _is_among(to_arrow(rows[columns.item]), search, chosen)
+        missed = (list_lengths(chosen) > 0) & (sizes > 0)
         missed[search[flags]] = False
         context.counts[f"searches whose {name!r} is none of their items"] += int(missed.sum())
         rows = rows.set_column(rows.column_names.index(name), name, pa.array(flags))
-    if columns.position and columns.position not in own:
+    if columns.position and columns.position not in logged:
         rows = rows.append_column(columns.position, pa.array(index + 1))
     return rows
 
@@ -80,10 +80,10 @@ def _members_at(lists: pa.Array, rows: np.ndarray, indices: np.ndarray) -> pa.Ar
     return lists.flatten().take(pa.array(starts[rows] + indices, mask=indices >= lengths[rows]))
 
 
-def _is_among(items: pa.Array, search: np.ndarray, picks: pa.Array) -> np.ndarray:
+def _is_among(items: pa.Array, search: np.ndarray, chosen: pa.Array) -> np.ndarray:
     shown = {"search": pa.array(search), "item": items}
-    picked = {"search": pc.list_parent_indices(picks), "item": picks.flatten()}
-    return np.isin(row_keys(shown, list(shown)), row_keys(picked, list(picked)))
+    wanted = {"search": pc.list_parent_indices(chosen), "item": chosen.flatten()}
+    return np.isin(row_keys(shown, list(shown)), row_keys(wanted, list(wanted)))
 
 
 def _column(table: pa.Table, name: str, key: str, url: str) -> pa.Array:

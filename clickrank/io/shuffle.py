@@ -1,4 +1,4 @@
-"""Bringing each query's events together, through files, a part at a time.
+"""An on-disk shuffle that puts all events of a query into one bucket.
 
 A bucket is a range of query keys, so the order of queries doesn't depend on how many there are.
 """

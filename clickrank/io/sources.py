@@ -31,7 +31,7 @@ DATA_SUFFIXES = (
     ".letor",
     ".dat",
 )
-_DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowInvalid)
+_CORRUPT_FILE_ERRORS = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowInvalid)
 
 
 class Source(BaseModel):
@@ -43,13 +43,13 @@ class Source(BaseModel):
 
     @property
     def suffix(self) -> str:
-        """The format's suffix, behind any for compression."""
+        """The format's suffix, ignoring compression: `.csv` for `log.csv.gz`."""
         path = PurePosixPath(self.url.lower())
         return path.with_suffix("").suffix if infer_compression(path.name) else path.suffix
 
     @contextmanager
     def open(self, encoding: str | None = None) -> Iterator[IO[Any]]:
-        """As bytes, or as text if there is an encoding. Damage is reported by the file's name."""
+        """As bytes, or as text if there is an encoding. A corrupt file's error names it."""
         filesystem, path = locate(self.url)
         options = {"mode": "rb"} if encoding is None else {"mode": "rt", "encoding": encoding}
         try:
@@ -57,7 +57,7 @@ class Source(BaseModel):
                 yield file
         except UnicodeError:
             raise self.wrong_encoding() from None
-        except (*_DAMAGE, OSError) as error:
+        except (*_CORRUPT_FILE_ERRORS, OSError) as error:
             if isinstance(error, ConnectionError | TimeoutError) or getattr(error, "errno", None):
                 raise
             if "UTF8" in str(error):
@@ -80,25 +80,25 @@ def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
 
 
 def find_sources(patterns: Sequence[str], key: str) -> list[Source]:
-    """The files that some paths, folders and globs stand for, each once and in a stable order."""
+    """The files that match the paths, folders and globs, sorted and without duplicates."""
     sources: dict[str, Source] = {}
     for pattern in patterns:
-        with _remote_faults(pattern):
+        with _translating_remote_errors(pattern):
             sources |= {source.url: source for source in _expand(pattern, key)}
     return [sources[url] for url in sorted(sources)]
 
 
 @contextmanager
-def _remote_faults(url: str) -> Iterator[None]:
-    """Each store's library has exceptions of its own."""
+def _translating_remote_errors(url: str) -> Iterator[None]:
+    """Maps a storage library's exceptions to ConnectionError (retried) or ClickrankError."""
     try:
         yield
     except Exception as error:
         if "://" not in url or isinstance(error, ClickrankError):
             raise
-        passing = re.search("Connect|Timeout", type(error).__name__)
+        transient = re.search("Connect|Timeout", type(error).__name__)
         message = f"Cannot list {url}: {error}. Check the address and the credentials."
-        raise (ConnectionError if passing else ClickrankError)(message) from None
+        raise (ConnectionError if transient else ClickrankError)(message) from None
 
 
 def _expand(pattern: str, key: str) -> list[Source]:

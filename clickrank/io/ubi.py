@@ -38,7 +38,7 @@ def _query(record: Record, line: int) -> list[tuple[Subject, Record]]:
         raise TypeError(hits)
     shown = _shared(record, line) | {"event": None, GRADE: 0}
     impressions: list[tuple[Subject, Record]] = [
-        ("events", shown | {"item_id": hit, "position": index}) for index, hit in enumerate(hits, 1)
+        ("events", shown | {"item_id": hit, "position": rank}) for rank, hit in enumerate(hits, 1)
     ]
     return [("searches", search), *impressions]
 

@@ -50,15 +50,15 @@ def convert(values: pa.Array, kind: Kind, dialect: Dialect, separator: str | Non
 
 
 def unreadable(raw: pa.Array, typed: pa.Array) -> np.ndarray:
-    """Where there was a value, and converting it left none."""
+    """A mask of the values that were present but became null in conversion."""
     raw = decoded(raw)
-    stated = clean_text(to_text(raw)) if is_text(raw.type) else raw
-    lost = pc.and_not(typed.is_null(), stated.is_null(nan_is_null=True))
+    cleaned = clean_text(to_text(raw)) if is_text(raw.type) else raw
+    lost = pc.and_not(typed.is_null(), cleaned.is_null(nan_is_null=True))
     return lost.to_numpy(zero_copy_only=False)
 
 
 def per_level(texts: pa.Array, function: Callable[[pa.Array], pa.Array]) -> pa.Array:
-    """Logs repeat themselves, so each distinct text is converted once."""
+    """Applies `function` once per distinct text, which is faster since logs repeat values."""
     levels = texts.dictionary_encode()
     return function(levels.dictionary.cast(pa.string())).take(levels.indices)
 
@@ -95,7 +95,7 @@ def _split(texts: pa.Array, separator: str | None) -> pa.Array:
 
 def _members(text: str, separator: str | None) -> list[Any]:
     if text.startswith("[") and text.endswith("]"):
-        # pandas saves a list as Python spells it, and an array without the commas.
+        # pandas writes a list as its repr, and a NumPy array likewise but without commas.
         for parse in (json.loads, lambda t: ast.literal_eval(t.replace("' '", "', '"))):
             try:
                 return list(parse(text))

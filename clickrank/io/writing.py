@@ -1,4 +1,4 @@
-"""Writing a stream of tables to one file, in the format that its name says."""
+"""Writing a stream of tables to one file, in the format given by its suffix."""
 
 import json
 import tempfile
@@ -29,12 +29,12 @@ def check_output(output: str) -> None:
 def write_table(tables: Iterator[pa.Table], output: str) -> None:
     filesystem, path = locate(output)
     if "://" not in output:
-        with replacing(Path(path)) as draft:
-            _write_local(tables, draft)
+        with replacing(Path(path)) as temporary:
+            _write_local(tables, temporary)
         return
     with tempfile.TemporaryDirectory(prefix="clickrank-") as folder:
-        _write_local(tables, draft := Path(folder) / Path(path).name)
-        filesystem.put_file(str(draft), path)
+        _write_local(tables, temporary := Path(folder) / Path(path).name)
+        filesystem.put_file(str(temporary), path)
 
 
 def _write_local(tables: Iterator[pa.Table], path: Path) -> None:

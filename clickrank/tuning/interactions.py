@@ -1,4 +1,4 @@
-"""Pairs of columns that may matter together."""
+"""Finding pairs of columns that may interact, as candidates for crosses."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -22,30 +22,29 @@ Pair = tuple[str, str]
 def from_splits(
     booster: xgboost.Booster, sources: Sequence[Sequence[str]]
 ) -> tuple[Counter[str], list[Pair]]:
-    """Each column's gain, and the pairs that follow each other in the trees, best first."""
+    """Each column's gain, and the pairs split on by a parent and its child, best first."""
     gains, pairs = Counter[str](), Counter[Pair]()
     for tree in trees_of(as_model(booster)):
-        behind = [sources[f] if f < len(sources) else () for f in tree["split_indices"]]
+        node_columns = [sources[f] if f < len(sources) else () for f in tree["split_indices"]]
         for node, (parent, gain) in enumerate(
             zip(tree["parents"], tree["loss_changes"], strict=True)
         ):
             if tree["left_children"][node] >= 0:
-                gains.update(dict.fromkeys(behind[node], gain))
-                for a, b in product(behind[parent] if node else (), behind[node]):
+                gains.update(dict.fromkeys(node_columns[node], gain))
+                for a, b in product(node_columns[parent] if node else (), node_columns[node]):
                     pairs[min(a, b), max(a, b)] += gain * (a != b)
     return gains, [pair for pair, gain in pairs.most_common() if gain > 0]
 
 
 def from_residuals(batch: Batch, scores: np.ndarray, profiles: Sequence[Profile]) -> list[Pair]:
-    """Pairs whose cells differ more than the scores, or the two columns alone, explain.
+    """Pairs with a significant interaction in the model's residuals, strongest first.
 
-    Trees never suggest a pair of which neither column matters by itself.
+    This finds pairs without main effects, which greedy tree splits miss.
     """
     y, scores = batch.centred(batch.divide_by_attention(batch.labels())), batch.centred(scores)
     attention_weights = np.ones(len(y)) if batch.weights is None else batch.weights
-    band = np.unique(bin_numbers(scores, inner_edges(scores, 50, "quantile")), return_inverse=True)[
-        1
-    ]
+    edges = inner_edges(scores, 50, "quantile")
+    band = np.unique(bin_numbers(scores, edges), return_inverse=True)[1]
     explained = np.bincount(band, y * attention_weights) / np.bincount(band, attention_weights)
     y = ((y - explained[band]) * attention_weights)[:_SAMPLE_ROWS]
     usable = [
@@ -54,12 +53,12 @@ def from_residuals(batch: Batch, scores: np.ndarray, profiles: Sequence[Profile]
         if p.kind == "number" or (p.kind == "category" and p.levels <= _MAX_LEVELS)
     ]
     codes = {p.name: _codes(batch, p)[:_SAMPLE_ROWS] for p in usable[:MAX_COLUMNS]}
-    strengths = {
-        (a.name, b.name): _strength(y, codes[a.name], codes[b.name])
+    z_scores = {
+        (a.name, b.name): _interaction_z(y, codes[a.name], codes[b.name])
         for a, b in combinations(usable[:MAX_COLUMNS], 2)
         if a.varies or b.varies
     }
-    return sorted((p for p in strengths if strengths[p] > CLEAR), key=lambda p: -strengths[p])
+    return sorted((p for p in z_scores if z_scores[p] > CLEAR), key=lambda p: -z_scores[p])
 
 
 def _codes(batch: Batch, column: Profile) -> np.ndarray:
@@ -72,7 +71,7 @@ def _codes(batch: Batch, column: Profile) -> np.ndarray:
     )
 
 
-def _strength(y: np.ndarray, a: np.ndarray, b: np.ndarray) -> float:
+def _interaction_z(y: np.ndarray, a: np.ndarray, b: np.ndarray) -> float:
     """The chi-square of the interaction, in standard deviations above chance."""
     shape = a.max() + 1, b.max() + 1
     cell = a * shape[1] + b
@@ -81,6 +80,6 @@ def _strength(y: np.ndarray, a: np.ndarray, b: np.ndarray) -> float:
         total -= (
             count * total.sum(axis, keepdims=True) / np.maximum(count.sum(axis, keepdims=True), 1)
         )
-    freedom = np.count_nonzero(count) - count.any(0).sum() - count.any(1).sum() + 1
+    degrees = np.count_nonzero(count) - count.any(0).sum() - count.any(1).sum() + 1
     chi_square = (total**2 / np.maximum(count, 1)).sum() / y.var()
-    return float((chi_square - freedom) / np.sqrt(2 * freedom)) if freedom > 0 else 0.0
+    return float((chi_square - degrees) / np.sqrt(2 * degrees)) if degrees > 0 else 0.0

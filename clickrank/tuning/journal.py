@@ -1,4 +1,4 @@
-"""Every measurement on disk. The search is deterministic, so a new run replays it and goes on."""
+"""Trial results on disk. Tuning is deterministic, so a rerun replays them and then resumes."""
 
 import hashlib
 import time
@@ -15,7 +15,7 @@ class Journal:
     def __init__(self, folder: Path):
         self.folder = folder
         self.seconds = 0.0
-        """What the measurements took when they were made, so a replay uses up the same budget."""
+        """The trials' original run time, so that a replay uses up the same time budget."""
         self.replayed = 0
         self._known: dict[str, np.ndarray] = {}
 
@@ -28,8 +28,8 @@ class Journal:
             else:
                 started = time.perf_counter()
                 record = {"values": measure(), "seconds": time.perf_counter() - started}
-                with replacing(path) as draft:
-                    write_state(draft, record)
+                with replacing(path) as temporary:
+                    write_state(temporary, record)
             self._known[key] = record["values"]
             self.seconds += record["seconds"]
         return self._known[key]

@@ -22,7 +22,7 @@ def proposals(
     clear_pairs: Sequence[Pair],
     split_pairs: Sequence[Pair],
 ) -> Iterator[Proposal]:
-    """`columns` come most important first. The kinds of proposal take turns."""
+    """`columns` come most important first. The kinds of proposal are interleaved."""
     named = {p.name: p for p in columns if not is_serial_number(p, roles)}
     columns = list(named.values())
 
@@ -57,10 +57,11 @@ def _entry(encoder: str, *columns: str, **keys: Any) -> Feature:
 def _crosses(a: Profile, b: Profile) -> Iterator[Proposal]:
     if not (a.varies or b.varies) or not {a.kind, b.kind} <= {"number", "category", "list"}:
         return
-    wide = [p for p in (a, b) if p.kind == "number" and p.levels > FEW_LEVELS]
-    bands = [_entry("bins", p.name, name=f"{p.name}_band", bins=_BANDS) for p in wide]
-    yield *bands, _entry("target", *(f"{p.name}_band" if p in wide else p.name for p in (a, b)))
-    for operation in ("ratio", "product", "difference") if len(wide) == 2 else ():
+    continuous = [p for p in (a, b) if p.kind == "number" and p.levels > FEW_LEVELS]
+    bands = [_entry("bins", p.name, name=f"{p.name}_band", bins=_BANDS) for p in continuous]
+    names = (f"{p.name}_band" if p in continuous else p.name for p in (a, b))
+    yield *bands, _entry("target", *names)
+    for operation in ("ratio", "product", "difference") if len(continuous) == 2 else ():
         yield (_entry("arithmetic", a.name, b.name, operation=operation),)
 
 
@@ -103,8 +104,8 @@ def _group_statistics(columns: Sequence[Profile]) -> Iterator[Proposal]:
     groups = [p for p in columns if p.kind in ("category", "list") and p.levels > 1][:4]
     numbers = [p for p in columns if p.kind == "number" and p.varies][:4]
     for number, group in product(numbers, groups):
-        usual = f"{number.name}_by_{group.name}"
+        group_mean = f"{number.name}_by_{group.name}"
         yield (
-            _entry("group_statistics", group.name, number.name, name=usual),
-            _entry("arithmetic", number.name, usual, operation="difference"),
+            _entry("group_statistics", group.name, number.name, name=group_mean),
+            _entry("arithmetic", number.name, group_mean, operation="difference"),
         )

@@ -1,4 +1,4 @@
-"""What was counted or set aside on the way from events to rows."""
+"""Counts and rejected rows, collected while events are turned into graded rows."""
 
 import csv
 from collections import Counter
@@ -29,11 +29,11 @@ class RowAudit:
         if not mask.any():
             return
         rows = rows.filter(mask)
-        own = [name for name in rows.column_names if not name.startswith(PREFIX)]
-        quoted = [as_json(row) for row in rows.select(own)[:MAX_QUOTED_ROWS].to_pylist()]
+        logged = [name for name in rows.column_names if not name.startswith(PREFIX)]
+        quoted = [as_json(row) for row in rows.select(logged)[:MAX_QUOTED_ROWS].to_pylist()]
         quoted += [""] * (len(rows) - len(quoted))
-        indices = zip(rows[SOURCE].to_pylist(), rows[LINE].to_pylist(), quoted, strict=True)
-        self.rejections += [Rejection(files[at], line, reason, row) for at, line, row in indices]
+        entries = zip(rows[SOURCE].to_pylist(), rows[LINE].to_pylist(), quoted, strict=True)
+        self.rejections += [Rejection(files[at], line, reason, row) for at, line, row in entries]
 
     def write_rejections(self, path: Path) -> None:
         with path.open("w", encoding="utf-8", newline="") as file:

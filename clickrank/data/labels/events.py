@@ -31,20 +31,20 @@ def read_events(job: Job, file_part: FilePart, audit: RowAudit) -> pa.Table:
         empty = np.isnan(grades) & ~unreadable(to_arrow(raw[columns.label]), rows[columns.label])
         audit.counts[f"empty values of {columns.label!r} taken as 0"] += int(empty.sum())
         grades = np.where(empty, 0, grades)
-    if GRADE in raw.column_names:  # the format says so itself, as it does for impressions
-        stated = checked_grades(to_floats(to_arrow(raw[GRADE])), "label", file)
-        grades = np.where(np.isnan(stated), grades, stated)
+    if GRADE in raw.column_names:  # Metarank and UBI readers grade impressions themselves
+        given = checked_grades(to_floats(to_arrow(raw[GRADE])), "label", file)
+        grades = np.where(np.isnan(given), grades, given)
 
     usable = grades != SKIPPED
     audit.counts["events left out by labels.skip"] += int((~usable).sum())
     required = [columns.item, *columns.search]
-    gaps = {name: rows[name].is_null().to_numpy(zero_copy_only=False) for name in required}
-    gaps[" or ".join(columns.outcomes)] = np.isnan(grades)
+    missing = {name: rows[name].is_null().to_numpy(zero_copy_only=False) for name in required}
+    missing[" or ".join(columns.outcomes)] = np.isnan(grades)
     if columns.time and columns.time in raw.column_names:
-        gaps[columns.time] = rows[columns.time].is_null().to_numpy(zero_copy_only=False)
-    for name, gap in gaps.items():
-        audit.reject(raw, gap & usable, f"no readable value in {name!r}", inputs.files)
-        usable &= ~gap
+        missing[columns.time] = rows[columns.time].is_null().to_numpy(zero_copy_only=False)
+    for name, is_missing in missing.items():
+        audit.reject(raw, is_missing & usable, f"no readable value in {name!r}", inputs.files)
+        usable &= ~is_missing
 
     events = {name: values for name, values in rows.items() if name not in columns.outcomes}
     events[QUERY] = pa.array(row_keys(rows, columns.search or columns.query))

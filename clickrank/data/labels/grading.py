@@ -34,10 +34,10 @@ def grade_events(
 
 def checked_grades(grades: np.ndarray, column: str, file: str) -> np.ndarray:
     with np.errstate(invalid="ignore"):
-        unfit = (grades < 0) | (grades > MAX_GRADE) | (grades % 1 > 0)
-    if unfit.any():
+        invalid = (grades < 0) | (grades > MAX_GRADE) | (grades % 1 > 0)
+    if invalid.any():
         raise ClickrankError(
-            f"{file}, column {column!r}: {grades[unfit][0]:g} is not a grade. "
+            f"{file}, column {column!r}: {grades[invalid][0]:g} is not a grade. "
             f"Grades are whole numbers from 0 to {MAX_GRADE}. To cut an outcome into grades, "
             'set labels.transform = "quantile", or labels.edges.'
         )
@@ -48,8 +48,8 @@ def flag_values(texts: pa.Array) -> np.ndarray:
     """1 or 0, and NaN for what is neither. An empty cell is 0."""
 
     def parse(levels: pa.Array) -> pa.Array:
-        spelled = [_INITIALS.get(text.lower(), text) for text in levels.to_pylist()]
-        return pc.greater(parse_numbers(pa.array(spelled, pa.string()), "."), 0)
+        digits = [_INITIALS.get(text.lower(), text) for text in levels.to_pylist()]
+        return pc.greater(parse_numbers(pa.array(digits, pa.string()), "."), 0)
 
     return to_floats(per_level(texts.fill_null("0"), parse))
 
@@ -59,7 +59,7 @@ def _by_event(events: pa.Array, column: str, labels: Labels, file: str) -> np.nd
     known |= {canonical(name): SKIPPED for name in labels.skip}
     levels = events.dictionary_encode()
     names, codes = levels.dictionary.to_pylist(), levels.indices.fill_null(-1).to_numpy()
-    # A name that only the last row has, and that begins a known one, was cut off.
+    # A prefix of a known event name that occurs only in the last row means a truncated file.
     if names and codes[-1] >= 0 and (codes == codes[-1]).sum() == 1:
         last = canonical(names[codes[-1]])
         known = {last: np.nan} | known if any(n.startswith(last) for n in known) else known

@@ -15,7 +15,7 @@ class Job(NamedTuple):
     labels: Labels
     limits: Limits
     split: Split | None
-    """Given where the grades are learned from data, which must then be training data."""
+    """Set when grading is fitted on the data, so that it can use training queries only."""
     window: Window | None
     searches: Catalog | None
     n_buckets: int
@@ -34,14 +34,9 @@ class Job(NamedTuple):
 
     @property
     def columns(self) -> Columns:
-        """The roles that rows have. A pooled query has no single search, user, time or position."""
-        lost: dict[str, object] = {
-            "search": [],
-            "user": None,
-            "session": None,
-            "time": None,
-            "position": None,
-        }
+        """The roles in the output rows. Pooled rows have no search, user, time or position."""
+        lost: dict[str, object] = dict.fromkeys(("user", "session", "time", "position"))
+        lost["search"] = []
         if self.inputs.columns.user in self.inputs.columns.query:
             del lost["user"]
         return self.inputs.columns.model_copy(update=lost if self.pooled else {})

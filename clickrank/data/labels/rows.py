@@ -9,7 +9,7 @@ from clickrank.data.labels.audit import RowAudit
 from clickrank.data.labels.collapse import collapse
 from clickrank.data.labels.job import Job
 from clickrank.data.labels.outcomes import with_grades
-from clickrank.data.labels.pooling import Rates, tally_showings
+from clickrank.data.labels.pooling import Rates, tally_impressions
 from clickrank.io.artifact import write_part
 from clickrank.io.fields import GRADE, ITEM, LINE, QUERY
 from clickrank.io.shuffle import gather, scatter
@@ -20,13 +20,13 @@ from encoders.core.batch import Batch
 
 
 def regroup_by_query(job: Job, bucket: int) -> tuple[RowAudit, tuple[pd.DataFrame, int]]:
-    """The step before pooling. A click may name its search alone, so searches collapse first."""
+    """Rekeys rows by query for pooling. Searches collapse first, as clicks may lack the query."""
     audit, names = RowAudit(), job.columns.query
-    rows = _showings(job, bucket, audit)
+    rows = _impressions(job, bucket, audit)
     keys = row_keys({name: to_arrow(rows[name]) for name in names}, names)
     rows = rows.set_column(rows.column_names.index(QUERY), QUERY, pa.array(keys))
     scatter(rows, job.by_query / f"{bucket:06}.arrow", job.n_buckets)
-    return audit, tally_showings(rows, job)
+    return audit, tally_impressions(rows, job)
 
 
 def write_rows(
@@ -34,11 +34,11 @@ def write_rows(
 ) -> RowAudit:
     audit = RowAudit()
     if job.pooled:
-        showings = gather(job.by_query, bucket)
-        showings = with_grades(showings, 1.0 * rates.grades(showings, job)) if rates else showings
-        rows = collapse(showings, job.inputs.columns, True, job.inputs.files, audit)
+        rows = gather(job.by_query, bucket)
+        rows = with_grades(rows, 1.0 * rates.grades(rows, job)) if rates else rows
+        rows = collapse(rows, job.inputs.columns, True, job.inputs.files, audit)
     else:
-        rows = _showings(job, bucket, audit)
+        rows = _impressions(job, bucket, audit)
     _require_short_queries(rows, job)
     grades = rows[GRADE].to_numpy()
     if job.labels.edges and not rates:
@@ -56,7 +56,7 @@ def write_rows(
     return audit
 
 
-def _showings(job: Job, bucket: int, audit: RowAudit) -> pa.Table:
+def _impressions(job: Job, bucket: int, audit: RowAudit) -> pa.Table:
     """One row for each time an item was shown. Without searches, each event counts as that."""
     rows = gather(job.by_search, bucket)
     if job.inputs.columns.search:

@@ -19,7 +19,7 @@ class Window:
     start: float
     end: float
     expired: frozenset[FilePart]
-    """Parts that ended more than a day before it, and so need not be read."""
+    """Parts that end over a day before the window starts, and so need not be read."""
 
     @classmethod
     def of(cls, inputs: Inputs, days: float) -> "Window":
@@ -43,11 +43,12 @@ class Window:
 
 
 def newest_plausible(latest: np.ndarray, events: np.ndarray) -> float:
-    """From each day's latest time and number of events, in order.
+    """The newest time that is not an outlier, given each day's latest time and event count.
 
-    Wrong clocks show as a trickle after a week of silence, or as a small share a year ahead.
+    Outliers, from wrong clocks, follow a gap of over a week and total under a tenth of a typical
+    day, or follow a gap of over a year and total under a tenth of the log.
     """
     gaps, after = np.diff(latest) / DAY, events[::-1].cumsum()[::-1][1:]
-    usual_day = np.average(events, weights=events) if len(events) else 0
-    stray = (gaps > 7) & (after < usual_day / 10) | (gaps > 365) & (after < events.sum() / 10)
-    return float(latest[stray.argmax()] if stray.any() else latest.max(initial=-np.inf))
+    typical_day = np.average(events, weights=events) if len(events) else 0
+    outlier = (gaps > 7) & (after < typical_day / 10) | (gaps > 365) & (after < events.sum() / 10)
+    return float(latest[outlier.argmax()] if outlier.any() else latest.max(initial=-np.inf))

@@ -1,1 +1,1 @@
-"""Guessing a config from a look at a log, for `clickrank init`."""
+"""Guessing a config from a sample of a log, for `clickrank init`."""

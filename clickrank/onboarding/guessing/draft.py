@@ -1,4 +1,4 @@
-"""A config in the making, and its text."""
+"""A draft config, and its rendering as commented TOML."""
 
 from dataclasses import dataclass, field
 from typing import Any

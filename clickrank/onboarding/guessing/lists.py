@@ -1,4 +1,4 @@
-"""Telling lists from text, and finding logs with one row per search."""
+"""Detecting delimited lists in text columns, and logs with one row per search."""
 
 import pandas as pd
 
@@ -10,7 +10,7 @@ _ROWS = 5_000
 
 
 def separators(sample: Sample) -> dict[str, str]:
-    """Members repeat across rows, and have no space after the separator as prose does."""
+    """The separator of each list column. A space after a comma or semicolon means prose."""
     found: dict[str, str] = {}
     for name in sample.of_kind("category"):
         texts = sample.frame[name].dropna().head(_ROWS)
@@ -39,14 +39,14 @@ def guess_parallel_lists(sample: Sample, marks: dict[str, str], draft: Draft) ->
     ]
     draft.columns |= {"item": item, "parallel": {name: marks.get(name, "|") for name in parallel}}
     for name in (n for n in sample.of_kind("category", "number", "list") if n not in parallel):
-        picks = (
+        chosen = (
             lists[name].str[0]
             if name in lists
             else frame[name].astype("str").str.removesuffix(".0")
         )
-        picks = picks.reindex(shown.index).dropna()
-        hits = sum(pick in shown[row] for row, pick in picks.items())
-        if hits > 0.8 * len(picks) and picks.nunique() > 1:
+        chosen = chosen.reindex(shown.index).dropna()
+        hits = sum(value in shown[row] for row, value in chosen.items())
+        if hits > 0.8 * len(chosen) and chosen.nunique() > 1:
             draft.columns.setdefault("chosen", {})[name] = event_grade(name) or 1
     if flags := {name: grade for name in parallel if name != item and (grade := event_grade(name))}:
         draft.columns["flags"] = flags

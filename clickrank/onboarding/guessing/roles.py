@@ -1,4 +1,4 @@
-"""Guessing which column is what, from names and from values."""
+"""Guessing the columns' roles from their names and values."""
 
 import re
 
@@ -49,8 +49,8 @@ def guess_grades(events: pd.Series, draft: Draft) -> None:
 
 def _by_name(role: str, sample: Sample, draft: Draft) -> None:
     kinds = {"time": ("time", "number", "category"), "position": ("number",)}
-    free = [n for n in sample.kinds if n not in draft.taken]
-    suited = [n for n in free if sample.kinds[n] in kinds.get(role, ("category", "number"))]
+    unused = [n for n in sample.kinds if n not in draft.taken]
+    suited = [n for n in unused if sample.kinds[n] in kinds.get(role, ("category", "number"))]
     found = named_like(role, suited)
     if role == "time" and not found:
         found = [name for name in suited if sample.kinds[name] == "time"]
@@ -63,18 +63,18 @@ def _by_name(role: str, sample: Sample, draft: Draft) -> None:
 
 
 def _most_likely_item(sample: Sample, draft: Draft) -> None:
-    free = [name for name in sample.of_kind("category", "number") if name not in draft.taken]
-    repeating = [name for name in free if sample.distinct(name) < len(sample.frame)] or free
+    unused = [name for name in sample.of_kind("category", "number") if name not in draft.taken]
+    repeating = [name for name in unused if sample.distinct(name) < len(sample.frame)] or unused
     likely = max(repeating, key=lambda n: (named_like_id(n), sample.distinct(n)), default="ITEM")
     draft.columns["item"] = likely
     draft.doubts.append(f"No column is named like an item's id. I took {likely!r}.")
 
 
 def _guess_outcome(sample: Sample, draft: Draft) -> None:
-    frame, free = sample.frame, [name for name in sample.kinds if name not in draft.taken]
-    few = [n for n in free if sample.kinds[n] == "category" and 0 < sample.distinct(n) <= 30]
+    frame, unused = sample.frame, [name for name in sample.kinds if name not in draft.taken]
+    few = [n for n in unused if sample.kinds[n] == "category" and 0 < sample.distinct(n) <= 30]
     eventful = [n for n in few if {0, 1} <= set(map(event_grade, frame[n].dropna().unique()))]
-    numbers = [name for name in free if sample.kinds[name] == "number"]
+    numbers = [name for name in unused if sample.kinds[name] == "number"]
     binary = [n for n in [*numbers, *few] if _is_flag(frame[n])]
     flags = {name: grade for name in binary if (grade := event_grade(name))}
     labels = named_like("label", numbers)
@@ -98,26 +98,27 @@ def _guess_outcome(sample: Sample, draft: Draft) -> None:
 
 
 def _is_flag(column: pd.Series) -> bool:
-    spellings = {str(value).lower() for value in column.dropna().unique()}
-    return bool(spellings) and spellings <= {"0.0", "1.0", "y", "n", "t", "f"}
+    values = {str(value).lower() for value in column.dropna().unique()}
+    return bool(values) and values <= {"0.0", "1.0", "y", "n", "t", "f"}
 
 
 def _guess_queries(sample: Sample, draft: Draft) -> None:
+    """Query columns are those that are constant within almost every search."""
     frame, roles = sample.frame, draft.columns
-    free = [name for name in sample.of_kind("category", "number") if name not in draft.taken]
-    texts = [name for name in free if re.fullmatch(_QUERY_TEXT, snake(name))]
+    unused = [name for name in sample.of_kind("category", "number") if name not in draft.taken]
+    texts = [name for name in unused if re.fullmatch(_QUERY_TEXT, snake(name))]
     if "search" not in roles:
         visit = [roles[role] for role in ("session", "user") if role in roles][:1]
         if visit:
             roles["search"] = [*visit, *texts]
             draft.doubts.append(f"I found no search id, and took {roles['search']} for one list.")
         else:
-            roles["query"] = texts or free[:1] or ["QUERY"]
+            roles["query"] = texts or unused[:1] or ["QUERY"]
             draft.doubts.append(f"I found no search id, so rows are pooled by {roles['query']}.")
             return
-    spread = frame.groupby(roles["search"])[free].nunique()
-    steady = [n for n in free if (spread[n] <= 1).mean() > 0.99 and (spread[n] == 1).mean() > 0.5]
-    roles["query"] = [name for name in steady if sample.distinct(name) > 1]
+    n_values = frame.groupby(roles["search"])[unused].nunique()
+    constant = ((n_values <= 1).mean() > 0.99) & ((n_values == 1).mean() > 0.5)
+    roles["query"] = [name for name in unused if constant[name] and sample.distinct(name) > 1]
 
 
 def _ignore_leaks(sample: Sample, draft: Draft) -> None:

@@ -1,4 +1,4 @@
-"""What people call things in their logs. Earlier patterns are surer."""
+"""Common names of columns and events in logs. Earlier patterns take priority."""
 
 import re
 from collections.abc import Iterable
@@ -49,7 +49,7 @@ def snake(name: str) -> str:
 
 
 def named_like(role: str, names: Iterable[str]) -> list[str]:
-    """Best first."""
+    """The names that match a role's patterns, best match first."""
     names = list(names)
     found = [n for p in ROLE_NAMES[role] for n in names if re.fullmatch(p, snake(n))]
     return list(dict.fromkeys(found))
