@@ -1,7 +1,6 @@
 """k-means clusters."""
 
-import warnings
-
+import numpy as np
 import pyarrow as pa
 from scipy.spatial.distance import cdist
 
@@ -11,7 +10,25 @@ from encoders.core.space import in_fixed_order, learn_space, points
 
 
 class ClustersEncoder(Encoder):
-    """The nearest centre as a category, then the distance to each centre."""
+    """The nearest k-means centre as a category, then the distance to each centre.
+
+    Parameters
+    ----------
+    clusters : int, default=8
+        The number of centres. Some are repeated if there are fewer distinct training points.
+    scale : bool, default=True
+        Divide each column by its standard deviation.
+    seed : int, default=0
+        Seeds the initial centres.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from encoders import ClustersEncoder
+    >>> encoder = ClustersEncoder(clusters=2, scale=False).fit(pd.DataFrame({"x": [0, 2, 10, 12]}))
+    >>> encoder.transform(pd.DataFrame({"x": [3]})).to_numpy().tolist()
+    [['2', 8.0, 2.0]]
+    """
 
     row_wise = True
 
@@ -32,10 +49,11 @@ class ClustersEncoder(Encoder):
 
         space = learn_space(batch, self.columns_, True, self.scale)
         rows = in_fixed_order(points(batch, self.columns_, space))
-        with warnings.catch_warnings(action="ignore"):  # of fewer distinct points than clusters
-            model = KMeans(min(self.clusters, len(rows)), random_state=self.seed).fit(rows)
-        # Threads add up the centres in an order of their own.
-        return {"space": space, "centres": model.cluster_centers_.round(9)}
+        count, distinct = min(self.clusters, len(rows)), len(np.unique(rows.round(9), axis=0))
+        model = KMeans(min(count, distinct), random_state=self.seed).fit(rows)
+        # Rounding hides the order in which threads summed. Repeats keep the number of outputs.
+        centres = np.resize(model.cluster_centers_.round(9), (count, rows.shape[1]))
+        return {"space": space, "centres": centres}
 
     def encode(self, batch: Batch) -> Output:
         rows = points(batch, self.columns_, self.state_["space"])

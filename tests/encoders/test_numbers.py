@@ -49,6 +49,15 @@ def test_clusters_find_their_blobs():
     assert sorted(found.iloc[0, 1:]) == [1, 101]
 
 
+@pytest.mark.filterwarnings("error")
+def test_fewer_distinct_points_than_clusters_give_all_outputs_and_no_warning():
+    X = pd.DataFrame({"x": [0.3, 0.1 + 0.2, 0.3, 5, 5, 5]})
+    found = encoders.ClustersEncoder(4).fit_transform(X)
+    assert pd.factorize(found.iloc[:, 0])[0].tolist() == [0, 0, 0, 1, 1, 1]
+    assert found.shape == (6, 5)
+    assert_allclose(found.iloc[:, 1:].min(axis=1), 0, atol=1e-8)
+
+
 @pytest.mark.parametrize(
     ("operation", "expected"),
     [
