@@ -18,7 +18,24 @@ OF_TWO: dict[str, dict[str, Callable[..., np.ndarray]]] = {
 
 
 class ArithmeticEncoder(Encoder):
-    """What has no finite result, such as the log of 0, is missing."""
+    """A simple function of one or several numbers.
+
+    A result that is not finite, such as the log of 0, is missing.
+
+    Parameters
+    ----------
+    operation : str, default="log1p"
+        "log1p", "log", "square" or "root" of each column; "sum" or "product" of all columns; or
+        "difference", "ratio" or "polar" (radius and angle) of two.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from encoders import ArithmeticEncoder
+    >>> X = pd.DataFrame({"price": [10, 6], "weight": [4, 0]})
+    >>> ArithmeticEncoder("ratio").fit_transform(X).tolist()
+    [[2.5], [nan]]
+    """
 
     row_wise = True
 

@@ -13,7 +13,25 @@ from encoders.core.vocabulary import places_in, vocabulary
 
 
 class BagOfWordsEncoder(Encoder):
-    """A count per word, for the `max_words` that most rows have. Each column has its own words."""
+    """Sparse word counts. Each column has its own vocabulary.
+
+    Parameters
+    ----------
+    max_words : int, default=10000
+        Keep at most this many words per column, those that occur in the most rows.
+    min_count : int, default=1
+        Keep only words that occur in at least this many training rows.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from encoders import BagOfWordsEncoder
+    >>> X, encoder = pd.DataFrame({"title": ["Red, red shoes", "red tent"]}), BagOfWordsEncoder()
+    >>> encoder.fit_transform(X).toarray().tolist()
+    [[2.0, 1.0, 0.0], [1.0, 0.0, 1.0]]
+    >>> list(encoder.get_feature_names_out())
+    ['title_word_red', 'title_word_shoes', 'title_word_tent']
+    """
 
     row_wise = mergeable = sparse_output = True
 
@@ -57,7 +75,26 @@ class BagOfWordsEncoder(Encoder):
 
 
 class TfidfEncoder(BagOfWordsEncoder):
-    """Counts times ln((1 + rows) / (1 + rows with the word)) + 1, scaled to length 1."""
+    """Sparse TF-IDF weights. Each column has its own vocabulary.
+
+    Counts are multiplied by ln((1 + rows) / (1 + rows with the word)) + 1, and each row is scaled
+    to length 1.
+
+    Parameters
+    ----------
+    max_words : int, default=10000
+        Keep at most this many words per column, those that occur in the most rows.
+    min_count : int, default=1
+        Keep only words that occur in at least this many training rows.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from encoders import TfidfEncoder
+    >>> X = pd.DataFrame({"title": ["red shoes", "red tent"]})
+    >>> TfidfEncoder().fit_transform(X).toarray().round(2).tolist()
+    [[0.58, 0.81, 0.0], [0.58, 0.0, 0.81]]
+    """
 
     row_wise = True
 

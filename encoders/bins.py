@@ -12,9 +12,28 @@ from encoders.core.intervals import bin_names, bin_numbers, inner_edges
 
 
 class BinsEncoder(Encoder):
-    """The bin as a "category" for another encoder, or its "index", "mean" or "median".
+    """Numbers cut into bins. Values beyond the training range go to the end bins.
 
-    `edges` are the cuts between bins, so the end bins take whatever lies beyond the training rows.
+    Parameters
+    ----------
+    bins : int, default=10
+        The number of bins. There may be fewer if values repeat.
+    strategy : {"quantile", "uniform"}, default="quantile"
+        Bins of equal row count, or of equal width.
+    edges : sequence of float or None, default=None
+        Ascending cuts between bins, in place of `bins` and `strategy`. A bin includes its lower
+        edge.
+    output : {"category", "index", "mean", "median"}, default="category"
+        The bin as a category for another encoder, its index from 0, or the mean or median of its
+        training values.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from encoders import BinsEncoder
+    >>> X = pd.DataFrame({"price": [5, 10, 80]})
+    >>> BinsEncoder(edges=[10, 50]).fit_transform(X)["price_bin"].tolist()
+    ['1: -inf to 10', '2: 10 to 50', '3: 50 to inf']
     """
 
     row_wise = True

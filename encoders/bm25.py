@@ -15,6 +15,21 @@ class BM25Encoder(Encoder):
     """Okapi BM25 of a query column against an item column, with Lucene's idf.
 
     The corpus is the item text of the training rows. A query's repeated words count once.
+
+    Parameters
+    ----------
+    k1 : float, default=1.2
+        Term frequency saturation. At 0, repeating a word in the item adds nothing.
+    b : float, default=0.75
+        Length normalisation, from 0 (none) to 1 (full).
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from encoders import BM25Encoder
+    >>> X = pd.DataFrame({"query": ["shoes", "shoes"], "title": ["red shoes", "red tent"]})
+    >>> BM25Encoder().fit_transform(X).round(3).tolist()
+    [[0.693], [0.0]]
     """
 
     row_wise = mergeable = True

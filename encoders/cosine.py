@@ -8,7 +8,16 @@ from encoders.core.space import vectors
 
 
 class CosineEncoder(Encoder):
-    """The cosine of two vector columns. It is missing if either vector is missing or zero."""
+    """The cosine similarity of two vector columns; missing if either vector is missing or zero.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from encoders import CosineEncoder
+    >>> X = pd.DataFrame({"query": [[1, 0], [1, 0]], "item": [[3, 4], [0, 2]]})
+    >>> CosineEncoder().fit_transform(X).tolist()
+    [[0.6], [0.0]]
+    """
 
     row_wise = True
 

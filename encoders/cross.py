@@ -14,7 +14,16 @@ from encoders.core.levels import Levels
 
 
 class CrossEncoder(Encoder):
-    """A category such as `red × shoes`, for another encoder. With a list, one per member."""
+    """Several categories as one, for another encoder. A list gives one category per member.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from encoders import CrossEncoder
+    >>> X = pd.DataFrame({"colour": ["red", "blue"], "kind": ["shoes", "tent"]})
+    >>> CrossEncoder().fit_transform(X)["colour_x_kind"].tolist()
+    ['red × shoes', 'blue × tent']
+    """
 
     row_wise = True
 

@@ -27,10 +27,26 @@ _YEARS_1_TO_9999 = (-62_135_510_400, 253_402_128_000)
 
 
 class DateEncoder(Encoder):
-    """Monday is weekday 0. Night, morning, afternoon and evening are parts of day 0 to 3.
+    """The calendar parts of dates, given as timestamps, ISO 8601 text or seconds since 1970.
 
-    `days` counts from 1970. With a `country` such as "DE" or "US-CA", the holiday's name comes
-    first, as a category, and a holiday flag last.
+    Parameters
+    ----------
+    parts : sequence of str, default=("year", "month", "day", "weekday", "hour")
+        Any of "year", "month", "day", "weekday" (Monday is 0), "hour", "minute", "part_of_day"
+        (night, morning, afternoon and evening are 0 to 3) and "days" (since 1970).
+    country : str or None, default=None
+        A code such as "DE" or "US-CA". Adds the holiday's name as a category before the parts, and
+        a holiday flag after them.
+    timezone : str, default="UTC"
+        The zone in which the parts are read, such as "Europe/Berlin".
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from encoders import DateEncoder
+    >>> X = pd.DataFrame({"time": ["2024-12-23T08:30:00Z"]})
+    >>> DateEncoder(["weekday", "hour"], timezone="Europe/Berlin").fit_transform(X).tolist()
+    [[0.0, 9.0]]
     """
 
     row_wise = True

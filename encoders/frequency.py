@@ -10,7 +10,21 @@ from encoders.core.tally import add_tallies, look_up
 
 
 class FrequencyEncoder(CategoricalEncoder):
-    """The level's share of training rows; for a list, the mean over its members. Unseen is 0."""
+    """The level's share of training rows; for a list, the mean over its members. Unseen is 0.
+
+    Parameters
+    ----------
+    cross : bool, default=False
+        Encode the combination of all columns as one category, instead of each column.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from encoders import FrequencyEncoder
+    >>> encoder = FrequencyEncoder().fit(pd.DataFrame({"brand": ["a", "a", "a", "b"]}))
+    >>> encoder.transform(pd.DataFrame({"brand": ["a", "unseen"]})).tolist()
+    [[0.75], [0.0]]
+    """
 
     row_wise = True
 

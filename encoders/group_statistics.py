@@ -13,9 +13,22 @@ STATISTICS = ("mean", "median", "std", "min", "max")
 
 
 class GroupStatisticsEncoder(Encoder):
-    """The last column is the number, and the others are crossed into the group.
+    """Statistics of the last column, grouped by the other columns.
 
     An unseen group is missing. For a list, its members' statistics are averaged.
+
+    Parameters
+    ----------
+    statistics : sequence of {"mean", "median", "std", "min", "max"}, default=("mean",)
+        Each gives one output.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from encoders import GroupStatisticsEncoder
+    >>> X = pd.DataFrame({"brand": ["a", "a", "b"], "price": [10, 20, 7]})
+    >>> GroupStatisticsEncoder(["mean", "max"]).fit_transform(X).tolist()
+    [[15.0, 20.0], [15.0, 20.0], [7.0, 7.0]]
     """
 
     row_wise = mergeable = True

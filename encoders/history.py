@@ -28,9 +28,31 @@ from encoders.core.timeline import (
 class HistoryEncoder(Encoder):
     """Lags, window counts and means, and moving averages, from strictly earlier training rows.
 
-    The columns are crossed into the key. It follows the label, or with `of="number"` the last
-    column. A key's rows at one time are one step, with their mean as its value. Nothing newer than
-    `gap` is seen. Rows without a time continue from the end of the training rows.
+    The columns are crossed into a key. A key's rows at one time are one step, with their mean as
+    its value. Fitting needs `times`; new rows without them continue from the end of the training
+    rows.
+
+    Parameters
+    ----------
+    of : {"label", "number"}, default="label"
+        Track the label, or the last column, which is then not part of the key.
+    lags : sequence of int, default=(1,)
+        Each gives the key's value that many steps earlier.
+    windows : sequence of str, default=("7d",)
+        Durations such as "12h" or "7d". Each gives the count and the mean within it.
+    half_lives : sequence of str, default=("7d",)
+        Durations. Each gives an exponential moving average.
+    gap : str, default="0s"
+        A row sees only training rows that are older than it by more than this duration.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from encoders import HistoryEncoder
+    >>> X, days = pd.DataFrame({"item": ["a"] * 3}), ["2024-05-01", "2024-05-02", "2024-05-03"]
+    >>> encoder = HistoryEncoder(lags=[1], windows=["7d"], half_lives=[])
+    >>> encoder.fit_transform(X, [1, 0, 1], times=days).tolist()  # lag, count, mean
+    [[nan, 0.0, nan], [1.0, 1.0, 1.0], [0.0, 2.0, 0.5]]
     """
 
     mergeable = True

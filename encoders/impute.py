@@ -9,7 +9,15 @@ from encoders.core.encoder import Encoder, Output, State
 
 
 class ImputeEncoder(Encoder):
-    """The number or else the training mean, and a flag that says it was missing."""
+    """The number, or the training mean if it is missing, and a flag that says it was missing.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from encoders import ImputeEncoder
+    >>> ImputeEncoder().fit_transform(pd.DataFrame({"rating": [2, None, 4]})).tolist()
+    [[2.0, 0.0], [3.0, 1.0], [4.0, 0.0]]
+    """
 
     row_wise = mergeable = True
 

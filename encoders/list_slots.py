@@ -9,7 +9,23 @@ from encoders.core.encoder import Encoder, Output, require_at_least, require_col
 
 
 class ListSlotsEncoder(Encoder):
-    """The first `slots` members, as categories or as `numbers`. Empty places are missing."""
+    """The first members of an ordered list, one output each. Slots beyond its end are missing.
+
+    Parameters
+    ----------
+    slots : int, default=3
+        How many members to keep.
+    numbers : bool, default=False
+        Return the members as numbers instead of categories.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from encoders import ListSlotsEncoder
+    >>> X = pd.DataFrame({"sizes": [[38, 40, 42], [36]]})
+    >>> ListSlotsEncoder(slots=2, numbers=True).fit_transform(X).tolist()
+    [[38.0, 40.0], [36.0, nan]]
+    """
 
     row_wise = True
 

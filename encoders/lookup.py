@@ -16,11 +16,33 @@ EARTH_RADIUS_KM = 6371.0088
 
 
 class LookupEncoder(Encoder):
-    """The `categories` and `numbers` of the matching row of a CSV or Parquet file.
+    """Columns of the matching row of an outside table. A row with no match is missing.
 
-    `on` names the table's key columns, if they differ from the input's. `match` is "key", or
-    "nearest" or "nearest_on_earth" (latitude, longitude), which also give the distance.
-    The table is saved with the encoder. No match is missing.
+    Parameters
+    ----------
+    path : str
+        A CSV or Parquet file. What is needed of it is saved with the encoder.
+    numbers : sequence of str, default=()
+        The table's columns to return as numbers.
+    categories : sequence of str, default=()
+        The table's columns to return as categories. They come first.
+    on : sequence of str or None, default=None
+        The table's key columns, if they are named differently from the input's.
+    match : {"key", "nearest", "nearest_on_earth"}, default="key"
+        Match equal keys, the nearest point, or the nearest (latitude, longitude) in degrees. The
+        last two also return the distance, which on earth is in km.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from encoders import LookupEncoder
+    >>> import tempfile
+    >>> X = pd.DataFrame({"zip": ["01067", "99999"]})
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = f"{folder}/zips.csv"
+    ...     pd.DataFrame({"zip": ["01067"], "income": [31]}).to_csv(path)
+    ...     LookupEncoder(path, numbers=["income"]).fit_transform(X).tolist()
+    [[31.0], [nan]]
     """
 
     row_wise = True

@@ -9,9 +9,30 @@ from encoders.core.space import learn_space, points
 
 
 class NeighboursEncoder(Encoder):
-    """The mean label of the `k` nearest rows, and their mean distance; out of fold in training.
+    """The mean label of the nearest training rows, and their mean distance.
 
-    Rows at one point count together, since a log shows the same item many times.
+    Training rows are encoded out of fold. Rows at the same point share their mean label, since a
+    log shows the same item many times.
+
+    Parameters
+    ----------
+    k : int, default=20
+        The number of neighbouring rows.
+    scale : bool, default=True
+        Divide each column by its standard deviation.
+    folds : int, default=5
+        The number of folds for encoding training rows. A query stays in one fold.
+    seed : int, default=0
+        Seeds the assignment of folds.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from encoders import NeighboursEncoder
+    >>> X, y = pd.DataFrame({"x": [0, 2, 10, 12]}), [0, 1, 1, 1]
+    >>> encoder = NeighboursEncoder(k=2, scale=False).fit(X, y)
+    >>> encoder.transform(pd.DataFrame({"x": [1, 14]})).tolist()
+    [[0.5, 1.0], [1.0, 3.0]]
     """
 
     row_wise = True

@@ -5,7 +5,15 @@ from encoders.core.encoder import Encoder, Output
 
 
 class NumberEncoder(Encoder):
-    """Passes numbers through. Infinite values become missing."""
+    """Passes numbers through. Infinite values become missing.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from encoders import NumberEncoder
+    >>> NumberEncoder().fit_transform(pd.DataFrame({"price": [9.5, float("inf")]})).tolist()
+    [[9.5], [nan]]
+    """
 
     row_wise = True
 

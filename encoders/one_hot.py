@@ -8,12 +8,23 @@ from encoders.core.vocabulary import count_named, places_in, sparse_rows, vocabu
 
 
 class OneHotEncoder(CategoricalEncoder):
-    """An indicator per level, or per member of a list. Unseen levels are all zero.
+    """A sparse indicator per level, or per member of a list. Unseen levels are all zero.
 
+    Parameters
+    ----------
+    max_levels : int or None, default=None
+        Keep at most this many levels, the most common ones.
+    min_count : int, default=1
+        Keep only levels that occur in at least this many training rows.
+    cross : bool, default=False
+        Encode the combination of all columns as one category, instead of each column.
+
+    Examples
+    --------
     >>> import pandas as pd
-    >>> frame = pd.DataFrame({"categories": [[3483, 4639], [4639]]})
-    >>> encoder = OneHotEncoder()
-    >>> encoder.fit_transform(frame).toarray().tolist()
+    >>> from encoders import OneHotEncoder
+    >>> X, encoder = pd.DataFrame({"categories": [[3483, 4639], [4639]]}), OneHotEncoder()
+    >>> encoder.fit_transform(X).toarray().tolist()
     [[1.0, 1.0], [0.0, 1.0]]
     >>> list(encoder.get_feature_names_out())
     ['categories_3483', 'categories_4639']

@@ -10,7 +10,20 @@ from encoders.core.vocabulary import count_named, places_in, vocabulary
 
 
 class OrdinalEncoder(CategoricalEncoder):
-    """Numbers the levels from 0, in the order of their names. An unseen level is missing."""
+    """Numbers the levels from 0, in the order of their names. An unseen level is missing.
+
+    Parameters
+    ----------
+    cross : bool, default=False
+        Encode the combination of all columns as one category, instead of each column.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from encoders import OrdinalEncoder
+    >>> OrdinalEncoder().fit_transform(pd.DataFrame({"energy_class": ["C", "A", "B"]})).tolist()
+    [[2.0], [0.0], [1.0]]
+    """
 
     row_wise = True
 

@@ -8,7 +8,18 @@ from encoders.core.encoder import Encoder, Output, require_columns
 
 
 class OverlapEncoder(Encoder):
-    """The number of shared words, their share of the query's words, and the Jaccard index."""
+    """The words that a query column and an item column share.
+
+    The outputs are their number, their share of the query's words, and the Jaccard index.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from encoders import OverlapEncoder
+    >>> X = pd.DataFrame({"query": ["red shoes"], "title": ["Blue running shoes"]})
+    >>> OverlapEncoder().fit_transform(X).tolist()
+    [[1.0, 0.5, 0.25]]
+    """
 
     row_wise = True
 

@@ -9,7 +9,25 @@ from encoders.core.space import in_fixed_order, learn_space, points
 
 
 class ProjectionEncoder(Encoder):
-    """Method "pca" centres the columns and "svd" does not. `scale` gives each the same spread."""
+    """Several number or vector columns, projected onto their main axes.
+
+    Parameters
+    ----------
+    components : int, default=2
+        The number of outputs, at most the number of input dimensions.
+    method : {"pca", "svd"}, default="pca"
+        "pca" centres the columns first, and "svd" does not.
+    scale : bool, default=True
+        Divide each column by its standard deviation.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from encoders import ProjectionEncoder
+    >>> X = pd.DataFrame({"width": [0, 6], "height": [0, 8]})
+    >>> ProjectionEncoder(components=1, scale=False).fit_transform(X).round(3).tolist()
+    [[-5.0], [5.0]]
+    """
 
     row_wise = True
 

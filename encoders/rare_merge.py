@@ -15,7 +15,23 @@ POOL = "(rare)"
 
 
 class RareMergeEncoder(CategoricalEncoder):
-    """A category for another encoder, in which rare and unseen levels are `(rare)`."""
+    """A category for another encoder, in which rare and unseen levels are `(rare)`.
+
+    Parameters
+    ----------
+    min_count : int, default=10
+        Keep only levels that occur in at least this many training rows.
+    max_levels : int or None, default=None
+        Keep at most this many levels, the most common ones.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from encoders import RareMergeEncoder
+    >>> X = pd.DataFrame({"city": ["Rome", "Rome", "Bath"]})
+    >>> RareMergeEncoder(min_count=2).fit_transform(X)["city_merged"].tolist()
+    ['Rome', 'Rome', '(rare)']
+    """
 
     row_wise = True
     cross = False

@@ -92,7 +92,25 @@ def encoder_name(encoder: Encoder) -> str:
 
 
 def save(encoder: Encoder, path: str | Path) -> None:
-    """Write a fitted encoder to one file."""
+    """Write a fitted encoder to one `.npz` file, without pickle.
+
+    Parameters
+    ----------
+    encoder : Encoder
+        A fitted encoder.
+    path : str or Path
+        The file to write. An existing file is replaced.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import encoders, os, tempfile
+    >>> encoder = encoders.OneHotEncoder().fit(pd.DataFrame({"brand": ["a", "b"]}))
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     encoders.save(encoder, f"{folder}/brand.npz")
+    ...     os.listdir(folder)
+    ['brand.npz']
+    """
     record = {
         "encoder": encoder_name(encoder),
         "version": encoder.version,
@@ -105,7 +123,37 @@ def save(encoder: Encoder, path: str | Path) -> None:
 
 
 def load(path: str | Path, trusted: Collection[str] = ()) -> Encoder:
-    """Read what `save` wrote. Imports no code but the encoders or modules named in `trusted`."""
+    """Read an encoder that `save` wrote.
+
+    Parameters
+    ----------
+    path : str or Path
+        The file to read.
+    trusted : collection of str, default=()
+        Your own encoders that may be imported, as "module:Class" or "module". No other code is
+        imported.
+
+    Returns
+    -------
+    Encoder
+        Ready for `transform`.
+
+    Raises
+    ------
+    ValueError
+        If the encoder is not trusted or comes from a newer release, or if the installed pandas
+        hashes text differently.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import encoders, tempfile
+    >>> X = pd.DataFrame({"brand": ["a", "b"]})
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     encoders.save(encoders.FrequencyEncoder().fit(X), f"{folder}/brand.npz")
+    ...     encoders.load(f"{folder}/brand.npz").transform(X).tolist()
+    [[0.5], [0.5]]
+    """
     require_stable_hash()
     record = read_state(Path(path))
     name, version, state = record["encoder"], record["version"], record["state"]

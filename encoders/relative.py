@@ -11,11 +11,17 @@ MEASURES = ("rank", "ratio", "difference", "z")
 
 
 class RelativeEncoder(Encoder):
-    """The percentile "rank", the "ratio" and "difference" to the median, and the "z" score.
+    """A number compared with the other rows of its query. Without `groups`, all are one query.
 
-    Without `groups`, all rows are one query.
+    Parameters
+    ----------
+    measures : sequence of {"rank", "ratio", "difference", "z"}, default=("rank", "ratio")
+        The percentile rank, the ratio or difference to the median, and the z-score.
 
+    Examples
+    --------
     >>> import pandas as pd
+    >>> from encoders import RelativeEncoder
     >>> RelativeEncoder().fit_transform(pd.DataFrame({"price": [10, 20, 20, 80]})).tolist()
     [[0.125, 0.5], [0.5, 1.0], [0.5, 1.0], [0.875, 4.0]]
     """

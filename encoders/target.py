@@ -14,12 +14,41 @@ _ROUNDING_ERROR = 1e-9
 
 
 class TargetEncoder(SupervisedEncoder):
-    """λ · (the level's mean label) + (1 − λ) · (the overall mean).
+    """λ · (the level's mean label) + (1 − λ) · (the overall mean). Unseen is the overall mean.
 
-    With `smoothing="additive"`, λ = n / (n + m). With "sigmoid", λ = 1 / (1 + exp(−(n − k) / f)).
-    `centre` subtracts each query's mean from its labels, which suits keys that vary within a query.
+    Parameters
+    ----------
+    smoothing : {"additive", "sigmoid"}, default="additive"
+        For a level with n rows, λ = n / (n + m), or λ = 1 / (1 + exp(−(n − k) / f)).
+    m : float, default=10.0
+        Additive smoothing: the overall mean counts as this many rows.
+    k : float, default=20.0
+        Sigmoid smoothing: the row count at which λ is 0.5.
+    f : float, default=10.0
+        Sigmoid smoothing: how gradually λ rises. 0 is a step at `k`.
+    centre : bool, default=False
+        Subtract each query's mean from its labels, which suits columns that vary within a query.
+        Needs `groups`.
+    target_transform : {None, "log", "binary"}, default=None
+        Average sign(y) · ln(1 + abs(y)), or whether y is positive, instead of the label y.
+    scheme : {"kfold", "ordered", "leave_one_out"}, default="kfold"
+        Whose labels a training row sees: the other folds, strictly earlier queries (needs `times`),
+        or all other queries (which can leak, so it warns).
+    folds : int, default=5
+        The number of folds for encoding training rows. A query stays in one fold.
+    noise : float, default=0.0
+        Uniform noise within ±`noise` is added on training rows.
+    aggregates : sequence of {"mean", "sum", "min", "max"}, default=("mean",)
+        How the values of a list's members are combined. Each gives one output.
+    cross : bool, default=False
+        Encode the combination of all columns as one category, instead of each column.
+    seed : int, default=0
+        Seeds the assignment of folds and the noise.
 
+    Examples
+    --------
     >>> import pandas as pd
+    >>> from encoders import TargetEncoder
     >>> X, y = pd.DataFrame({"level": list("AAAABBBCC")}), [1, 1, 1, 0, 1, 1, 0, 1, 1]
     >>> encoder = TargetEncoder(smoothing="sigmoid", k=2, f=0.25).fit(X, y)
     >>> encoder.transform(pd.DataFrame({"level": ["C", "unseen"]})).round(3).tolist()

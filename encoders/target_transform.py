@@ -18,12 +18,19 @@ def signed_log(values: np.ndarray) -> np.ndarray:
 
 
 class TargetTransform(Encoder):
-    """ln(1 + outcome), or grades: 0 for the lowest outcome, and 1 to `grades` for the others.
+    """A skewed outcome as grades or as its logarithm. The lowest outcome gets grade 0.
 
-    "quantile" makes grades of equal size, "uniform" of equal width, and "log" of equal width in
-    the logarithm, which it returns as it is if `grades` is None.
+    Parameters
+    ----------
+    method : {"quantile", "uniform", "log"}, default="quantile"
+        Grades of equal row count, of equal width, or of equal width in ln(1 + outcome).
+    grades : int or None, default=4
+        The highest grade. None, with method "log", returns the logarithm itself.
 
+    Examples
+    --------
     >>> import pandas as pd
+    >>> from encoders import TargetTransform
     >>> revenue = pd.Series([0, 0, 0, 5, 9, 40, 900], name="revenue")
     >>> TargetTransform(grades=2).fit_transform(revenue).ravel().tolist()
     [0.0, 0.0, 0.0, 1.0, 1.0, 2.0, 2.0]

@@ -11,11 +11,34 @@ from encoders.core.supervised import SupervisedEncoder
 
 
 class WoEEncoder(SupervisedEncoder):
-    """ln(the level's share of non-events / its share of events). Unseen is 0.
+    """Weight of evidence: ln(the level's share of non-events / its share of events).
 
-    A row is an event if its label is at least `event_from`. `adjustment` is added to both counts.
+    Unseen is 0. After fitting, `information_values_` holds each column's information value.
 
+    Parameters
+    ----------
+    event_from : float, default=1.0
+        A row is an event if its label is at least this.
+    adjustment : float, default=0.5
+        Added to the counts of events and non-events, so that neither is 0.
+    scheme : {"kfold", "ordered", "leave_one_out"}, default="kfold"
+        Whose labels a training row sees: the other folds, strictly earlier queries (needs `times`),
+        or all other queries (which can leak, so it warns).
+    folds : int, default=5
+        The number of folds for encoding training rows. A query stays in one fold.
+    noise : float, default=0.0
+        Uniform noise within ±`noise` is added on training rows.
+    aggregates : sequence of {"mean", "sum", "min", "max"}, default=("mean",)
+        How the values of a list's members are combined. Each gives one output.
+    cross : bool, default=False
+        Encode the combination of all columns as one category, instead of each column.
+    seed : int, default=0
+        Seeds the assignment of folds and the noise.
+
+    Examples
+    --------
     >>> import pandas as pd
+    >>> from encoders import WoEEncoder
     >>> X, y = pd.DataFrame({"level": list("AAAABBBCC")}), [1, 1, 1, 0, 1, 1, 0, 1, 1]
     >>> WoEEncoder(adjustment=0).fit(X, y).transform(X[:1]).round(3).item()
     0.154

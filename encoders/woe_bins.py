@@ -9,10 +9,39 @@ from encoders.core.intervals import bin_numbers, inner_edges
 
 
 class WoEBinsEncoder(Encoder):
-    """The WoE of the merged bin. Neighbours merge, closest first, while within `tolerance`.
+    """The weight of evidence (WoE) of a number's bin, after merging similar adjacent bins.
 
-    Merging looks at labels, so it is done anew without each fold. That is why this is one encoder
-    and not a chain. Missing values keep a bin of their own.
+    Merging uses the labels, so it is repeated for each fold without that fold's rows, which
+    chaining `bins` and `woe` could not do. Missing values keep a bin of their own. After fitting,
+    see `edges_` and `information_values_`.
+
+    Parameters
+    ----------
+    bins : int, default=20
+        The number of bins before merging.
+    strategy : {"quantile", "uniform"}, default="quantile"
+        Bins of equal row count, or of equal width.
+    tolerance : float, default=0.1
+        Adjacent bins are merged, closest first, while their WoE differs by less than this.
+    event_from : float, default=1.0
+        A row is an event if its label is at least this.
+    adjustment : float, default=0.5
+        Added to the counts of events and non-events, so that neither is 0.
+    folds : int, default=5
+        The number of folds for encoding training rows. A query stays in one fold.
+    seed : int, default=0
+        Seeds the assignment of folds.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from encoders import WoEBinsEncoder
+    >>> X, y = pd.DataFrame({"price": range(8)}), [1, 1, 1, 1, 0, 0, 0, 0]
+    >>> encoder = WoEBinsEncoder(bins=4).fit(X, y)
+    >>> encoder.edges_
+    {'price': [3.5]}
+    >>> encoder.transform(pd.DataFrame({"price": [1, 6]})).round(3).tolist()
+    [[-2.197], [2.197]]
     """
 
     row_wise = True

@@ -17,9 +17,26 @@ from encoders.core.tally import look_up
 
 
 class WordVectorsEncoder(Encoder):
-    """From a GloVe or word2vec text file, or a word2vec `.bin`; it may be compressed.
+    r"""The mean of a text's pretrained word vectors. Text with no known word is missing.
 
-    The file's first `max_words` are saved with the encoder. Text with none of them is missing.
+    Parameters
+    ----------
+    path : str
+        A GloVe or word2vec text file, or a word2vec `.bin`. It may be compressed.
+    max_words : int, default=100000
+        How many of the file's first words are read and saved with the encoder.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from encoders import WordVectorsEncoder
+    >>> import pathlib, tempfile
+    >>> X = pd.DataFrame({"title": ["Red shoes"]})
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "glove.txt")
+    ...     _ = path.write_text("red 1 0\nshoes 0 2\n")
+    ...     WordVectorsEncoder(path).fit_transform(X).tolist()
+    [[0.5, 1.0]]
     """
 
     row_wise = True

@@ -103,17 +103,83 @@ class Encoder(TransformerMixin, BaseEstimator):
         return self
 
     def fit(self, X: Any, y: Any = None, groups: Any = None, times: Any = None) -> Self:
-        """Learn from training rows. `groups` holds each row's query, and `times` its time."""
+        """Learn from training rows. To encode those same rows, use `fit_transform`.
+
+        Parameters
+        ----------
+        X : DataFrame, Series or 2-D array
+            The columns to encode.
+        y : array-like, optional
+            Each row's label. Supervised encoders require it, and others ignore it.
+        groups : array-like, optional
+            Each row's query id. Folds keep a query's rows together.
+        times : array-like, optional
+            Each row's time: a timestamp, ISO 8601 text or seconds since 1970. A query's rows all
+            take its earliest time.
+
+        Returns
+        -------
+        Encoder
+            This encoder, fitted.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from encoders import FrequencyEncoder
+        >>> encoder = FrequencyEncoder().fit(pd.DataFrame({"brand": ["a", "b"]}))
+        >>> list(encoder.get_feature_names_out())
+        ['brand_frequency']
+        """
         self._fit(X, y, groups, times)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, groups: Any = None, times: Any = None) -> Any:
-        """Fit, and encode the training rows so that none sees its own query's labels."""
+        """Fit, and encode the training rows so that none sees its own query's labels.
+
+        Parameters
+        ----------
+        X, y, groups, times
+            As in `fit`.
+
+        Returns
+        -------
+        ndarray, sparse matrix or DataFrame
+            One column per name in `get_feature_names_out()`. A DataFrame if any is a category.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from encoders import TargetEncoder
+        >>> X, y = pd.DataFrame({"brand": ["a"] * 4}), [1, 1, 0, 0]
+        >>> TargetEncoder().fit_transform(X, y, groups=["q1", "q1", "q2", "q2"]).tolist()
+        [[0.0], [0.0], [1.0], [1.0]]
+        """
         batch = self._fit(X, y, groups, times)
         return self._as_matrix(self.encode(batch), X)
 
     def transform(self, X: Any, groups: Any = None, times: Any = None) -> Any:
-        """Encode new rows."""
+        """Encode new rows.
+
+        Parameters
+        ----------
+        X : DataFrame, Series or 2-D array
+            The same columns as in `fit`.
+        groups, times : array-like, optional
+            Each row's query id and time, as in `fit`, for encoders that are not `row_wise`.
+
+        Returns
+        -------
+        ndarray, sparse matrix or DataFrame
+            One column per name in `get_feature_names_out()`. A DataFrame if any is a category.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from encoders import RelativeEncoder
+        >>> X = pd.DataFrame({"price": [10, 30, 500]})
+        >>> RelativeEncoder(["ratio"]).fit(X).transform(X, groups=["q1", "q1", "q2"]).tolist()
+        [[0.5], [1.5], [1.0]]
+        """
         check_is_fitted(self, "state_")
         frame = as_frame(X)
         if hasattr(self, "feature_names_in_") and set(self.columns_) == set(frame.columns):
