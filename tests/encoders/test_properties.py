@@ -120,19 +120,25 @@ def test_unseen_values_and_no_rows_are_encoded(case):
     assert encoder.transform(rows[:0]).shape == (0, output.shape[1])
 
 
-@every_case
-@few
-@some_seeds
-def test_no_row_sees_the_labels_of_its_query(case, seed):
+@pytest.mark.parametrize("case", [c for c in CASES if c.build().supervised], ids=str)
+@pytest.mark.parametrize("seed", range(3))
+def test_labels_reach_other_queries_but_not_their_own(case, seed):
     frame, extras = sample(seed)
-    own = extras["groups"] == seed % 30
-    changed = extras | {"y": np.where(own, (extras["y"] + [1, 1, 2, 0] * 30) % 3, extras["y"])}
-    same(
-        *(
-            plain(case.build().fit_transform(frame[case.columns], **e))[own]
-            for e in (extras, changed)
-        )
-    )
+    random, groups = np.random.default_rng(seed), extras["groups"]
+    y = extras["y"] + random.random(len(frame))  # fractions, so that sums are rounded
+    times = extras["times"] + random.random(len(frame))  # a query's rows are not logged at once
+    own = groups == groups[times.argsort()[len(frame) // 2]]  # has earlier and later queries
+
+    def encoded(labels):
+        y[own] = labels
+        return plain(case.build().fit_transform(frame[case.columns], y, groups, times))
+
+    # Each label crosses every event threshold, and the query's mean.
+    before, after = encoded([0.1, 0.3, 0.7, 2.9]), encoded([2.3, 2.1, 2.7, 0.1])
+    # Trees can split on a rounding error. Only leave-one-out, which warns, may leave one.
+    exact = case.options.get("scheme") != "leave_one_out"
+    pd.testing.assert_frame_equal(before[own], after[own], check_exact=exact, rtol=0, atol=1e-12)
+    assert (before[~own] - after[~own]).abs().max(axis=None) > 1e-3
 
 
 @pytest.mark.parametrize("case", [c for c in CASES if ENCODERS[c.name].mergeable], ids=str)
