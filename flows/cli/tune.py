@@ -15,7 +15,7 @@ def run(
     output: str | None = path_option("default: NAME.tuned.toml, beside the config"),
 ) -> None:
     from clickrank.util.workdir import open_workdir
-    from flows.cli.preflight import preflight
+    from clickrank.pipeline.preflight import preflight
     from flows.server import prefect_server
 
     preflight(config)

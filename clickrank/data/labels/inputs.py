@@ -18,7 +18,7 @@ from clickrank.io.context import Rejection, Subject
 from clickrank.io.fields import CHANGED, SOURCE
 from clickrank.io.schema import merge_schemas
 from clickrank.io.values import convert, unreadable
-from clickrank.pipeline.stages.ingest import REJECTIONS, subject_folder
+from clickrank.io.ingest import REJECTIONS, subject_folder
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import listing, match_names, suggestion
 from encoders.core.arrays import to_arrow

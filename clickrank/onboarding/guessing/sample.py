@@ -15,7 +15,7 @@ from clickrank.io.inference import infer, majority_kind
 from clickrank.io.sources import Source
 from clickrank.io.tables import PARQUET, read_table
 from clickrank.io.values import Kind, convert
-from clickrank.pipeline.stages.ingest import READERS
+from clickrank.io.ingest import READERS
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import match_names
 from encoders.core.arrays import to_arrow
