@@ -4,6 +4,7 @@ The experiment is from Sease's "Drop constant features: a real-world Learning to
 """
 
 import time
+from pathlib import Path
 
 import numpy as np
 import xgboost
@@ -13,7 +14,6 @@ from benchmarks.common import print_table, running_prefect, scratch
 from benchmarks.workloads import wide_log
 from clickrank.evaluation.metrics import ndcg
 from clickrank.features.table import FeatureTable
-from clickrank.io.artifact import Artifact
 from clickrank.model.boosting import with_defaults
 
 
@@ -24,8 +24,8 @@ def main() -> None:
 
             result = train(str(wide_log(folder)), str(folder / "work"))
         outputs = {stage["name"]: stage["outputs"][0] for stage in result["stages"]}
-        table = FeatureTable(Artifact(path=outputs["target_encode"]))
-        training, test = table.read(0, "train"), table.read(0, "test")
+        table = FeatureTable.load(Path(outputs["target_encode"]))
+        training, test = table.examples(0, "train"), table.examples(0, "test")
     # Sampling columns would draw other ones from a wider matrix.
     params, rows = with_defaults({"colsample_bytree": 1}), []
     for form in ("sparse", "dense"):

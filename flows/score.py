@@ -8,8 +8,7 @@ if __name__ == "__main__":  # before the slow imports, so that a usage error sho
 
 from prefect import flow
 
-from clickrank.model.bundle import Bundle
-from clickrank.model.registry import find_bundle
+from clickrank import Ranker
 from clickrank.serving.files import score_file
 from tasks.progress import run_name, say
 
@@ -27,8 +26,8 @@ def score(
         workdir: Folder that holds the named model.
         trust: Encoders of your own, as module:Class, that the model may import.
     """
-    bundle = Bundle.load(find_bundle(model, workdir), trust or ())
-    rows, unreadable = score_file(bundle, input, output)
+    ranker = Ranker.load(model, workdir=workdir, trusted=trust or ())
+    rows, unreadable = score_file(ranker, input, output)
     for column, count in unreadable.items():
         say(f"{count:,} unreadable values in {column!r} taken as missing")
     say(f"Scored {rows:,} rows into {output}")

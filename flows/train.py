@@ -10,19 +10,17 @@ from typing import Any
 from prefect import flow
 from prefect.states import Completed, State
 
-from clickrank.config import Config, load_config
-from clickrank.gate.release import REPORT, Release
-from clickrank.io.artifact import Artifact
 from clickrank.model.registry import Registry
 from clickrank.onboarding.demo import demo_config
-from clickrank.pipeline import order as stages
 from clickrank.pipeline.cache import Cache
+from clickrank.pipeline.order import Pipeline
+from clickrank.pipeline.preflight import checked_config
 from clickrank.pipeline.pruning import prune_cache
-from clickrank.pipeline.stages.encode import planned_steps
 from clickrank.reporting.markdown import run_markdown
 from clickrank.reporting.summary import summary
 from clickrank.reporting.text import labelled_lines, plan_rows
-from clickrank.results.run import Fit, Run
+from clickrank.results.release import REPORT, Release
+from clickrank.results.run import Run
 from clickrank.util.workdir import open_workdir
 from tasks.prefect_cache import PrefectCache
 from tasks.progress import attach, run_name, say
@@ -38,38 +36,17 @@ def train(config: str | None = None, workdir: str | None = None) -> Any:
         workdir: Folder for the cache and the models.
     """
     folder = open_workdir(workdir)
-    settings = load_config(config or demo_config(folder))
+    settings = checked_config(config or demo_config(folder))
     registry = Registry(folder, settings.name)
     with PrefectCache.open(folder, settings.cluster) as cache, registry.lock("training"):
-        logs = stages.ingest(cache, settings)
-        labelled = stages.label(cache, settings, logs)
-        split = stages.split(cache, settings, labelled)
-        held_out = fit(cache, settings, labelled, split)
-        evaluated = stages.evaluate(cache, settings, labelled, split, held_out)
-        final = (
-            fit(cache, settings, labelled, split, held_out) if settings.train.refit else held_out
-        )
-        bundle = stages.publish(cache, labelled, final.features, final.trained)
-
-        run = Run(settings.name, labelled, split, held_out, evaluated.summary)
-        released = gate(registry, settings, run, logs, evaluated, bundle)
+        pipeline = Pipeline(settings, cache)
+        encoded = pipeline.encoded  # ingest, label, split, encode
+        say(labelled_lines(plan_rows(encoded)))
+        run = pipeline.run  # clean, target_encode, train, evaluate
+        released = gate(registry, pipeline, cache)  # refit, publish, gate
         registry.prune(settings.keep.versions)
         prune_cache(cache.folder, settings.keep.cache_days)
         return _conclude(run, released, cache)
-
-
-def fit(
-    cache: Cache, config: Config, labelled: Artifact, split: Artifact, like: Fit | None = None
-) -> Fit:
-    """On the training queries; or, to refit a model `like` an earlier one, on all of them."""
-    refit = like is not None
-    encoded = stages.encode(cache, config, labelled, split, refit)
-    if not refit:
-        say(labelled_lines(plan_rows(planned_steps(encoded), encoded.summary["unused"])))
-    cleaned = stages.clean(cache, labelled, split, encoded, refit)
-    features = stages.target_encode(cache, config, labelled, split, encoded, cleaned, refit)
-    trained = stages.train(cache, config, features, like.trained if like else None)
-    return Fit(encoded, cleaned, features, trained)
 
 
 def _conclude(run: Run, released: Release, cache: Cache) -> State:
@@ -79,10 +56,10 @@ def _conclude(run: Run, released: Release, cache: Cache) -> State:
     result = {
         "model": str(released.version.path),
         "report": str(released.version.path / REPORT),
-        "metrics": run.metrics,
+        "metrics": run.evaluated.metrics,
         "dropped": run.dropped,
         "gate": {"outcome": released.outcome} | released.decision.model_dump(),
-        "stages": [record.model_dump() for record in cache.records],
+        "stages": [record._asdict() for record in cache.records],
     }
     name = "Refused" if released.outcome == "refused" else "Completed"
     return Completed(name=name, message=str(released), data=result)

@@ -11,15 +11,14 @@ from typing import Any
 
 from prefect import flow
 
-from clickrank.config import load_config
+from clickrank.evaluation.measures import metric_name
 from clickrank.onboarding.demo import demo_config
-from clickrank.pipeline import order as stages
+from clickrank.pipeline.order import Pipeline
+from clickrank.pipeline.preflight import checked_config
 from clickrank.reporting.markdown import table
-from clickrank.reporting.words import metric_name
 from clickrank.tuning.results import write_trials, write_tuned_config
 from clickrank.util.errors import ClickrankError
 from clickrank.util.workdir import open_workdir
-from flows.train import fit
 from tasks import tuning
 from tasks.prefect_cache import PrefectCache
 from tasks.progress import attach, run_name, say
@@ -43,36 +42,31 @@ def tune(
     folder = open_workdir(workdir)
     source = Path(config or demo_config(folder)).absolute()
     settings, target = (
-        load_config(source),
+        checked_config(source),
         Path(output or source.with_suffix(".tuned.toml")).absolute(),
     )
     if target == source:
         raise ClickrankError(f"Tuning would overwrite {source}. Choose another output.")
 
     with PrefectCache.open(folder, settings.cluster) as cache:
-        labelled = stages.label(cache, settings, stages.ingest(cache, settings))
-        split = stages.split(cache, settings, labelled)
-        given = fit(cache, settings, labelled, split)
-        best, trials = tuning.search(cache, settings, labelled, split, given, 60 * minutes)
+        pipeline = Pipeline(settings, cache)
+        best, trials = tuning.search(pipeline, cache, 60 * minutes)
         write_tuned_config(source, settings, best, target)
         write_trials(trials, listing := target.with_suffix(".trials.csv"))
 
-        tuned = load_config(target)  # the choice is made; only now are the test queries read
-        before = stages.evaluate(cache, settings, labelled, split, given).summary
-        after = stages.evaluate(
-            cache, tuned, labelled, split, fit(cache, tuned, labelled, split)
-        ).summary
+        # The test queries are read only now that the choice is made.
+        before, after = (
+            pipeline.run.evaluated,
+            pipeline.variant(checked_config(target)).run.evaluated,
+        )
 
-    kept, metric = (
-        [trial.change for trial in trials if trial.outcome == "kept"],
-        after["fair_metric"],
-    )
+    kept, metric = [t.change for t in trials if t.outcome == "kept"], after.deciding_metric
     outcome = (
         f"Kept {len(kept)} of {len(trials)} changes. On the test queries, {metric_name(metric)} is "
-        f"{after['metrics'][metric]:.3f}; it was {before['metrics'][metric]:.3f}."
+        f"{after.metrics[metric]:.3f}; it was {before.metrics[metric]:.3f}."
     )
     rows = [[t.change, f"{t.gain:+.4f} ± {t.standard_error:.4f}", t.outcome] for t in trials]
     attach("tune", settings.name, f"**{outcome}**\n\n{table(['change', 'gain', 'outcome'], rows)}")
     say(f"\n{outcome}\n  config  {target}\n  trials  {listing}")
     files = {"config": str(target), "trials": str(listing)}
-    return files | {"kept": kept, "metrics": after["metrics"], "metrics_before": before["metrics"]}
+    return files | {"kept": kept, "metrics": after.metrics, "metrics_before": before.metrics}

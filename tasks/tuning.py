@@ -1,36 +1,34 @@
 """The search as a Prefect task."""
 
-from dataclasses import replace
+from pathlib import Path
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from clickrank.config import Config
-from clickrank.data.dataset import Dataset
-from clickrank.io.artifact import Artifact
-from clickrank.pipeline.cache import Cache
-from clickrank.results.run import Fit
+from clickrank import tuning
+from clickrank.pipeline.digests import source_digest
+from clickrank.pipeline.order import Pipeline
 from clickrank.tuning.journal import Journal
 from clickrank.tuning.search import Search, Trial
 from clickrank.tuning.validation import CrossValidation, Variant
+from tasks.prefect_cache import PrefectCache
 from tasks.progress import count_task_run, say
 
 FEATURE_SHARE = 0.65  # of the time; parameters get the rest, and what features leave
 
 
-def search(
-    cache: Cache, config: Config, labelled: Artifact, split: Artifact, given: Fit, seconds: float
-) -> tuple[Variant, list[Trial]]:
+def search(pipeline: Pipeline, cache: PrefectCache, seconds: float) -> tuple[Variant, list[Trial]]:
+    config, given = pipeline.config, pipeline.fit
+
     @task(name="search", task_run_name="search", cache_policy=NO_CACHE)  # it has its journal
-    def run(**_: Artifact) -> tuple[Variant, list[Trial]]:
-        attention = given.attention if given.features.summary["corrected"] else None
+    def run(sources: object) -> tuple[Variant, list[Trial]]:
         validation = CrossValidation(
-            replace(Dataset.open(labelled, split), attention=attention), config
+            pipeline.labelled.dataset(pipeline.split), given.features, config
         )
-        journal = Journal(cache.artifact_for("tuning", [given.trained, config.split]).path)
-        found = Search(
-            validation, journal, Variant(tuple(config.features), config.train.params), _report
-        )
+        key = [given.trained, config.split, source_digest(Path(tuning.__file__).parent)]
+        journal = Journal(cache.artifact_for("tuning", "evaluation", key).path)
+        start = Variant(tuple(config.features), config.train.params)
+        found = Search(validation, journal, start, _report)
         found.try_features(FEATURE_SHARE * seconds)
         found.try_parameters(seconds)
         if journal.replayed:
@@ -38,7 +36,7 @@ def search(
         return found.best, found.trials
 
     count_task_run()
-    return run(trained=given.trained)
+    return run(cache.sources(given))
 
 
 def _report(trial: Trial) -> None:

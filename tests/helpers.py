@@ -11,8 +11,8 @@ import pandas as pd
 import tomlkit
 
 from clickrank.config import load_config
-from clickrank.pipeline import order as stages
 from clickrank.pipeline.cache import Cache
+from clickrank.pipeline.order import Pipeline
 
 ROOT = Path(__file__).parents[1]
 STAGES = ["ingest", "label", "split", "encode", "clean", "target_encode", "train", "evaluate"]
@@ -60,6 +60,11 @@ def stage(result, name):
     return next(entry for entry in result["stages"] if entry["name"] == name)
 
 
+def typed(result, name, kind):
+    """A stage's typed result."""
+    return kind.load(Path(stage(result, name)["outputs"][0]))
+
+
 def output(result, name):
     return pd.read_parquet(stage(result, name)["outputs"][0])
 
@@ -87,8 +92,8 @@ def labelled(config):
     """The rows and the summary of the `label` stage, run without Prefect."""
     settings = load_config(config)
     with Cache.open(config.parent / "work") as cache:
-        artifact = stages.label(cache, settings, stages.ingest(cache, settings))
-    return pd.read_parquet(artifact.path), artifact.summary
+        result = Pipeline(settings, cache).labelled
+    return pd.read_parquet(result.path), vars(result)
 
 
 def grades(rows, *keys):

@@ -33,23 +33,7 @@ def load_config(path: str | Path) -> Config:
     config = _with_absolute_paths(config, path.parent)
     if str(path.parent) not in sys.path:  # for their encoders; last, so that it shadows nothing
         sys.path.append(str(path.parent))
-    try:
-        _check_with_libraries(config)
-    except ClickrankError as error:
-        raise ClickrankError(f"{path}: {error}") from None
     return config
-
-
-def _check_with_libraries(config: Config) -> None:
-    """These imports take a second, so only a config that needs them waits for them."""
-    if config.features:
-        from clickrank.features.entries import check_entries
-
-        check_entries(config)
-    if config.train.params:
-        from clickrank.model.boosting import check_params
-
-        check_params(config.train.params)
 
 
 def _with_absolute_paths(config: Config, folder: Path) -> Config:

@@ -20,18 +20,15 @@ from encoders.core.batch import Batch
 class Dataset:
     labelled: Artifact
     split: Artifact
-    refit: bool
-    """Whether every row counts as a training row."""
     columns: Columns
     schema: Schema
+    candidates: list[str]
+    """The columns that features may be made of."""
+    n_folds: int
+    refit: bool = False
+    """Whether every row counts as a training row."""
     attention: Attention | None = None
     """Set where labels are to be corrected for position."""
-
-    @classmethod
-    def open(cls, labelled: Artifact, split: Artifact, refit: bool = False) -> "Dataset":
-        summary = labelled.summary
-        columns = Columns.model_construct(**summary["columns"])
-        return cls(labelled, split, refit, columns, Schema(**summary["schema"]))
 
     @property
     def parts(self) -> range:
@@ -42,14 +39,10 @@ class Dataset:
         return [part for part in self.parts if (self.subsets(part) == 0).any()]
 
     def subsets(self, part: int) -> np.ndarray:
-        """Each row's role, as a place in ROLES."""
-        subsets = to_arrow(self.split.read(part, [SPLIT])[SPLIT])
-        indices = np.array(
-            [SUBSETS.index(subset) for subset in subsets.dictionary.to_pylist()], np.int8
-        )
-        return (
-            np.zeros(len(subsets), np.int8) if self.refit else indices[subsets.indices.to_numpy()]
-        )
+        """Each row's subset, as an index into SUBSETS."""
+        names = to_arrow(self.split.read(part, [SPLIT])[SPLIT])
+        indices = np.array([SUBSETS.index(name) for name in names.dictionary.to_pylist()], np.int8)
+        return np.zeros(len(names), np.int8) if self.refit else indices[names.indices.to_numpy()]
 
     def table(self, part: int, names: Collection[str]) -> pa.Table:
         """The named columns, with all that a batch needs besides."""

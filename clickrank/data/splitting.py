@@ -1,11 +1,17 @@
 """The rules that hold out whole queries. None of them looks at a label."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
-from clickrank.io.fields import SUBSETS, TEST, TRAIN, VALIDATION
-from clickrank.util.groups import is_run_start, run_starts
+from clickrank.config import Columns, Split
+from clickrank.io.artifact import Artifact
+from clickrank.io.fields import GRADE, QUERY, SUBSETS, TEST, TRAIN, VALIDATION
+from clickrank.util.groups import has_mixed_grades, is_run_start, row_keys, run_starts
+from clickrank.util.workers import Workers
+from encoders.core.arrays import to_arrow, to_seconds
 from encoders.core.hashing import scramble
 
 
@@ -22,7 +28,7 @@ class Queries:
 def assign_subsets(
     queries: Queries, by: str, validation: float, test: float, seed: int
 ) -> np.ndarray:
-    """Each query's role, as a place in ROLES."""
+    """Each query's subset, as an index into SUBSETS."""
     if by == "last_per_user":
         later, earlier = user_query_counts(queries)
         is_test = (later == 0) & (earlier > 0)
@@ -35,7 +41,7 @@ def assign_subsets(
 
 
 def split_fraction(queries: Queries, by: str, seed: int) -> np.ndarray:
-    """Each query's place between 0 and 1. Hashed places stay the same as the log grows."""
+    """A number from 0 to 1 per query. Hashed ones stay the same as the log grows."""
     if by == "time":
         order = np.lexsort((queries.keys, np.nan_to_num(queries.times, nan=-np.inf)))
         return (order.argsort() + 0.5) / len(order)
@@ -51,3 +57,38 @@ def user_query_counts(queries: Queries) -> tuple[np.ndarray, np.ndarray]:
     later = np.diff(starts, append=len(order))[user] - 1 - earlier
     undo = order.argsort()
     return later[undo], earlier[undo]
+
+
+def query_subsets(
+    labelled: Artifact, columns: Columns, settings: Split, workers: Workers
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """The subsets of each part's queries, and which of all queries have anything to rank."""
+    parts = list(workers.map(partial(describe_queries, labelled, columns), labelled.parts))
+    keys, times, users, usable = (np.concatenate(column) for column in zip(*parts, strict=True))
+    shares = settings.validation, settings.test
+    subsets = assign_subsets(
+        Queries(keys, times, users), split_rule(columns, settings), *shares, settings.seed
+    )
+    return np.split(subsets, np.cumsum([len(part[0]) for part in parts])[:-1]), usable
+
+
+def split_rule(columns: Columns, settings: Split) -> str:
+    return settings.by or ("time" if columns.time else "hash")
+
+
+def describe_queries(labelled: Artifact, columns: Columns, part: int) -> tuple[np.ndarray, ...]:
+    """Each query's key, time and user, and whether it has anything to rank."""
+    rows = labelled.read(part, list(filter(None, [QUERY, GRADE, columns.time, columns.user])))
+    usable = has_mixed_grades(rows[QUERY].to_numpy(), rows[GRADE].to_numpy())
+    firsts = rows.take(run_starts(rows[QUERY].to_numpy()))
+    times = to_seconds(to_arrow(firsts[columns.time])) if columns.time else np.zeros(len(firsts))
+    return firsts[QUERY].to_numpy(), times, visitor_keys(firsts, columns.user), usable
+
+
+def visitor_keys(firsts: pa.Table, name: str | None) -> np.ndarray:
+    """The key of the user or session; where that is missing, the query's own."""
+    if not name:
+        return firsts[QUERY].to_numpy()
+    values = to_arrow(firsts[name])
+    missing = values.is_null().to_numpy(zero_copy_only=False)
+    return np.where(missing, firsts[QUERY].to_numpy(), row_keys({name: values}, [name]))

@@ -1,4 +1,4 @@
-"""What each of the user's columns is worth: to the model, and by itself."""
+"""Each column's importance to the model, and its information value alone."""
 
 from typing import Any
 

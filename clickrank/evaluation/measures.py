@@ -14,6 +14,16 @@ NDCG, WEIGHTED = "ndcg@10", "weighted_ndcg@10"
 MIN_PROPENSITY = 0.05  # a lower one would let a few deep clicks decide the estimate
 SCALE = "scale"
 """What a perfect order would score on the weighted metric, where the mean is 1."""
+RANKERS = {
+    MODEL: "clickrank",
+    "logged_order": "logged order",
+    "popularity": "item popularity",
+    "random": "random order",
+}
+
+
+def metric_name(key: str) -> str:
+    return "weighted NDCG@10" if key == WEIGHTED else key.upper()
 
 
 def measure(

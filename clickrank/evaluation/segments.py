@@ -33,8 +33,8 @@ class TrainingCounts:
     head_share: float
 
     @classmethod
-    def of(cls, data: Dataset, workers: Workers) -> "TrainingCounts":
-        roles, pooled = data.columns, data.labelled.summary["pooled"]
+    def of(cls, data: Dataset, pooled: bool, workers: Workers) -> "TrainingCounts":
+        roles = data.columns
         keys = {"item": [roles.item], "user": [roles.user] if roles.user else []}
         keys["query"] = [] if pooled else roles.query
         steps = [Step(encoder="target", columns=[roles.item], name="popularity")] + [

@@ -106,7 +106,7 @@ class Chain:
 
 @contextmanager
 def naming_step_in_errors(step: Step) -> Iterator[None]:
-    """An encoder refuses what doesn't suit it with a ValueError, which is the config's to mend."""
+    """An encoder raises ValueError for input that doesn't suit it, which is a config mistake."""
     try:
         yield
     except (ValueError, FileNotFoundError) as error:

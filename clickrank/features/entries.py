@@ -1,7 +1,6 @@
 """The config's `[[features]]` entries: checking them, and turning them into steps."""
 
 import inspect
-import warnings
 from typing import Any
 
 from clickrank.config import Config, Feature
@@ -55,8 +54,7 @@ def _check(entry: Feature, config: Config) -> None:
         find_sources([entry.options["path"]], "its path")
     for column in set(entry.columns) & set(config.columns.ignore):
         raise ValueError(f"{column!r} is in columns.ignore.")
-    with warnings.catch_warnings(action="ignore"):  # the run reports them
-        encoder = Step(encoder=entry.encoder, columns=entry.columns, options=entry.options).build()
+    encoder = Step(encoder=entry.encoder, columns=entry.columns, options=entry.options).build()
     if encoder.needs_time and (config.pooled or not config.columns.time):
         raise ValueError("it needs columns.time, and queries that are not pooled.")
 

@@ -7,7 +7,7 @@ from functools import partial
 from clickrank.features.chain import Chain, naming_step_in_errors
 from clickrank.features.step import Step, source_columns
 from clickrank.util.errors import ClickrankError
-from clickrank.util.workers import Workers
+from clickrank.util.workers import Threads, Workers
 from encoders.core.batch import Batch
 from encoders.core.encoder import Encoder, State
 
@@ -61,7 +61,7 @@ def _fit_wave(
         _require_few_levels(wave[index], encoder.state_, max_levels)
         return encoder
 
-    return list(Workers().map(finish, range(len(wave))))
+    return list(Threads().map(finish, range(len(wave))))
 
 
 def _learn(

@@ -14,7 +14,7 @@ from clickrank.util.names import match_names, suggestion
 
 def profile_columns(data: Dataset) -> dict[str, Profile]:
     """From the training rows of one part, which are a random sample of whole queries."""
-    names = data.labelled.summary["candidates"]
+    names = data.candidates
     batch = data.training_batch(data.training_parts[0], names)
     return profiles_of(batch, {name: data.schema.kinds[name] for name in names})
 
@@ -22,7 +22,7 @@ def profile_columns(data: Dataset) -> dict[str, Profile]:
 def plan_features(
     data: Dataset, profiles: dict[str, Profile], entries: Sequence[Feature], with_defaults: bool
 ) -> list[Step]:
-    folds = data.split.summary["folds"]
+    folds = data.n_folds
 
     def varies(columns: list[str], earlier: list[Step]) -> bool:
         sources = source_columns([probe := Step(encoder="", columns=columns)], [*earlier, probe])

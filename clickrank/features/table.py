@@ -1,7 +1,8 @@
-"""The finished feature table, read by role."""
+"""The finished feature table, read by subset."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -18,11 +19,11 @@ class Examples(NamedTuple):
     """Whole queries, sorted by key."""
 
     matrix: sparse.csr_matrix
-    """Or an array, from a table with such a `form`."""
+    """Or an array, if read in such a `form`."""
     grades: np.ndarray
     queries: np.ndarray
     rows: np.ndarray
-    """Each row's place in its part of the `label` artifact."""
+    """Each row's index in its part of the `label` artifact."""
     offsets: np.ndarray
     """What position adds to a row's score in training, so that the trees need not explain it."""
 
@@ -31,30 +32,37 @@ class Examples(NamedTuple):
         return np.diff(run_starts(self.queries), append=len(self.queries))
 
 
-class FeatureTable:
-    def __init__(self, artifact: Artifact, form: Form = as_matrix):
-        summary = artifact.summary
-        self.artifact = artifact
-        self._form = form
-        self._sizes = summary["rows"]
-        self._stored = Layout(**summary["layout"])
-        self.layout = self._stored.without(summary["constant"])
-        self._selection = Selection(self._stored, self.layout)
+class ExampleSource(Protocol):
+    """What the trainer reads: a feature table on disk, or a tuning fold in memory."""
 
-    def parts(self, subset: str) -> list[int]:
-        """Those that have rows in the role; for validation, as many as early stopping needs."""
-        sizes = np.array(self._sizes[subset])
-        needed = sizes.cumsum() - sizes < MAX_VALIDATION_ROWS if subset == VALIDATION else True
-        return np.flatnonzero((sizes > 0) & needed).tolist()
+    def sizes(self, subset: str) -> list[int]:
+        """The subset's rows in each part."""
 
-    def size(self, part: int, subset: str) -> int:
-        return self._sizes[subset][part]
+    def examples(self, part: int, subset: str, form: Form = as_matrix) -> Examples: ...
 
-    def read(self, part: int, subset: str) -> Examples:
-        table = self.artifact.read_group(part, SUBSETS.index(subset))
-        block = self._selection.block(Block.from_table(table, self._stored))
-        matrix = block.matrix(self._form)
+
+def parts_of(source: ExampleSource, subset: str) -> list[int]:
+    """The parts with rows in the subset; for validation, as many as early stopping needs."""
+    sizes = np.array(source.sizes(subset))
+    needed = sizes.cumsum() - sizes < MAX_VALIDATION_ROWS if subset == VALIDATION else True
+    return np.flatnonzero((sizes > 0) & needed).tolist()
+
+
+@dataclass(frozen=True)
+class FeatureTable(Artifact):
+    stored: Layout
+    constant: list[str]
+    """Stored, but left out when reading."""
+    rows: dict[str, list[int]]
+
+    @cached_property
+    def selection(self) -> Selection:
+        return Selection(self.stored, self.stored.without(self.constant))
+
+    def sizes(self, subset: str) -> list[int]:
+        return self.rows[subset]
+
+    def examples(self, part: int, subset: str, form: Form = as_matrix) -> Examples:
+        table = self.read_group(part, SUBSETS.index(subset))
+        matrix = self.selection.block(Block.from_table(table, self.stored)).matrix(form)
         return Examples(matrix, *(table[name].to_numpy() for name in (GRADE, QUERY, ROW, OFFSET)))
-
-    def stream(self, subset: str) -> Iterator[Examples]:
-        return (self.read(part, subset) for part in self.parts(subset))

@@ -11,20 +11,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pydantic import BaseModel
 
-from clickrank.data.dataset import Dataset
-from clickrank.evaluation.measures import NDCG, WEIGHTED, measure, normalised
+from clickrank.evaluation.measures import NDCG, RANKERS, WEIGHTED, measure, metric_name, normalised
 from clickrank.evaluation.statistics import is_clear, paired_difference
 from clickrank.gate.changes import sudden_changes
 from clickrank.gate.seen import SeenQueries, fingerprints
 from clickrank.io.fields import GRADE, QUERY, SOURCE, SPLIT, SUBSETS, TEST
 from clickrank.model.bundle import Bundle
 from clickrank.model.registry import Version
-from clickrank.reporting.words import RANKERS, metric_name
+from clickrank.results.release import Decision
 from clickrank.results.run import Run
-from clickrank.serving.candidates import CandidateReader
-from clickrank.serving.matrix import Scorer
+from clickrank.serving.ranker import Ranker
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import has_mixed_grades, run_numbers, run_starts
 from clickrank.util.names import listing
@@ -35,21 +32,13 @@ MIN_QUERIES = 10
 _SAMPLE_PARTS = 4
 
 
-class Decision(BaseModel):
-    refusals: list[str] = []
-    notes: list[str] = []
-    changes: list[str] = []
-    """Sudden ones in the data. They are reported, and refuse nothing."""
-    files_at_fault: list[str] = []
-
-
 def decide(
     run: Run, held_out: Bundle, current: Version | None, trusted: Collection[str]
 ) -> Decision:
     decision = Decision(refusals=list(_behind_baselines(run)))
     if current is None:
         return decision
-    data = Dataset.open(run.labelled, run.split)
+    data = run.labelled.dataset(run.split)
     parts = data.parts[:_SAMPLE_PARTS]
     rows = pa.concat_tables(run.labelled.read(part) for part in parts)
     rows = rows.append_column(SPLIT, pa.array(np.concatenate(list(map(data.subsets, parts)))))
@@ -57,7 +46,7 @@ def decide(
     usable = has_mixed_grades(keys, rows[GRADE].to_numpy())[run_numbers(keys)]
     is_new = ~np.isin(fingerprints(rows), memory.fingerprints)[run_numbers(keys)]
     unseen = (rows[SPLIT].to_numpy() == SUBSETS.index(TEST)) & ~np.isin(keys, memory.learned)
-    decision.changes += sudden_changes(rows, is_new, run.labelled.summary["candidates"])
+    decision.changes += sudden_changes(rows, is_new, run.labelled.candidates)
     try:
         published, rival = (Bundle.load(p, trusted) for p in (current.path, _held_out_of(current)))
         _check_new_queries(decision, run, rows.filter(usable & is_new), published, current)
@@ -72,22 +61,24 @@ def _held_out_of(version: Version) -> Path:
 
 
 def _behind_baselines(run: Run) -> Iterator[str]:
-    """The logged order is none of them: the clicks were made on it."""
-    metric = run.findings["fair_metric"]
+    """The logged order is no baseline here, since the clicks were made on it."""
+    metric = run.evaluated.deciding_metric
     for name in ("random", "popularity"):
-        baseline = run.metrics["baselines"][name]
+        baseline = run.evaluated.metrics["baselines"][name]
         lead = baseline["lead"][metric]
         if lead["mean"] <= 0 or (name == "random" and not is_clear(lead)):
-            figures = f"{run.metrics[metric]:.3f} against {baseline[metric]:.3f}"
+            figures = f"{run.evaluated.metrics[metric]:.3f} against {baseline[metric]:.3f}"
             beat = "clearly beat" if lead["mean"] > 0 else "beat"
             yield f"It does not {beat} {RANKERS[name]}: {metric_name(metric)} is {figures}."
 
 
 def _compare(decision: Decision, run: Run, rows: pa.Table, ours: Bundle, theirs: Bundle) -> None:
     if (count := len(run_starts(rows[QUERY].to_numpy()))) < MIN_QUERIES:
-        decision.notes.append(f"Not compared with the current model: {count} queries suit both.")
+        decision.notes.append(
+            f"Not compared with the current model: {count} queries are unseen by both."
+        )
         return
-    metric = run.findings["fair_metric"]
+    metric = run.evaluated.deciding_metric
     lead = paired_difference(*(_measured(run, rows, bundle)[metric] for bundle in (ours, theirs)))
     figures = f"{lead['mean']:+.3f} in {metric_name(metric)} on {count:,} queries that neither saw"
     if lead["mean"] < 0 and is_clear(lead):
@@ -117,7 +108,7 @@ def _check_new_queries(
     if not at_fault and _is_no_better_than_chance(leads[metric], usual[metric]["mean"]):
         at_fault = list(np.unique(sources))
     if at_fault:
-        decision.files_at_fault = [run.labelled.summary["files"][source] for source in at_fault]
+        decision.files_at_fault = [run.labelled.files[source] for source in at_fault]
         decision.refusals.insert(
             0,
             "The current model does no better than chance on the new queries in "
@@ -134,10 +125,16 @@ def _is_no_better_than_chance(leads: pd.Series, usual: float) -> bool:
 
 def _measured(run: Run, rows: pa.Table, bundle: Bundle | None) -> pd.DataFrame:
     """Without a bundle, of a random order."""
-    keys, scores, attention = rows[QUERY].to_numpy(), np.zeros(len(rows)), run.fit.attention
+    keys, scores, attention = (
+        rows[QUERY].to_numpy(),
+        np.zeros(len(rows)),
+        run.fit.features.attention,
+    )
     if bundle:
-        reader = CandidateReader(bundle)
-        scores = Scorer(bundle).scores(reader.batch(reader.columns(rows, "Today's log"), keys))
-    position = run.labelled.summary["columns"]["position"]
-    attention_weights = attention.at(to_floats(to_arrow(rows[position]))) if attention else None
+        ranker = Ranker(bundle)
+        scores = ranker.score_batch(ranker.reader.read(rows, "Today's log", keys))
+    position = run.labelled.columns.position
+    attention_weights = (
+        attention.at(to_floats(to_arrow(rows[position]))) if attention and position else None
+    )
     return normalised([measure(keys, rows[GRADE].to_numpy(), scores, attention_weights)])

@@ -6,32 +6,32 @@ Files that aren't parts start with an underscore, which makes pandas and Arrow p
 import json
 import shutil
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock
-from pydantic import BaseModel, ConfigDict
+from pydantic import TypeAdapter
 
-Summary = dict[str, Any]
 MANIFEST = "_manifest.json"
 
 
-class Artifact(BaseModel):
-    model_config = ConfigDict(frozen=True)
+@dataclass(frozen=True)
+class Artifact:
+    """A subclass adds what its stage counted and decided. The manifest stores those fields."""
 
     path: Path
 
-    @property
-    def summary(self) -> Summary:
-        """What the stage counted and decided."""
-        return self._manifest()["summary"]
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        return TypeAdapter(cls).validate_python(_manifest(path)["result"] | {"path": path})
 
     @property
-    def members(self) -> list["Artifact"]:
-        """The artifacts that this one only lists."""
-        return [Artifact(path=self.path.with_name(n)) for n in self.summary.get("members", [])]
+    def members(self) -> list[Path]:
+        """Other artifacts that this one only lists."""
+        return [self.path.with_name(n) for n in _manifest(self.path)["result"].get("listed", [])]
 
     @property
     def parts(self) -> range:
@@ -48,37 +48,33 @@ class Artifact(BaseModel):
         with pq.ParquetFile(part_path(self.path, part)) as file:
             return file.read_row_group(group, columns, use_threads=False)
 
-    def read_all(self, columns: Sequence[str] | None = None) -> pa.Table:
-        return pa.concat_tables(self.read(part, columns) for part in self.parts)
-
     def is_intact(self) -> bool:
         try:
-            return self._manifest()["files"] == _inventory(self.path) and all(
-                member.is_intact() for member in self.members
+            return _manifest(self.path)["files"] == _inventory(self.path) and all(
+                Artifact(member).is_intact() for member in self.members
             )
         except (OSError, ValueError, KeyError):
             return False
 
     def lock(self) -> FileLock:
-        """The operating system lets go of it when its holder dies."""
+        """The operating system releases it when its holder dies."""
         return FileLock(self.path.with_name(f".{self.path.name}.lock"))
 
-    def write(self, stage: Callable[[Path], Summary]) -> "Artifact":
+    def write(self, stage: Callable[[Path], "Artifact"]) -> None:
         """Let the stage fill a draft folder, then move that into place. Hold the lock for this."""
         draft = self.path.with_name(f".{self.path.name}.draft")
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir(parents=True)
         try:
-            manifest = {"summary": stage(draft), "files": _inventory(draft)}
-            (draft / MANIFEST).write_text(json.dumps(manifest))
+            result = stage(draft)
+            fields = TypeAdapter(type(result)).dump_python(result, exclude={"path"})
+            (draft / MANIFEST).write_text(
+                json.dumps({"result": fields, "files": _inventory(draft)})
+            )
             shutil.rmtree(self.path, ignore_errors=True)
             draft.rename(self.path)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
-        return self
-
-    def _manifest(self) -> dict[str, Any]:
-        return json.loads((self.path / MANIFEST).read_bytes())
 
 
 def part_path(folder: Path, part: int) -> Path:
@@ -102,3 +98,7 @@ def write_part(folder: Path, part: int, *row_groups: pa.Table) -> None:
 def _inventory(folder: Path) -> dict[str, list[int]]:
     files = ((p, p.stat()) for p in folder.rglob("*") if p.is_file() and p.name != MANIFEST)
     return {str(p.relative_to(folder)): [stat.st_size, stat.st_mtime_ns] for p, stat in files}
+
+
+def _manifest(folder: Path) -> dict[str, Any]:
+    return json.loads((folder / MANIFEST).read_bytes())

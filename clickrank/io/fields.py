@@ -2,7 +2,7 @@
 
 PREFIX = "__"
 
-SOURCE = "__source"  # which input file, by its place in the list of files
+SOURCE = "__source"  # which input file, by its index in the list of files
 LINE = "__line"
 QUERY = "__query"  # a 64-bit key of the search id, or of the query-level features
 ITEM = "__item"
@@ -11,9 +11,8 @@ CHANGED = "__changed"  # when a catalog row took effect
 SPLIT = "__split"
 FOLD = "__fold"
 OFFSET = "__offset"  # the log of the attention that a row had
-ROW = "__row"  # a row's place in its part of the `label` artifact
+ROW = "__row"  # a row's index in its part of the `label` artifact
 INDICES = "__indices"  # with VALUES, a row's sparse features
 VALUES = "__values"
-VALIDATION_CURVE = "validation_ndcg"
 
 TRAIN, VALIDATION, TEST = SUBSETS = ("train", "validation", "test")

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from clickrank.config import Columns, Config, Dialect
-from clickrank.io.artifact import Summary, write_part
+from clickrank.io.artifact import Artifact, write_part
 from clickrank.io.context import Chunk, ReadContext, Subject
 from clickrank.io.fields import CHANGED, GRADE, LINE, PREFIX
 from clickrank.io.inference import KindCounts, infer
@@ -24,7 +25,7 @@ from clickrank.io.ubi import read_ubi
 from clickrank.io.values import Kind, convert
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import match_names, suggestion
-from clickrank.util.workers import Workers
+from clickrank.util.workers import Threads
 from encoders.core.arrays import is_list, to_arrow
 
 READERS: dict[str, Callable[[ReadContext], Iterator[Chunk]]] = {
@@ -46,6 +47,17 @@ class InputFile(BaseModel):
     columns: Columns
     filter: dict[str, list[Any]]
     part_rows: int
+
+
+@dataclass(frozen=True)
+class IngestedFile(Artifact):
+    url: str
+    subject: Subject
+    rows: dict[str, list[int]]
+    """Per subject, the size of each part."""
+    kind_counts: dict[str, dict[str, KindCounts]]
+    """Per subject and column."""
+    counts: Counter[str]
 
 
 def input_files(config: Config) -> list[InputFile]:
@@ -73,7 +85,7 @@ def subject_folder(artifact: Path, subject: Subject, main: Subject) -> Path:
     return artifact if subject == main else artifact / f"_{subject}"
 
 
-def ingest(out: Path, file: InputFile) -> Summary:
+def ingest_file(out: Path, file: InputFile) -> IngestedFile:
     context = ReadContext(file.source, file.dialect, file.part_rows, list(file.columns.named))
     rows: dict[str, list[int]] = {}
     kind_counts: dict[str, dict[str, KindCounts]] = {}
@@ -90,21 +102,15 @@ def ingest(out: Path, file: InputFile) -> Summary:
         write_part(subject_folder(out, subject, file.subject), part, typed)
         return subject, file_schema
 
-    for subject, file_schema in Workers().map(store, numbered()):
-        for name, cast in file_schema.items():
-            kind_counts.setdefault(subject, {}).setdefault(name, Counter()).update(cast)
+    for subject, file_schema in Threads().map(store, numbered()):
+        for name, counts in file_schema.items():
+            kind_counts.setdefault(subject, {}).setdefault(name, Counter()).update(counts)
     if file.subject != "events" and not any(rows.get(file.subject, [])):
         raise ClickrankError(f"{file.source.url} (data.{file.subject}) has no rows.")
     if not rows and not context.rejections:
         context.counts["empty files"] += 1
     (out / REJECTIONS).write_text(json.dumps(context.rejections))
-    return {
-        "file": file.source.url,
-        "subject": file.subject,
-        "rows": rows,
-        "kind_counts": kind_counts,
-        "counts": +context.counts,
-    }
+    return IngestedFile(out, file.source.url, file.subject, rows, kind_counts, +context.counts)
 
 
 def _chunks(file: InputFile, context: ReadContext) -> Iterator[Chunk]:

@@ -1,13 +1,12 @@
-"""A model's reasons, summed back from its features to the user's columns."""
+"""SHAP values and gains, summed from the features to the user's columns."""
 
 import numpy as np
 import pandas as pd
 import xgboost
 from scipy import sparse
 
-from clickrank.features.block import Layout
-from clickrank.features.chain import Chain
 from clickrank.features.step import source_columns
+from clickrank.model.bundle import Bundle
 from clickrank.model.narrowing import narrowed, used_features
 
 BASE = "(base)"
@@ -17,17 +16,16 @@ _CELLS_AT_ONCE = 5_000_000
 class Attribution:
     """A feature made from several columns is shared equally among them."""
 
-    def __init__(self, chain: Chain, layout: Layout, booster: xgboost.Booster):
-        names, self.columns = layout.names, chain.columns
+    def __init__(self, bundle: Bundle):
+        chain, booster, names = bundle.chain, bundle.booster, bundle.layout.names
+        self.columns = chain.columns
         used = used_features(booster, names)
-        self.booster, self._indices = (
-            narrowed(booster, names, used),
-            pd.Index(names).get_indexer(used),
-        )
-        behind: dict[str, list[str]] = {}
+        self.booster = narrowed(booster, names, used)
+        self._indices = pd.Index(names).get_indexer(used)
+        sources: dict[str, list[str]] = {}
         for link in chain.links:
-            behind |= dict.fromkeys(link.features, source_columns([link.step], chain.steps))
-        self.sources = [behind[name] for name in used]
+            sources |= dict.fromkeys(link.features, source_columns([link.step], chain.steps))
+        self.sources = [sources[name] for name in used]
         index = {name: number for number, name in enumerate(self.columns)}
         cells = [(1 / len(s), n, index[c]) for n, s in enumerate(self.sources) for c in s]
         shares, features, columns = zip(*cells, strict=True)

@@ -1,16 +1,14 @@
-"""XGBoost's ranker: its defaults here, its input and when to stop."""
+"""XGBoost's ranker: our defaults, and early stopping."""
 
 import re
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 import xgboost
-from scipy import sparse
 
-from clickrank.features.table import Examples
+from clickrank.config import Train
 from clickrank.util.errors import ClickrankError
 
 DEFAULT_PARAMS = {
@@ -39,15 +37,12 @@ def check_params(params: Mapping[str, Any]) -> None:
     if params.get("booster", "gbtree") != "gbtree":
         raise ClickrankError('train.params: the booster must be "gbtree".')
     rows = xgboost.DMatrix(np.eye(2), label=[0, 1], qid=[0, 0])
-    trial = with_defaults(params) | {"validate_parameters": True, "verbosity": 1, "device": "cpu"}
-    with (
-        xgboost_errors_explained(),
-        warnings.catch_warnings(record=True, action="always") as caught,
-    ):
-        xgboost.train(trial, rows, 1, evals=[(rows, "trial")], verbose_eval=False)
-    for warning in caught:
-        if unused := re.search(r"Parameters: \{ (.*) \} are not used", str(warning.message)):
-            raise ClickrankError(f"train.params: XGBoost has no parameter {unused[1]}.")
+    trial = with_defaults(params) | {"validate_parameters": False, "device": "cpu"}
+    with xgboost_errors_explained():
+        booster = xgboost.train(trial, rows, 1, evals=[(rows, "trial")], verbose_eval=False)
+    known = {*re.findall(r'"(\w+)":"', booster.save_config()), *xgboost.get_config(), "eval_metric"}
+    for name in sorted(set(params) - known):
+        raise ClickrankError(f"train.params: XGBoost has no parameter {name!r}.")
 
 
 @contextmanager
@@ -57,43 +52,6 @@ def xgboost_errors_explained() -> Iterator[None]:
     except xgboost.core.XGBoostError as error:
         reason = re.sub(r"^\[.*?\] \S+ ", "", str(error).split("Stack trace")[0].strip())
         raise ClickrankError(f"XGBoost refused: {reason[:400]}\nCheck train.params.") from None
-
-
-class PartIterator(xgboost.DataIter):
-    """Hands XGBoost one part at a time."""
-
-    def __init__(self, stream: Callable[[], Iterator[Examples]], cache_prefix: str | None = None):
-        super().__init__(cache_prefix=cache_prefix, on_host=False)
-        self._stream = stream
-        self.reset()
-
-    def reset(self) -> None:
-        self._parts = self._stream()
-
-    def next(self, input_data: Callable[..., None]) -> bool:
-        examples = next(self._parts, None)
-        if examples is None:
-            return False
-        input_data(
-            data=examples.matrix,
-            label=examples.grades,
-            group=examples.sizes,
-            base_margin=examples.offsets,
-        )
-        return True
-
-
-def plain_matrix(parts: Sequence[Examples]) -> xgboost.DMatrix | None:
-    """For rows to predict. On a quantised matrix that takes time in step with its width."""
-    if not parts:
-        return None
-    stack = sparse.vstack if sparse.issparse(parts[0].matrix) else np.vstack
-    return xgboost.DMatrix(
-        stack([part.matrix for part in parts]),
-        label=np.concatenate([part.grades for part in parts]),
-        group=np.concatenate([part.sizes for part in parts]),
-        base_margin=np.concatenate([part.offsets for part in parts]),
-    )
 
 
 def best_rounds(curve: Sequence[float]) -> int:
@@ -123,6 +81,12 @@ class Schedule(NamedTuple):
     params: dict[str, Any]
     rounds: int
     patience: int
+    pages: str | None = None
+    """A folder for XGBoost's external memory."""
+
+    @classmethod
+    def of(cls, settings: Train) -> "Schedule":
+        return cls(with_defaults(settings.params), settings.rounds, settings.early_stopping)
 
 
 def boost(

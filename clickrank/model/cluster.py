@@ -1,7 +1,6 @@
 """Dask workers in place of threads. They must see the workdir and the logs at the same paths."""
 
 import logging
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,24 +13,23 @@ import xgboost.dask
 from scipy import sparse
 
 from clickrank.config import Cluster
-from clickrank.features.table import FeatureTable
-from clickrank.io.fields import TRAIN, VALIDATION
+from clickrank.features.table import ExampleSource, parts_of
+from clickrank.io.fields import TEST, TRAIN, VALIDATION
 from clickrank.model.boosting import Schedule, boost
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import run_numbers
-from clickrank.util.workers import R, T, Workers
+from clickrank.util.workers import R, T, mark_as_worker
 
 WAIT_SECONDS = 30
 
 
-class DaskWorkers(Workers):
+class DaskBackend:
     def __init__(self, client: distributed.Client):
         self.client = client
 
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """Work on a part can be repeated, so Dask makes up for a lost worker by itself."""
-        with warnings.catch_warnings(action="ignore"):  # of its size: it may hold encoder tables
-            shared = self.client.submit(_same, _NotATask(function), pure=False)
+        shared = self.client.submit(_same, _NotATask(function), pure=False)
         ahead, pending = 2 * sum(self.client.nthreads().values()), deque[distributed.Future]()
         for item in items:
             pending.append(self.client.submit(_call, shared, _NotATask(item), pure=False))
@@ -40,13 +38,15 @@ class DaskWorkers(Workers):
         while pending:
             yield pending.popleft().result()
 
-    def boost(self, table: FeatureTable, schedule: Schedule) -> tuple[xgboost.Booster, list[float]]:
-        addresses = sorted(self.client.nthreads())[: len(table.parts(TRAIN))]
+    def train(
+        self, table: ExampleSource, schedule: Schedule
+    ) -> tuple[xgboost.Booster, list[float]]:
+        addresses = sorted(self.client.nthreads())[: len(parts_of(table, TRAIN))]
         training = xgboost.dask.DaskQuantileDMatrix(
             self.client, **self._arrays(table, TRAIN, addresses), max_bin=schedule.params["max_bin"]
         )
         validation = None
-        if table.parts(VALIDATION):
+        if parts_of(table, VALIDATION):
             arrays = self._arrays(table, VALIDATION, addresses)
             validation = xgboost.dask.DaskDMatrix(self.client, **arrays)
 
@@ -57,12 +57,12 @@ class DaskWorkers(Workers):
 
         return boost(schedule, training, validation, train)
 
-    def _arrays(self, table: FeatureTable, subset: str, addresses: list[str]) -> dict[str, Any]:
+    def _arrays(self, table: ExampleSource, subset: str, addresses: list[str]) -> dict[str, Any]:
         """One chunk per part, read by the worker that trains on it."""
         chunks: dict[str, list[Any]] = {"data": [], "label": [], "qid": [], "base_margin": []}
-        first, width = 0, len(table.layout.names)
-        for number, part in enumerate(table.parts(subset)):
-            rows, address = table.size(part, subset), addresses[number % len(addresses)]
+        first, width = 0, table.examples(0, TEST).matrix.shape[1]
+        for number, part in enumerate(parts_of(table, subset)):
+            rows, address = table.sizes(subset)[part], addresses[number % len(addresses)]
             read = self.client.submit(
                 _read, _NotATask(table), part, subset, first, workers=[address], pure=False
             )
@@ -78,8 +78,12 @@ class DaskWorkers(Workers):
 
 
 @contextmanager
-def connect(settings: Cluster) -> Iterator[DaskWorkers]:
+def connect(settings: Cluster) -> Iterator[DaskBackend]:
     with ExitStack() as stack:
+        # The function that `map` sends may hold encoder tables, so it is large on purpose.
+        stack.enter_context(
+            dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"})
+        )
         address = settings.scheduler or stack.enter_context(
             distributed.LocalCluster(
                 n_workers=settings.workers,
@@ -96,7 +100,7 @@ def connect(settings: Cluster) -> Iterator[DaskWorkers]:
             raise ClickrankError(
                 f"No Dask worker at {address}: {error}. Check [cluster]."
             ) from None
-        yield DaskWorkers(client)
+        yield DaskBackend(client)
 
 
 class _NotATask:
@@ -111,11 +115,12 @@ def _same(function: _NotATask) -> _NotATask:
 
 
 def _call(function: _NotATask, item: _NotATask) -> Any:
+    mark_as_worker()
     return function.value(item.value)
 
 
 def _read(table: _NotATask, part: int, subset: str, first: int) -> dict[str, Any]:
-    examples = table.value.read(part, subset)
+    examples = table.value.examples(part, subset)
     return {
         "data": examples.matrix,
         "label": examples.grades,

@@ -11,7 +11,7 @@ import xgboost
 from scipy import sparse
 
 from clickrank.features.block import as_array
-from clickrank.features.table import FeatureTable
+from clickrank.features.table import ExampleSource, parts_of
 from clickrank.io.fields import TRAIN
 from clickrank.model.trees import as_booster, as_model, trees_of
 
@@ -20,12 +20,11 @@ MIN_ROWS = 500_000
 _MIN_DENSITY = 0.2
 
 
-def should_fill(table: FeatureTable) -> bool:
-    """A small table keeps its gaps, since a split may then put them on either side."""
-    parts = table.parts(TRAIN)
-    if sum(table.size(part, TRAIN) for part in parts) < MIN_ROWS:
+def should_fill(source: ExampleSource) -> bool:
+    """A small table keeps its missing values, since a split may then send them either way."""
+    if sum(source.sizes(TRAIN)) < MIN_ROWS:
         return False
-    sample = table.read(parts[0], TRAIN).matrix
+    sample = source.examples(parts_of(source, TRAIN)[0], TRAIN).matrix
     return sample.nnz >= _MIN_DENSITY * np.prod(sample.shape)
 
 

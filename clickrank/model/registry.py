@@ -35,7 +35,7 @@ class Version:
     def lineage(self) -> dict[str, Any]:
         return _read(self.path / LINEAGE)
 
-    def is_whole(self) -> bool:
+    def is_intact(self) -> bool:
         try:
             return bool(checked_manifest(self.path) and self.lineage)
         except ClickrankError:
@@ -118,11 +118,11 @@ class Registry:
     def prune(self, keep: int) -> list[Version]:
         """Spares the newest `keep`, the current one, and the one that a rollback goes to."""
         with self.lock():
-            spared, bin = self.pointer().history[-2:], self.folder / ".draft"
+            spared, trash = self.pointer().history[-2:], self.folder / ".draft"
             old = [version for version in self.versions()[:-keep] if version.number not in spared]
             for version in old:
-                shutil.rmtree(bin, ignore_errors=True)
-                shutil.rmtree(version.path.rename(bin))
+                shutil.rmtree(trash, ignore_errors=True)
+                shutil.rmtree(version.path.rename(trash))
         return old
 
     def _point(self, history: list[int]) -> None:

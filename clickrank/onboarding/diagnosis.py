@@ -5,35 +5,30 @@ from collections.abc import Iterator
 import numpy as np
 
 from clickrank.config import Config
-from clickrank.data.dataset import Dataset
 from clickrank.data.labels.window import DAY, newest_plausible
 from clickrank.data.position_bias import attention_of
-from clickrank.io.artifact import Artifact
 from clickrank.io.fields import TEST
+from clickrank.results.stages import Encoded, Labelled, SplitQueries
 from encoders.core.arrays import to_arrow, to_seconds
 
 FEW_TEST_QUERIES = 200
 
 
 def likely_problems(
-    config: Config, labelled: Artifact, split: Artifact, encoded: Artifact
+    config: Config, labelled: Labelled, split: SplitQueries, encoded: Encoded
 ) -> Iterator[str]:
-    data, summary, queries = (
-        Dataset.open(labelled, split),
-        labelled.summary,
-        split.summary["queries"],
-    )
-    yield from encoded.summary["warnings"]
+    data, queries = labelled.dataset(split), split.queries
+    yield from encoded.warnings
     yield from attention_of(data, config.position)[1]
     if not config.columns.position and not config.columns.label:
         yield "There is no columns.position, so the model partly copies the old ranker."
-    if queries[TEST]["usable"] < FEW_TEST_QUERIES:
-        yield f"Only {queries[TEST]['usable']} test queries are usable, so metrics will be rough."
-    if 10 * sum(role["usable"] for role in queries.values()) < summary["queries"]:
+    if queries[TEST].usable < FEW_TEST_QUERIES:
+        yield f"Only {queries[TEST].usable} test queries are usable, so metrics will be rough."
+    if 10 * sum(n.usable for n in queries.values()) < labelled.queries:
         yield "Over 90% of queries have one grade only. Check columns.search and the event grades."
-    for what, count in summary["counts"].items():
-        if " is not among the " in what and 5 * count > summary["rows"]:
-            yield f"{count / summary['rows']:.0%} are {what}. Are the ids spelt alike in both?"
+    for what, count in labelled.counts.items():
+        if " is not among the " in what and 5 * count > labelled.rows:
+            yield f"{count / labelled.rows:.0%} are {what}. Are the ids spelt alike in both?"
     if data.columns.time:
         seconds = to_seconds(to_arrow(labelled.read(0, [data.columns.time])[0]))
         days, events = np.unique(seconds[~np.isnan(seconds)] // DAY, return_counts=True)

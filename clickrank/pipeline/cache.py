@@ -1,24 +1,26 @@
 """Running a stage unless its artifact is there and intact. This much needs no Prefect."""
 
+import inspect
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
-
-from pydantic import BaseModel
+from typing import Any, Concatenate, NamedTuple, ParamSpec, Self, TypeVar, get_type_hints
 
 from clickrank.config import Cluster
-from clickrank.io.artifact import Artifact, Summary
+from clickrank.io.artifact import Artifact
+from clickrank.model.training import Backend, open_backend
 from clickrank.pipeline.digests import code_digest, content_digest, digest
 from clickrank.pipeline.pruning import lease
 from clickrank.util.memory import release_freed_memory
 from clickrank.util.workdir import full_disk_explained
-from clickrank.util.workers import Workers, open_workers
+
+P = ParamSpec("P")
+R = TypeVar("R", bound=Artifact)
 
 
-class StageRecord(BaseModel):
+class StageRecord(NamedTuple):
     name: str
     cached: bool
     seconds: float
@@ -28,7 +30,7 @@ class StageRecord(BaseModel):
 @dataclass
 class Cache:
     workdir: Path
-    workers: Workers
+    workers: Backend
     hold: Callable[[Artifact], None]
     records: list[StageRecord] = field(default_factory=list)
 
@@ -38,7 +40,7 @@ class Cache:
         with (
             full_disk_explained(workdir),
             lease(workdir / "cache") as hold,
-            open_workers(cluster or Cluster()) as workers,
+            open_backend(cluster or Cluster()) as workers,
         ):
             yield cls(workdir, workers, hold)
 
@@ -49,46 +51,49 @@ class Cache:
     def content(self, url: str) -> str:
         return content_digest(url, self.folder / "digests")
 
-    def artifact_for(self, name: str, inputs: Any) -> Artifact:
-        """Where the result for these inputs is, or will be."""
-        artifact = Artifact(path=self.folder / f"{name}-{digest([code_digest(), inputs])[:24]}")
+    def artifact_for(self, name: str, layer: str, inputs: Any) -> Artifact:
+        """Where the result for these inputs is, or will be. Code above `layer` cannot change it."""
+        artifact = Artifact(self.folder / f"{name}-{digest([code_digest(layer), inputs])[:24]}")
         self.hold(artifact)
         return artifact
 
-    def run(
-        self, name: str, stage: Callable[..., Summary], also: Any = None, **inputs: Any
-    ) -> Artifact:
-        """Call `stage(folder, workers, **inputs)` unless that is done already.
-
-        The inputs are the cache key, so a stage cannot read a setting that the key leaves out.
-        `also` adds to the key, for the content of files that the inputs only name.
-        """
-        started = time.perf_counter()
-        artifact = self.artifact_for(name, [inputs, also])
-
-        def compute() -> None:
-            artifact.write(lambda out: stage(out, self.workers, **inputs))
-            release_freed_memory()
-
-        with artifact.lock():
-            sources = {key: value for key, value in inputs.items() if isinstance(value, Artifact)}
-            artifact, cached = self.obtain(name, artifact, compute, sources)
-        outputs = [str(output.path) for output in artifact.members or [artifact]]
-        seconds = round(time.perf_counter() - started, 3)
-        self.record(StageRecord(name=name, cached=cached, seconds=seconds, outputs=outputs))
-        return artifact
-
-    def obtain(
+    def cached(
         self,
         name: str,
-        artifact: Artifact,
-        compute: Callable[[], None],
-        sources: dict[str, Artifact],
-    ) -> tuple[Artifact, bool]:
-        """The artifact, and whether it was cached."""
+        stage: Callable[Concatenate[Path, Backend, P], R],
+        layer: str,
+        also: Any = None,
+    ) -> Callable[P, R]:
+        """The stage, as a function that does nothing if its result is there already.
+
+        Its arguments are the cache key, so it cannot read a setting that the key leaves out.
+        `also` adds to the key, for the content of files that the arguments only name.
+        """
+
+        def run(*args: P.args, **kwargs: P.kwargs) -> R:
+            started, source = time.perf_counter(), Path(inspect.getfile(stage)).read_text("utf-8")
+            artifact = self.artifact_for(name, layer, [source, args, kwargs, also])
+
+            def compute() -> None:
+                artifact.write(lambda out: stage(out, self.workers, *args, **kwargs))
+                release_freed_memory()
+
+            with artifact.lock():
+                cached = self.obtain(name, artifact, compute, args)
+                result = get_type_hints(stage)["return"].load(artifact.path)
+            outputs = list(map(str, artifact.members or [artifact.path]))
+            self.record(StageRecord(name, cached, round(time.perf_counter() - started, 3), outputs))
+            return result
+
+        return run
+
+    def obtain(
+        self, name: str, artifact: Artifact, compute: Callable[[], None], inputs: Sequence[Any]
+    ) -> bool:
+        """Makes sure that the artifact is there. Returns whether it was cached."""
         if not (intact := artifact.is_intact()):
             compute()
-        return artifact, intact
+        return intact
 
     def record(self, record: StageRecord) -> None:
         self.records.append(record)

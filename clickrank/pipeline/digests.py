@@ -10,13 +10,15 @@ from typing import Any
 
 from pydantic import BaseModel
 
-import clickrank
 import encoders
 from clickrank.io.artifact import Artifact
 from clickrank.io.sources import locate
+from clickrank.results.run import Fit
 from clickrank.util.files import write_text
 
 LIBRARIES = ("holidays", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy", "xgboost")
+LAYERS = ("util", "config", "io", "data", "features", "model", "serving", "evaluation")
+"""Those that stages use, lowest first."""
 
 
 def digest(value: Any) -> str:
@@ -25,6 +27,8 @@ def digest(value: Any) -> str:
     def plain(part: Any) -> Any:
         if isinstance(part, Artifact):
             return part.path.name
+        if isinstance(part, Fit):
+            return vars(part)
         return part.model_dump(mode="json") if isinstance(part, BaseModel) else str(part)
 
     return hashlib.sha256(json.dumps(value, default=plain, sort_keys=True).encode()).hexdigest()
@@ -36,10 +40,16 @@ def library_versions() -> dict[str, str]:
 
 
 @cache
-def code_digest() -> str:
-    packages = [Path(file).parent for file in (encoders.__file__, clickrank.__file__)]
-    files = [f for package in packages for f in _source_files(package)]
-    return digest([library_versions(), [hashlib.sha256(f.read_bytes()).hexdigest() for f in files]])
+def code_digest(layer: str = LAYERS[-1]) -> str:
+    """Of the layer, those below it, the stages' result types and the libraries."""
+    names = [*LAYERS[: LAYERS.index(layer) + 1], "results"]
+    packages = [Path(encoders.__file__).parent, *(Path(__file__).parents[1] / n for n in names)]
+    return digest([library_versions(), *map(source_digest, packages)])
+
+
+@cache
+def source_digest(package: Path) -> str:
+    return digest([hashlib.sha256(f.read_bytes()).hexdigest() for f in _source_files(package)])
 
 
 def module_files(module: str) -> list[str]:
@@ -72,4 +82,4 @@ def content_digest(url: str, memory: Path) -> str:
 
 
 def _source_files(package: Path) -> list[Path]:
-    return sorted(file for file in package.rglob("*") if file.suffix in (".py", ".html", ".css"))
+    return sorted(package.rglob("*.py"))

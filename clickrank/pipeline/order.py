@@ -1,148 +1,121 @@
-"""One task per stage. Each hands its stage the parts of the config that the stage reads."""
+"""The stages in their order. Each is handed the parts of the config that it reads."""
 
-from functools import partial
-from pathlib import Path
+from dataclasses import dataclass
+from functools import cached_property
 
 from clickrank.config import Config
-from clickrank.io.artifact import Artifact, Summary
+from clickrank.io.artifact import Artifact
+from clickrank.io.ingest import input_files
+from clickrank.model.boosting import Schedule
 from clickrank.pipeline.cache import Cache
 from clickrank.pipeline.digests import module_files
-from clickrank.pipeline.stages import clean as cleaning
-from clickrank.pipeline.stages import encode as encoding
-from clickrank.pipeline.stages import evaluate as evaluation
-from clickrank.pipeline.stages import ingest as ingestion
-from clickrank.pipeline.stages import label as labelling
-from clickrank.pipeline.stages import publish as publishing
-from clickrank.pipeline.stages import split as splitting
-from clickrank.pipeline.stages import target_encode as target_encoding
-from clickrank.pipeline.stages import train as training
-from clickrank.results.run import Fit
-from clickrank.util.workers import Workers
+from clickrank.pipeline.stages.clean import clean
+from clickrank.pipeline.stages.encode import encode, require_no_leaks
+from clickrank.pipeline.stages.evaluate import evaluate
+from clickrank.pipeline.stages.ingest import ingest
+from clickrank.pipeline.stages.label import label, require_few_rejections
+from clickrank.pipeline.stages.publish import publish
+from clickrank.pipeline.stages.split import split
+from clickrank.pipeline.stages.target_encode import target_encode
+from clickrank.pipeline.stages.train import train
+from clickrank.results import stages
+from clickrank.results.run import Fit, Run
 from encoders.registry import ENCODERS, encoder_class
 
 
-def ingest(cache: Cache, config: Config) -> Artifact:
-    """One task for all files, since a task costs more than checking a file. Each is cached."""
-    files = ingestion.input_files(config)
-    digests = {file.source.url: cache.content(file.source.url) for file in files}
-    jobs = [(file, cache.artifact_for("file", [file, digests[file.source.url]])) for file in files]
+@dataclass
+class Pipeline:
+    """Asking for a stage's result runs that stage, after those that it needs."""
 
-    def stage(out: Path, workers: Workers) -> Summary:
-        list(workers.map(_ingest_file, jobs))
-        return {"members": [artifact.path.name for _, artifact in jobs], "sha256": digests}
+    config: Config
+    cache: Cache
+    refit_rounds: int = 0
+    """If set, all queries are training queries, and training takes this many rounds."""
 
-    return cache.run("ingest", stage, also=[artifact for _, artifact in jobs])
+    @cached_property
+    def ingested(self) -> stages.Ingested:
+        files, cache = input_files(self.config), self.cache
+        digests = {file.source.url: cache.content(file.source.url) for file in files}
+        jobs = [(f, cache.artifact_for("file", "io", [f, digests[f.source.url]])) for f in files]
+        return cache.cached("ingest", ingest, "io")(jobs, digests)
 
+    @cached_property
+    def labelled(self) -> stages.Labelled:
+        config, data = self.config, self.config.data
+        labelled = self.cache.cached("label", label, "data")(
+            self.ingested,
+            format=data.format,
+            dialect=data.dialect,
+            window_days=data.window_days,
+            columns=config.columns,
+            labels=config.labels,
+            limits=config.limits,
+            split=config.split if config.pooled or config.labels.transform else None,
+        )
+        require_few_rejections(labelled, config.limits)
+        return labelled
 
-def _ingest_file(job: tuple[ingestion.InputFile, Artifact]) -> None:
-    file, artifact = job
-    with artifact.lock():
-        if not artifact.is_intact():
-            artifact.write(partial(ingestion.ingest, file=file))
+    @cached_property
+    def split(self) -> stages.SplitQueries:
+        return self.cache.cached("split", split, "data")(self.labelled, self.config.split)
 
+    @cached_property
+    def encoded(self) -> stages.Encoded:
+        config, refit = self.config, bool(self.refit_rounds)
+        contents = list(map(self.cache.content, _files_behind_features(config)))
+        encoded = self.cache.cached(self._named("encode"), encode, "features", contents)(
+            self.labelled,
+            self.split,
+            config.features,
+            config.default_features,
+            config.limits,
+            refit,
+        )
+        require_no_leaks(encoded)
+        return encoded
 
-def label(cache: Cache, config: Config, logs: Artifact) -> Artifact:
-    labelled = cache.run(
-        "label",
-        labelling.label,
-        logs=logs,
-        format=config.data.format,
-        dialect=config.data.dialect,
-        window_days=config.data.window_days,
-        columns=config.columns,
-        labels=config.labels,
-        limits=config.limits,
-        split=config.split if config.pooled or config.labels.transform else None,
-    )
-    labelling.require_few_rejections(labelled, config.limits)
-    return labelled
+    @cached_property
+    def cleaned(self) -> stages.Cleaned:
+        stage = self.cache.cached(self._named("clean"), clean, "features")
+        return stage(self.labelled, self.split, self.encoded)
 
+    @cached_property
+    def features(self) -> stages.Features:
+        stage = self.cache.cached(self._named("target_encode"), target_encode, "features")
+        settings = self.config.position, self.config.limits.levels
+        return stage(self.labelled, self.split, self.encoded, self.cleaned, *settings)
 
-def split(cache: Cache, config: Config, labelled: Artifact) -> Artifact:
-    return cache.run("split", splitting.split, labelled=labelled, settings=config.split)
+    @cached_property
+    def fit(self) -> Fit:
+        settings, backend = self.config.train, type(self.cache.workers).__name__
+        schedule = Schedule.of(settings)
+        if self.refit_rounds:
+            schedule = schedule._replace(rounds=self.refit_rounds, patience=0)
+        # A cluster's trees differ slightly, so the backend is part of the key.
+        stage = self.cache.cached(self._named("train"), train, "model", backend)
+        trained = stage(self.features, schedule, settings.external_memory)
+        return Fit(self.encoded, self.cleaned, self.features, trained)
 
+    @cached_property
+    def run(self) -> Run:
+        stage = self.cache.cached("evaluate", evaluate, "evaluation")
+        evaluated = stage(self.config.evaluate, self.labelled, self.split, self.fit)
+        return Run(self.config.name, self.labelled, self.split, self.fit, evaluated)
 
-def encode(
-    cache: Cache, config: Config, labelled: Artifact, split: Artifact, refit: bool
-) -> Artifact:
-    encoded = cache.run(
-        _named("encode", refit),
-        encoding.encode,
-        also=[cache.content(file) for file in _files_behind_features(config)],
-        labelled=labelled,
-        split=split,
-        entries=config.features,
-        defaults=config.default_features,
-        limits=config.limits,
-        refit=refit,
-    )
-    encoding.require_no_leaks(encoded)
-    return encoded
+    @cached_property
+    def published(self) -> Artifact:
+        refit = self.variant(self.config, self.fit.trained.rounds)
+        final = refit.fit if self.config.train.refit else self.fit
+        return self.cache.cached("publish", publish, "model")(self.labelled, final)
 
+    def variant(self, config: Config, refit_rounds: int = 0) -> "Pipeline":
+        """The stages from `encode` on again, with the same rows and split."""
+        other = Pipeline(config, self.cache, refit_rounds)
+        other.labelled, other.split = self.labelled, self.split
+        return other
 
-def clean(
-    cache: Cache, labelled: Artifact, split: Artifact, encoded: Artifact, refit: bool
-) -> Artifact:
-    name = _named("clean", refit)
-    return cache.run(name, cleaning.clean, labelled=labelled, split=split, encoded=encoded)
-
-
-def target_encode(
-    cache: Cache,
-    config: Config,
-    labelled: Artifact,
-    split: Artifact,
-    encoded: Artifact,
-    cleaned: Artifact,
-    refit: bool,
-) -> Artifact:
-    return cache.run(
-        _named("target_encode", refit),
-        target_encoding.target_encode,
-        labelled=labelled,
-        split=split,
-        encoded=encoded,
-        cleaned=cleaned,
-        position=config.position,
-    )
-
-
-def train(cache: Cache, config: Config, features: Artifact, like: Artifact | None) -> Artifact:
-    """A refit takes its number of rounds from the evaluated model."""
-    return cache.run(
-        _named("train", like is not None),
-        training.train,
-        also=type(cache.workers).__name__,  # a cluster's trees differ slightly
-        features=features,
-        external_memory=config.train.external_memory,
-        params=config.train.params,
-        rounds=like.summary["rounds"] if like else config.train.rounds,
-        patience=0 if like else config.train.early_stopping,
-    )
-
-
-def evaluate(
-    cache: Cache, config: Config, labelled: Artifact, split: Artifact, fit: Fit
-) -> Artifact:
-    return cache.run(
-        "evaluate",
-        evaluation.evaluate,
-        title=config.name,
-        settings=config.evaluate,
-        labelled=labelled,
-        split=split,
-        **vars(fit),
-    )
-
-
-def publish(cache: Cache, labelled: Artifact, features: Artifact, trained: Artifact) -> Artifact:
-    return cache.run(
-        "publish", publishing.publish, labelled=labelled, features=features, trained=trained
-    )
-
-
-def _named(stage: str, refit: bool) -> str:
-    return f"refit_{stage}" if refit else stage
+    def _named(self, stage: str) -> str:
+        return f"refit_{stage}" if self.refit_rounds else stage
 
 
 def _files_behind_features(config: Config) -> list[str]:

@@ -1,13 +1,33 @@
-"""The mistakes that can be found before a server is started."""
+"""The mistakes in a config that can be found before any stage runs."""
 
-from clickrank.config import load_config
+from pathlib import Path
+
+from clickrank.config import Config, load_config
+from clickrank.util.errors import ClickrankError
 
 
-def preflight(config: str | None) -> None:
-    if config is None:
-        return
-    data = load_config(config).data
-    from clickrank.io.sources import find_sources  # only a valid config waits for this import
+def checked_config(path: str | Path) -> Config:
+    """The imports take a second, so only a config that needs them waits for them."""
+    config = load_config(path)
+    try:
+        if config.features:
+            from clickrank.features.entries import check_entries
 
-    for key, paths in data.locations.items():
-        find_sources(paths, f"data.{key}")
+            check_entries(config)
+        if config.train.params:
+            from clickrank.model.boosting import check_params
+
+            check_params(config.train.params)
+    except ClickrankError as error:
+        raise ClickrankError(f"{Path(path).absolute()}: {error}") from None
+    return config
+
+
+def preflight(path: str | None) -> None:
+    """Also looks for the input files, so that a command need not start a server to miss them."""
+    if path is not None:
+        data = checked_config(path).data
+        from clickrank.io.sources import find_sources
+
+        for key, paths in data.locations.items():
+            find_sources(paths, f"data.{key}")

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from clickrank.io.fields import VALIDATION_CURVE
 from clickrank.results.run import Fit
 
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 460, 240, 52, 440, 14, 196
@@ -13,13 +12,13 @@ _MAX_POINTS = 500
 
 
 def learning_curve(fit: Fit) -> str | None:
-    curve = fit.trained.read(0)[VALIDATION_CURVE].to_numpy()
+    curve = np.array(fit.trained.curve)
     rounds = np.arange(1, len(curve) + 1)
-    return _chart(rounds, curve, "trees", fit.trained.summary["rounds"]) if len(curve) > 1 else None
+    return _chart(rounds, curve, "trees", fit.trained.rounds) if len(curve) > 1 else None
 
 
 def attention_curve(fit: Fit) -> str | None:
-    curve = fit.attention
+    curve = fit.features.attention
     if not curve or len(curve.ranks) < 2:
         return None
     return _chart(np.array(curve.ranks), np.array(curve.values), "position", y_range=(0, 1))

@@ -6,32 +6,31 @@ import jinja2
 
 from clickrank.evaluation.measures import MODEL, WEIGHTED
 from clickrank.io.fields import TRAIN
-from clickrank.pipeline.stages.encode import planned_steps
 from clickrank.reporting import charts, words
 from clickrank.reporting.text import plan_rows
 from clickrank.results.run import Run
 
 
 def render_report(run: Run) -> str:
-    data, fit = run.labelled.summary, run.fit
-    kept = {role: sum(sizes) for role, sizes in fit.cleaned.summary["rows"].items()}
+    data, fit = run.labelled, run.fit
+    kept = {subset: sum(sizes) for subset, sizes in fit.cleaned.rows.items()}
     return _template().render(
-        run.findings,
+        vars(run.evaluated),
         run=run,
         data=data,
-        split=run.split.summary,
+        split=run.split,
         words=words,
-        rankers={MODEL: run.metrics} | run.metrics["baselines"],
-        weighted=run.findings["fair_metric"] == WEIGHTED,
+        rankers={MODEL: run.evaluated.metrics} | run.evaluated.metrics["baselines"],
+        weighted=run.evaluated.deciding_metric == WEIGHTED,
         funnel={
-            "Events read": data["events"],
-            "Rows, one per query and item": data["rows"],
+            "Events read": data.events,
+            "Rows, one per query and item": data.rows,
             "Rows in queries with mixed grades": sum(kept.values()),
             "Training rows": kept[TRAIN],
         },
         learning_curve=charts.learning_curve(fit),
         attention_curve=charts.attention_curve(fit),
-        plan=plan_rows(planned_steps(fit.encoded), fit.encoded.summary["unused"]),
+        plan=plan_rows(fit.encoded),
     )
 
 

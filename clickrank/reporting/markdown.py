@@ -4,12 +4,11 @@ import base64
 from collections.abc import Sequence
 
 from clickrank.evaluation.measures import WEIGHTED
-from clickrank.gate.release import Release
-from clickrank.pipeline.stages.encode import planned_steps
 from clickrank.reporting.charts import attention_curve, learning_curve
 from clickrank.reporting.summary import gate_rows
 from clickrank.reporting.text import plan_rows, run_rows
 from clickrank.reporting.words import WHY_LOGGED_LOOKS_GOOD, left_out, score_table, verdict
+from clickrank.results.release import Release
 from clickrank.results.run import Run
 
 _LOOK_ALIKES = str.maketrans("|<>[]`*\\&", "\u00a6\u2039\u203a\u27e6\u27e7\u02cb\u2217\u2216\uff06")
@@ -26,13 +25,13 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def run_markdown(run: Run, released: Release) -> str:
-    plan = plan_rows(planned_steps(run.fit.encoded), run.fit.encoded.summary["unused"])
+    plan = plan_rows(run.fit.encoded)
     plots = {"Learning curve": learning_curve(run.fit), "Attention": attention_curve(run.fit)}
     sections = [
         f"# {literal(run.name)}",
         f"**{verdict(run)[1]}** {left_out(run)}",
         table(*score_table(run)),
-        WHY_LOGGED_LOOKS_GOOD if run.findings["fair_metric"] == WEIGHTED else "",
+        WHY_LOGGED_LOOKS_GOOD if run.evaluated.deciding_metric == WEIGHTED else "",
         *(f"## {title}\n\n{_image(title, svg)}" for title, svg in plots.items() if svg),
         "## The run",
         table(["", ""], [*gate_rows(released), *run_rows(run)]),

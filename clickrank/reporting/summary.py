@@ -3,9 +3,9 @@
 import textwrap
 
 from clickrank.evaluation.measures import WEIGHTED
-from clickrank.gate.release import REPORT, Release
 from clickrank.reporting.text import WIDTH, aligned, labelled_lines, run_rows
 from clickrank.reporting.words import WHY_LOGGED_LOOKS_GOOD, left_out, score_table, verdict
+from clickrank.results.release import REPORT, Release
 from clickrank.results.run import Run
 
 
@@ -17,7 +17,7 @@ def gate_rows(released: Release) -> list[tuple[str, str]]:
 
 def summary(run: Run, released: Release) -> str:
     notes, folder = [verdict(run)[1], left_out(run)], released.version.path
-    if run.findings["fair_metric"] == WEIGHTED:
+    if run.evaluated.deciding_metric == WEIGHTED:
         notes.append(WHY_LOGGED_LOOKS_GOOD)
     outputs = [*gate_rows(released), ("model", str(folder)), ("report", str(folder / REPORT))]
     sections = [

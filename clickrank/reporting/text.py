@@ -3,10 +3,8 @@
 import textwrap
 from collections.abc import Sequence
 
-from clickrank.features.step import Step
-from clickrank.io.artifact import Artifact, Summary
-from clickrank.pipeline.stages.label import REJECTED
 from clickrank.results.run import Run
+from clickrank.results.stages import REJECTED, Encoded, Features, Labelled, SplitQueries
 from clickrank.util.names import listing
 
 WIDTH = 100
@@ -26,31 +24,30 @@ def labelled_lines(rows: Sequence[tuple[str, str]]) -> str:
     return "\n".join(lines)
 
 
-def plan_rows(steps: Sequence[Step], unused: Sequence[str]) -> list[tuple[str, str]]:
+def plan_rows(encoded: Encoded) -> list[tuple[str, str]]:
     keys: dict[str, list[str]] = {}
-    for step in steps:
+    for step in encoded.plan:
         keys.setdefault(step.encoder, []).append(step.key)
     rows = [(encoder, listing(dict.fromkeys(names), 40)) for encoder, names in keys.items()]
-    return [*rows, ("not used", listing(unused, 20))] if unused else rows
+    return [*rows, ("not used", listing(encoded.unused, 20))] if encoded.unused else rows
 
 
-def data_rows(labelled: Artifact, split: Artifact) -> list[tuple[str, str]]:
-    data, roles = labelled.summary, split.summary["queries"]
+def data_rows(data: Labelled, split: SplitQueries) -> list[tuple[str, str]]:
     sizes = ", ".join(
-        f"{role} {counts['all']:,} ({counts['usable']:,} usable)" for role, counts in roles.items()
+        f"{subset} {n.all:,} ({n.usable:,} usable)" for subset, n in split.queries.items()
     )
     rows = [
-        ("data", f"{data['events']:,} events, {data['rows']:,} rows, {data['queries']:,} queries"),
+        ("data", f"{data.events:,} events, {data.rows:,} rows, {data.queries:,} queries"),
         (
             "grades",
-            ", ".join(f"{n:,} × {g}" for g, n in data["grades"].items())
-            + GRADINGS.get(data["grading"], ""),
+            ", ".join(f"{n:,} × {g}" for g, n in data.grades.items())
+            + GRADINGS.get(data.grading, ""),
         ),
-        ("split", f"by {split.summary['by']}: {sizes}"),
-        *(("counted", f"{count:,} {what}") for what, count in data["counts"].items()),
-        *(("rejected", f"{count:,}: {why}") for why, count in data["rejected"].items()),
+        ("split", f"by {split.by}: {sizes}"),
+        *(("counted", f"{count:,} {what}") for what, count in data.counts.items()),
+        *(("rejected", f"{count:,}: {why}") for why, count in data.rejected.items()),
     ]
-    return [*rows, ("", f"listed in {labelled.path / REJECTED}")] if data["rejected"] else rows
+    return [*rows, ("", f"listed in {data.path / REJECTED}")] if data.rejected else rows
 
 
 def run_rows(run: Run) -> list[tuple[str, str]]:
@@ -60,20 +57,19 @@ def run_rows(run: Run) -> list[tuple[str, str]]:
         *data_rows(run.labelled, run.split),
         ("dropped", f"{run.dropped['queries']:,} single-label queries"),
         ("", f"{len(constant):,} of {fit.n_columns:,} columns as constant{names}"),
-        *_position_rows(fit.features.summary),
-        ("trees", f"{fit.trained.summary['rounds']:,}"),
+        *_position_rows(fit.features),
+        ("trees", f"{fit.trained.rounds:,}"),
         *(("warning", warning) for warning in fit.warnings),
     ]
 
 
-def _position_rows(features: Summary) -> list[tuple[str, str]]:
-    if features["shuffled"]:
+def _position_rows(features: Features) -> list[tuple[str, str]]:
+    if features.shuffled:
         return [("position", "the lists look shuffled, so there is no bias to correct")]
-    if not features["corrected"]:
+    if not (curve := features.attention) or not features.corrected:
         return []
-    curve = features["attention"]
-    fall = f"{curve['values'][-1]:.0%} of the top's by rank {curve['ranks'][-1]:.0f}"
-    return [("position", f"corrected; {curve['source']} attention is {fall}")]
+    fall = f"{curve.values[-1]:.0%} of the top's by rank {curve.ranks[-1]:.0f}"
+    return [("position", f"corrected; {curve.source} attention is {fall}")]
 
 
 def aligned(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

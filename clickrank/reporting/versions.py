@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from clickrank.evaluation.measures import metric_name
 from clickrank.io.records import flatten
 from clickrank.model.registry import Registry, Version
 from clickrank.reporting.text import aligned, labelled_lines
-from clickrank.reporting.words import metric_name
 from clickrank.util.names import listing
 
 
 def list_versions(registry: Registry) -> str:
     current, rows = registry.current(), []
     for version in registry.versions():
-        if not version.is_whole():
+        if not version.is_intact():
             rows.append([version.path.name, "", "", "", "damaged"])
             continue
         lineage = version.lineage

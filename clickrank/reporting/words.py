@@ -1,15 +1,9 @@
 """The sentences and names that the terminal, the Prefect artifact and the report share."""
 
-from clickrank.evaluation.measures import MODEL, NDCG, WEIGHTED
+from clickrank.evaluation.measures import MODEL, NDCG, RANKERS, WEIGHTED, metric_name
 from clickrank.evaluation.statistics import is_clear
 from clickrank.results.run import Run
 
-RANKERS = {
-    MODEL: "clickrank",
-    "logged_order": "logged order",
-    "popularity": "item popularity",
-    "random": "random order",
-}
 TOO_GOOD = 0.98
 WHY_LOGGED_LOOKS_GOOD = (
     "People click what they are shown first, so raw clicks favour the logged order and anything "
@@ -18,13 +12,9 @@ WHY_LOGGED_LOOKS_GOOD = (
 )
 
 
-def metric_name(key: str) -> str:
-    return "weighted NDCG@10" if key == WEIGHTED else key.upper()
-
-
 def verdict(run: Run) -> tuple[str, str]:
     """A tone ("good", "unsure" or "bad"), and one sentence."""
-    metrics, metric = run.metrics, run.findings["fair_metric"]
+    metrics, metric = run.evaluated.metrics, run.evaluated.deciding_metric
     baselines = metrics["baselines"]
     best = max(baselines, key=lambda name: baselines[name][metric])
     lead, over_random = baselines[best]["lead"][metric], baselines["random"]["lead"][metric]
@@ -43,7 +33,7 @@ def verdict(run: Run) -> tuple[str, str]:
 
 
 def left_out(run: Run) -> str:
-    used, single = run.metrics["queries"], run.metrics["single_label_queries"]
+    used, single = run.evaluated.metrics["queries"], run.evaluated.metrics["single_label_queries"]
     reason = f"; {single:,} more were left out because all their items have one grade" * bool(
         single
     )
@@ -51,12 +41,12 @@ def left_out(run: Run) -> str:
 
 
 def score_table(run: Run) -> tuple[list[str], list[list[str]]]:
-    """The header and rows: every metric, and the model's lead on the fairest one."""
-    metrics, fair = run.metrics, run.findings["fair_metric"]
+    """The header and rows: every metric, and the model's lead on the deciding one."""
+    metrics, deciding = run.evaluated.metrics, run.evaluated.deciding_metric
     names, rows = list(metrics["intervals"]), []
     for ranker, values in ({MODEL: metrics} | metrics["baselines"]).items():
-        lead = values.get("lead", {}).get(fair)
+        lead = values.get("lead", {}).get(deciding)
         gap = f"{lead['mean']:+.3f} ({lead['low']:+.3f} to {lead['high']:+.3f})" if lead else ""
         rows.append([RANKERS[ranker], *(f"{values[name]:.3f}" for name in names), gap])
-    lead_name = "lead, weighted (95%)" if fair == WEIGHTED else "lead, NDCG@10 (95%)"
+    lead_name = "lead, weighted (95%)" if deciding == WEIGHTED else "lead, NDCG@10 (95%)"
     return ["", *(metric_name(name).replace(" NDCG@10", "") for name in names), lead_name], rows

@@ -1,42 +1,53 @@
-"""The artifacts of one training run, and the facts that its summaries draw on."""
+"""The results of one training run, taken together."""
 
 from dataclasses import dataclass
 from typing import Any
 
-from clickrank.data.attention import Attention
-from clickrank.features.block import Layout
-from clickrank.io.artifact import Artifact, Summary
+import xgboost
+
+from clickrank.data.catalog import Catalog
+from clickrank.features.chain import Chain
+from clickrank.model.bundle import Bundle
+from clickrank.results import stages
 
 
 @dataclass(frozen=True)
 class Fit:
     """The stages from `encode` to `train`."""
 
-    encoded: Artifact
-    cleaned: Artifact
-    features: Artifact
-    trained: Artifact
+    encoded: stages.Encoded
+    cleaned: stages.Cleaned
+    features: stages.Features
+    trained: stages.Trained
 
-    @property
-    def attention(self) -> Attention | None:
-        curve = self.features.summary["attention"]
-        return Attention(**curve) if curve else None
+    def bundle(self, labelled: stages.Labelled) -> Bundle:
+        """Without the steps that left no feature, so that scoring doesn't ask for their columns."""
+        chain, layout = (
+            Chain.load(self.features.path / stages.ENCODERS),
+            self.features.selection.kept,
+        )
+        kept = set(layout.names)
+        chain = chain.needed_for([link.step for link in chain.links if kept & set(link.features)])
+        catalogs = {
+            subject: Catalog.load(stages.catalog_path(labelled.path, subject)).only(chain.columns)
+            for subject, attributes in labelled.catalogs.items()
+            if set(attributes) & set(chain.columns)
+        }
+        booster = xgboost.Booster(model_file=self.trained.path / stages.BOOSTER)
+        return Bundle(labelled.columns, labelled.schema, catalogs, chain, layout, booster)
 
     @property
     def constant_columns(self) -> list[str]:
-        return self.cleaned.summary["constant"] + self.features.summary["constant"]
+        return self.cleaned.constant + self.features.constant
 
     @property
     def n_columns(self) -> int:
-        """Before the constant ones went."""
-        stored = Layout(**self.features.summary["layout"])
-        return len(stored.names) + len(self.cleaned.summary["constant"])
+        """Before the constant ones were dropped."""
+        return len(self.features.stored.names) + len(self.cleaned.constant)
 
     @property
     def warnings(self) -> list[str]:
-        found = [
-            w for a in (self.encoded, self.features, self.trained) for w in a.summary["warnings"]
-        ]
+        found = self.encoded.warnings + self.features.warnings + self.trained.warnings
         if 2 * len(self.constant_columns) > self.n_columns:
             found.append(
                 f"More than half of the columns are constant ({len(self.constant_columns):,} of "
@@ -48,18 +59,12 @@ class Fit:
 @dataclass(frozen=True)
 class Run:
     name: str
-    labelled: Artifact
-    split: Artifact
+    labelled: stages.Labelled
+    split: stages.SplitQueries
     fit: Fit
     """The held-out model's, which all metrics describe."""
-    findings: Summary
-    """What `evaluate` found."""
-
-    @property
-    def metrics(self) -> dict[str, Any]:
-        return self.findings["metrics"]
+    evaluated: stages.Evaluated
 
     @property
     def dropped(self) -> dict[str, Any]:
-        queries = self.fit.cleaned.summary["dropped_queries"]
-        return {"queries": queries, "columns": self.fit.constant_columns}
+        return {"queries": self.fit.cleaned.dropped_queries, "columns": self.fit.constant_columns}

@@ -28,6 +28,16 @@ class CandidateReader:
         context = [*roles.search, *roles.query, roles.user, roles.time if timed else None]
         self._accepted = list(dict.fromkeys([*read, *filter(None, context)]))
 
+    def read(
+        self,
+        frame: pd.DataFrame | pa.Table,
+        origin: str = "The frame",
+        keys: np.ndarray | None = None,
+    ) -> Batch:
+        """`keys` holds each row's query, where the caller knows it."""
+        columns = self.columns(frame, origin)
+        return self.batch(columns, self.query_keys(columns, len(frame)) if keys is None else keys)
+
     def among(self, names: Iterable[str]) -> list[str]:
         """Those that the model reads."""
         accepted = set(map(canonical, self._accepted))

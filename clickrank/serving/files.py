@@ -10,39 +10,38 @@ import pyarrow as pa
 
 from clickrank.io.context import ReadContext
 from clickrank.io.fields import LINE, QUERY, ROW
+from clickrank.io.schema import Schema
 from clickrank.io.shuffle import gather, scatter
 from clickrank.io.sources import find_sources
 from clickrank.io.tables import read_table
 from clickrank.io.values import unreadable
 from clickrank.io.writing import as_cells, check_output, write_table
-from clickrank.model.bundle import Bundle
-from clickrank.serving.candidates import CandidateReader
-from clickrank.serving.matrix import Scorer
+from clickrank.serving.ranker import Ranker
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import ranks_within
-from clickrank.util.workers import Workers
+from clickrank.util.workers import Threads
 from encoders.core.arrays import to_arrow
 
 PART_ROWS = 250_000
 
 
 def score_file(
-    bundle: Bundle, input: str, output: str, part_rows: int = PART_ROWS
+    ranker: Ranker, input: str, output: str, part_rows: int = PART_ROWS
 ) -> tuple[int, Counter[str]]:
     """Returns the number of rows, and of unreadable values per column. Rows come in any order."""
     check_output(output)
     lost = Counter[str]()
     with tempfile.TemporaryDirectory(prefix="clickrank-") as folder:
-        parts = _spill(bundle, input, Path(folder), part_rows)
-        scores, ranks = _score(bundle, parts, Path(folder) / "shuffle", input, lost)
+        parts = _spill(ranker.bundle.schema, input, Path(folder), part_rows)
+        scores, ranks = _score(ranker, parts, Path(folder) / "shuffle", input, lost)
         write_table(_with_results(parts, scores, ranks), output)
     return len(scores), +lost
 
 
-def _spill(bundle: Bundle, input: str, folder: Path, part_rows: int) -> list[Path]:
+def _spill(schema: Schema, input: str, folder: Path, part_rows: int) -> list[Path]:
     parts: list[Path] = []
     for source in find_sources([input], "--input"):
-        context = ReadContext(source, bundle.schema.dialect, part_rows, list(bundle.schema.kinds))
+        context = ReadContext(source, schema.dialect, part_rows, list(schema.kinds))
         for table in read_table(context):
             parts.append(folder / f"{len(parts)}.arrow")
             with pa.ipc.new_file(parts[-1], table.drop_columns(LINE).schema) as writer:
@@ -63,13 +62,13 @@ def _load(part: Path) -> pa.Table:
 
 
 def _score(
-    bundle: Bundle, parts: list[Path], scratch: Path, origin: str, lost: Counter[str]
+    ranker: Ranker, parts: list[Path], scratch: Path, origin: str, lost: Counter[str]
 ) -> tuple[np.ndarray, np.ndarray]:
-    reader, schema, n_rows = CandidateReader(bundle), _common_schema(parts), 0
+    reader, schema, n_rows = ranker.reader, _common_schema(parts), 0
     for number, part in enumerate(parts):
         table = _in_schema(_load(part), schema)
         columns = reader.columns(table, origin)
-        given = bundle.schema.with_known_names(table)
+        given = ranker.bundle.schema.with_known_names(table)
         for name, values in columns.items():
             if values.null_count > given[name].null_count:
                 lost[name] += int(unreadable(to_arrow(given[name]), values).sum())
@@ -77,17 +76,16 @@ def _score(
         keyed = pa.table(columns | {QUERY: reader.query_keys(columns, len(table)), ROW: indices})
         scatter(keyed, scratch / f"{number:06}.arrow", len(parts))
         n_rows += len(table)
-    scorer = Scorer(bundle)
     scores, ranks = np.empty(n_rows), np.empty(n_rows, np.int64)
 
     def score_bucket(bucket: int) -> None:
         rows = gather(scratch, bucket)
         columns = {name: to_arrow(rows[name]) for name in rows.column_names}
         indices, keys = columns.pop(ROW).to_numpy(), columns.pop(QUERY).to_numpy()
-        scores[indices] = scorer.scores(reader.batch(columns, keys))
+        scores[indices] = ranker.score_batch(reader.batch(columns, keys))
         ranks[indices] = ranks_within(keys, scores[indices])
 
-    list(Workers().map(score_bucket, range(len(parts))))
+    list(Threads().map(score_bucket, range(len(parts))))
     return scores, ranks
 
 

@@ -5,27 +5,29 @@ from pathlib import Path
 
 import numpy as np
 
-from clickrank.features.table import Examples, FeatureTable
-from clickrank.io.artifact import Artifact
+from clickrank.data.dataset import Dataset
+from clickrank.features.table import Examples, FeatureTable, parts_of
 from clickrank.io.fields import SUBSETS
 from clickrank.util.files import replacing, write_text
 from clickrank.util.groups import run_numbers
 
 
-def export_letor(labelled: Artifact, features: Artifact, folder: Path) -> list[Path]:
-    """One file per role, and `features.txt`, whose line n names feature n."""
-    table, item, first = FeatureTable(features), labelled.summary["columns"]["item"], 1
+def export_letor(data: Dataset, table: FeatureTable, folder: Path) -> list[Path]:
+    """One file per subset, and `features.txt`, whose line n names feature n."""
+    item, first = data.columns.item, 1
     for subset in SUBSETS:
         with (
             replacing(folder / f"{subset}.txt") as draft,
             draft.open("w", encoding="utf-8") as file,
         ):
-            for part in table.parts(subset):
-                examples = table.read(part, subset)
-                items = labelled.read(part, [item])[item].take(examples.rows).to_pylist()
+            for part in parts_of(table, subset):
+                examples = table.examples(part, subset)
+                items = data.labelled.read(part, [item])[item].take(examples.rows).to_pylist()
                 file.writelines(_lines(examples, items, first))
                 first += len(examples.sizes)
-    write_text(folder / "features.txt", "".join(f"{_one_line(n)}\n" for n in table.layout.names))
+    write_text(
+        folder / "features.txt", "".join(f"{_one_line(n)}\n" for n in table.selection.kept.names)
+    )
     return [folder / f"{name}.txt" for name in (*SUBSETS, "features")]
 
 

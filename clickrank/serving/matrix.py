@@ -1,22 +1,21 @@
-"""A bundle made quick for small requests. Its scores are exactly those of `Bundle.matrix`."""
+"""The feature matrix for scoring. It equals `Bundle.matrix` in the features that the trees use."""
 
 import numpy as np
 import pyarrow as pa
+from scipy import sparse
 
 from clickrank.features.block import Block, Layout, Selection, as_array, as_matrix
 from clickrank.features.chain import Chain, FittedStep
 from clickrank.model.bundle import Bundle
-from clickrank.model.narrowing import narrowed, used_features
+from clickrank.model.narrowing import used_features
 from encoders.core.arrays import to_arrow
 from encoders.core.batch import Batch
-from encoders.registry import ENCODERS
 
 MAX_PRECOMPUTED_ITEMS = 200_000
 _DENSE_CELLS = 1_000_000
-_OF_ONE_ROW = set(ENCODERS) - {"relative", "history"}
 
 
-class Scorer:
+class MatrixBuilder:
     """Features of the catalog alone are computed once, and those that no tree uses are left out."""
 
     def __init__(self, bundle: Bundle):
@@ -27,22 +26,19 @@ class Scorer:
         live = Chain([link for link in bundle.chain.links if not _is_fixed(link, attributes)])
         names = bundle.layout.names
         layout = (fixed.layout() + live.layout()).only(used_features(bundle.booster, names))
-        self._booster = narrowed(bundle.booster, names, layout.names)
+        self.features = layout.names
         self._all = Selection(bundle.chain.layout(), layout)
         self._live, self._of_live = live, Selection(live.layout(), live.layout().only(layout.names))
         self._items = _Items(bundle, fixed, live, layout) if attributes else None
 
-    def scores(self, batch: Batch) -> np.ndarray:
-        if not batch.n_rows:
-            return np.zeros(0)
-        if self._items and self._items.suit(batch):
+    def build(self, batch: Batch) -> np.ndarray | sparse.csr_matrix:
+        if self._items and self._items.apply_to(batch):
             block = self._items.fill(batch).beside(self._of_live.block(self._live.encode(batch)))
         else:
             self._bundle.fill(batch)
             block = self._all.block(self._bundle.chain.encode(batch))
         small = block.n_rows * len(self._all.kept.names) <= _DENSE_CELLS
-        matrix = block.matrix(as_array if small else as_matrix)
-        return self._booster.inplace_predict(matrix, validate_features=False).astype(np.float64)
+        return block.matrix(as_array if small else as_matrix)
 
 
 class _Items:
@@ -65,7 +61,7 @@ class _Items:
         )
         self._levels = {name: every.levels([name]) for name in named}
 
-    def suit(self, batch: Batch) -> bool:
+    def apply_to(self, batch: Batch) -> bool:
         """A request's own values come before the catalog's."""
         return self._attributes.isdisjoint(batch.columns)
 
@@ -80,4 +76,4 @@ class _Items:
 
 def _is_fixed(link: FittedStep, attributes: set[str]) -> bool:
     step = link.step
-    return step.encoder in _OF_ONE_ROW and not step.name and attributes.issuperset(step.columns)
+    return link.encoder.row_wise and not step.name and attributes.issuperset(step.columns)

@@ -8,9 +8,10 @@ import pandas as pd
 
 from clickrank.model.attribution import Attribution
 from clickrank.model.bundle import Bundle
+from clickrank.model.narrowing import narrowed
 from clickrank.model.registry import find_bundle
 from clickrank.serving.candidates import CandidateReader
-from clickrank.serving.matrix import Scorer
+from clickrank.serving.matrix import MatrixBuilder
 from clickrank.util.groups import ranks_within
 from encoders.core.batch import Batch
 
@@ -23,43 +24,104 @@ class Ranker:
     """
 
     def __init__(self, bundle: Bundle):
-        self._bundle = bundle
-        self._scorer = Scorer(bundle)
-        self._reader = CandidateReader(bundle)
+        self.bundle, self.reader = bundle, CandidateReader(bundle)
+        self._matrix = MatrixBuilder(bundle)
+        self._booster = narrowed(bundle.booster, bundle.layout.names, self._matrix.features)
 
     @classmethod
     def load(
         cls, bundle: str | Path, *, workdir: str | Path | None = None, trusted: Collection[str] = ()
     ) -> "Ranker":
-        """From a bundle's folder, or from a model's `name` or `name@v3` in the workdir.
+        """Open a published model.
 
-        `trusted` names the encoders of your own, as `module:Class`, that it may import.
+        Parameters
+        ----------
+        bundle : str or Path
+            A bundle's folder, a model's `name` for its current version, or `name@v3`.
+        workdir : str or Path, optional
+            Where named models are; by default `$CLICKRANK_WORKDIR` or `.clickrank`.
+        trusted : collection of str
+            The encoders of your own, as `module:Class`, that the bundle may import.
+
+        Examples
+        --------
+        The examples in this class use the model that `make demo` trains.
+
+        >>> ranker = Ranker.load("shop")
         """
         return cls(Bundle.load(find_bundle(bundle, workdir), trusted))
 
     @property
     def required_columns(self) -> list[str]:
-        return list(self._reader.required)
+        """The columns that candidates must have.
+
+        Examples
+        --------
+        >>> sorted(Ranker.load("shop").required_columns)
+        ['device', 'keywords', 'product_id', 'user_id']
+        """
+        return list(self.reader.required)
 
     def score(self, frame: pd.DataFrame) -> np.ndarray:
-        """One float per row. Higher is better; only the order within a query means something."""
-        return self._scorer.scores(self._batch(frame))
+        """One float per row. Higher is better; only the order within a query means something.
+
+        Parameters
+        ----------
+        frame : DataFrame
+            One row per candidate, of any number of queries.
+
+        Examples
+        --------
+        >>> query = {"user_id": "u7", "keywords": "cheap bags", "device": "phone"}
+        >>> candidates = pd.DataFrame(query | {"product_id": ["00001", "00002"]})
+        >>> Ranker.load("shop").score(candidates).shape
+        (2,)
+        """
+        return self.score_batch(self.reader.read(frame))
 
     def rank(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """The rows with `score` and `rank`: query after query, each best first."""
-        batch = self._batch(frame)
-        scores = self._scorer.scores(batch)
+        """The rows with `score` and `rank`: query after query, each best first.
+
+        Parameters
+        ----------
+        frame : DataFrame
+            As for `score`. Its own `score` and `rank` come back with the prefix `input_`.
+
+        Examples
+        --------
+        >>> query = {"user_id": "u7", "keywords": "cheap bags", "device": "phone"}
+        >>> candidates = pd.DataFrame(query | {"product_id": ["00001", "00002"]})
+        >>> Ranker.load("shop").rank(candidates)["rank"].tolist()
+        [1, 2]
+        """
+        scores = self.score_batch(batch := self.reader.read(frame))
         ranks = ranks_within(batch.queries(), scores)
         own = {name: f"input_{name}" for name in ("score", "rank")}
         ranked = frame.rename(columns=own).assign(score=scores, rank=ranks)
         return ranked.iloc[np.lexsort((ranks, batch.queries()))]
 
     def explain(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """What each column adds to each row's score. With `(base)`, a row adds up to its score."""
-        bundle = self._bundle
-        attribution = Attribution(bundle.chain, bundle.layout, bundle.booster)
-        return attribution.contributions(bundle.matrix(self._batch(frame))).set_axis(frame.index)
+        """What each column adds to each row's score. With `(base)`, a row adds up to its score.
 
-    def _batch(self, frame: pd.DataFrame) -> Batch:
-        columns = self._reader.columns(frame, "The frame")
-        return self._reader.batch(columns, self._reader.query_keys(columns, len(frame)))
+        Parameters
+        ----------
+        frame : DataFrame
+            As for `score`.
+
+        Examples
+        --------
+        >>> query = {"user_id": "u7", "keywords": "cheap bags", "device": "phone"}
+        >>> candidates = pd.DataFrame(query | {"product_id": ["00001", "00002"]})
+        >>> ranker = Ranker.load("shop")
+        >>> np.allclose(ranker.explain(candidates).sum(axis=1), ranker.score(candidates), atol=1e-5)
+        True
+        """
+        matrix = self.bundle.matrix(self.reader.read(frame))
+        return Attribution(self.bundle).contributions(matrix).set_axis(frame.index)
+
+    def score_batch(self, batch: Batch) -> np.ndarray:
+        """For clickrank's own use: files, the service, the gate and evaluation all score here."""
+        if not batch.n_rows:
+            return np.zeros(0)
+        matrix = self._matrix.build(batch)
+        return self._booster.inplace_predict(matrix, validate_features=False).astype(np.float64)

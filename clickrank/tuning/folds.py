@@ -7,9 +7,14 @@ import pyarrow as pa
 
 from clickrank.config import Split
 from clickrank.data.dataset import Dataset
-from clickrank.data.splitting import Queries, split_fraction, user_query_counts
+from clickrank.data.splitting import (
+    Queries,
+    describe_queries,
+    split_fraction,
+    split_rule,
+    user_query_counts,
+)
 from clickrank.io.fields import GRADE, QUERY, SUBSETS, TEST
-from clickrank.pipeline.stages.split import describe_queries
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import has_mixed_grades, run_numbers
 from encoders.core.batch import Batch
@@ -31,8 +36,9 @@ def validation_folds(data: Dataset, settings: Split) -> list[Fold]:
     rows, queries = _development_rows(data)
     keys, grades = rows[QUERY].to_numpy(), rows[GRADE].to_numpy()
     usable, query, folds = has_mixed_grades(keys, grades), run_numbers(keys), []
+    by = split_rule(data.columns, settings)
     for number in range(N_FOLDS):
-        masks = [m & usable for m in _cut(queries, data.split.summary["by"], settings.seed, number)]
+        masks = [m & usable for m in _cut(queries, by, settings.seed, number)]
         if min(mask.sum() for mask in masks) >= _MIN_QUERIES:
             training, validation = (rows.filter(mask[query]) for mask in masks)
             batches = data.batch(training, training=True), data.batch(validation, training=False)
@@ -48,7 +54,7 @@ def _development_rows(data: Dataset) -> tuple[pa.Table, Queries]:
     for part in data.parts:
         if sum(map(len, tables)) >= MAX_ROWS:
             break
-        table = data.table(part, data.labelled.summary["candidates"])
+        table = data.table(part, data.candidates)
         tables.append(table.filter(data.subsets(part) != SUBSETS.index(TEST)))
         keys, times, users, _ = describe_queries(data.labelled, data.columns, part)
         kept = np.isin(keys, tables[-1][QUERY].to_numpy())

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import optuna
 
+from clickrank.io.fields import TRAIN
 from clickrank.tuning.interactions import from_residuals, from_splits
 from clickrank.tuning.journal import Journal
 from clickrank.tuning.proposals import describe, proposals
@@ -21,7 +22,7 @@ MAX_PARAMETER_TRIALS = 60
 class Trial(NamedTuple):
     change: str
     gain: float
-    """In NDCG@10 on the validation folds that were run."""
+    """In the deciding metric, on the validation folds that were run."""
     standard_error: float
     outcome: str
 
@@ -36,29 +37,24 @@ class Search:
 
     def try_features(self, until: float) -> None:
         validation, quick = self.validation, self.best._replace(quick=True)
-        booster, training, _, sources = validation.fit(quick, 0, 0)
+        booster, rows, sources = validation.fit(quick, 0, 0)
         gains, split_pairs = from_splits(booster, sources)
         columns = sorted(validation.profiles.values(), key=lambda column: -gains[column.name])
         clear_pairs = from_residuals(
-            validation.folds[0].training, booster.inplace_predict(training.matrix), columns
+            rows.fold.training, booster.inplace_predict(rows.examples(0, TRAIN).matrix), columns
         )
         plan, tried = validation.plan(quick.entries), []
         for proposal in proposals(columns, validation.data.columns, plan, clear_pairs, split_pairs):
             if self.journal.seconds >= until:
                 return
             new = tuple(entry for entry in proposal if entry not in quick.entries)
-            taken = {*validation.data.schema.kinds, *(entry.name for entry in quick.entries)} - {
-                None
-            }
+            taken = {*validation.data.schema.kinds, *(e.name for e in quick.entries if e.name)}
             if proposal in tried or any(entry.name in taken for entry in new):
                 continue
             tried.append(proposal)
             candidate = quick._replace(entries=quick.entries + new)
-            if sorted(map(repr, validation.plan(candidate.entries))) == sorted(
-                map(repr, validation.plan(quick.entries))
-            ):
-                continue
-            if self._judge(describe(proposal), candidate, quick):
+            before, after = (set(map(repr, validation.plan(v.entries))) for v in (quick, candidate))
+            if before != after and self._judge(describe(proposal), candidate, quick):
                 quick, self.best = candidate, candidate._replace(quick=False)
 
     def try_parameters(self, until: float) -> None:
@@ -75,10 +71,10 @@ class Search:
             gain, error = self._gain(self._with(params), self.best, len(self.validation.folds), 0)
             study.tell(trial, gain)
             longest = self.journal.seconds - started
-            self._note(Trial(_spelled(params), gain, error, "explored"))
+            self._note(Trial(_described(params), gain, error, "explored"))
         if study.trials and study.best_value >= MIN_GAIN:
             params = _rounded(study.best_params)
-            if self._judge(_spelled(params), self._with(params), self.best, seed=2):
+            if self._judge(_described(params), self._with(params), self.best, seed=2):
                 self.best = self._with(params)
 
     def _judge(self, change: str, candidate: Variant, incumbent: Variant, seed: int = 0) -> bool:
@@ -89,7 +85,8 @@ class Search:
                 break
         outcome = "no gain" if gain <= 0 else "within the noise"
         if folds == n_folds and gain >= max(CLEAR * error, MIN_GAIN):
-            again, spread = self._gain(candidate, incumbent, n_folds, seed + 1)
+            as_trained = candidate._replace(quick=False), incumbent._replace(quick=False)
+            again, spread = self._gain(*as_trained, n_folds, seed + 1)
             outcome = "kept" if again >= max(CONFIRMED * spread, MIN_GAIN) else "not confirmed"
         self._note(Trial(change, gain, error, outcome))
         return outcome == "kept"
@@ -126,5 +123,5 @@ def _rounded(params: dict[str, Any]) -> dict[str, Any]:
     return {name: round(value, 2) for name, value in params.items()}
 
 
-def _spelled(params: dict[str, Any]) -> str:
+def _described(params: dict[str, Any]) -> str:
     return f"params({', '.join(f'{name}={value}' for name, value in params.items())})"

@@ -1,4 +1,4 @@
-"""Keys of queries, and arithmetic on rows that are sorted by query."""
+"""Keys of rows, and arithmetic on rows that are grouped by key."""
 
 from collections.abc import Mapping, Sequence
 from functools import reduce

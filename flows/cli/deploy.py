@@ -19,10 +19,10 @@ def run(
     timezone: Timezone = "UTC",
     pool: str = Option("clickrank", help="an existing work pool"),
 ) -> None:
-    from clickrank.config import load_config
+    from clickrank.pipeline.preflight import checked_config
     from clickrank.util.workdir import open_workdir
 
-    name, workdir = load_config(config).name, str(open_workdir(workdir))
+    name, workdir = checked_config(config).name, str(open_workdir(workdir))
     cron_schedule(cron, timezone)
     values = {"NAME": name, "CONFIG": config, "WORKDIR": workdir}
     values |= {"POOL": pool, "CRON": cron, "TIMEZONE": timezone}

@@ -17,11 +17,11 @@ def run(
     timezone: Timezone = "UTC",
     port: int = Option(4200, help="for our own server"),
 ) -> None:
-    from clickrank.config import load_config
+    from clickrank.pipeline.preflight import checked_config
     from clickrank.util.workdir import open_workdir
     from flows.server import prefect_server
 
-    name, workdir = load_config(config).name, str(open_workdir(workdir))
+    name, workdir = checked_config(config).name, str(open_workdir(workdir))
     schedule = cron_schedule(cron, timezone)
     os.chdir(workdir)  # runs import from the current folder first, where a tasks.py could lie
     with prefect_server(port, temporary=False) as server:

@@ -6,8 +6,8 @@ from flows.cli.options import Json, OptionalConfig, Workdir
 
 
 def run(config: OptionalConfig = None, workdir: Workdir = None, as_json: Json = False) -> None:
-    from clickrank.util.workdir import open_workdir
     from clickrank.pipeline.preflight import preflight
+    from clickrank.util.workdir import open_workdir
     from flows.server import prefect_server
 
     preflight(config)

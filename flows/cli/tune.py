@@ -14,8 +14,8 @@ def run(
     minutes: float = Option(10, callback=positive, help="time for the search"),
     output: str | None = path_option("default: NAME.tuned.toml, beside the config"),
 ) -> None:
-    from clickrank.util.workdir import open_workdir
     from clickrank.pipeline.preflight import preflight
+    from clickrank.util.workdir import open_workdir
     from flows.server import prefect_server
 
     preflight(config)

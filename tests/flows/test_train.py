@@ -8,8 +8,8 @@ import pytest
 from prefect import get_client
 
 from clickrank import ClickrankError
-from clickrank.io.artifact import Artifact
-from tests.helpers import GRADED, STAGES, edit, graded_rows, output, project, python, stage
+from clickrank.results.stages import Trained
+from tests.helpers import GRADED, STAGES, edit, graded_rows, output, project, python, stage, typed
 
 
 def test_the_demo_trains_quietly_on_a_server_of_its_own(tmp_path):
@@ -82,10 +82,8 @@ def test_splits_hold_whole_queries_by_their_rule(shop, train, by):
 
 def test_the_refit_uses_all_queries_and_the_same_rounds(shop, train):
     result = train(edit(shop, train={"refit": True, "rounds": 200, "early_stopping": 10}))
-    held_out, refit = (
-        Artifact(path=stage(result, name)["outputs"][0]) for name in ("train", "refit_train")
-    )
-    assert refit.summary["rounds"] == held_out.summary["rounds"] >= 30
+    held_out, refit = (typed(result, name, Trained) for name in ("train", "refit_train"))
+    assert refit.rounds == held_out.rounds >= 30
     assert set(output(result, "refit_clean")["__split"]) == {"train"}
     assert len(output(result, "refit_clean")) == len(output(result, "clean"))
 

@@ -1,8 +1,8 @@
 """The ingested files, seen as one log with one schema."""
 
 import json
-from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +16,10 @@ from clickrank.data.labels.audit import RowAudit
 from clickrank.io.artifact import Artifact
 from clickrank.io.context import Rejection, Subject
 from clickrank.io.fields import CHANGED, SOURCE
+from clickrank.io.inference import KindCounts
+from clickrank.io.ingest import REJECTIONS, IngestedFile, subject_folder
 from clickrank.io.schema import merge_schemas
 from clickrank.io.values import convert, unreadable
-from clickrank.io.ingest import REJECTIONS, subject_folder
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import listing, match_names, suggestion
 from encoders.core.arrays import to_arrow
@@ -31,17 +32,15 @@ class FilePart(NamedTuple):
 
     source: int
     subject: Subject
-    part: int
+    number: int
 
 
 class Inputs:
     def __init__(
-        self, artifacts: Sequence[Artifact], columns: Columns, dialect: Dialect, format: str
+        self, files: Sequence[IngestedFile], columns: Columns, dialect: Dialect, format: str
     ):
-        self.artifacts = artifacts
-        self.summaries = [artifact.summary for artifact in artifacts]
-        self.files = [summary["file"] for summary in self.summaries]
-        self.format = format
+        self.ingested, self.format = files, format
+        self.files = [file.url for file in files]
         if not self.count("events"):
             rejected = self.audit().rejections
             cause = f" Line {rejected[0].line}: {rejected[0].reason}." if rejected else ""
@@ -50,51 +49,43 @@ class Inputs:
                 f"The log is empty: there are no events in {listing(self.files)}.{cause} "
                 "Check data.interactions and data.format."
             )
-        file_schemas = [
-            file_schema for subject in SUBJECTS for file_schema in self._file_schemas(subject)
-        ]
+        file_schemas = chain.from_iterable(map(self._file_schemas, SUBJECTS))
         self.schema = merge_schemas(file_schemas, columns, dialect)
         self.columns = columns if format == "table" else self._roles_in_use(columns)
         self._require_named_columns()
 
     def count(self, subject: Subject) -> int:
-        return sum(sum(summary["rows"].get(subject, [])) for summary in self.summaries)
+        return sum(sum(file.rows.get(subject, [])) for file in self.ingested)
 
-    def size(self, file_part: FilePart) -> int:
-        return self.summaries[file_part.source]["rows"][file_part.subject][file_part.part]
+    def size(self, part: FilePart) -> int:
+        return self.ingested[part.source].rows[part.subject][part.number]
 
     def names(self, subject: Subject) -> list[str]:
         """The columns that any file has for the subject."""
         kinds = self.schema.kinds
-        present = {
-            n
-            for file_schema in self._file_schemas(subject)
-            for n in match_names(list(file_schema), kinds)
-        }
+        present = {n for own in self._file_schemas(subject) for n in match_names(list(own), kinds)}
         return [name for name in kinds if name in present]
 
     def file_parts(self, subject: Subject) -> list[FilePart]:
         return [
             FilePart(source, subject, part)
-            for source, summary in enumerate(self.summaries)
-            for part, rows in enumerate(summary["rows"].get(subject, []))
+            for source, file in enumerate(self.ingested)
+            for part, rows in enumerate(file.rows.get(subject, []))
             if rows
         ]
 
-    def read(self, file_part: FilePart) -> pa.Table:
-        main = self.summaries[file_part.source]["subject"]
-        folder = subject_folder(self.artifacts[file_part.source].path, file_part.subject, main)
-        table = self.schema.with_known_names(Artifact(path=folder).read(file_part.part))
-        return table.append_column(
-            SOURCE, pa.array(np.full(len(table), file_part.source, np.int32))
-        )
+    def read(self, part: FilePart) -> pa.Table:
+        file = self.ingested[part.source]
+        folder = subject_folder(file.path, part.subject, file.subject)
+        table = self.schema.with_known_names(Artifact(path=folder).read(part.number))
+        return table.append_column(SOURCE, pa.array(np.full(len(table), part.source, np.int32)))
 
     def conform(
-        self, raw: pa.Table, file_part: FilePart, names: Sequence[str], audit: RowAudit
+        self, raw: pa.Table, part: FilePart, names: Sequence[str], audit: RowAudit
     ) -> dict[str, pa.Array]:
-        """The columns in their kinds, counting the values that have no place there."""
-        typed = self.schema.conform(raw, names, self.files[file_part.source])
-        if self.format == "letor" and file_part.subject == "events":  # it leaves out zeros
+        """The columns in their kinds, counting the values that cannot be converted."""
+        typed = self.schema.conform(raw, names, self.files[part.source])
+        if self.format == "letor" and part.subject == "events":  # it leaves out zeros
             absent = [n for n in names if n not in raw.column_names]
             typed |= {name: pa.array(np.zeros(len(raw))) for name in absent}
         for name in set(names).intersection(raw.column_names):
@@ -114,9 +105,9 @@ class Inputs:
         roles = {key, *self.columns.never_features, self.columns.item, self.columns.user}
         names = [key, *(name for name in self.names(subject) if name not in roles)]
         tables = []
-        for file_part in self.file_parts(subject):
-            raw = self.read(file_part)
-            typed = self.conform(raw, file_part, names, audit)
+        for part in self.file_parts(subject):
+            raw = self.read(part)
+            typed = self.conform(raw, part, names, audit)
             unfit = typed[key].is_null().to_numpy(zero_copy_only=False)
             audit.reject(raw, unfit, f"no value in {key!r}", self.files)
             if CHANGED in raw.column_names:
@@ -133,21 +124,18 @@ class Inputs:
     def audit(self) -> RowAudit:
         """What the readers counted and rejected."""
         audit = RowAudit()
-        for artifact, summary in zip(self.artifacts, self.summaries, strict=True):
-            rejections = json.loads((artifact.path / REJECTIONS).read_text())
-            audit.add(RowAudit(Counter(summary["counts"]), [Rejection(*row) for row in rejections]))
+        for file in self.ingested:
+            rejections = json.loads((file.path / REJECTIONS).read_text())
+            audit.add(RowAudit(file.counts, [Rejection(*row) for row in rejections]))
         return audit
 
-    def _file_schemas(self, subject: Subject) -> Iterator[dict[str, dict[str, int]]]:
-        return (s["kind_counts"][subject] for s in self.summaries if subject in s["kind_counts"])
+    def _file_schemas(self, subject: Subject) -> Iterator[dict[str, KindCounts]]:
+        return (file.kind_counts[subject] for file in self.ingested if subject in file.kind_counts)
 
     def _roles_in_use(self, columns: Columns) -> Columns:
         """A format offers users, times and positions, but a log need not fill them."""
         filled = {
-            n
-            for b in self._file_schemas("events")
-            for n, kind_counts in b.items()
-            if any(kind_counts.values())
+            n for b in self._file_schemas("events") for n, kinds in b.items() if kinds.total()
         }
         offered = FORMAT_COLUMNS[self.format]
         unused = {
@@ -162,7 +150,7 @@ class Inputs:
         for name, key in self.columns.named.items():
             available = self.schema.kinds if key in ("categorical", "lists") else in_log
             if name not in available:
-                logs = [s["file"] for s in self.summaries if "events" in s["rows"]]
+                logs = [file.url for file in self.ingested if "events" in file.rows]
                 raise ClickrankError(
                     f"There is no column {name!r} (columns.{key}) in {listing(logs, 2)}. "
                     + suggestion(name, available)

@@ -8,9 +8,9 @@ import pandas as pd
 import pyarrow as pa
 
 from clickrank.data.labels.job import Job
+from clickrank.data.splitting import query_subsets
 from clickrank.io.artifact import Artifact, write_part
 from clickrank.io.fields import GRADE, QUERY
-from clickrank.pipeline.stages.split import query_subsets
 from clickrank.util.groups import run_numbers
 from clickrank.util.workers import Workers
 from encoders.target_transform import TargetTransform
@@ -22,9 +22,8 @@ def grade_outcomes(job: Job, workers: Workers) -> None:
     """Rewrites the parts, which hold raw outcomes so far."""
     assert job.split is not None and job.labels.transform is not None
     rows, sample = Artifact(path=job.out), []
-    for part, subsets in enumerate(
-        query_subsets(rows, job.columns, job.split, workers)[0][:_SAMPLE_PARTS]
-    ):
+    per_part = query_subsets(rows, job.columns, job.split, workers)[0]
+    for part, subsets in enumerate(per_part[:_SAMPLE_PARTS]):
         table = rows.read(part, [QUERY, GRADE])
         sample.append(table[GRADE].to_numpy()[subsets[run_numbers(table[QUERY].to_numpy())] == 0])
     transform = TargetTransform(job.labels.transform, job.labels.grades)

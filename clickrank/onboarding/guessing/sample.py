@@ -12,10 +12,10 @@ from clickrank.config import Dialect
 from clickrank.io.context import ReadContext
 from clickrank.io.fields import PREFIX
 from clickrank.io.inference import infer, majority_kind
+from clickrank.io.ingest import READERS
 from clickrank.io.sources import Source
 from clickrank.io.tables import PARQUET, read_table
 from clickrank.io.values import Kind, convert
-from clickrank.io.ingest import READERS
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import match_names
 from encoders.core.arrays import to_arrow

@@ -1,1 +1,1 @@
-"""One function per stage. Each fills an artifact folder and returns its summary."""
+"""One function per stage. Each fills an artifact folder and returns its typed result."""

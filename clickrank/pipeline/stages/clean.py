@@ -1,4 +1,4 @@
-"""Single-label queries go, and then the columns that are constant in what is left of training."""
+"""Drops single-label queries, then the columns that are constant in the training rows left."""
 
 from functools import partial
 from pathlib import Path
@@ -7,34 +7,27 @@ import numpy as np
 import pyarrow as pa
 
 from clickrank.data.dataset import Dataset
-from clickrank.features.block import Block, Layout
+from clickrank.features.block import Block
 from clickrank.features.constants import ValueRange, constant_columns, value_range
-from clickrank.io.artifact import Artifact, Summary, write_part
+from clickrank.io.artifact import write_part
 from clickrank.io.fields import GRADE, QUERY, ROW, SPLIT, SUBSETS
+from clickrank.results.stages import Cleaned, Encoded, Labelled, SplitQueries
 from clickrank.util.groups import has_mixed_grades, run_numbers
 from clickrank.util.workers import Workers
 
 
 def clean(
-    out: Path, workers: Workers, labelled: Artifact, split: Artifact, encoded: Artifact
-) -> Summary:
-    data = Dataset.open(labelled, split, encoded.summary["refit"])
-    layout = Layout(**encoded.summary["layout"])
-    results = list(workers.map(partial(_part, out, data, encoded, layout), data.parts))
+    out: Path, workers: Workers, labelled: Labelled, split: SplitQueries, encoded: Encoded
+) -> Cleaned:
+    data = labelled.dataset(split, encoded.refit)
+    results = list(workers.map(partial(_part, out, data, encoded), data.parts))
     dropped, rows, value_ranges = zip(*results, strict=True)
-    return {
-        "dropped_queries": sum(dropped),
-        "rows": dict(zip(SUBSETS, np.array(rows).T.tolist(), strict=True)),
-        "constant": constant_columns(value_ranges, layout),
-    }
-
-
-def kept_rows(cleaned: Artifact, part: int, subset: str) -> np.ndarray:
-    return cleaned.read_group(part, SUBSETS.index(subset), [ROW])[ROW].to_numpy()
+    sizes = dict(zip(SUBSETS, np.array(rows).T.tolist(), strict=True))
+    return Cleaned(out, sum(dropped), sizes, constant_columns(value_ranges, encoded.layout))
 
 
 def _part(
-    out: Path, data: Dataset, encoded: Artifact, layout: Layout, part: int
+    out: Path, data: Dataset, encoded: Encoded, part: int
 ) -> tuple[int, list[int], ValueRange]:
     rows = data.labelled.read(part, [QUERY, GRADE])
     queries = rows[QUERY].to_numpy()
@@ -48,5 +41,5 @@ def _part(
         for indices in kept
     ]
     write_part(out, part, *groups)
-    training = Block.from_table(encoded.read(part), layout).take(kept[0])
+    training = Block.from_table(encoded.read(part), encoded.layout).take(kept[0])
     return int((~mixed).sum()), [len(indices) for indices in kept], value_range(training)

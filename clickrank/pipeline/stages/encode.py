@@ -1,6 +1,5 @@
 """The feature plan, and its steps that don't see labels."""
 
-import warnings
 from functools import partial
 from pathlib import Path
 
@@ -12,58 +11,55 @@ from clickrank.data.leaks import find_leaks
 from clickrank.features.chain import Chain
 from clickrank.features.fitting import fit_steps
 from clickrank.features.plan import plan_features, profile_columns
-from clickrank.features.step import Step, sees_labels, source_columns
-from clickrank.io.artifact import Artifact, Summary, write_part
+from clickrank.features.step import sees_labels, source_columns
+from clickrank.io.artifact import write_part
 from clickrank.io.fields import GRADE, QUERY
+from clickrank.results.stages import ENCODERS, Encoded, Labelled, SplitQueries
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import has_mixed_grades, run_numbers
 from clickrank.util.names import canonical
 from clickrank.util.workers import Workers
 
-CHAIN = "_encoders"
+LEAVE_ONE_OUT = "Trees can read a row's label from its leave-one-out encoding; prefer kfold."
 
 
 def encode(
     out: Path,
     workers: Workers,
-    labelled: Artifact,
-    split: Artifact,
+    labelled: Labelled,
+    split: SplitQueries,
     entries: list[Feature],
     defaults: bool,
     limits: Limits,
     refit: bool,
-) -> Summary:
+) -> Encoded:
     # A refit plans from the same rows as the evaluated model, so both have the same plan.
-    held_out = Dataset.open(labelled, split)
+    held_out = labelled.dataset(split)
     profiles = profile_columns(held_out)
-    with warnings.catch_warnings(record=True, action="always") as cautions:
-        plan = plan_features(held_out, profiles, entries, defaults)
-    data = Dataset.open(labelled, split, refit)
+    plan = plan_features(held_out, profiles, entries, defaults)
+    data = labelled.dataset(split, refit)
     steps = [step for step in plan if not sees_labels(step, plan)]
     chain = fit_steps(
         Chain(), steps, data.training_batch, data.training_parts, workers, limits.levels
     )
     _require_few_indicators(chain, limits)
-    chain.save(out / CHAIN)
+    chain.save(out / ENCODERS)
     list(workers.map(partial(_write, out, data, chain), data.parts))
-    return {
-        "refit": refit,
-        "max_levels": limits.levels,
-        "leaks": {} if refit else _leaks(held_out, source_columns(plan, plan)),
-        "plan": [step.model_dump() for step in plan],
-        "layout": chain.layout().model_dump(),
-        "varying": [name for name, profile in profiles.items() if profile.varies],
-        "unused": [name for name in profiles if name not in source_columns(plan, plan)],
-        "warnings": sorted({str(caution.message) for caution in cautions}),
-    }
+    used = source_columns(plan, plan)
+    return Encoded(
+        out,
+        refit,
+        plan,
+        chain.layout(),
+        leaks={} if refit else _leaks(held_out, [n for n in used if n in labelled.logged]),
+        varying=[name for name, profile in profiles.items() if profile.varies],
+        unused=[name for name in profiles if name not in used],
+        warnings=[LEAVE_ONE_OUT] * any(s.options.get("scheme") == "leave_one_out" for s in plan),
+    )
 
 
-def planned_steps(encoded: Artifact) -> list[Step]:
-    return [Step(**step) for step in encoded.summary["plan"]]
-
-
-def require_no_leaks(encoded: Artifact) -> None:
-    if leaks := encoded.summary["leaks"]:
+def require_no_leaks(encoded: Encoded) -> None:
+    if leaks := encoded.leaks:
         found = "".join(f"Column {n!r} gives the label away: {why}.\n" for n, why in leaks.items())
         raise ClickrankError(
             f"{found}If it is known only after the click, add it to columns.ignore. "
@@ -73,9 +69,9 @@ def require_no_leaks(encoded: Artifact) -> None:
 
 def _leaks(data: Dataset, used: list[str]) -> dict[str, str]:
     """Only the log's own columns can: ids and catalogs are the same whatever someone does."""
-    roles, summary = data.columns, data.labelled.summary
+    roles = data.columns
     exempt = {roles.item, roles.user, roles.time, *roles.query}
-    names = [name for name in used if name in summary["logged"] and name not in exempt]
+    names = [name for name in used if name not in exempt]
     names = [name for name in names if canonical(name) not in map(canonical, roles.allow)]
     part = data.training_parts[0]
     rows = data.table(part, names).filter(data.subsets(part) == 0)

@@ -17,21 +17,21 @@ from clickrank.data.labels.outcomes import grade_outcomes
 from clickrank.data.labels.pooling import Rates
 from clickrank.data.labels.rows import regroup_by_query, write_rows
 from clickrank.data.labels.window import Window
-from clickrank.io.artifact import Artifact, Summary
+from clickrank.io.artifact import Artifact
 from clickrank.io.fields import GRADE, QUERY
+from clickrank.io.ingest import IngestedFile
 from clickrank.io.shuffle import scatter
+from clickrank.results.stages import REJECTED, Ingested, Labelled, catalog_path
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import run_starts
 from clickrank.util.workers import Workers
 from encoders.core.arrays import to_arrow
 
-REJECTED = "_rejected.csv"
-
 
 def label(
     out: Path,
     workers: Workers,
-    logs: Artifact,
+    logs: Ingested,
     format: str,
     dialect: Dialect,
     window_days: float | None,
@@ -39,8 +39,8 @@ def label(
     labels: Labels,
     limits: Limits,
     split: Split | None,
-) -> Summary:
-    inputs = Inputs(logs.members, columns, dialect, format)
+) -> Labelled:
+    inputs = Inputs(list(map(IngestedFile.load, logs.members)), columns, dialect, format)
     audit = inputs.audit()
     lines = len(audit.rejections) + sum(map(inputs.count, SUBJECTS))
     window = Window.of(inputs, window_days) if window_days and inputs.columns.time else None
@@ -64,42 +64,37 @@ def label(
 
     audit.write_rejections(out / REJECTED)
     grades, queries = _count(Artifact(path=out))
-    return {
-        "files": inputs.files,
-        "schema": inputs.schema.model_dump(),
-        "columns": job.columns.model_dump(),
-        "logged": inputs.names("events"),
-        "candidates": _candidates(job, catalogs),
-        "catalogs": {subject: catalog.attributes for subject, catalog in catalogs.items()},
-        "pooled": job.pooled,
-        "grading": "rate" if rates else labels.transform or "strongest",
-        "lines": lines,
-        "events": inputs.count("events"),
-        "rows": grades.total(),
-        "queries": queries,
-        "grades": dict(sorted(grades.items())),
-        "counts": +audit.counts,
-        "rejected": Counter(rejection.reason for rejection in audit.rejections),
-    }
+    return Labelled(
+        out,
+        files=inputs.files,
+        schema=inputs.schema,
+        columns=job.columns,
+        logged=inputs.names("events"),
+        candidates=_candidates(job, catalogs),
+        catalogs={subject: catalog.attributes for subject, catalog in catalogs.items()},
+        pooled=job.pooled,
+        grading="rate" if rates else labels.transform or "strongest",
+        lines=lines,
+        events=inputs.count("events"),
+        queries=queries,
+        grades=Counter(dict(sorted(grades.items()))),
+        counts=+audit.counts,
+        rejected=Counter(rejection.reason for rejection in audit.rejections),
+    )
 
 
-def require_few_rejections(labelled: Artifact, limits: Limits) -> None:
+def require_few_rejections(labelled: Labelled, limits: Limits) -> None:
     """Apart from the stage, so that the file of rejected rows outlives the failure."""
-    summary = labelled.summary
-    rejected = Counter[str](summary["rejected"])
-    if rejected.total() > limits.rejected_share * summary["lines"] or not summary["rows"]:
+    rejected = labelled.rejected
+    if rejected.total() > limits.rejected_share * labelled.lines or not labelled.rows:
         reasons = "; ".join(f"{reason} ({n:,})" for reason, n in rejected.most_common(3))
         raise ClickrankError(
-            f"{rejected.total():,} of {summary['lines']:,} rows were rejected: {reasons}.\n"
+            f"{rejected.total():,} of {labelled.lines:,} rows were rejected: {reasons}.\n"
             f"They are listed in {labelled.path / REJECTED}.\n"
             f"Mend the log, or raise limits.rejected_share (now {limits.rejected_share:g})."
             if rejected
             else "The log is empty once the skipped events are left out. Check labels.skip."
         )
-
-
-def catalog_path(labelled: Path, subject: str) -> Path:
-    return labelled / f"_{subject}.parquet"
 
 
 def _catalogs(job: Job, audit: RowAudit) -> dict[str, Catalog]:
@@ -128,12 +123,10 @@ def _candidates(job: Job, catalogs: dict[str, Catalog]) -> list[str]:
     return [name for name in job.inputs.schema.kinds if name in usable]
 
 
-def _scatter(job: Job, file_part: FilePart) -> RowAudit:
+def _scatter(job: Job, part: FilePart) -> RowAudit:
     audit = RowAudit()
-    events = read_events(job, file_part, audit)
-    scatter(
-        events, job.by_search / f"{file_part.source:06}-{file_part.part:06}.arrow", job.n_buckets
-    )
+    events = read_events(job, part, audit)
+    scatter(events, job.by_search / f"{part.source:06}-{part.number:06}.arrow", job.n_buckets)
     return audit
 
 

@@ -1,6 +1,6 @@
 """The steps that see labels, and with them the finished feature table.
 
-Each part has a row group per role, so training reads only the rows it needs.
+Each part has a row group per subset, so training reads only the rows it needs.
 """
 
 from dataclasses import dataclass, replace
@@ -13,15 +13,14 @@ import pyarrow as pa
 from clickrank.config import Position
 from clickrank.data.dataset import Dataset
 from clickrank.data.position_bias import attention_of, looks_shuffled
-from clickrank.features.block import Block, Layout, Selection
+from clickrank.features.block import Block, Selection
 from clickrank.features.chain import Chain
 from clickrank.features.constants import ValueRange, constant_columns, value_range
 from clickrank.features.fitting import fit_steps
 from clickrank.features.step import source_columns
-from clickrank.io.artifact import Artifact, Summary, write_part
+from clickrank.io.artifact import write_part
 from clickrank.io.fields import OFFSET, ROW, SUBSETS, TRAIN, VALIDATION
-from clickrank.pipeline.stages.clean import kept_rows
-from clickrank.pipeline.stages.encode import CHAIN, planned_steps
+from clickrank.results.stages import ENCODERS, Cleaned, Encoded, Features, Labelled, SplitQueries
 from clickrank.util.errors import ClickrankError
 from clickrank.util.workers import Workers
 from encoders.core.batch import Batch
@@ -35,10 +34,10 @@ class Rows:
     """The rows that `clean` kept."""
 
     data: Dataset
-    cleaned: Artifact
+    cleaned: Cleaned
 
     def batch(self, table: pa.Table, part: int, subset: str, limit: int | None = None) -> Batch:
-        table = table.take(kept_rows(self.cleaned, part, subset)[:limit])
+        table = table.take(self.cleaned.kept_rows(part, subset)[:limit])
         return self.data.batch(table, training=subset == TRAIN, seed=part)
 
     def training(self, part: int, names: list[str]) -> Batch:
@@ -48,29 +47,30 @@ class Rows:
 def target_encode(
     out: Path,
     workers: Workers,
-    labelled: Artifact,
-    split: Artifact,
-    encoded: Artifact,
-    cleaned: Artifact,
+    labelled: Labelled,
+    split: SplitQueries,
+    encoded: Encoded,
+    cleaned: Cleaned,
     position: Position,
-) -> Summary:
-    data = Dataset.open(labelled, split, encoded.summary["refit"])
+    max_levels: int,
+) -> Features:
+    data = labelled.dataset(split, encoded.refit)
     attention, warnings = attention_of(data, position)
     # Judged on the same rows in a refit, so that the published model is trained as the tested one.
     shuffled = bool(attention and not position.attention) and looks_shuffled(
-        replace(data, refit=False), encoded.summary["varying"]
+        replace(data, refit=False), encoded.varying
     )
     corrects = position.correct and not shuffled
     rows = Rows(replace(data, attention=attention if corrects else None), cleaned)
-    sizes = cleaned.summary["rows"]
-    before = Chain.load(encoded.path / CHAIN)
-    steps = [step for step in planned_steps(encoded) if step not in before.steps]
+    sizes = cleaned.rows
+    before = Chain.load(encoded.path / ENCODERS)
+    steps = [step for step in encoded.plan if step not in before.steps]
     parts = np.flatnonzero(sizes[TRAIN]).tolist()
-    chain = fit_steps(before, steps, rows.training, parts, workers, encoded.summary["max_levels"])
-    chain.save(out / CHAIN)
+    chain = fit_steps(before, steps, rows.training, parts, workers, max_levels)
+    chain.save(out / ENCODERS)
 
     start = len(before.links)
-    earlier = Selection(before.layout(), before.layout().without(cleaned.summary["constant"]))
+    earlier = Selection(before.layout(), before.layout().without(cleaned.constant))
     write = partial(_part, out, rows, encoded, earlier, chain, start)
     value_ranges = list(workers.map(write, rows.data.parts))
     constant = constant_columns(value_ranges, chain.layout(start))
@@ -80,29 +80,22 @@ def target_encode(
             "Every feature is constant in the training rows, so there is nothing to learn from. "
             "Add columns that describe the items, or a catalog as data.items."
         )
-    return {
-        "layout": stored.model_dump(),
-        "constant": constant,
-        "rows": sizes,
-        "attention": attention.model_dump() if attention else None,
-        "shuffled": shuffled,
-        "corrected": rows.data.attention is not None,
-        "warnings": warnings + _coverage_warnings(rows, chain, start, parts[0]),
-    }
+    warnings += _coverage_warnings(rows, chain, start, parts[0])
+    corrected = rows.data.attention is not None
+    return Features(out, stored, constant, sizes, attention, shuffled, corrected, warnings)
 
 
 def _part(
     out: Path,
     rows: Rows,
-    encoded: Artifact,
+    encoded: Encoded,
     earlier: Selection,
     chain: Chain,
     start: int,
     part: int,
 ) -> ValueRange:
     table = rows.data.table(part, source_columns(chain.steps[start:], chain.steps))
-    given = Layout(**encoded.summary["layout"])
-    unsupervised = earlier.block(Block.from_table(encoded.read(part), given))
+    unsupervised = earlier.block(Block.from_table(encoded.read(part), encoded.layout))
     groups, blocks = [], []
     for index, subset in enumerate(SUBSETS):
         kept = rows.cleaned.read_group(part, index)
@@ -117,8 +110,8 @@ def _part(
 
 
 def _coverage_warnings(rows: Rows, chain: Chain, start: int, part: int) -> list[str]:
-    """A model leans on an encoding in training, and then finds it empty."""
-    if not len(kept_rows(rows.cleaned, part, VALIDATION)):
+    """For encodings that have labels to go by for far more training than validation rows."""
+    if not len(rows.cleaned.kept_rows(part, VALIDATION)):
         return []
     table = rows.data.table(part, chain.columns)
     batches = [rows.batch(table, part, subset, COVERAGE_ROWS) for subset in (TRAIN, VALIDATION)]

@@ -76,7 +76,9 @@ def create_app(model: LiveModel, max_items: int) -> FastAPI:
     @app.get("/health")
     def health() -> dict[str, Any]:
         loaded = model.loaded
-        needs = [name for name in loaded.reader.required if name != loaded.bundle.columns.item]
+        needs = [
+            n for n in loaded.ranker.required_columns if n != loaded.ranker.bundle.columns.item
+        ]
         return {"status": "ok", "model": loaded.name, "needs": needs, "problem": model.problem}
 
     return app

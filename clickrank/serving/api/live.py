@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from clickrank.model.bundle import Bundle
-from clickrank.serving.candidates import CandidateReader
-from clickrank.serving.matrix import Scorer
+from clickrank.serving.ranker import Ranker
 from clickrank.util.errors import ClickrankError
 from encoders.core.arrays import to_arrow
 
@@ -20,25 +18,23 @@ _log = logging.getLogger("clickrank")
 class Loaded:
     def __init__(self, path: Path, trusted: Collection[str]):
         self.path, self.name = path, f"{path.parent.name}@{path.name}"
-        self.bundle = Bundle.load(path, trusted)
-        self._scorer = Scorer(self.bundle)
-        self.reader = CandidateReader(self.bundle)
+        self.ranker = Ranker.load(path, trusted=trusted)
 
     def score(
         self, query: Mapping[str, Any], items: Sequence[Mapping[str, Any]]
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each item's score, and whether the catalog lacks it."""
-        key, catalog = self.bundle.columns.item, self.bundle.catalogs.get("items")
+        bundle, reader = self.ranker.bundle, self.ranker.reader
+        key, catalog = bundle.columns.item, bundle.catalogs.get("items")
         rows = [{**query, **item, key: item["id"]} for item in items]
-        names = self.reader.among(dict.fromkeys(name for row in rows for name in row))
+        names = reader.among(dict.fromkeys(name for row in rows for name in row))
         try:
             table = pa.table({name: to_arrow([row.get(name) for row in rows]) for name in names})
         except (pa.ArrowException, UnicodeError) as error:
             raise ClickrankError(f"The request has a value that cannot be read: {error}") from None
-        batch = self.reader.batch(self.reader.columns(table, "The request"), np.zeros(len(rows)))
-        return self._scorer.scores(batch), catalog.rows(batch) < 0 if catalog else np.zeros(
-            len(rows), bool
-        )
+        batch = reader.read(table, "The request", np.zeros(len(rows)))
+        unknown = catalog.rows(batch) < 0 if catalog else np.zeros(len(rows), bool)
+        return self.ranker.score_batch(batch), unknown
 
 
 class LiveModel:

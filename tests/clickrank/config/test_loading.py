@@ -2,6 +2,7 @@ import pytest
 
 from clickrank import ClickrankError
 from clickrank.config import load_config
+from clickrank.pipeline.preflight import checked_config
 from tests.helpers import GRADED, ROOT, edit
 
 
@@ -16,7 +17,7 @@ def test_paths_are_relative_to_the_file(config):
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.toml")), ids=lambda p: p.name)
 def test_examples_are_valid(example):
-    assert load_config(example).name
+    assert checked_config(example).name
 
 
 @pytest.mark.parametrize(
@@ -36,4 +37,10 @@ def test_examples_are_valid(example):
 )
 def test_mistakes_are_explained(config, change, message):
     with pytest.raises(ClickrankError, match=message):
-        load_config(edit(config, **change))
+        checked_config(edit(config, **change))
+
+
+def test_xgboosts_own_names_and_aliases_are_accepted(config):
+    params = {"learning_rate": 0.1, "reg_lambda": 2, "gamma": 1, "n_jobs": 1, "verbosity": 0}
+    params |= {"lambdarank_pair_method": "mean", "eval_metric": "map", "random_state": 1}
+    assert checked_config(edit(config, train={"params": params})).train.params == params

@@ -93,3 +93,20 @@ def test_a_changed_lookup_table_recomputes(tmp_path, train):
         (tmp_path / "stock.csv").write_text(f"item,stock\ni1,{stock}\n")
         result = train(config)
         assert output(result, "encode")["item_stock"].max() == stock
+
+
+def test_an_own_encoder_that_reads_the_whole_query_is_scored_per_query(tmp_path, train):
+    (tmp_path / "theirs.py").write_text(
+        "from encoders import NumberEncoder\n"
+        "class Centred(NumberEncoder):\n"
+        "    def encode(self, batch):\n"
+        "        return [batch.centred(batch.numbers(name)) for name in self.columns_]\n"
+    )
+    rows = graded_rows(items=2_000)
+    rows[["item", "quality"]].to_csv(tmp_path / "items.csv", index=False)
+    entry = {"encoder": "theirs:Centred", "columns": "quality"}
+    config = project(tmp_path, rows.drop(columns="quality"), features=[entry])
+    result = train(edit(config, default_features=False, data={"items": "items.csv"}))
+    held_out = output(result, "evaluate")
+    ranker = Ranker.load(result["model"], trusted=["theirs:Centred"])
+    np.testing.assert_array_equal(ranker.score(held_out[["search", "item"]]), held_out["score"])

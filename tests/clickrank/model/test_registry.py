@@ -10,8 +10,8 @@ import pytest
 from clickrank import ClickrankError, Ranker
 from clickrank.config import load_config
 from clickrank.model.registry import Registry
-from clickrank.pipeline import order as stages
 from clickrank.pipeline.cache import Cache
+from clickrank.pipeline.order import Pipeline
 from flows.cli.main import main
 from tests.helpers import ROOT, edit, python
 from tests.nights import Nights
@@ -87,9 +87,9 @@ def test_pruning_spares_the_current_model_and_what_a_run_uses(registry, trained)
     registry.promote(registry.version("v1"))
     workdir, config = registry.folder.parents[1], load_config(trained.config)
     with Cache.open(workdir) as cache:
-        logs = stages.ingest(cache, config)
+        logs = Pipeline(config, cache).ingested
         assert main(["prune", "--days", "0", "--versions", "1"]) == 0
-        assert set(workdir.glob("cache/[!.]*-*")) == {a.path for a in (logs, *logs.members)}
+        assert set(workdir.glob("cache/[!.]*-*")) == {logs.path, *logs.members}
     assert [version.number for version in registry.versions()] == [1, 4]
     assert main(["prune"]) == 0
     assert logs.is_intact()

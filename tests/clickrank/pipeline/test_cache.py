@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import signal
 import time
@@ -11,7 +12,9 @@ from prefect import flow, get_client
 from prefect.client.schemas.filters import FlowRunFilter
 
 from clickrank import ClickrankError, Ranker
+from clickrank.io.artifact import Artifact
 from clickrank.onboarding.simulation import Shop, as_events
+from clickrank.pipeline.digests import LAYERS
 from tasks.prefect_cache import PrefectCache
 from tests.helpers import (
     ROOT,
@@ -77,16 +80,27 @@ def test_touching_a_file_recomputes_nothing(shop, train):
     assert not set(STAGES) & set(recomputed(train(shop)))
 
 
-def test_changed_helper_code_recomputes(shop, train, tmp_path):
+def test_changed_code_recomputes_from_its_layer_on(shop, train, tmp_path):
     first, source = train(shop), tmp_path / "source"
-    for package in ("encoders", "clickrank", "tasks", "flows", "deployments"):
+    for package in ("encoders", "clickrank", "tasks", "flows"):
         shutil.copytree(ROOT / package, source / package)
     helper = source / "clickrank" / "model" / "boosting.py"
     helper.write_text(helper.read_text().replace('"max_depth": 4', '"max_depth": 1'))
+    (source / "clickrank" / "reporting" / "report.css").write_text("")
     arguments = ["--config", shop, "--workdir", tmp_path / "work", "--json"]
     second = json.loads(python("-m", "flows.train", *arguments, cwd=source).stdout)
-    assert "train" in recomputed(second)
+    assert recomputed(second) == ["train", "evaluate", "publish"]
     assert second["metrics"] != first["metrics"]
+
+
+def test_a_stage_imports_nothing_above_the_layer_of_its_key():
+    order = (ROOT / "clickrank" / "pipeline" / "order.py").read_text()
+    layers = dict(re.findall(r'"\)?, (\w+), "(\w+)"', order))
+    assert set(layers) == {*STAGES, "publish"}
+    for name, layer in layers.items():
+        source = (ROOT / "clickrank" / "pipeline" / "stages" / f"{name}.py").read_text()
+        allowed = {"results", *LAYERS[: LAYERS.index(layer) + 1]}
+        assert set(re.findall(r"from clickrank\.(\w+)", source)) <= allowed, name
 
 
 def test_deleted_and_truncated_artifacts_heal(shop, train):
@@ -135,16 +149,16 @@ def test_two_runs_at_once_share_a_workdir(shop, train, tmp_path):
 def test_only_passing_faults_are_retried(prefect_url, tmp_path, fault, attempts):
     calls = []
 
-    def flaky(out, workers):
+    def flaky(out, workers) -> Artifact:
         calls.append(out)
         if len(calls) == 1:
             raise fault("gone")
-        return {}
+        return Artifact(out)
 
     @flow
     def run():
         with PrefectCache.open(tmp_path) as cache:
-            cache.run("flaky", flaky)
+            cache.cached("flaky", flaky, "util")()
 
     assert run(return_state=True).is_completed() == (attempts == 2)
     assert len(calls) == attempts

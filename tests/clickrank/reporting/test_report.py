@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from clickrank import Ranker
-from clickrank.io.artifact import Artifact
-from tests.helpers import GRADED, graded_rows, output, project, stage
+from clickrank.results.stages import Evaluated
+from tests.helpers import GRADED, graded_rows, output, project, typed
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -34,7 +34,7 @@ def test_the_report_works_offline_and_log_text_stays_text(result, page):
 
 
 def test_segments_and_counts_cover_the_test_queries(result, rows):
-    findings = Artifact(path=stage(result, "evaluate")["outputs"][0]).summary
+    findings = typed(result, "evaluate", Evaluated)
     roles = output(result, "label").assign(role=output(result, "split")["__split"])
     test = (
         roles.query("role == 'test'").groupby("search").agg({"__grade": "nunique", "user": "first"})
@@ -42,13 +42,13 @@ def test_segments_and_counts_cover_the_test_queries(result, rows):
     usable = test[test["__grade"] > 1]
     assert result["metrics"]["queries"] == len(usable)
     assert result["metrics"]["single_label_queries"] == len(test) - len(usable)
-    sizes = {(row["by"], row["segment"]): row["queries"] for row in findings["segments"]}
+    sizes = {(row["by"], row["segment"]): row["queries"] for row in findings.segments}
     assert (
         sizes["Users", "new"]
         == (~usable["user"].isin(roles.query("role == 'train'")["user"])).sum()
     )
     assert sizes["Queries", "head"] == sizes[MARKUP, "common"]
-    assert findings["importances"][0]["column"] == findings["information"][0]["column"] == "quality"
+    assert findings.importances[0]["column"] == findings.information[0]["column"] == "quality"
 
 
 def test_explanations_add_up_to_the_score(result, rows):
@@ -63,6 +63,6 @@ def test_a_column_of_rare_levels_is_not_called_useless(tmp_path, train):
     rows = graded_rows(1_500)
     rows["rare"] = [f"level{row % 3_001}" for row in rows.index]
     rows["noise"] = np.random.default_rng(0).choice(["a", "b"], len(rows))
-    findings = Artifact(path=stage(train(project(tmp_path, rows)), "evaluate")["outputs"][0])
-    bands = {row["column"]: row["band"] for row in findings.summary["information"]}
+    findings = typed(train(project(tmp_path, rows)), "evaluate", Evaluated)
+    bands = {row["column"]: row["band"] for row in findings.information}
     assert (bands["rare"], bands["noise"]) == ("unknown", "useless")

@@ -5,12 +5,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import xgboost
 
 from clickrank import ClickrankError, Ranker
-from clickrank.model.bundle import Bundle
 from clickrank.onboarding.simulation import Shop
+from clickrank.results.stages import Features
 from clickrank.serving.files import score_file
-from tests.helpers import edit, output, python
+from tests.helpers import edit, output, python, typed
 
 SHOP = Shop(items=160, users=60, list_length=8)
 
@@ -37,6 +38,47 @@ def rows(result):
 def test_raw_test_rows_get_the_evaluated_scores(ranker, rows):
     assert rows["evaluated"].nunique() > 50
     np.testing.assert_array_equal(ranker.score(rows), rows["evaluated"])
+
+
+@pytest.mark.parametrize("refit", [False, True])
+def test_raw_rows_score_as_their_stored_features_do(shop, train, refit):
+    """Without encoders that see labels, a training row's features are those of scoring."""
+    plan = [
+        {"encoder": "relative", "columns": "price"},
+        {"encoder": "frequency", "columns": ["keywords", "brand"]},
+        {"encoder": "one_hot", "columns": "tags"},
+        {"encoder": "group_statistics", "columns": ["category", "rating"]},
+    ]
+    result = train(edit(shop, default_features=False, features=plan, train={"refit": refit}))
+    features = typed(result, "refit_target_encode" if refit else "target_encode", Features)
+    stored = features.examples(0, "train")
+    raw = output(result, "label").iloc[stored.rows][["search_id", "keywords", "product_id"]]
+    booster = xgboost.Booster(model_file=Path(result["model"]) / "booster.ubj")
+    expected = booster.inplace_predict(stored.matrix)
+    assert len(set(expected)) > 50
+    np.testing.assert_array_equal(Ranker.load(result["model"]).score(raw), expected)
+
+
+def test_the_refitted_model_encodes_with_the_labels_of_all_queries(shop, train):
+    plan = [{"encoder": "target", "columns": "product_id", "centre": False, "m": 4}]
+    edit(shop, default_features=False, features=plan, position={"correct": False})
+    result = train(edit(shop, train={"refit": True}))
+    rows = output(result, "label")
+    rows = rows[rows.groupby("search_id")["__grade"].transform("nunique") > 1]
+    grades = rows.groupby("product_id")["__grade"]
+    encoded = (grades.transform("sum") + 4 * rows["__grade"].mean()) / (
+        grades.transform("size") + 4
+    )
+    booster = xgboost.Booster(model_file=Path(result["model"]) / "booster.ubj")
+    expected = booster.inplace_predict(encoded.to_numpy(np.float32)[:, None])
+    np.testing.assert_allclose(Ranker.load(result["model"]).score(rows), expected, atol=1e-6)
+
+
+def test_the_evaluated_scores_are_those_of_the_stored_test_features(result):
+    stored = typed(result, "target_encode", Features).examples(0, "test")
+    booster = xgboost.Booster(model_file=Path(result["model"]) / "booster.ubj")
+    scores = output(result, "evaluate")["score"]
+    np.testing.assert_array_equal(scores, booster.inplace_predict(stored.matrix))
 
 
 def test_one_query_alone_scores_as_in_a_batch(ranker, rows):
@@ -77,7 +119,7 @@ def test_a_scored_file_keeps_its_rows_and_their_order(result, rows, tmp_path, su
     rows = rows.sample(frac=1, random_state=0, ignore_index=True)
     rows.to_parquet(tmp_path / "in.parquet")
     target = tmp_path / f"out{suffix}"
-    score_file(Bundle.load(Path(result["model"])), str(tmp_path / "in.parquet"), str(target), 100)
+    score_file(Ranker.load(result["model"]), str(tmp_path / "in.parquet"), str(target), 100)
     scored = {
         ".csv": lambda: pd.read_csv(target, dtype={"product_id": str}),
         ".parquet": lambda: pd.read_parquet(target),

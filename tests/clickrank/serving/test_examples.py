@@ -1,0 +1,10 @@
+import doctest
+
+from clickrank.serving import ranker
+
+
+def test_the_docstring_examples_run(shop, train, monkeypatch):
+    train(shop)
+    monkeypatch.setenv("CLICKRANK_WORKDIR", str(shop.parent / "work"))
+    failed, attempted = doctest.testmod(ranker)
+    assert (failed, attempted > 10) == (0, True)
