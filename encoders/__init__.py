@@ -3,4 +3,4 @@
 from encoders.core.batch import Batch
 from encoders.core.encoder import Encoder
 from encoders.core.supervised import LeakWarning
-from encoders.registry import *  # so that an encoder is registered in one place
+from encoders.registry import *  # a new encoder is listed only there

@@ -9,7 +9,7 @@ from encoders.core.batch import Batch
 from encoders.core.corpus import add_word_counts, count_words
 from encoders.core.encoder import Encoder, Output, State, require_at_least
 from encoders.core.tally import look_up
-from encoders.core.vocabulary import places_in, vocabulary
+from encoders.core.vocabulary import indices_in, vocabulary
 
 
 class BagOfWordsEncoder(Encoder):
@@ -62,7 +62,7 @@ class BagOfWordsEncoder(Encoder):
         blocks = []
         for column, words in zip(self.columns_, self.state_, strict=True):
             texts = batch.documents(column)
-            counts = texts.counts_at(places_in(words, texts.words.keys), len(words["names"]))
+            counts = texts.counts_at(indices_in(words, texts.words.keys), len(words["names"]))
             blocks.append(self.weighted(counts, words["idf"])[texts.codes])
         return sparse.hstack(blocks, format="csr")
 

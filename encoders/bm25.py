@@ -1,4 +1,4 @@
-"""How well an item's text answers a query."""
+"""The BM25 relevance of an item's text to a query."""
 
 from collections.abc import Sequence
 
@@ -58,12 +58,12 @@ class BM25Encoder(Encoder):
 
     def encode(self, batch: Batch) -> Output:
         corpus, (query, item) = self.state_, map(batch.documents, self.columns_)
-        having = look_up(corpus["keys"], corpus["count"], item.words.keys, 0)
-        idf = np.log1p((corpus["rows"] - having + 0.5) / (having + 0.5))
-        counts, examples, pairs = paired(query, item)
-        lengths = np.repeat(item.lengths[item.codes[examples]], np.diff(counts.indptr))
-        damping = self.k1 * (1 - self.b + self.b * lengths / corpus["length"])
-        counts.data = counts.data * (self.k1 + 1) / (counts.data + damping)
+        frequency = look_up(corpus["keys"], corpus["count"], item.words.keys, 0)
+        idf = np.log1p((corpus["rows"] - frequency + 0.5) / (frequency + 0.5))
+        counts, first_rows, pairs = paired(query, item)
+        lengths = np.repeat(item.lengths[item.codes[first_rows]], np.diff(counts.indptr))
+        saturation = self.k1 * (1 - self.b + self.b * lengths / corpus["length"])
+        counts.data = counts.data * (self.k1 + 1) / (counts.data + saturation)
         return [(counts @ idf)[pairs]]
 
     def output_names(self) -> list[str]:

@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 
 from encoders.core.batch import Batch
 from encoders.core.encoder import Encoder, Output, State, require_at_least
-from encoders.core.space import in_fixed_order, learn_space, points
+from encoders.core.space import learn_space, points, sorted_rows
 
 
 class ClustersEncoder(Encoder):
@@ -48,7 +48,7 @@ class ClustersEncoder(Encoder):
         from sklearn.cluster import KMeans  # slow to import, and scoring doesn't need it
 
         space = learn_space(batch, self.columns_, True, self.scale)
-        rows = in_fixed_order(points(batch, self.columns_, space))
+        rows = sorted_rows(points(batch, self.columns_, space))
         count, distinct = min(self.clusters, len(rows)), len(np.unique(rows.round(9), axis=0))
         model = KMeans(min(count, distinct), random_state=self.seed).fit(rows)
         # Rounding hides the order in which threads summed. Repeats keep the number of outputs.

@@ -41,7 +41,7 @@ class CrossEncoder(Encoder):
 
 
 def _escaped(levels: Levels) -> Levels:
-    """With names that cannot be taken for a missing value, or for a cross themselves."""
+    """The levels, with names escaped so that none reads as `(missing)` or as a cross."""
     plain = zip(levels.keys, levels.names(np.arange(len(levels.keys))), strict=True)
     names = [n if key == MISSING_KEY else re.sub(r"[\\×]|^\(", r"\\\g<0>", n) for key, n in plain]
-    return replace(levels, names=lambda wanted: [names[code] for code in wanted])
+    return replace(levels, names=lambda selected: [names[code] for code in selected])

@@ -20,8 +20,8 @@ PARTS = {
     "weekday": pc.day_of_week,
     "hour": pc.hour,
     "minute": pc.minute,
-    "part_of_day": lambda moments: pc.divide(pc.hour(moments), 6),
-    "days": lambda moments: moments.cast(pa.date32()).cast(pa.int32()),
+    "part_of_day": lambda times: pc.divide(pc.hour(times), 6),
+    "days": lambda times: times.cast(pa.date32()).cast(pa.int32()),
 }
 _YEARS_1_TO_9999 = (-62_135_510_400, 253_402_128_000)
 
@@ -77,10 +77,10 @@ class DateEncoder(Encoder):
     def encode(self, batch: Batch) -> Output:
         kinds, numbers = [], []
         for column in self.columns_:
-            moments = self._local(to_seconds(batch.columns[column]))
-            numbers += [to_floats(PARTS[part](moments)) for part in self.parts]
+            times = self._local(to_seconds(batch.columns[column]))
+            numbers += [to_floats(PARTS[part](times)) for part in self.parts]
             if self.country:
-                days = moments.cast(pa.date32()).dictionary_encode()
+                days = times.cast(pa.date32()).dictionary_encode()
                 names = [
                     _holidays(self.country, d.year).get(d, "none") for d in days.dictionary.tolist()
                 ]
@@ -100,13 +100,13 @@ class DateEncoder(Encoder):
 
 
 @cache
-def _holidays(place: str, year: int) -> dict[date, str]:
+def _holidays(code: str, year: int) -> dict[date, str]:
     import holidays
 
-    country, _, region = place.upper().partition("-")
+    country, _, region = code.upper().partition("-")
     try:
-        # Left to itself, the library names holidays in the language of the machine.
+        # By default, the library names holidays in the language of the machine's locale.
         language = holidays.country_holidays(country).default_language
         return dict(holidays.country_holidays(country, region or None, year, language=language))
     except NotImplementedError:
-        raise ValueError(f'country must be a code like "DE" or "US-CA"; got {place!r}.') from None
+        raise ValueError(f'country must be a code like "DE" or "US-CA"; got {code!r}.') from None

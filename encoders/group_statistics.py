@@ -41,7 +41,7 @@ class GroupStatisticsEncoder(Encoder):
         require_choices("statistics", self.statistics, STATISTICS)
 
     def learn(self, batch: Batch) -> State:
-        """How often each group has each value, since medians add up in no other form."""
+        """Counts per (group, value), so that medians merge. The values are stored as "times"."""
         levels = batch.levels(self.columns_[:-1])
         values = levels.spread(batch.numbers(self.columns_[-1]))
         return timeline(levels.keys[levels.codes], values, count=np.ones(len(values)))
@@ -56,15 +56,15 @@ class GroupStatisticsEncoder(Encoder):
         mean = np.bincount(group, count * values) / size
         squares = np.bincount(group, count * (values - mean[group]) ** 2)
 
-        def at(rank: np.ndarray | int) -> np.ndarray:
+        def value_at(rank: np.ndarray | int) -> np.ndarray:
             return values[count.cumsum().searchsorted(size.cumsum() - size + rank, side="right")]
 
         found = {
             "mean": mean,
-            "median": (at((size - 1) // 2) + at(size // 2)) / 2,
+            "median": (value_at((size - 1) // 2) + value_at(size // 2)) / 2,
             "std": np.sqrt(squares / np.where(size > 1, size - 1, np.nan)),
-            "min": at(0),
-            "max": at(size - 1),
+            "min": value_at(0),
+            "max": value_at(size - 1),
         }
         return {"keys": keys, "values": np.column_stack([found[name] for name in self.statistics])}
 

@@ -1,4 +1,4 @@
-"""What happened for a key before now."""
+"""Time-series features per key."""
 
 from collections.abc import Sequence
 
@@ -104,27 +104,27 @@ class HistoryEncoder(Encoder):
         return add_timelines(statistics)
 
     def encode(self, batch: Batch) -> Output:
-        line, levels = self.derived(self._accumulated), batch.levels(self._key)
+        sums, levels = self.derived(self._accumulated), batch.levels(self._key)
         times = np.full(batch.n_rows, np.inf) if batch.times is None else batch.times
-        until = np.where(np.isposinf(times), line["now"], times - _seconds(self.gap))
+        until = np.where(np.isposinf(times), sums["now"], times - _seconds(self.gap))
         keys, until = levels.keys[levels.codes], levels.spread(until)
         start, end = span_before(self.state_, keys, until)
-        outputs = [last_of(line["mean"], start, end + 1 - lag, np.nan) for lag in self.lags]
+        outputs = [last_of(sums["mean"], start, end + 1 - lag, np.nan) for lag in self.lags]
         for window in self.windows:
             first = span_before(self.state_, keys, until - _seconds(window))[1]
             count, total = (
-                last_of(line[name], start, end, 0) - last_of(line[name], start, first, 0)
+                last_of(sums[name], start, end, 0) - last_of(sums[name], start, first, 0)
                 for name in ("count", "total")
             )
             outputs += [count, total / np.where(count > 0, count, np.nan)]
-        outputs += [last_of(line["averages"][life], start, end, np.nan) for life in self.half_lives]
+        outputs += [last_of(sums["averages"][life], start, end, np.nan) for life in self.half_lives]
         return [levels.gather_known(values) for values in outputs]
 
     def output_names(self) -> list[str]:
         stem = f"{'_x_'.join(self._key)}_{'label' if self.supervised else self.columns_[-1]}"
         return [
             *(f"{stem}_lag{lag}" for lag in self.lags),
-            *(f"{stem}_{what}_{window}" for window in self.windows for what in ("count", "mean")),
+            *(f"{stem}_{name}_{window}" for window in self.windows for name in ("count", "mean")),
             *(f"{stem}_ema_{life}" for life in self.half_lives),
         ]
 
@@ -133,15 +133,15 @@ class HistoryEncoder(Encoder):
         return self.columns_ if self.supervised else self.columns_[:-1]
 
     def _accumulated(self) -> State:
-        line: Timeline = self.state_
+        sums: Timeline = self.state_
         return {
-            "now": np.nextafter(line["times"].max(initial=-np.inf), np.inf),
-            "mean": line["total"] / line["count"],
-            "count": running_sum(line, "count"),
-            "total": running_sum(line, "total"),
+            "now": np.nextafter(sums["times"].max(initial=-np.inf), np.inf),
+            "mean": sums["total"] / sums["count"],
+            "count": running_sum(sums, "count"),
+            "total": running_sum(sums, "total"),
             "averages": {
-                life: decayed_sum(line, "total", _seconds(life))
-                / decayed_sum(line, "count", _seconds(life))
+                life: decayed_sum(sums, "total", _seconds(life))
+                / decayed_sum(sums, "count", _seconds(life))
                 for life in self.half_lives
             },
         }

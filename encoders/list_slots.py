@@ -1,4 +1,4 @@
-"""An ordered list as one column per place."""
+"""An ordered list as one column per position."""
 
 import numpy as np
 import pyarrow as pa

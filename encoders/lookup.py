@@ -126,9 +126,9 @@ class LookupEncoder(Encoder):
         points = np.column_stack([batch.numbers(name) for name in names])
         if self.match == "nearest":
             return points
-        north, east = np.radians(points).T
-        ring = np.cos(north)
-        return np.column_stack([ring * np.cos(east), ring * np.sin(east), np.sin(north)])
+        lat, lon = np.radians(points).T
+        radius = np.cos(lat)
+        return np.column_stack([radius * np.cos(lon), radius * np.sin(lon), np.sin(lat)])
 
     def _index(self) -> tuple[KDTree | None, list[pa.Array]]:
         tree = None if self.match == "key" else KDTree(self.state_["points"])

@@ -54,29 +54,29 @@ class NeighboursEncoder(Encoder):
     def learn(self, batch: Batch) -> State:
         assert batch.folds is not None
         space = learn_space(batch, self.columns_, True, self.scale)
-        spots, spot = np.unique(points(batch, self.columns_, space), axis=0, return_inverse=True)
-        cells, shape = spot * self.folds + batch.folds, (len(spots), self.folds)
+        unique, index = np.unique(points(batch, self.columns_, space), axis=0, return_inverse=True)
+        cells, shape = index * self.folds + batch.folds, (len(unique), self.folds)
         count, total = (
             np.bincount(cells, values, np.prod(shape)).reshape(shape)
             for values in (None, batch.labels())
         )
-        return {"space": space, "points": spots, "count": count, "total": total}
+        return {"space": space, "points": unique, "count": count, "total": total}
 
     def encode(self, batch: Batch) -> Output:
         rows = points(batch, self.columns_, self.state_["space"])
         if batch.folds is None:
-            return list(self._nearest(rows, *self.derived(lambda: self._without(None))))
+            return list(self._nearest(rows, *self.derived(lambda: self._excluding_fold(None))))
         result = np.empty((2, batch.n_rows))
         for fold in np.unique(batch.folds):
-            own = batch.folds == fold
-            result[:, own] = self._nearest(rows[own], *self._without(fold))
+            in_fold = batch.folds == fold
+            result[:, in_fold] = self._nearest(rows[in_fold], *self._excluding_fold(fold))
         return list(result)
 
     def output_names(self) -> list[str]:
         stem = "_".join([*self.columns_, "neighbours"])
         return [f"{stem}_target", f"{stem}_distance"]
 
-    def _without(self, fold: int | None) -> tuple[KDTree, np.ndarray, np.ndarray]:
+    def _excluding_fold(self, fold: int | None) -> tuple[KDTree, np.ndarray, np.ndarray]:
         """The points that other folds have rows at, with their counts and mean labels."""
         others = np.arange(self.folds) != fold
         count, total = (self.state_[name][:, others].sum(axis=1) for name in ("count", "total"))
@@ -88,7 +88,7 @@ class NeighboursEncoder(Encoder):
     ) -> np.ndarray:
         if not tree.n or not len(rows):
             return np.full((2, len(rows)), np.nan)
-        rows, back = np.unique(rows, axis=0, return_inverse=True)
-        distance, spot = tree.query(rows, range(1, min(self.k, tree.n) + 1))
-        taken = np.diff(np.minimum(count[spot].cumsum(axis=1), self.k), axis=1, prepend=0)
-        return np.array([np.average(v, 1, taken) for v in (mean[spot], distance)])[:, back]
+        rows, inverse = np.unique(rows, axis=0, return_inverse=True)
+        distance, index = tree.query(rows, range(1, min(self.k, tree.n) + 1))
+        weights = np.diff(np.minimum(count[index].cumsum(axis=1), self.k), axis=1, prepend=0)
+        return np.array([np.average(v, 1, weights) for v in (mean[index], distance)])[:, inverse]

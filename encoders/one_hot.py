@@ -4,7 +4,7 @@ from encoders.core.batch import Batch
 from encoders.core.categorical import CategoricalEncoder
 from encoders.core.encoder import Output, State, require_at_least
 from encoders.core.levels import Levels
-from encoders.core.vocabulary import count_named, places_in, sparse_rows, vocabulary
+from encoders.core.vocabulary import count_levels, indices_in, sparse_rows, vocabulary
 
 
 class OneHotEncoder(CategoricalEncoder):
@@ -43,14 +43,14 @@ class OneHotEncoder(CategoricalEncoder):
             require_at_least("max_levels", self.max_levels, 1)
 
     def learn_key(self, levels: Levels, batch: Batch) -> State:
-        return count_named(levels)
+        return count_levels(levels)
 
     def finish_key(self, statistics: State) -> State:
         return vocabulary(statistics, self.max_levels, self.min_count)
 
     def encode_key(self, table: State, levels: Levels, batch: Batch) -> Output:
-        places = places_in(table, levels.keys)[levels.codes]
-        return sparse_rows(places, levels.offsets, len(table["names"]))
+        indices = indices_in(table, levels.keys)[levels.codes]
+        return sparse_rows(indices, levels.offsets, len(table["names"]))
 
     def key_names(self, table: State, key: str) -> list[str]:
         return [f"{key}_{name}" for name in table["names"]]

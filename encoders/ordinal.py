@@ -6,7 +6,7 @@ from encoders.core.batch import Batch
 from encoders.core.categorical import CategoricalEncoder
 from encoders.core.encoder import Output, State
 from encoders.core.levels import Levels
-from encoders.core.vocabulary import count_named, places_in, vocabulary
+from encoders.core.vocabulary import count_levels, indices_in, vocabulary
 
 
 class OrdinalEncoder(CategoricalEncoder):
@@ -33,14 +33,14 @@ class OrdinalEncoder(CategoricalEncoder):
     def learn_key(self, levels: Levels, batch: Batch) -> State:
         if levels.sizes is not None:
             raise ValueError("A list has no single level. Use list_slots first, or one_hot.")
-        return count_named(levels)
+        return count_levels(levels)
 
     def finish_key(self, statistics: State) -> State:
         return vocabulary(statistics)
 
     def encode_key(self, table: State, levels: Levels, batch: Batch) -> Output:
-        places = places_in(table, levels.keys)
-        return [levels.gather_known(np.where(places < 0, np.nan, places)[levels.codes])]
+        indices = indices_in(table, levels.keys)
+        return [levels.gather_known(np.where(indices < 0, np.nan, indices)[levels.codes])]
 
     def key_names(self, table: State, key: str) -> list[str]:
         return [f"{key}_ordinal"]

@@ -30,9 +30,9 @@ class OverlapEncoder(Encoder):
         query, item = map(batch.documents, self.columns_)
         counts, _, pairs = paired(query, item)
         shared = np.diff(counts.indptr)[pairs].astype(np.float64)
-        asked, offered = (np.diff(texts.counts.indptr)[texts.codes] for texts in (query, item))
+        n_query, n_item = (np.diff(texts.counts.indptr)[texts.codes] for texts in (query, item))
         with np.errstate(invalid="ignore"):
-            return [shared, shared / asked, shared / (asked + offered - shared)]
+            return [shared, shared / n_query, shared / (n_query + n_item - shared)]
 
     def output_names(self) -> list[str]:
         return ["_".join([*self.columns_, name]) for name in ("shared", "covered", "jaccard")]

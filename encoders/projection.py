@@ -5,7 +5,7 @@ from sklearn.utils.extmath import svd_flip
 
 from encoders.core.batch import Batch
 from encoders.core.encoder import Encoder, Output, State, require_at_least, require_choice
-from encoders.core.space import in_fixed_order, learn_space, points
+from encoders.core.space import learn_space, points, sorted_rows
 
 
 class ProjectionEncoder(Encoder):
@@ -42,7 +42,7 @@ class ProjectionEncoder(Encoder):
 
     def learn(self, batch: Batch) -> State:
         space = learn_space(batch, self.columns_, self.method == "pca", self.scale)
-        rows = in_fixed_order(points(batch, self.columns_, space))
+        rows = sorted_rows(points(batch, self.columns_, space))
         axes = svd_flip(None, svd(rows.T @ rows)[2], u_based_decision=False)[1]
         return {"space": space, "axes": axes[: self.components]}
 

@@ -9,7 +9,7 @@ from encoders.core.encoder import Output, State, require_at_least
 from encoders.core.hashing import MISSING_KEY
 from encoders.core.levels import Levels
 from encoders.core.names import distinct_names
-from encoders.core.vocabulary import count_named, places_in, vocabulary
+from encoders.core.vocabulary import count_levels, indices_in, vocabulary
 
 POOL = "(rare)"
 
@@ -50,7 +50,7 @@ class RareMergeEncoder(CategoricalEncoder):
             require_at_least("max_levels", self.max_levels, 1)
 
     def learn_key(self, levels: Levels, batch: Batch) -> State:
-        return count_named(levels)
+        return count_levels(levels)
 
     def finish_key(self, statistics: State) -> State:
         kept = vocabulary(statistics, self.max_levels, self.min_count)
@@ -59,7 +59,7 @@ class RareMergeEncoder(CategoricalEncoder):
     def encode_key(self, table: State, levels: Levels, batch: Batch) -> Output:
         names = np.array(levels.names(np.arange(len(levels.keys))), dtype=object)
         names[levels.keys == MISSING_KEY] = None
-        names[places_in(table, levels.keys) < 0] = table["pool"]
+        names[indices_in(table, levels.keys) < 0] = table["pool"]
         return [levels.as_column(pa.array(names, pa.string()))]
 
     def key_names(self, table: State, key: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""A number beside the rest of its query."""
+"""A number compared with the rest of its query."""
 
 from collections.abc import Sequence
 
@@ -52,9 +52,9 @@ class RelativeEncoder(Encoder):
         median = (values[start + (size - 1) // 2] + values[start + size // 2]) / 2
 
         def rank() -> np.ndarray:
-            closes = start + size == np.arange(1, len(values) + 1)
-            closes[:-1] |= values[1:] != values[:-1]
-            ends = closes.nonzero()[0] + 1
+            last_of_tie = start + size == np.arange(1, len(values) + 1)
+            last_of_tie[:-1] |= values[1:] != values[:-1]
+            ends = last_of_tie.nonzero()[0] + 1
             ties = ends.copy()
             ties[1:] -= ends[:-1]
             return ((ends - ties / 2).repeat(ties) - start) / size
@@ -62,8 +62,8 @@ class RelativeEncoder(Encoder):
         def z() -> np.ndarray:
             shifted = values - median  # so that equal values give exactly 0
             deviation = shifted - np.bincount(groups, shifted)[groups] / size
-            spread = np.sqrt(np.bincount(groups, deviation**2)[groups] / size)
-            return deviation / np.where(spread > 0, spread, 1)
+            std = np.sqrt(np.bincount(groups, deviation**2)[groups] / size)
+            return deviation / np.where(std > 0, std, 1)
 
         formulas = {
             "rank": rank,
@@ -77,6 +77,6 @@ class RelativeEncoder(Encoder):
 
 
 def _by_group_and_value(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """The rows that have a value. Two plain sorts are faster than one on two keys."""
+    """The non-missing rows, sorted by group and value. Two sorts are faster than a lexsort."""
     by_value = values.argsort()[: np.count_nonzero(~np.isnan(values))]
     return by_value[np.sort(groups[by_value] << 32 | np.arange(len(by_value))) & 0xFFFFFFFF]

@@ -108,14 +108,14 @@ class TargetEncoder(SupervisedEncoder):
     def formula(
         self, count: np.ndarray, total: np.ndarray, all_count: np.ndarray, all_total: np.ndarray
     ) -> np.ndarray:
-        if self.centre:  # whole queries add up to zero; don't let a tree split on the remainder
+        if self.centre:  # a query's labels sum to 0; keep trees from splitting on rounding error
             total, all_total = np.where(np.abs(total) < _ROUNDING_ERROR, 0, total), 0 * all_total
         with np.errstate(invalid="ignore", divide="ignore"):
             prior = np.where(all_count > 0, all_total / all_count, 0)
-            blended = prior + self._trust(count) * (total / count - prior)
+            blended = prior + self._level_weight(count) * (total / count - prior)
         return np.where(count > _ROUNDING_ERROR, blended, prior)
 
-    def _trust(self, count: np.ndarray) -> np.ndarray:
+    def _level_weight(self, count: np.ndarray) -> np.ndarray:
         if self.smoothing == "additive":
             return count / (count + self.m)
         if self.f == 0:

@@ -66,7 +66,7 @@ class TargetTransform(Encoder):
         return signed_log(batch.numbers(column)) if self.method == "log" else batch.numbers(column)
 
     def _edges(self, values: np.ndarray) -> np.ndarray:
-        """Most outcomes are nothing, which must not use up the quantiles."""
+        """The lowest outcome, usually 0 and most rows, is left out of the quantiles."""
         lowest = np.fmin.reduce(values, initial=np.inf)
         strategy = "quantile" if self.method == "quantile" else "uniform"
         above = inner_edges(values[values > lowest], self.grades or 1, strategy)

@@ -1,4 +1,4 @@
-"""Bins of a number, with neighbours of like weight of evidence merged."""
+"""Bins of a number, with adjacent bins of similar weight of evidence merged."""
 
 import numpy as np
 
@@ -102,11 +102,11 @@ class WoEBinsEncoder(Encoder):
     def _learn_column(self, values: np.ndarray, batch: Batch) -> State:
         edges = inner_edges(values, self.bins, self.strategy)
         numbers, events = bin_numbers(values, edges), batch.labels() >= self.event_from
-        looks = np.ones(batch.n_rows) if batch.weights is None else batch.weights
+        weights = np.ones(batch.n_rows) if batch.weights is None else batch.weights
         tables = []
         for fold in range(self.folds + 1):  # the last leaves no row out
             rows = batch.folds != fold
-            sums = [np.bincount(numbers[rows], w[rows], len(edges) + 2) for w in (looks, events)]
+            sums = [np.bincount(numbers[rows], w[rows], len(edges) + 2) for w in (weights, events)]
             starts, woe = self._merged(*sums)
             tables.append(np.repeat(woe, np.diff(starts, append=len(edges) + 2)))
         return {
@@ -120,9 +120,9 @@ class WoEBinsEncoder(Encoder):
         """The first bin of each merged bin, and its WoE."""
         starts = np.arange(len(count))
         while True:
-            rows, hits = np.add.reduceat(count, starts), np.add.reduceat(events, starts)
-            woe = weight_of_evidence(rows, hits, count.sum(), events.sum(), self.adjustment)
-            steps = np.abs(np.diff(np.nan_to_num(woe[:-1])))
-            if not len(steps) or steps.min() >= self.tolerance:
+            rows, positives = np.add.reduceat(count, starts), np.add.reduceat(events, starts)
+            woe = weight_of_evidence(rows, positives, count.sum(), events.sum(), self.adjustment)
+            gaps = np.abs(np.diff(np.nan_to_num(woe[:-1])))
+            if not len(gaps) or gaps.min() >= self.tolerance:
                 return starts, woe
-            starts = np.delete(starts, steps.argmin() + 1)
+            starts = np.delete(starts, gaps.argmin() + 1)

@@ -35,7 +35,7 @@ def decoded(array: pa.Array) -> pa.Array:
 
 
 def to_text(array: pa.Array) -> pa.Array:
-    """Each value's one spelling as a level.
+    """Each value as canonical text, so that equal values of different types are one level.
 
     >>> to_text(to_arrow([7, "7", 7.0, "007", 7.5, float("nan")])).to_pylist()
     ['7', '7', '7', '007', '7.5', None]
@@ -53,7 +53,7 @@ def to_text(array: pa.Array) -> pa.Array:
 
 
 def to_floats(array: pa.Array) -> np.ndarray:
-    """Float64 values, with NaN for whatever is missing or infinite."""
+    """Float64 values, with NaN for missing and infinite values."""
     array = decoded(array)
     if array.type != pa.float64():
         array = array.cast(pa.float64(), safe=False)
@@ -79,12 +79,12 @@ def list_lengths(array: pa.Array) -> np.ndarray:
 
 def _mixed_objects(values: list[Any]) -> pa.Array:
     if not any(isinstance(value, _SEQUENCES) for value in values):
-        return pa.array([_spell(value) for value in values], pa.string())
+        return pa.array([_as_text(value) for value in values], pa.string())
     rows = (value if isinstance(value, _SEQUENCES) else [value] for value in values)
-    return pa.array([[_spell(member) for member in row] for row in rows], pa.list_(pa.string()))
+    return pa.array([[_as_text(member) for member in row] for row in rows], pa.list_(pa.string()))
 
 
-def _spell(value: Any) -> str | None:
+def _as_text(value: Any) -> str | None:
     if pd.isna(value) is True:
         return None
     if isinstance(value, bool | np.bool_):

@@ -1,4 +1,4 @@
-"""The rows that an encoder is shown."""
+"""The rows that an encoder is fitted on or encodes."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
@@ -26,22 +26,22 @@ class Batch:
     """Seconds since 1970, equal for all rows of a query."""
     y: np.ndarray | None = None
     weights: np.ndarray | None = None
-    """How much each row's label counts as evidence."""
+    """Each row's examination propensity: the relative chance that its position was looked at."""
     folds: np.ndarray | None = None
     """Set on the rows that the encoder was fitted on, and only on those."""
     seed: int = 0
     """Differs between batches of one data set, so that their noise is independent."""
-    _known: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+    _cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def training(self) -> bool:
         return self.folds is not None
 
     def once(self, key: Hashable, make: Callable[["Batch"], T]) -> T:
-        """What several encoders need is made by the first."""
-        if key not in self._known:
-            self._known[key] = make(self)
-        return self._known[key]
+        """`make(self)`, computed once per key and shared by all encoders of this batch."""
+        if key not in self._cache:
+            self._cache[key] = make(self)
+        return self._cache[key]
 
     def levels(self, names: Sequence[str]) -> Levels:
         """The levels of one column, or of the cross of several."""
@@ -51,8 +51,8 @@ class Batch:
         return self.once(("levels", last), lambda b: levels_of(b.columns[last]))
 
     def adopt_levels(self, name: str, levels: Levels) -> None:
-        """A column's levels, where they are known already."""
-        self._known["levels", name] = levels
+        """Cache a column's precomputed levels."""
+        self._cache["levels", name] = levels
 
     def numbers(self, name: str) -> np.ndarray:
         try:
@@ -74,12 +74,12 @@ class Batch:
         return self.groups
 
     def divide_by_attention(self, values: np.ndarray) -> np.ndarray:
-        """A click where few people look stands for several."""
+        """Inverse propensity weighting: a click at a rarely examined position counts for more."""
         return values if self.weights is None else values / self.weights
 
     def centred(self, values: np.ndarray) -> np.ndarray:
         """Values minus the weighted mean of their query."""
         groups = self.queries()
         weighted = values if self.weights is None else values * self.weights
-        totals, mass = np.bincount(groups, weighted), np.bincount(groups, self.weights)
-        return values - totals[groups] / mass[groups]
+        totals, weight_sums = np.bincount(groups, weighted), np.bincount(groups, self.weights)
+        return values - totals[groups] / weight_sums[groups]

@@ -33,7 +33,7 @@ class Documents:
     counts: sparse.csr_matrix
     """One row per distinct text, and one column per key of `words`."""
     codes: np.ndarray
-    """For each row of the batch, its text."""
+    """For each row of the batch, its row in `counts`."""
 
     @property
     def lengths(self) -> np.ndarray:
@@ -42,11 +42,11 @@ class Documents:
     def rows_per_word(self) -> np.ndarray:
         return self.counts.sign().T @ np.bincount(self.codes, minlength=self.counts.shape[0])
 
-    def counts_at(self, places: np.ndarray, width: int) -> sparse.csr_matrix:
-        """`counts`, with each word in the column at its place. Places of -1 are left out."""
+    def counts_at(self, indices: np.ndarray, width: int) -> sparse.csr_matrix:
+        """`counts`, with word i moved to column `indices[i]`. An index of -1 drops the word."""
         cells = self.counts.tocoo()
-        known = places[cells.col] >= 0
-        entries = cells.data[known], (cells.row[known], places[cells.col[known]])
+        known = indices[cells.col] >= 0
+        entries = cells.data[known], (cells.row[known], indices[cells.col[known]])
         return sparse.csr_matrix(entries, shape=(cells.shape[0], width))
 
 
@@ -69,8 +69,8 @@ def paired(query: Documents, item: Documents) -> tuple[sparse.csr_matrix, np.nda
 
     The columns are the item's words. Also returns one row of each pair, and each row's pair.
     """
-    both = query.codes * item.counts.shape[0] + item.codes
-    _, examples, pairs = np.unique(both, return_index=True, return_inverse=True)
-    places = look_up(item.words.keys, np.arange(len(item.words.keys)), query.words.keys, -1)
-    asked = query.counts_at(places, len(item.words.keys)).sign()[query.codes[examples]]
-    return asked.multiply(item.counts[item.codes[examples]]).tocsr(), examples, pairs
+    pair_codes = query.codes * item.counts.shape[0] + item.codes
+    _, first_rows, pairs = np.unique(pair_codes, return_index=True, return_inverse=True)
+    indices = look_up(item.words.keys, np.arange(len(item.words.keys)), query.words.keys, -1)
+    query_words = query.counts_at(indices, len(item.words.keys)).sign()[query.codes[first_rows]]
+    return query_words.multiply(item.counts[item.codes[first_rows]]).tocsr(), first_rows, pairs

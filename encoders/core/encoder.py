@@ -30,7 +30,7 @@ class Encoder(TransformerMixin, BaseEstimator):
     """Subclasses implement `encode` and `output_names`, and `learn` if they have a state."""
 
     version: ClassVar[int] = 1
-    """The layout of `state_`. Raise it, and implement `upgrade`, when that changes."""
+    """The layout of `state_`. Increase it, and implement `upgrade`, when that changes."""
     mergeable: ClassVar[bool] = False
     """Whether `merge` is implemented. A flow fits the other encoders on a sample."""
     row_wise: ClassVar[bool] = False
@@ -91,7 +91,7 @@ class Encoder(TransformerMixin, BaseEstimator):
         return 0
 
     def derived(self, build: Callable[[], Any]) -> Any:
-        """What `build` makes of `state_`, such as a search tree. It is built once and not saved."""
+        """The result of `build`, such as a search tree, cached per `state_` and not saved."""
         if self not in _derived or _derived[self][0] is not self.state_:
             _derived[self] = self.state_, build()
         return _derived[self][1]
@@ -233,12 +233,12 @@ def require_choice(option: str, value: Any, choices: Sequence[Any]) -> None:
         raise ValueError(f"{option} must be one of {', '.join(map(str, choices))}; got {value!r}.")
 
 
-def require_at_least(option: str, value: Any, least: float) -> None:
-    """An integer `least` asks for a whole number."""
-    kinds = (int, np.integer) if isinstance(least, int) else (int, float, np.number)
-    if not isinstance(value, kinds) or not value >= least:
-        noun = "a whole number" if isinstance(least, int) else "a number"
-        raise ValueError(f"{option} must be {noun} of at least {least:g}; got {value!r}.")
+def require_at_least(option: str, value: Any, minimum: float) -> None:
+    """If `minimum` is an integer, the value must be one too."""
+    kinds = (int, np.integer) if isinstance(minimum, int) else (int, float, np.number)
+    if not isinstance(value, kinds) or not value >= minimum:
+        noun = "a whole number" if isinstance(minimum, int) else "a number"
+        raise ValueError(f"{option} must be {noun} of at least {minimum:g}; got {value!r}.")
 
 
 def require_choices(option: str, values: Any, choices: Sequence[Any]) -> None:
@@ -248,6 +248,6 @@ def require_choices(option: str, values: Any, choices: Sequence[Any]) -> None:
         require_choice(f"each of {option}", value, choices)
 
 
-def require_columns(columns: Sequence[str], least: int, most: float, which: str) -> None:
-    if not least <= len(columns) <= most:
-        raise ValueError(f"It takes {which}, but got {len(columns)} feature(s).")
+def require_columns(columns: Sequence[str], minimum: int, maximum: float, expected: str) -> None:
+    if not minimum <= len(columns) <= maximum:
+        raise ValueError(f"It takes {expected}, but got {len(columns)} feature(s).")

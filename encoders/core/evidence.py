@@ -1,4 +1,4 @@
-"""The formulas of weight of evidence. `count` is a level's rows, and `events` those of them."""
+"""The formulas of weight of evidence. `count` is a level's rows, and `events` its positives."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ def weight_of_evidence(
     all_events: np.ndarray,
     adjustment: float,
 ) -> np.ndarray:
-    """0 where there is nothing to go by."""
+    """0 for a level without rows, and if the data has only events or only non-events."""
     others, all_others = np.maximum(count - events, 0), all_count - all_events
     with np.errstate(invalid="ignore", divide="ignore"):
         woe = np.log((others + adjustment) / (events + adjustment) * (all_events / all_others))

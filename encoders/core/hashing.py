@@ -5,7 +5,7 @@ import pandas as pd
 import pyarrow as pa
 
 MISSING_KEY = np.uint64(0x6D697373696E6721)
-_ODD = np.uint64(0x9E3779B97F4A7C15)
+_GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
 _KNOWN_KEYS = {
     "": 0xC52B3556B868926E,
     "7": 0x4EB843DB3398EDA6,
@@ -34,7 +34,7 @@ def require_stable_hash() -> None:
 
 def scramble(keys: np.ndarray, salt: int = 0) -> np.ndarray:
     """The SplitMix64 finaliser: for each salt, an unrelated one-to-one mapping of keys."""
-    mixed = keys.astype(np.uint64, copy=False) + np.uint64((salt + 1) * int(_ODD) % 2**64)
+    mixed = keys.astype(np.uint64, copy=False) + np.uint64((salt + 1) * int(_GOLDEN_GAMMA) % 2**64)
     mixed ^= mixed >> np.uint64(30)
     mixed *= np.uint64(0xBF58476D1CE4E5B9)
     mixed ^= mixed >> np.uint64(27)

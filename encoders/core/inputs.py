@@ -40,7 +40,7 @@ def as_batch(
     seed: int = 0,
 ) -> Batch:
     check_consistent_length(frame, y, groups, times)
-    columns = {name: to_arrow(frame.iloc[:, place]) for place, name in enumerate(names)}
+    columns = {name: to_arrow(frame.iloc[:, index]) for index, name in enumerate(names)}
     batch = Batch(columns, len(frame), y=y)
     queries = None if groups is None else levels_of(to_arrow(groups))
     if queries is not None:

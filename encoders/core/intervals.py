@@ -4,7 +4,7 @@ import numpy as np
 
 
 def inner_edges(values: np.ndarray, bins: int, strategy: str) -> np.ndarray:
-    """Fewer than asked for if values repeat."""
+    """The cuts between bins. Repeated values can give fewer than `bins - 1`."""
     values = values[~np.isnan(values)]
     if not len(values):
         return np.zeros(0)
@@ -16,7 +16,7 @@ def inner_edges(values: np.ndarray, bins: int, strategy: str) -> np.ndarray:
 
 
 def bin_numbers(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """From 0. Missing values get the number after the last bin's."""
+    """Each value's bin, from 0. Missing values get an extra bin after the last."""
     return np.where(np.isnan(values), len(edges) + 1, edges.searchsorted(values, side="right"))
 
 

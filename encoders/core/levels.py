@@ -25,7 +25,7 @@ class Levels:
     keys: np.ndarray
     """One stable key per level, ascending. Some may have no entry."""
     codes: np.ndarray
-    """For each entry, its level's place in `keys`."""
+    """For each entry, its level's index in `keys`."""
     sizes: np.ndarray | None
     """For lists, the number of entries in each row."""
     names: Callable[[np.ndarray], list[str]]
@@ -70,7 +70,7 @@ class Levels:
         sizes = None if self.sizes is None else self.sizes[rows]
         entries = rows if sizes is None else ranges(self.offsets[:-1][rows], sizes)
         used, codes = np.unique(self.codes[entries], return_inverse=True)
-        return Levels(self.keys[used], codes, sizes, lambda wanted: self.names(used[wanted]))
+        return Levels(self.keys[used], codes, sizes, lambda selected: self.names(used[selected]))
 
     def row_keys(self) -> np.ndarray:
         """One key per row; a list counts as a set."""
@@ -97,15 +97,15 @@ class Levels:
         else:  # few enough pairs to count them, which saves sorting the entries
             pairs = left * width + right
             code_of = np.bincount(pairs, minlength=len(self.keys) * width)
-            met = np.flatnonzero(code_of)
-            hashed = combine(self.keys[met // width], other.keys[met % width])
-            keys, code_of[met] = np.unique(hashed, return_inverse=True)
+            present = np.flatnonzero(code_of)
+            hashed = combine(self.keys[present // width], other.keys[present % width])
+            keys, code_of[present] = np.unique(hashed, return_inverse=True)
             codes = code_of.take(pairs)
 
-        def names(wanted: np.ndarray) -> list[str]:
+        def names(selected: np.ndarray) -> list[str]:
             example = np.empty(len(keys), np.intp)
             example[codes] = np.arange(len(codes))
-            entries = example[wanted]
+            entries = example[selected]
             pairs = zip(self.names(left[entries]), other.names(right[entries]), strict=True)
             return [f"{a} × {b}" for a, b in pairs]
 
@@ -121,15 +121,15 @@ def levels_of(array: pa.Array) -> Levels:
     if indices.null_count:
         indices = indices.cast(pa.int32()).fill_null(len(texts))
         texts = pa.concat_arrays([texts, pa.nulls(1, pa.string())])
-    keys, places = np.unique(hash_text(texts), return_inverse=True)
+    keys, text_codes = np.unique(hash_text(texts), return_inverse=True)
 
-    def names(wanted: np.ndarray) -> list[str]:
+    def names(selected: np.ndarray) -> list[str]:
         example = np.empty(len(keys), np.intp)
-        example[places] = np.arange(len(places))
-        spelled = texts.take(example[wanted]).to_pylist()
-        return [MISSING_NAME if name is None else name for name in spelled]
+        example[text_codes] = np.arange(len(text_codes))
+        strings = texts.take(example[selected]).to_pylist()
+        return [MISSING_NAME if name is None else name for name in strings]
 
-    return Levels(keys, places.take(indices.to_numpy()), None, names)
+    return Levels(keys, text_codes.take(indices.to_numpy()), None, names)
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

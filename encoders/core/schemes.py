@@ -20,7 +20,7 @@ Formula = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 class Scheme(Protocol):
     def sums(self, levels: Levels, y: np.ndarray, batch: Batch) -> dict[str, Tally]:
-        """Of each of the "levels", and of "all" rows."""
+        """The counts and totals per level, under "levels", and over all rows, under "all"."""
 
     def add(self, parts: Sequence[Tally]) -> Tally: ...
 
@@ -28,7 +28,7 @@ class Scheme(Protocol):
         """One count and total per level, with nothing left out."""
 
     def held_out(
-        self, own: Tally, prior: Tally, levels: Levels, y: np.ndarray, batch: Batch, f: Formula
+        self, sums: Tally, prior: Tally, levels: Levels, y: np.ndarray, batch: Batch, f: Formula
     ) -> np.ndarray:
         """The formula's value for each entry of a training batch."""
 
@@ -67,12 +67,12 @@ class KFold:
         return {"keys": sums["keys"], "count": sums["count"] @ ones, "total": sums["total"] @ ones}
 
     def held_out(
-        self, own: Tally, prior: Tally, levels: Levels, y: np.ndarray, batch: Batch, f: Formula
+        self, sums: Tally, prior: Tally, levels: Levels, y: np.ndarray, batch: Batch, f: Formula
     ) -> np.ndarray:
-        # Adding the other folds, unlike subtracting one's own, leaves no trace of it in rounding.
+        # Sum the other folds: subtracting the row's own would leak its labels by rounding error.
         others = 1 - np.eye(self.n_folds)
-        count = look_up(own["keys"], own["count"], levels.keys, 0) @ others
-        total = look_up(own["keys"], own["total"], levels.keys, 0) @ others
+        count = look_up(sums["keys"], sums["count"], levels.keys, 0) @ others
+        total = look_up(sums["keys"], sums["total"], levels.keys, 0) @ others
         values = f(count, total, prior["count"] @ others, prior["total"] @ others)
         return values.ravel().take(self._cells(levels, batch))
 
@@ -87,16 +87,16 @@ class LeaveOneOut(KFold):
     """A row sees all other queries, or all other rows if there are no queries."""
 
     def held_out(
-        self, own: Tally, prior: Tally, levels: Levels, y: np.ndarray, batch: Batch, f: Formula
+        self, sums: Tally, prior: Tally, levels: Levels, y: np.ndarray, batch: Batch, f: Formula
     ) -> np.ndarray:
         groups = np.arange(batch.n_rows) if batch.groups is None else batch.groups
         pairs = levels.spread(groups) * len(levels.keys) + levels.codes
         pairs = np.unique(pairs, return_inverse=True)[1]
-        own, prior, weights = self.whole(own), self.whole(prior), _weights(batch)
+        sums, prior, weights = self.whole(sums), self.whole(prior), _weights(batch)
         level, overall = [], []
         for name, values in (("count", weights), ("total", weights * y)):
-            everything = look_up(own["keys"], own[name], levels.keys, 0)[levels.codes]
-            level.append(everything - np.bincount(pairs, levels.spread(values))[pairs])
+            with_own = look_up(sums["keys"], sums[name], levels.keys, 0)[levels.codes]
+            level.append(with_own - np.bincount(pairs, levels.spread(values))[pairs])
             overall.append(levels.spread(prior[name] - np.bincount(groups, values)[groups]))
         return f(*level, *overall)
 
@@ -121,16 +121,16 @@ class Ordered:
         return {"keys": keys} | {n: np.add.reduceat(sums[n], starts) for n in ("count", "total")}
 
     def held_out(
-        self, own: Tally, prior: Tally, levels: Levels, y: np.ndarray, batch: Batch, f: Formula
+        self, sums: Tally, prior: Tally, levels: Levels, y: np.ndarray, batch: Batch, f: Formula
     ) -> np.ndarray:
         times = _times(batch)
-        level = self._before(own, levels.keys[levels.codes], levels.spread(times))
+        level = self._before(sums, levels.keys[levels.codes], levels.spread(times))
         overall = self._before(prior, np.zeros(len(y), np.uint64), times)
         return f(*level, *map(levels.spread, overall))
 
-    def _before(self, line: Tally, keys: np.ndarray, times: np.ndarray) -> list[np.ndarray]:
-        start, end = span_before(line, keys, times)
-        return [last_of(running_sum(line, name), start, end, 0) for name in ("count", "total")]
+    def _before(self, history: Tally, keys: np.ndarray, times: np.ndarray) -> list[np.ndarray]:
+        start, end = span_before(history, keys, times)
+        return [last_of(running_sum(history, name), start, end, 0) for name in ("count", "total")]
 
 
 def _weights(batch: Batch) -> np.ndarray:

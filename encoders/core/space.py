@@ -18,8 +18,8 @@ def vectors(array: pa.Array, name: str, width: int | None = None) -> np.ndarray:
         raise ValueError(f"Column {name!r} must hold vectors, such as [0.1, 0.2].")
     lengths = list_lengths(array)
     width = int(lengths.max()) if width is None else width
-    if len(odd := lengths[(lengths != width) & (lengths > 0)]):
-        raise ValueError(f"Column {name!r} has a vector of {odd[0]} numbers instead of {width}.")
+    if len(wrong := lengths[(lengths != width) & (lengths > 0)]):
+        raise ValueError(f"Column {name!r} has a vector of {wrong[0]} numbers instead of {width}.")
     result = np.full((len(array), width), np.nan)
     result[lengths > 0] = to_floats(array.flatten()).reshape((lengths > 0).sum(), width)
     return result
@@ -30,13 +30,14 @@ def learn_space(batch: Batch, names: Sequence[str], centre: bool, scale: bool) -
         vectors(batch.columns[name], name).shape[1] if is_list(batch.columns[name].type) else None
         for name in names
     ]
-    raw = np.ma.masked_invalid(np.sort(_raw(batch, names, widths), axis=0))  # in any row order
-    mean, spread = raw.mean(axis=0).filled(0), raw.std(axis=0).filled(0)
+    # Sorted, so that rounding does not depend on row order.
+    raw = np.ma.masked_invalid(np.sort(_raw(batch, names, widths), axis=0))
+    mean, std = raw.mean(axis=0).filled(0), raw.std(axis=0).filled(0)
     return {
         "widths": widths,
         "fill": mean,
         "origin": mean * centre,
-        "unit": np.where(scale & (spread > 1e-12 * np.abs(mean)), spread, 1.0),
+        "unit": np.where(scale & (std > 1e-12 * np.abs(mean)), std, 1.0),
     }
 
 
@@ -46,7 +47,7 @@ def points(batch: Batch, names: Sequence[str], space: State) -> np.ndarray:
     return (np.where(np.isnan(raw), space["fill"], raw) - space["origin"]) / space["unit"]
 
 
-def in_fixed_order(rows: np.ndarray) -> np.ndarray:
+def sorted_rows(rows: np.ndarray) -> np.ndarray:
     return rows[np.lexsort(rows.T)]
 
 

@@ -12,7 +12,7 @@ _ARRAY = "__array__"
 def write_state(path: Path, tree: Any) -> None:
     arrays: dict[str, Any] = {}
 
-    def set_aside(value: Any) -> Any:
+    def to_json(value: Any) -> Any:
         if isinstance(value, np.ndarray) and value.dtype != object:
             name = f"a{len(arrays)}"
             arrays[name] = value
@@ -23,7 +23,7 @@ def write_state(path: Path, tree: Any) -> None:
             return value.tolist()
         raise TypeError(f"An encoder's state holds JSON values and arrays, not {type(value)}.")
 
-    outline = json.dumps(tree, default=set_aside).encode()
+    outline = json.dumps(tree, default=to_json).encode()
     with path.open("wb") as file:
         np.savez(file, outline=np.frombuffer(outline, np.uint8), allow_pickle=False, **arrays)
 

@@ -93,7 +93,7 @@ class SupervisedEncoder(CategoricalEncoder):
         return [stem if how == "mean" else f"{stem}_{how}" for how in self.aggregates]
 
     def coverage(self, batch: Batch) -> float:
-        """The share of rows for whose first key there are labels to go by."""
+        """The share of rows whose level in the first key has training labels that they may see."""
         levels, table = batch.levels(self.keys[0]), self.state_[0]
         if batch.training:
             sums, y = table["training"], self.target(batch)

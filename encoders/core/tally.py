@@ -17,7 +17,7 @@ def tally(keys: np.ndarray, count: np.ndarray, **sums: np.ndarray) -> Tally:
 
 
 def add_tallies(tallies: Sequence[Tally]) -> Tally:
-    """Numbers are added; of anything else, such as names, a key keeps one."""
+    """Numbers are summed per key. Of other values, such as names, the first is kept."""
     if len(tallies) == 1:
         return tallies[0]
 
@@ -28,9 +28,9 @@ def add_tallies(tallies: Sequence[Tally]) -> Tally:
     keys = joined("keys")[order]
     starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1])[: len(keys)])
     members = np.ones(len(keys), np.int8), order, np.append(starts, len(keys))
-    adder = sparse.csr_matrix(members, shape=(len(starts), len(keys)))
+    summing = sparse.csr_matrix(members, shape=(len(starts), len(keys)))
     return {"keys": keys[starts]} | {
-        name: joined(name)[order[starts]] if values.dtype == object else adder @ joined(name)
+        name: joined(name)[order[starts]] if values.dtype == object else summing @ joined(name)
         for name, values in tallies[0].items()
         if name != "keys"
     }
@@ -40,13 +40,13 @@ def look_up(known: np.ndarray, values: np.ndarray, keys: np.ndarray, default: fl
     """The row of `values` for each key, or `default` where it is not among the `known`."""
     if not len(known):
         return np.full((len(keys), *values.shape[1:]), default, values.dtype)
-    places = known.searchsorted(keys)
-    found = values.take(places, axis=0, mode="clip")
-    found[known.take(places, mode="clip") != keys] = default
+    indices = known.searchsorted(keys)
+    found = values.take(indices, axis=0, mode="clip")
+    found[known.take(indices, mode="clip") != keys] = default
     return found
 
 
 def most_common(table: Tally, limit: int | None, min_count: int = 1) -> np.ndarray:
-    """The places, ascending, of the `limit` largest counts."""
+    """The indices, ascending, of the `limit` largest counts."""
     order = np.argsort(-table["count"], kind="stable")[:limit]
     return np.sort(order[table["count"][order] >= min_count])

@@ -1,4 +1,4 @@
-"""Sums per level and moment, and what of them lies before a given time."""
+"""Sums per level and time, and look-ups of those before a given time."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ Timeline = dict[str, np.ndarray]
 
 
 def timeline(keys: np.ndarray, times: np.ndarray, **sums: np.ndarray) -> Timeline:
-    """Adds up the entries of each (key, time). Entries without a time have no place in it."""
+    """Adds up the entries of each (key, time). Entries without a time are dropped."""
     order = np.lexsort((times, keys))
     order = order[~np.isnan(times[order])]
     keys, times = keys[order], times[order]
@@ -26,22 +26,22 @@ def add_timelines(timelines: Sequence[Timeline]) -> Timeline:
     return timeline(**joined)
 
 
-def running_sum(line: Timeline, name: str) -> np.ndarray:
+def running_sum(table: Timeline, name: str) -> np.ndarray:
     """Restarts at each key, so that not even rounding carries over from another key."""
-    return pd.Series(line[name]).groupby(line["keys"], sort=False).cumsum().to_numpy()
+    return pd.Series(table[name]).groupby(table["keys"], sort=False).cumsum().to_numpy()
 
 
 def span_before(
-    line: Timeline, keys: np.ndarray, times: np.ndarray
+    table: Timeline, keys: np.ndarray, times: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each (key, time), the start and end of that key's strictly earlier moments."""
-    start = line["keys"].searchsorted(keys)
-    low, high = start.copy(), line["keys"].searchsorted(keys, side="right")
-    while len(unsettled := np.flatnonzero(low < high)):  # one binary search per row, in step
-        middle = (low[unsettled] + high[unsettled]) // 2
-        earlier = line["times"][middle] < times[unsettled]
-        low[unsettled[earlier]] = middle[earlier] + 1
-        high[unsettled[~earlier]] = middle[~earlier]
+    """For each (key, time), the start and end of that key's strictly earlier entries."""
+    start = table["keys"].searchsorted(keys)
+    low, high = start.copy(), table["keys"].searchsorted(keys, side="right")
+    while len(active := np.flatnonzero(low < high)):  # a vectorised binary search
+        middle = (low[active] + high[active]) // 2
+        earlier = table["times"][middle] < times[active]
+        low[active[earlier]] = middle[earlier] + 1
+        high[active[~earlier]] = middle[~earlier]
     return start, low
 
 
@@ -53,10 +53,10 @@ def last_of(values: np.ndarray, start: np.ndarray, end: np.ndarray, empty: float
     return result
 
 
-def decayed_sum(line: Timeline, name: str, half_life: float) -> np.ndarray:
-    """At each moment, the key's sum so far, with what is older counting for less."""
-    keys, times, sums, step = line["keys"], line["times"], line[name].astype(np.float64), 1
-    while len(later := np.flatnonzero(keys[step:] == keys[:-step]) + step):  # a doubling scan
+def decayed_sum(table: Timeline, name: str, half_life: float) -> np.ndarray:
+    """At each entry, the key's exponentially decayed running sum."""
+    keys, times, sums, step = table["keys"], table["times"], table[name].astype(np.float64), 1
+    while len(later := np.flatnonzero(keys[step:] == keys[:-step]) + step):  # a prefix scan
         sums[later] += sums[later - step] * 0.5 ** (
             (times[later] - times[later - step]) / half_life
         )

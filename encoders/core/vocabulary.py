@@ -8,7 +8,7 @@ from encoders.core.levels import Levels
 from encoders.core.tally import Tally, look_up, most_common, tally
 
 
-def count_named(levels: Levels) -> Tally:
+def count_levels(levels: Levels) -> Tally:
     table = tally(levels.keys, np.bincount(levels.codes, minlength=len(levels.keys)))
     table["names"] = np.array(levels.names(levels.keys.searchsorted(table["keys"])), dtype=object)
     return table
@@ -22,19 +22,19 @@ def vocabulary(table: Tally, limit: int | None = None, min_count: int = 1) -> St
     return {"keys": table["keys"][kept], "places": order.argsort(), "names": names[order].tolist()}
 
 
-def places_in(words: State, keys: np.ndarray) -> np.ndarray:
-    """Each key's number in the vocabulary, or -1."""
+def indices_in(words: State, keys: np.ndarray) -> np.ndarray:
+    """Each key's index in the vocabulary, or -1."""
     return look_up(words["keys"], words["places"], keys, -1)
 
 
 def sparse_rows(
-    places: np.ndarray, offsets: np.ndarray, width: int, values: np.ndarray | None = None
+    columns: np.ndarray, offsets: np.ndarray, width: int, values: np.ndarray | None = None
 ) -> sparse.csr_matrix:
-    """A matrix with `values`, or ones, at `places`. Places of -1 are left out."""
-    known = places >= 0
+    """A matrix with `values`, or ones, in `columns`. A column of -1 is left out."""
+    known = columns >= 0
     starts = np.concatenate(([0], np.cumsum(known)))[offsets].astype(np.int32)
     data = np.ones(starts[-1], np.float32) if values is None else values[known]
-    indices = places[known].astype(np.int32)
+    indices = columns[known].astype(np.int32)
     matrix = sparse.csr_matrix((data, indices, starts), shape=(len(offsets) - 1, width))
     matrix.sort_indices()
     return matrix
