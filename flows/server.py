@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -19,7 +20,7 @@ from clickrank.util.errors import ClickrankError
 
 START_SECONDS = 180
 RECORDING_SECONDS = 20
-_DEFAULTS = {
+_SERVER_SETTINGS = {
     "DO_NOT_TRACK": "1",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
@@ -29,19 +30,19 @@ _DEFAULTS = {
 _log = logging.getLogger("clickrank")
 
 
+@dataclass
 class Server:
-    def __init__(self, api_url: str, process: subprocess.Popen[bytes] | None, startup: ExitStack):
-        self.api_url = api_url
-        self._process = process
-        self._startup = startup
+    api_url: str
+    process: subprocess.Popen[bytes] | None  # None for a server that is not ours
+    startup_lock: ExitStack  # released once the server is ready
 
     def wait_until_ready(self) -> None:
-        with self._startup:
-            if self._process is None:
+        with self.startup_lock:
+            if self.process is None:
                 return _require_reachable(self.api_url)
             deadline = time.monotonic() + START_SECONDS
             with httpx.Client(trust_env=False, timeout=START_SECONDS) as client:
-                while self._process.poll() is None and time.monotonic() < deadline:
+                while self.process.poll() is None and time.monotonic() < deadline:
                     try:
                         client.get(f"{self.api_url}/health").raise_for_status()
                         return None
@@ -52,19 +53,20 @@ class Server:
     def run(self, flow: Any, **parameters: Any) -> Any:
         self.wait_until_ready()
         state = flow(return_state=True, **parameters)
-        if self._process is not None:
-            _wait_until_recorded(str(state.state_details.flow_run_id))
+        if self.process is not None:
+            _wait_until_recorded(state.state_details.flow_run_id)
         return state.result()
 
 
 @contextmanager
 def prefect_server(port: int = 0, temporary: bool = True) -> Iterator[Server]:
-    """Our own server starts in the background, so import the flow before you wait for it.
+    """Our own server starts in the background, while the caller imports its flow.
 
-    Prefect's temporary server would outlive a killed run, race another on the first migration,
-    and print into the terminal.
+    Prefect's temporary server is not used: it outlives a killed command, prints to the terminal,
+    and fails if two commands migrate a new database at once.
     """
     os.environ.setdefault("DO_NOT_TRACK", "1")
+    from prefect.logging.handlers import APILogHandler
     from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
     settings = get_current_settings()
@@ -77,21 +79,18 @@ def prefect_server(port: int = 0, temporary: bool = True) -> Iterator[Server]:
         startup.enter_context(FileLock(settings.home / "clickrank-server.lock"))
         port = _free_port(port)
         url = f"http://127.0.0.1:{port}/api"
-        with _process(port, url, temporary) as process, temporary_settings({PREFECT_API_URL: url}):
+        with (
+            _server_process(port, url, temporary) as process,
+            temporary_settings({PREFECT_API_URL: url}),
+        ):
             try:
                 yield Server(url, process, startup)
             finally:
-                _send_last_logs()
-
-
-def _send_last_logs() -> None:
-    from prefect.logging.handlers import APILogWorker
-
-    APILogWorker.drain_all()
+                APILogHandler().flush()
 
 
 @contextmanager
-def _process(port: int, url: str, temporary: bool) -> Iterator[subprocess.Popen[bytes]]:
+def _server_process(port: int, url: str, temporary: bool) -> Iterator[subprocess.Popen[bytes]]:
     script = Path(__file__).with_name("server_process.py")
     with _log_file().open("w") as log:
         process = subprocess.Popen(
@@ -99,8 +98,8 @@ def _process(port: int, url: str, temporary: bool) -> Iterator[subprocess.Popen[
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
-            env=_DEFAULTS | os.environ | {"PREFECT_API_URL": url},
-            start_new_session=True,  # Ctrl-C must leave it time to record the interruption
+            env=_SERVER_SETTINGS | os.environ | {"PREFECT_API_URL": url},
+            start_new_session=True,  # Ctrl-C must not reach it: it records the interrupted run
         )
     try:
         yield process
@@ -136,23 +135,21 @@ def _require_reachable(url: str) -> None:
             )
 
 
-def _wait_until_recorded(flow_run_id: str) -> None:
-    """Task states travel as events, which a server that stops too early would lose."""
+def _wait_until_recorded(flow_run_id: UUID) -> None:
+    """Task states are sent as events and stored in batches; stopping early would lose the last."""
     from prefect import get_client
     from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
-    from prefect.events.worker import EventsWorker
+    from prefect.events.worker import EventsWorker  # internal; see pyproject.toml
 
     from tasks.progress import task_runs_started
 
     EventsWorker.drain_all()
-    this_run = FlowRunFilter(id=FlowRunFilterId(any_=[UUID(flow_run_id)]))
+    this_run = FlowRunFilter(id=FlowRunFilterId(any_=[flow_run_id]))
     deadline = time.monotonic() + RECORDING_SECONDS
     with get_client(sync_client=True) as client:
         while time.monotonic() < deadline:
             runs = client.read_task_runs(flow_run_filter=this_run)
-            if (
-                sum(bool(r.state and r.state.is_final()) for r in runs)
-                >= task_runs_started[flow_run_id]
-            ):
+            finished = sum(bool(run.state and run.state.is_final()) for run in runs)
+            if finished >= task_runs_started[str(flow_run_id)]:
                 return
             time.sleep(0.1)

@@ -12,7 +12,7 @@ GRACE_SECONDS = 5
 def main(port: int, temporary: bool) -> None:
     if temporary:
         os.environ["PREFECT_UI_ENABLED"] = "false"
-    from prefect.server.api.server import create_app
+    from prefect.server.api.server import create_app  # internal; see pyproject.toml
 
     app = create_app(ephemeral=temporary, final=True)
     server = uvicorn.Server(uvicorn.Config(app, host="127.0.0.1", port=port, log_level="warning"))

@@ -11,6 +11,8 @@ from clickrank.util.errors import ClickrankError
 from flows.cli.options import Config, Workdir
 from flows.cli.schedule import NIGHTLY, Cron, Timezone, cron_schedule
 
+PREFECT_FILE = Path(__file__).parents[2] / "deployments" / "prefect.yaml"
+
 
 def run(
     config: Config,
@@ -27,7 +29,6 @@ def run(
     values = {"NAME": name, "CONFIG": config, "WORKDIR": workdir}
     values |= {"POOL": pool, "CRON": cron, "TIMEZONE": timezone}
     environment = os.environ | {f"CLICKRANK_{key}": value for key, value in values.items()}
-    template = Path(__file__).parents[2] / "deployments" / "prefect.yaml"
-    deploy = ["--no-prompt", "deploy", "--all", "--prefect-file", str(template)]
+    deploy = ["--no-prompt", "deploy", "--all", "--prefect-file", str(PREFECT_FILE)]
     if subprocess.call([sys.executable, "-m", "prefect", *deploy], env=environment, cwd=workdir):
         raise ClickrankError("Prefect did not take the deployments; see its message above.")

@@ -24,7 +24,7 @@ for module in (init, check, train, tune, score, export, models, prune, api, serv
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    _show_only_our_log()
+    _configure_logging()
     sys.path.append(str(Path.cwd()))  # for the user's encoders; last, so that it shadows nothing
     # Not app(), which would report Ctrl-C and errors in its own way.
     command = typer.main.get_command(app)
@@ -50,9 +50,9 @@ def run_command(name: str) -> int:
     return main([name, *sys.argv[1:]])
 
 
-def _show_only_our_log() -> None:
+def _configure_logging() -> None:
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    warnings.filterwarnings("ignore", module="encoders")  # the summary has them
+    warnings.filterwarnings("ignore", module="encoders")  # the run's summary repeats them
     logger = logging.getLogger("clickrank")
     logger.setLevel(logging.INFO)
     logger.handlers = [logging.StreamHandler()]

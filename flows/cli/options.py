@@ -12,7 +12,7 @@ def location(text: str) -> str:
 
 
 def path_option(help: str, default: Any = None, metavar: str = "FILE") -> Any:
-    """With `...` as its default, the option is required, or takes the parameter's default."""
+    """Pass `...` as the default for a required option, and inside `Annotated`."""
     return Option(default, parser=location, metavar=metavar, help=help)
 
 

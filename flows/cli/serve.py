@@ -23,7 +23,7 @@ def run(
 
     name, workdir = checked_config(config).name, str(open_workdir(workdir))
     schedule = cron_schedule(cron, timezone)
-    os.chdir(workdir)  # runs import from the current folder first, where a tasks.py could lie
+    os.chdir(workdir)  # flow runs import from the current folder; a user's tasks.py would win
     with prefect_server(port, temporary=False) as server:
         from prefect import serve
         from prefect.types.entrypoint import EntrypointType
@@ -39,8 +39,8 @@ def run(
             score: {"parameters": {"model": name, "workdir": workdir}},
         }
         deployments = [
-            flow.to_deployment(name, entrypoint_type=EntrypointType.MODULE_PATH, **own)
-            for flow, own in settings.items()
+            flow.to_deployment(name, entrypoint_type=EntrypointType.MODULE_PATH, **options)
+            for flow, options in settings.items()
         ]
         server.wait_until_ready()
         logging.getLogger("clickrank").info(
