@@ -1,3 +1,4 @@
+import logging
 import os
 import re
 import shutil
@@ -8,6 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from clickrank.onboarding.simulation import Shop
+from tests.processes import adopt_orphans, kill_descendants, restore_sigint
 
 os.environ["DO_NOT_TRACK"] = "1"
 os.environ["PREFECT_SERVER_ANALYTICS_ENABLED"] = "false"
@@ -29,6 +31,24 @@ def pytest_configure(config):
     home = tempfile.mkdtemp(prefix="clickrank-tests-")
     os.environ["PREFECT_HOME"] = home
     config.add_cleanup(lambda: shutil.rmtree(home, ignore_errors=True))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_process_is_left():
+    restore_sigint()
+    adopt_orphans()
+    yield
+    if commands := kill_descendants():
+        pytest.fail(f"The tests left processes running: {commands}")
+
+
+@pytest.fixture(autouse=True)
+def restored_log_handlers():
+    """`main` logs to the captured stderr of the test that calls it, which is closed afterwards."""
+    logger = logging.getLogger("clickrank")
+    handlers = [*logger.handlers]
+    yield
+    logger.handlers = handlers
 
 
 @pytest.fixture(scope="session")

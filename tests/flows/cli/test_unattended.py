@@ -1,8 +1,9 @@
-"""One `clickrank serve`, from nothing; its server then takes a work pool as well."""
+"""`clickrank serve` and `deploy`. The server that `serve` starts also hosts the work pool."""
 
 import os
 import signal
 import subprocess
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from types import SimpleNamespace
 from zoneinfo import ZoneInfo
@@ -11,53 +12,66 @@ import httpx
 import pandas as pd
 import pytest
 
-from tests.helpers import edit, eventually, free_port, python, start
+from tests.helpers import edit, eventually, free_port, python
 from tests.nights import Nights
+from tests.processes import running
 
 ZONE = "Asia/Tokyo"
+LEAP_DAY = "0 0 29 2 *"
 
 
-@pytest.fixture(scope="module")
-def served(tmp_path_factory):
-    nights, port = Nights(tmp_path_factory.mktemp("served")), free_port()
-    edit(nights.config, gate={"enabled": False})
-    (nights.folder / "tasks.py").write_text("raise SystemExit('the user has a tasks.py')")
+@contextmanager
+def serving(nights, *options, api_url=None, program=("-m", "flows.cli")):
+    """Runs `clickrank serve` until it polls for runs; without `api_url`, on its own server."""
+    port, log_file = free_port(), nights.folder / "serve.log"
     environment = os.environ | {
         "PREFECT_HOME": str(nights.folder / "prefect"),
         "PREFECT_RUNNER_POLL_FREQUENCY": "2",
         "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "2",
     }
     environment.pop("PREFECT_API_URL", None)
+    environment |= {"PREFECT_API_URL": api_url} if api_url else {}
+    api_url = api_url or f"http://127.0.0.1:{port}/api"
+    command = ["-P", *program, "serve", *options, "--port", port]
+    command += ["--config", nights.config, "--workdir", nights.workdir]
+    with (
+        log_file.open("w") as log,
+        httpx.Client(base_url=api_url, trust_env=False, timeout=60) as api,
+        running(*command, env=environment, stdout=log, stderr=log, cwd=nights.folder) as process,
+    ):
+        environment["PREFECT_API_URL"] = api_url
+        served = SimpleNamespace(
+            nights=nights, api=api, process=process, env=environment, port=port, log=log_file
+        )
+        eventually(
+            lambda: (
+                process.poll() is not None
+                or deployment(served, "score/shop").get("status") == "READY"
+            )
+        )
+        assert process.poll() is None, log_file.read_text()
+        yield served
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    nights = Nights(tmp_path_factory.mktemp("served"))
+    edit(nights.config, gate={"enabled": False})
+    (nights.folder / "tasks.py").write_text("raise SystemExit('the user has a tasks.py')")
     # Every minute of this hour and the next in that zone, which is never the case in UTC.
     now = datetime.now(ZoneInfo(ZONE))
     cron = f"* {now.hour},{(now + timedelta(hours=1)).hour} * * *"
-    options = ["--config", nights.config, "--workdir", nights.workdir]
-    command = ["-P", "-m", "flows.cli", "serve", *options, "--port", port]
-    with (
-        (nights.folder / "serve.log").open("w") as log,
-        httpx.Client(base_url=f"http://127.0.0.1:{port}/api", trust_env=False, timeout=60) as api,
-    ):
-        process = start(
-            *command,
-            "--cron",
-            cron,
-            "--timezone",
-            ZONE,
-            env=environment,
-            stdout=log,
-            stderr=log,
-            cwd=nights.folder,
-        )
-        try:
-            eventually(lambda: process.poll() or api.post("/deployments/count").json() == 3)
-            assert process.poll() is None, (nights.folder / "serve.log").read_text()
-            environment["PREFECT_API_URL"] = str(api.base_url)
-            yield SimpleNamespace(
-                nights=nights, api=api, process=process, env=environment, port=port
-            )
-        finally:
-            process.terminate()
-            process.wait(60)
+    with serving(nights, "--cron", cron, "--timezone", ZONE) as served:
+        yield served
+    assert "Traceback" not in served.log.read_text()
+
+
+@pytest.fixture(scope="module")
+def scheduled_run(served):
+    """The first training run. The schedule is paused after it."""
+    run = finished_run(served, "train/shop")
+    served.api.post(f"/deployments/{run['deployment_id']}/pause_deployment")
+    return run
 
 
 def deployment(served, name):
@@ -68,16 +82,15 @@ def finished_run(served, name):
     wanted = {
         "deployments": {"id": {"any_": [deployment(served, name)["id"]]}},
         "flow_runs": {"state": {"type": {"any_": ["COMPLETED", "FAILED", "CRASHED"]}}},
+        "sort": "START_TIME_ASC",
     }
     return eventually(lambda: served.api.post("/flow_runs/filter", json=wanted).json(), 100)[0]
 
 
-def test_the_schedule_fires_and_the_run_completes(served):
-    run = finished_run(served, "train/shop")
-    served.api.post(f"/deployments/{run['deployment_id']}/pause_deployment")
-    assert (run["state_name"], run["auto_scheduled"]) == ("Completed", True), run["state"][
-        "message"
-    ]
+def test_the_schedule_fires_and_the_run_completes(served, scheduled_run):
+    run = scheduled_run
+    assert run["state_name"] == "Completed", run["state"]["message"]
+    assert run["auto_scheduled"]
     assert run["name"].startswith("shop 20")
     assert deployment(served, "train/shop")["global_concurrency_limit"]["limit"] == 1
 
@@ -89,15 +102,15 @@ def test_the_schedule_fires_and_the_run_completes(served):
     assert eventually(lambda: chain <= edges())
 
 
-def test_a_run_starts_from_the_form_in_the_ui(served, page):
+def test_a_run_starts_from_the_form_in_the_ui(served, scheduled_run, page):
     folder = served.nights.folder
     served.nights.candidates().to_csv(folder / "in.csv", index=False)
     score = deployment(served, "score/shop")["id"]
     page.goto(f"http://127.0.0.1:{served.port}/deployments/deployment/{score}/run")
     page.get_by_text("Its ending chooses the format.").wait_for()
-    for place, name in ((1, "in.csv"), (2, "out.csv")):
-        page.locator("form textarea").nth(place).fill(str(folder / name))
-    page.wait_for_timeout(1_000)  # the form takes in what was typed after a pause
+    for field, name in ((1, "in.csv"), (2, "out.csv")):
+        page.locator("form textarea").nth(field).fill(str(folder / name))
+    page.wait_for_timeout(1_000)  # the form debounces its input
     page.get_by_role("button", name="Submit").click()
     page.get_by_text("scheduled to start").first.wait_for()  # the UI may show it twice
     assert finished_run(served, "score/shop")["state_name"] == "Completed"
@@ -106,21 +119,10 @@ def test_a_run_starts_from_the_form_in_the_ui(served, page):
 
 def test_a_worker_runs_the_deployments_and_a_failure_names_its_cause(served, tmp_path):
     config = edit(Nights(tmp_path).config, name="pooled", columns={"user": "userid"})
-    worker = start(
-        "-m",
-        "prefect",
-        "worker",
-        "start",
-        "--pool",
-        "clickrank",
-        "--type",
-        "process",
-        env=served.env | {"PREFECT_WORKER_QUERY_SECONDS": "1"},
-        cwd=tmp_path,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    )
-    try:
+    worker = ["-m", "prefect", "worker", "start", "--pool", "clickrank", "--type", "process"]
+    environment = served.env | {"PREFECT_WORKER_QUERY_SECONDS": "1"}
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with running(*worker, env=environment, cwd=tmp_path, **quiet):
         eventually(lambda: served.api.get("/work_pools/clickrank").is_success)
         options = ["--config", config, "--workdir", tmp_path / "work", "--timezone", ZONE]
         done = python("-m", "flows.cli", "deploy", *options, env=served.env)
@@ -131,16 +133,26 @@ def test_a_worker_runs_the_deployments_and_a_failure_names_its_cause(served, tmp
             f"/deployments/{train['id']}/create_flow_run", json={"state": {"type": "SCHEDULED"}}
         )
         run = finished_run(served, "train/pooled")
-    finally:
-        worker.terminate()
-        worker.wait(60)
     assert (run["state_name"], run["run_count"]) == ("Failed", 1)
     assert "no column 'userid'" in run["state"]["message"]
 
 
-def test_it_stops_cleanly(served):
-    served.process.send_signal(signal.SIGINT)
-    assert served.process.wait(60) == 0
-    assert "Traceback" not in (served.nights.folder / "serve.log").read_text()
-    with pytest.raises(httpx.ConnectError):
-        served.api.get("/health")
+def test_ctrl_c_stops_it_and_its_server(tmp_path):
+    with serving(Nights(tmp_path), "--cron", LEAP_DAY) as served:
+        served.process.send_signal(signal.SIGINT)
+        assert served.process.wait(60) == 0
+        assert "Traceback" not in served.log.read_text()
+        with pytest.raises(httpx.ConnectError):
+            served.api.get("/health")
+
+
+def test_sigterm_stops_a_background_job_and_pauses_the_schedule(tmp_path, prefect_url):
+    ignoring_sigint = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
+    program = ["-c", f"{ignoring_sigint}; import flows.cli.__main__"]
+    nights = Nights(tmp_path)
+    with serving(nights, "--cron", LEAP_DAY, api_url=prefect_url, program=program) as served:
+        assert not deployment(served, "train/shop")["paused"]
+        served.process.terminate()
+        assert served.process.wait(60) == 0
+        assert "Traceback" not in served.log.read_text()
+        assert deployment(served, "train/shop")["paused"]

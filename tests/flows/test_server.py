@@ -1,0 +1,46 @@
+"""Our own server. These tests cover the two Prefect internals for which its version is capped."""
+
+import os
+import sqlite3
+from contextlib import closing
+from subprocess import PIPE
+
+import psutil
+import pytest
+
+from tests.helpers import ROOT, STAGES, python
+from tests.processes import running
+
+
+@pytest.fixture
+def environment(tmp_path):
+    inherited = {key: value for key, value in os.environ.items() if key != "PREFECT_API_URL"}
+    return inherited | {"PREFECT_HOME": str(tmp_path / "prefect")}
+
+
+def test_the_whole_run_is_recorded_before_the_server_stops(shop, tmp_path, environment):
+    options = ["--config", shop, "--workdir", tmp_path / "work"]
+    done = python("-m", "flows.cli", "train", *options, env=environment)
+    assert done.returncode == 0, done.stderr
+    assert "Traceback" not in done.stderr
+    with closing(sqlite3.connect(tmp_path / "prefect" / "prefect.db")) as database:
+        tasks = dict(database.execute("select name, state_type from task_run"))
+        logs = [message for (message,) in database.execute("select message from log")]
+        events = [event for (event,) in database.execute("select event from events")]
+    assert set(tasks) >= {*STAGES, "publish", "gate"}
+    assert set(tasks.values()) == {"COMPLETED"}
+    assert any(done.stderr.strip().splitlines()[-1] in message for message in logs)
+    assert sum(event.startswith("clickrank.model.") for event in events) == 1
+
+
+def test_the_server_stops_when_its_command_is_killed(environment):
+    script = (
+        "import time; from flows.server import prefect_server\n"
+        "with prefect_server() as server:\n"
+        "    server.wait_until_ready(); print('ready', flush=True); time.sleep(100)"
+    )
+    with running("-c", script, env=environment, cwd=ROOT, stdout=PIPE) as command:
+        assert command.stdout.readline() == "ready\n"
+        (server,) = psutil.Process(command.pid).children()
+        command.kill()
+    assert psutil.wait_procs([server], timeout=60) == ([server], [])
