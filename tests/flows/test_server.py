@@ -20,6 +20,8 @@ def environment(tmp_path):
 
 def test_the_whole_run_is_recorded_before_the_server_stops(shop, tmp_path, environment):
     options = ["--config", shop, "--workdir", tmp_path / "work"]
+    # Slow batches, so that a server which stops with the flow would lose the last task states.
+    environment["PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL"] = "5"
     done = python("-m", "flows.cli", "train", *options, env=environment)
     assert done.returncode == 0, done.stderr
     assert "Traceback" not in done.stderr
