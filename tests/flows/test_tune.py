@@ -1,12 +1,15 @@
+import itertools
 import signal
 import time
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from clickrank.tuning import journal
 from tests.helpers import booster_bytes, graded_rows, output, project, recomputed, start
 
 
@@ -54,15 +57,19 @@ def test_with_nothing_to_find_nothing_changes(tmp_path, tune):
     assert Path(result["config"]).read_text() == config.read_text()
 
 
-def test_the_search_never_sees_test_labels(tmp_path, tune, train):
-    rows = log(0.6)
+def test_the_search_never_sees_test_labels(tmp_path, tune, train, monkeypatch):
+    # Each measurement takes one second of the budget, so both searches are equally long.
+    monkeypatch.setattr(journal, "time", SimpleNamespace(perf_counter=itertools.count().__next__))
+    rows = log(0.6)[["search", "item", "quality", "colour", "shape", "grade"]]
     first = project(tmp_path / "a", rows)
     split = train(first)
     held_out = output(split, "label")["search"][output(split, "split")["__split"] == "test"]
     rows.loc[rows["search"].isin(held_out), "grade"] = 1 - rows["grade"]
-    results = [tune(c, 0.01) for c in (first, project(tmp_path / "b", rows))]
+    results = [tune(c, 0.5) for c in (first, project(tmp_path / "b", rows))]
     trials = [pd.read_csv(result["trials"]) for result in results]
-    assert trials[0].iloc[0].equals(trials[1].iloc[0])
+    assert {"kept", "explored"} <= set(trials[0]["outcome"])
+    pd.testing.assert_frame_equal(*trials, check_exact=True)
+    assert Path(results[0]["config"]).read_text() == Path(results[1]["config"]).read_text()
     assert results[0]["metrics"] != results[1]["metrics"]
 
 

@@ -18,14 +18,15 @@ def true_ndcg(shop, result):
 
 
 @pytest.mark.parametrize(
-    ("old_ranker", "gain"), [("margin", 0.05), ("shuffled", 0), ("strong", -0.12)]
+    ("old_ranker", "gain"), [("margin", 0.06), ("shuffled", 0), ("strong", -0.04)]
 )
 def test_the_correction_against_true_relevance(tmp_path, train, old_ranker, gain):
+    """Copying a strong old ranker is best, and correcting costs 0.03 (docs/benchmarks.md)."""
     shop = Shop(items=240, list_length=12, old_ranker=old_ranker)
     config = edit(shop.write(tmp_path, searches=4_000, days=1), train={"refit": False})
     corrected = true_ndcg(shop, train(config))
     assert corrected >= true_ndcg(shop, train(edit(config, position={"correct": False}))) + gain
-    assert corrected > 0.8
+    assert corrected > 0.92
 
 
 def test_a_given_curve_is_used(shop, train):

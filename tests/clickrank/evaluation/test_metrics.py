@@ -51,13 +51,38 @@ def test_the_weighted_estimate_prefers_the_truth_to_the_logged_order():
     assert logged[WEIGHTED] < truth[WEIGHTED]
 
 
+def test_map_and_mrr_count_only_grades_that_are_relevant():
+    found = measure(np.zeros(4), np.array([1, 2, 1, 3]), -np.arange(4.0), None, least_relevant=2)
+    assert (found["map"][0], found["mrr"][0]) == pytest.approx(((1 / 2 + 2 / 4) / 2, 1 / 2))
+
+
+def test_a_gain_is_divided_by_its_own_rows_attention_or_by_a_twentieth():
+    grades, attention = np.array([1, 2, 1]), np.array([1, 0.5, 0.001])
+    found = measure(np.zeros(3), grades, np.array([2.0, 1, 3]), attention)
+    assert found[WEIGHTED][0] == pytest.approx(20 + 1 / np.log2(3) + 6 / 2)
+
+
 @pytest.mark.parametrize("size", [200, 20_000])
-def test_intervals_and_p_values_agree_with_the_t_distribution(size):
+def test_a_paired_difference_agrees_with_the_t_test(size):
     theirs, noise = np.random.default_rng(1).normal(size=(2, size))
     ours = theirs + noise - noise.mean() + 1.5 / np.sqrt(size)
     expected, found = stats.ttest_rel(ours, theirs), paired_difference(ours, theirs)
+    assert found["mean"] == pytest.approx(1.5 / np.sqrt(size))
     assert found["p"] == pytest.approx(expected.pvalue, abs=0.04)
-    assert (found["low"], found["high"]) == interval(ours - theirs)
     np.testing.assert_allclose(
-        interval(ours - theirs), expected.confidence_interval(), atol=0.25 / size**0.5
+        (found["low"], found["high"]), expected.confidence_interval(), atol=0.25 / size**0.5
     )
+
+
+def test_intervals_are_on_average_as_wide_as_those_of_the_t_distribution():
+    """The noise of one bootstrap would hide a 93% interval; the mean of many does not."""
+    samples = np.random.default_rng(2).normal(size=(40, 2_000))
+    found = [paired_difference(sample, np.zeros(2_000)) for sample in samples]
+    low, high = stats.ttest_1samp(samples, 0, axis=1).confidence_interval()
+    widths = np.array([difference["high"] - difference["low"] for difference in found])
+    assert np.mean(widths / (high - low)) == pytest.approx(1, abs=0.025)
+
+
+def test_the_interval_of_a_ratio_resamples_both_sides_together():
+    scales = np.random.default_rng(0).lognormal(size=100)
+    assert interval(0.7 * scales, scales) == pytest.approx((0.7, 0.7))

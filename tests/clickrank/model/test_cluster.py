@@ -7,20 +7,19 @@ import pandas as pd
 import pytest
 from distributed import Client
 
-from clickrank.features.table import FeatureTable
-from clickrank.io.artifact import Artifact
+from clickrank import Ranker
 from clickrank.model import gapless
 from clickrank.onboarding.simulation import Shop
-from tests.helpers import edit, eventually, free_port, output, stage, start
+from tests.helpers import booster_bytes, edit, eventually, free_port, output, start
 
+SHOP = Shop(items=160, users=60, list_length=8)
+ON_DASK = 0.15  # of the scores' spread: workers find their own bin edges and add in another order
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
 @pytest.fixture(scope="module")
 def config(tmp_path_factory):
-    config = Shop(items=160, users=60, list_length=8).write(
-        tmp_path_factory.mktemp("dask"), 6_000, 3
-    )
+    config = SHOP.write(tmp_path_factory.mktemp("dask"), 6_000, 3)
     return edit(config, train={"refit": False, "rounds": 60}, limits={"part_rows": 9_000})
 
 
@@ -29,7 +28,7 @@ def alone(config, train):
     return train(config)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def cluster():
     """A scheduler and two worker processes."""
     port = free_port()
@@ -54,17 +53,27 @@ def on(cluster, config, folder):
     return edit(copy, cluster=cluster), folder
 
 
-def assert_alike(result, alone):
+def scores(result):
+    """Of new searches, less each search's mean, which has no bearing on the order."""
+    rows = SHOP.searches(300, day=9).drop(columns=["position", "grade"])
+    found = pd.Series(Ranker.load(result["model"]).score(rows))
+    return found - found.groupby(rows["search_id"]).transform("mean")
+
+
+def assert_alike(result, alone, tolerance=0.01):
     pd.testing.assert_frame_equal(
         output(result, "target_encode"), output(alone, "target_encode"), check_exact=True
     )
-    assert result["metrics"]["ndcg@10"] == pytest.approx(alone["metrics"]["ndcg@10"], abs=0.03)
+    expected = scores(alone)
+    assert (scores(result) - expected).std() < tolerance * expected.std()
 
 
 def test_a_cluster_gives_the_same_features_and_as_good_a_model(
     cluster, config, alone, train, tmp_path
 ):
-    assert_alike(train(*on({"scheduler": cluster.scheduler.address}, config, tmp_path)), alone)
+    assert_alike(
+        train(*on({"scheduler": cluster.scheduler.address}, config, tmp_path)), alone, ON_DASK
+    )
     done = cluster.run(lambda dask_worker: dask_worker.state.executed_count)
     assert min(done.values()) > 5
 
@@ -82,11 +91,11 @@ def test_a_worker_killed_during_preparation_costs_only_time(
     result = train(*on({"scheduler": cluster.scheduler.address}, config, tmp_path))
     killer.join()
     assert len(cluster.nthreads()) == 1
-    assert_alike(result, alone)
+    assert_alike(result, alone, ON_DASK)
 
 
 def test_a_local_cluster_starts_from_the_config(config, alone, train, tmp_path):
-    assert_alike(train(*on({"workers": 1}, config, tmp_path)), alone)
+    assert_alike(train(*on({"workers": 1}, config, tmp_path)), alone, ON_DASK)
 
 
 def test_external_memory_trains_as_good_a_model(config, alone, train, tmp_path):
@@ -101,5 +110,4 @@ def test_filled_gaps_train_as_good_a_model(config, alone, train, tmp_path, monke
     copy, _ = on({}, config, tmp_path)
     result = train(edit(copy, train={"external_memory": on_disk}), tmp_path)
     assert_alike(result, alone)
-    features = stage(result, "target_encode")["outputs"][0]
-    assert gapless.should_fill(FeatureTable(Artifact(path=features)))
+    assert booster_bytes(result) != booster_bytes(alone)
