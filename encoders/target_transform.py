@@ -3,13 +3,7 @@
 import numpy as np
 
 from encoders.core.batch import Batch
-from encoders.core.encoder import (
-    Encoder,
-    Output,
-    State,
-    require_at_least,
-    require_choice,
-)
+from encoders.core.encoder import Encoder, Output, State, require_at_least, require_choice
 from encoders.core.intervals import inner_edges
 
 

@@ -41,10 +41,8 @@ def tune(
     """
     folder = open_workdir(workdir)
     source = Path(config or demo_config(folder)).absolute()
-    settings, target = (
-        checked_config(source),
-        Path(output or source.with_suffix(".tuned.toml")).absolute(),
-    )
+    settings = checked_config(source)
+    target = Path(output or source.with_suffix(".tuned.toml")).absolute()
     if target == source:
         raise ClickrankError(f"Tuning would overwrite {source}. Choose another output.")
 
@@ -55,10 +53,8 @@ def tune(
         write_trials(trials, listing := target.with_suffix(".trials.csv"))
 
         # The test queries are read only now that the choice is made.
-        before, after = (
-            pipeline.run.evaluated,
-            pipeline.variant(checked_config(target)).run.evaluated,
-        )
+        before = pipeline.run.evaluated
+        after = pipeline.variant(checked_config(target)).run.evaluated
 
     kept, metric = [t.change for t in trials if t.outcome == "kept"], after.deciding_metric
     outcome = (

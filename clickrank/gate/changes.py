@@ -15,10 +15,8 @@ def sudden_changes(rows: pa.Table, is_new: np.ndarray, columns: Sequence[str]) -
     if is_new.all() or not is_new.any():
         return
     sources, grades = rows[SOURCE].to_numpy(), rows[GRADE].to_numpy()
-    old_files, new_files = (
-        np.unique(sources[~is_new]),
-        np.setdiff1d(sources[is_new], sources[~is_new]),
-    )
+    old_files = np.unique(sources[~is_new])
+    new_files = np.setdiff1d(sources[is_new], old_files)
     if len(new_files):
         sizes = np.bincount(sources)
         ratio = sizes[new_files].mean() / np.median(sizes[old_files])

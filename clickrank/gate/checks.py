@@ -125,16 +125,10 @@ def _is_no_better_than_chance(leads: pd.Series, usual: float) -> bool:
 
 def _measured(run: Run, rows: pa.Table, bundle: Bundle | None) -> pd.DataFrame:
     """Without a bundle, of a random order."""
-    keys, scores, attention = (
-        rows[QUERY].to_numpy(),
-        np.zeros(len(rows)),
-        run.fit.features.attention,
-    )
+    keys, scores = rows[QUERY].to_numpy(), np.zeros(len(rows))
     if bundle:
         ranker = Ranker(bundle)
         scores = ranker.score_batch(ranker.reader.read(rows, "Today's log", keys))
-    position = run.labelled.columns.position
-    attention_weights = (
-        attention.at(to_floats(to_arrow(rows[position]))) if attention and position else None
-    )
-    return normalised([measure(keys, rows[GRADE].to_numpy(), scores, attention_weights)])
+    attention, position = run.fit.features.attention, run.labelled.columns.position
+    weights = attention.at(to_floats(to_arrow(rows[position]))) if attention and position else None
+    return normalised([measure(keys, rows[GRADE].to_numpy(), scores, weights)])

@@ -18,19 +18,7 @@ from pydantic import BaseModel, ConfigDict
 
 from clickrank.util.errors import ClickrankError
 
-DATA_SUFFIXES = (
-    ".csv",
-    ".tsv",
-    ".txt",
-    ".parquet",
-    ".pq",
-    ".jsonl",
-    ".ndjson",
-    ".json",
-    ".svm",
-    ".letor",
-    ".dat",
-)
+DATA_SUFFIX = re.compile(r"\.(csv|tsv|txt|parquet|pq|jsonl?|ndjson|svm|letor|dat)")
 _CORRUPT_FILE_ERRORS = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowInvalid)
 
 
@@ -115,7 +103,7 @@ def _expand(pattern: str, key: str) -> list[Source]:
         for file in filesystem.find(match):
             inner = file[len(match if literal else match.rpartition("/")[0]) :]
             source = _source(name(file), inner)
-            if "/." not in inner and "/_" not in inner and source.suffix in DATA_SUFFIXES:
+            if "/." not in inner and "/_" not in inner and DATA_SUFFIX.fullmatch(source.suffix):
                 found.append(source)
     if not found:
         raise ClickrankError(f"No file matches {pattern}. Check {key}.")

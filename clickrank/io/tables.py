@@ -21,14 +21,8 @@ def read_table(context: ReadContext) -> Iterator[pa.Table]:
     source = context.source
     if source.suffix in (".xlsx", ".xls", ".ods"):
         raise ClickrankError(f"{source.url} is a workbook. Save the sheet as CSV.")
-    read = (
-        _read_parquet
-        if source.suffix in PARQUET
-        else read_json_lines
-        if source.suffix in JSON_LINES
-        else read_delimited
-    )
-    for table in read(context):
+    readers = dict.fromkeys(PARQUET, _read_parquet) | dict.fromkeys(JSON_LINES, read_json_lines)
+    for table in readers.get(source.suffix, read_delimited)(context):
         # A nameless column is a saved index, or the gap after a trailing separator.
         table = table.select([index for index, name in enumerate(table.column_names) if name])
         for name, count in Counter(table.column_names).items():

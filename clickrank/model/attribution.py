@@ -7,7 +7,7 @@ from scipy import sparse
 
 from clickrank.features.step import source_columns
 from clickrank.model.bundle import Bundle
-from clickrank.model.narrowing import narrowed, used_features
+from clickrank.model.trees import narrowed, used_features
 
 BASE = "(base)"
 _CELLS_AT_ONCE = 5_000_000

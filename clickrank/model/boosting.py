@@ -37,8 +37,8 @@ def check_params(params: Mapping[str, Any]) -> None:
     if params.get("booster", "gbtree") != "gbtree":
         raise ClickrankError('train.params: the booster must be "gbtree".')
     rows = xgboost.DMatrix(np.eye(2), label=[0, 1], qid=[0, 0])
-    trial = with_defaults(params) | {"validate_parameters": False, "device": "cpu"}
-    with xgboost_errors_explained():
+    trial = with_defaults(params) | {"verbosity": 0, "device": "cpu"}
+    with xgboost_errors_explained(), xgboost.config_context(verbosity=0):
         booster = xgboost.train(trial, rows, 1, evals=[(rows, "trial")], verbose_eval=False)
     known = {*re.findall(r'"(\w+)":"', booster.save_config()), *xgboost.get_config(), "eval_metric"}
     for name in sorted(set(params) - known):

@@ -67,11 +67,8 @@ class DaskBackend:
                 _read, _NotATask(table), part, subset, first, workers=[address], pure=False
             )
             for name, found in chunks.items():
-                shape, meta = (
-                    ((rows, width), sparse.csr_matrix((0, 0)))
-                    if name == "data"
-                    else ((rows,), np.zeros(0))
-                )
+                meta = sparse.csr_matrix((0, 0)) if name == "data" else np.zeros(0)
+                shape = (rows, width)[: meta.ndim]
                 found.append(dask.array.from_delayed(dask.delayed(read)[name], shape, meta=meta))
             first += rows
         return {name: dask.array.concatenate(found) for name, found in chunks.items()}

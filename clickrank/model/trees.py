@@ -1,6 +1,7 @@
 """A booster as XGBoost's JSON model, in which its trees can be read and changed."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 import xgboost
@@ -18,3 +19,23 @@ def trees_of(model: Model) -> list[dict[str, Any]]:
 
 def as_booster(model: Model) -> xgboost.Booster:
     return xgboost.Booster(model_file=bytearray(json.dumps(model).encode()))
+
+
+def used_features(booster: xgboost.Booster, names: Sequence[str]) -> list[str]:
+    """At least one, even if the trees have no splits."""
+    return [names[number] for number in sorted(int(f[1:]) for f in booster.get_score()) or [0]]
+
+
+def narrowed(
+    booster: xgboost.Booster, names: Sequence[str], kept: Sequence[str]
+) -> xgboost.Booster:
+    """XGBoost spends time on every feature of every row, whether or not a tree asks for it."""
+    model = as_model(booster)
+    indices = {name: number for number, name in enumerate(kept)}
+    model["learner"]["learner_model_param"]["num_feature"] = str(len(kept))
+    for tree in trees_of(model):
+        # A leaf has an index too, which means nothing.
+        known = (index if index < len(names) else 0 for index in tree["split_indices"])
+        tree["split_indices"] = [indices.get(names[index], 0) for index in known]
+        tree["tree_param"]["num_feature"] = str(len(kept))
+    return as_booster(model)

@@ -22,11 +22,8 @@ class Fit:
 
     def bundle(self, labelled: stages.Labelled) -> Bundle:
         """Without the steps that left no feature, so that scoring doesn't ask for their columns."""
-        chain, layout = (
-            Chain.load(self.features.path / stages.ENCODERS),
-            self.features.selection.kept,
-        )
-        kept = set(layout.names)
+        chain = Chain.load(self.features.path / stages.ENCODERS)
+        kept = set((layout := self.features.selection.kept).names)
         chain = chain.needed_for([link.step for link in chain.links if kept & set(link.features)])
         catalogs = {
             subject: Catalog.load(stages.catalog_path(labelled.path, subject)).only(chain.columns)

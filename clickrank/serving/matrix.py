@@ -7,7 +7,7 @@ from scipy import sparse
 from clickrank.features.block import Block, Layout, Selection, as_array, as_matrix
 from clickrank.features.chain import Chain, FittedStep
 from clickrank.model.bundle import Bundle
-from clickrank.model.narrowing import used_features
+from clickrank.model.trees import used_features
 from encoders.core.arrays import to_arrow
 from encoders.core.batch import Batch
 

@@ -8,8 +8,8 @@ import pandas as pd
 
 from clickrank.model.attribution import Attribution
 from clickrank.model.bundle import Bundle
-from clickrank.model.narrowing import narrowed
 from clickrank.model.registry import find_bundle
+from clickrank.model.trees import narrowed
 from clickrank.serving.candidates import CandidateReader
 from clickrank.serving.matrix import MatrixBuilder
 from clickrank.util.groups import ranks_within

@@ -6,14 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from clickrank.config import Split
+from clickrank.data import splitting
 from clickrank.data.dataset import Dataset
-from clickrank.data.splitting import (
-    Queries,
-    describe_queries,
-    split_fraction,
-    split_rule,
-    user_query_counts,
-)
+from clickrank.data.splitting import Queries
 from clickrank.io.fields import GRADE, QUERY, SUBSETS, TEST
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import has_mixed_grades, run_numbers
@@ -36,7 +31,7 @@ def validation_folds(data: Dataset, settings: Split) -> list[Fold]:
     rows, queries = _development_rows(data)
     keys, grades = rows[QUERY].to_numpy(), rows[GRADE].to_numpy()
     usable, query, folds = has_mixed_grades(keys, grades), run_numbers(keys), []
-    by = split_rule(data.columns, settings)
+    by = splitting.split_rule(data.columns, settings)
     for number in range(N_FOLDS):
         masks = [m & usable for m in _cut(queries, by, settings.seed, number)]
         if min(mask.sum() for mask in masks) >= _MIN_QUERIES:
@@ -56,7 +51,7 @@ def _development_rows(data: Dataset) -> tuple[pa.Table, Queries]:
             break
         table = data.table(part, data.candidates)
         tables.append(table.filter(data.subsets(part) != SUBSETS.index(TEST)))
-        keys, times, users, _ = describe_queries(data.labelled, data.columns, part)
+        keys, times, users, _ = splitting.describe_queries(data.labelled, data.columns, part)
         kept = np.isin(keys, tables[-1][QUERY].to_numpy())
         described.append((keys[kept], times[kept], users[kept]))
     queries = Queries(*(np.concatenate(column) for column in zip(*described, strict=True)))
@@ -66,9 +61,9 @@ def _development_rows(data: Dataset) -> tuple[pa.Table, Queries]:
 def _cut(queries: Queries, by: str, seed: int, number: int) -> tuple[np.ndarray, np.ndarray]:
     """Which queries train and which validate. Where time matters, training is always earlier."""
     if by == "last_per_user":
-        later, earlier = user_query_counts(queries)
+        later, earlier = splitting.user_query_counts(queries)
         return (later > number) | (earlier == 0), (later == number) & (earlier > 0)
-    fraction = split_fraction(queries, by, seed)
+    fraction = splitting.split_fraction(queries, by, seed)
     if by == "time":
         block = (1 - fraction) // _FOLD_SHARE
         return block > number, block == number

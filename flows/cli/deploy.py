@@ -8,8 +8,7 @@ from pathlib import Path
 from typer import Option
 
 from clickrank.util.errors import ClickrankError
-from flows.cli.options import Config, Workdir
-from flows.cli.schedule import NIGHTLY, Cron, Timezone, cron_schedule
+from flows.cli.options import NIGHTLY, Config, Cron, Timezone, Workdir, cron_schedule
 
 PREFECT_FILE = Path(__file__).parents[2] / "deployments" / "prefect.yaml"
 

@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
+from clickrank.util.errors import ClickrankError
+
 
 def location(text: str) -> str:
     """A URL or an absolute path, because a flow may run in another folder."""
@@ -31,3 +33,18 @@ Workdir = Annotated[str | None, path_option(_WORKDIR, ..., "DIR")]
 Json = Annotated[bool, Option("--json", help="print the result as one JSON object")]
 Model = Annotated[str, Option(help="a model's name, name@v3, or a bundle's folder")]
 Trust = Annotated[list[str] | None, Option(metavar="MODULE:CLASS", help=_TRUST)]
+NIGHTLY = "0 2 * * *"
+Cron = Annotated[str, Option(help="when to train")]
+Timezone = Annotated[str, Option(help="of the schedule")]
+
+
+def cron_schedule(cron: str, timezone: str) -> Any:
+    from prefect.client.schemas.schedules import CronSchedule
+    from pydantic import ValidationError
+
+    try:
+        return CronSchedule(cron=cron, timezone=timezone)
+    except ValidationError as error:
+        if error.errors()[0]["loc"][0] == "cron":
+            raise ClickrankError(f'--cron {cron!r} is not like "{NIGHTLY}".') from None
+        raise ClickrankError(f"--timezone {timezone!r} is not like Europe/Berlin.") from None

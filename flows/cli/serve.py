@@ -6,8 +6,7 @@ from typing import Any
 
 from typer import Option
 
-from flows.cli.options import Config, Workdir
-from flows.cli.schedule import NIGHTLY, Cron, Timezone, cron_schedule
+from flows.cli.options import NIGHTLY, Config, Cron, Timezone, Workdir, cron_schedule
 
 
 def run(

@@ -11,16 +11,9 @@ import pyarrow as pa
 
 from clickrank.config import Evaluate
 from clickrank.data.dataset import Dataset
+from clickrank.evaluation import measures
 from clickrank.evaluation.columns import importances, information_values
-from clickrank.evaluation.measures import (
-    MODEL,
-    NDCG,
-    SCALE,
-    WEIGHTED,
-    measure,
-    normalised,
-    summarise,
-)
+from clickrank.evaluation.measures import MODEL, NDCG, SCALE, WEIGHTED, measure, normalised
 from clickrank.evaluation.segments import TrainingCounts, by_segment, movers, query_texts
 from clickrank.features.table import parts_of
 from clickrank.io.artifact import write_part
@@ -71,7 +64,7 @@ def evaluate(
     sizes = {"queries": counts.usable, "single_label_queries": counts.all - counts.usable}
     return Evaluated(
         out,
-        summarise(rankers) | sizes,
+        measures.summarise(rankers) | sizes,
         metric,
         list(by_segment(values, segments)),
         movers(values, about[naming], "logged_order" if fit.features.attention else "popularity"),
@@ -93,13 +86,9 @@ def _part(
 ) -> tuple[dict[str, pd.DataFrame], pd.DataFrame, pd.DataFrame]:
     (number, part), data, roles = numbered, job.data, job.data.columns
     keys, curve = [*(roles.search or roles.query), roles.item], job.fit.features.attention
-    names = [
-        *keys,
-        *job.described_by,
-        *job.training_counts.chain.columns,
-        *job.ranker.bundle.chain.columns,
-    ]
-    rows = data.table(part, names).take(job.fit.cleaned.kept_rows(part, TEST))
+    read = [*job.training_counts.chain.columns, *job.ranker.bundle.chain.columns]
+    rows = data.table(part, [*keys, *job.described_by, *read])
+    rows = rows.take(job.fit.cleaned.kept_rows(part, TEST))
     batch = data.batch(rows, training=False)
     popularity, segments = job.training_counts.describe(batch)
     predicted = job.ranker.score_batch(batch)
