@@ -1,4 +1,5 @@
 """The TOML config. See docs/config.md."""
 
+from clickrank.config.inputs import *
 from clickrank.config.loading import load_config
 from clickrank.config.sections import *

@@ -8,7 +8,8 @@ from clickrank.config import Config
 from clickrank.data.labels.window import DAY, newest_plausible
 from clickrank.data.position_bias import attention_of
 from clickrank.io.fields import TEST
-from clickrank.results.stages import Encoded, Labelled, SplitQueries
+from clickrank.results.fit import Encoded
+from clickrank.results.rows import Labelled, SplitQueries
 from encoders.core.arrays import to_arrow, to_seconds
 
 FEW_TEST_QUERIES = 200

@@ -18,7 +18,8 @@ from clickrank.pipeline.stages.publish import publish
 from clickrank.pipeline.stages.split import split
 from clickrank.pipeline.stages.target_encode import target_encode
 from clickrank.pipeline.stages.train import train
-from clickrank.results import stages
+from clickrank.results.fit import Cleaned, Encoded, Features
+from clickrank.results.rows import Ingested, Labelled, SplitQueries
 from clickrank.results.run import Fit, Run
 from encoders.registry import ENCODERS, encoder_class
 
@@ -33,14 +34,14 @@ class Pipeline:
     """If set, all queries are training queries, and training takes this many rounds."""
 
     @cached_property
-    def ingested(self) -> stages.Ingested:
+    def ingested(self) -> Ingested:
         files, cache = input_files(self.config), self.cache
         digests = {file.source.url: cache.content(file.source.url) for file in files}
         jobs = [(f, cache.artifact_for("file", "io", [f, digests[f.source.url]])) for f in files]
         return cache.cached("ingest", ingest, "io")(jobs, digests)
 
     @cached_property
-    def labelled(self) -> stages.Labelled:
+    def labelled(self) -> Labelled:
         config, data = self.config, self.config.data
         labelled = self.cache.cached("label", label, "data")(
             self.ingested,
@@ -56,11 +57,11 @@ class Pipeline:
         return labelled
 
     @cached_property
-    def split(self) -> stages.SplitQueries:
+    def split(self) -> SplitQueries:
         return self.cache.cached("split", split, "data")(self.labelled, self.config.split)
 
     @cached_property
-    def encoded(self) -> stages.Encoded:
+    def encoded(self) -> Encoded:
         config, refit = self.config, bool(self.refit_rounds)
         contents = list(map(self.cache.content, _files_behind_features(config)))
         encoded = self.cache.cached(self._named("encode"), encode, "features", contents)(
@@ -75,12 +76,12 @@ class Pipeline:
         return encoded
 
     @cached_property
-    def cleaned(self) -> stages.Cleaned:
+    def cleaned(self) -> Cleaned:
         stage = self.cache.cached(self._named("clean"), clean, "features")
         return stage(self.labelled, self.split, self.encoded)
 
     @cached_property
-    def features(self) -> stages.Features:
+    def features(self) -> Features:
         stage = self.cache.cached(self._named("target_encode"), target_encode, "features")
         settings = self.config.position, self.config.limits.levels
         return stage(self.labelled, self.split, self.encoded, self.cleaned, *settings)

@@ -3,8 +3,9 @@
 import textwrap
 from collections.abc import Sequence
 
+from clickrank.results.fit import Encoded, Features
+from clickrank.results.rows import REJECTED, Labelled, SplitQueries
 from clickrank.results.run import Run
-from clickrank.results.stages import REJECTED, Encoded, Features, Labelled, SplitQueries
 from clickrank.util.names import listing
 
 WIDTH = 100

@@ -8,29 +8,31 @@ import xgboost
 from clickrank.data.catalog import Catalog
 from clickrank.features.chain import Chain
 from clickrank.model.bundle import Bundle
-from clickrank.results import stages
+from clickrank.results.evaluation import Evaluated
+from clickrank.results.fit import BOOSTER, ENCODERS, Cleaned, Encoded, Features, Trained
+from clickrank.results.rows import Labelled, SplitQueries, catalog_path
 
 
 @dataclass(frozen=True)
 class Fit:
     """The stages from `encode` to `train`."""
 
-    encoded: stages.Encoded
-    cleaned: stages.Cleaned
-    features: stages.Features
-    trained: stages.Trained
+    encoded: Encoded
+    cleaned: Cleaned
+    features: Features
+    trained: Trained
 
-    def bundle(self, labelled: stages.Labelled) -> Bundle:
+    def bundle(self, labelled: Labelled) -> Bundle:
         """Without the steps that left no feature, so that scoring doesn't ask for their columns."""
-        chain = Chain.load(self.features.path / stages.ENCODERS)
+        chain = Chain.load(self.features.path / ENCODERS)
         kept = set((layout := self.features.selection.kept).names)
         chain = chain.needed_for([link.step for link in chain.links if kept & set(link.features)])
         catalogs = {
-            subject: Catalog.load(stages.catalog_path(labelled.path, subject)).only(chain.columns)
+            subject: Catalog.load(catalog_path(labelled.path, subject)).only(chain.columns)
             for subject, attributes in labelled.catalogs.items()
             if set(attributes) & set(chain.columns)
         }
-        booster = xgboost.Booster(model_file=self.trained.path / stages.BOOSTER)
+        booster = xgboost.Booster(model_file=self.trained.path / BOOSTER)
         return Bundle(labelled.columns, labelled.schema, catalogs, chain, layout, booster)
 
     @property
@@ -56,11 +58,11 @@ class Fit:
 @dataclass(frozen=True)
 class Run:
     name: str
-    labelled: stages.Labelled
-    split: stages.SplitQueries
+    labelled: Labelled
+    split: SplitQueries
     fit: Fit
     """The held-out model's, which all metrics describe."""
-    evaluated: stages.Evaluated
+    evaluated: Evaluated
 
     @property
     def dropped(self) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from clickrank.features.table import Examples
 from clickrank.io.fields import TRAIN, VALIDATION
 from clickrank.model.boosting import Schedule
 from clickrank.model.training import LocalBackend
-from clickrank.results.stages import Features
+from clickrank.results.fit import Features
 from clickrank.tuning.folds import Fold, validation_folds
 from clickrank.util.workers import Threads
 

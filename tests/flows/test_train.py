@@ -8,7 +8,7 @@ import pytest
 from prefect import get_client
 
 from clickrank import ClickrankError
-from clickrank.results.stages import Trained
+from clickrank.results.fit import Trained
 from tests.helpers import GRADED, STAGES, edit, graded_rows, output, project, python, stage, typed
 
 

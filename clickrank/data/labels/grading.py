@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from clickrank.config import Columns, Labels
-from clickrank.config.sections import MAX_GRADE
+from clickrank.config.inputs import MAX_GRADE
 from clickrank.io.numbers import parse_numbers
 from clickrank.io.values import per_level
 from clickrank.util.errors import ClickrankError

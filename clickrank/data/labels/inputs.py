@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from clickrank.config import Columns, Dialect
-from clickrank.config.sections import FORMAT_COLUMNS
+from clickrank.config.inputs import FORMAT_COLUMNS
 from clickrank.data.catalog import Catalog
 from clickrank.data.labels.audit import RowAudit
 from clickrank.io.artifact import Artifact

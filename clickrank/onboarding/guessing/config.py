@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from clickrank.config import Dialect
-from clickrank.config.sections import DEFAULT_GRADES
+from clickrank.config.inputs import DEFAULT_GRADES
 from clickrank.io.sources import find_sources
 from clickrank.onboarding.guessing.draft import Draft
 from clickrank.onboarding.guessing.lists import separators

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from clickrank.config.sections import MAX_GRADE
+from clickrank.config.inputs import MAX_GRADE
 from clickrank.data.leaks import find_leaks
 from clickrank.io.inference import named_like_id
 from clickrank.onboarding.guessing.draft import Draft

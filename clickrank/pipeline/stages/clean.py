@@ -11,7 +11,8 @@ from clickrank.features.block import Block
 from clickrank.features.constants import ValueRange, constant_columns, value_range
 from clickrank.io.artifact import write_part
 from clickrank.io.fields import GRADE, QUERY, ROW, SPLIT, SUBSETS
-from clickrank.results.stages import Cleaned, Encoded, Labelled, SplitQueries
+from clickrank.results.fit import Cleaned, Encoded
+from clickrank.results.rows import Labelled, SplitQueries
 from clickrank.util.groups import has_mixed_grades, run_numbers
 from clickrank.util.workers import Workers
 

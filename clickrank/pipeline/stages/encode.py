@@ -14,7 +14,8 @@ from clickrank.features.plan import plan_features, profile_columns
 from clickrank.features.step import sees_labels, source_columns
 from clickrank.io.artifact import write_part
 from clickrank.io.fields import GRADE, QUERY
-from clickrank.results.stages import ENCODERS, Encoded, Labelled, SplitQueries
+from clickrank.results.fit import ENCODERS, Encoded
+from clickrank.results.rows import Labelled, SplitQueries
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import has_mixed_grades, run_numbers
 from clickrank.util.names import canonical

@@ -19,8 +19,9 @@ from clickrank.features.table import parts_of
 from clickrank.io.artifact import write_part
 from clickrank.io.fields import GRADE, QUERY, TEST
 from clickrank.model.attribution import Attribution
+from clickrank.results.evaluation import Evaluated
+from clickrank.results.rows import Labelled, SplitQueries
 from clickrank.results.run import Fit
-from clickrank.results.stages import Evaluated, Labelled, SplitQueries
 from clickrank.serving.ranker import Ranker
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import suggestion

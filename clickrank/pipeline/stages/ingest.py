@@ -5,7 +5,7 @@ from pathlib import Path
 
 from clickrank.io.artifact import Artifact
 from clickrank.io.ingest import InputFile, ingest_file
-from clickrank.results.stages import Ingested
+from clickrank.results.rows import Ingested
 from clickrank.util.workers import Workers
 
 

@@ -21,7 +21,7 @@ from clickrank.io.artifact import Artifact
 from clickrank.io.fields import GRADE, QUERY
 from clickrank.io.ingest import IngestedFile
 from clickrank.io.shuffle import scatter
-from clickrank.results.stages import REJECTED, Ingested, Labelled, catalog_path
+from clickrank.results.rows import REJECTED, Ingested, Labelled, catalog_path
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import run_starts
 from clickrank.util.workers import Workers

@@ -3,8 +3,8 @@
 from pathlib import Path, PurePath
 
 from clickrank.io.artifact import Artifact
+from clickrank.results.rows import Labelled
 from clickrank.results.run import Fit
-from clickrank.results.stages import Labelled
 from clickrank.util.workers import Workers
 
 

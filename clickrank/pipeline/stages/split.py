@@ -10,7 +10,7 @@ from clickrank.config import Columns, Split
 from clickrank.data.splitting import query_subsets, split_rule, visitor_keys
 from clickrank.io.artifact import Artifact, write_part
 from clickrank.io.fields import FOLD, QUERY, SPLIT, SUBSETS, TEST, TRAIN
-from clickrank.results.stages import Labelled, QueryCount, SplitQueries
+from clickrank.results.rows import Labelled, QueryCount, SplitQueries
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import run_numbers, run_starts
 from clickrank.util.workers import Workers

@@ -20,7 +20,8 @@ from clickrank.features.fitting import fit_steps
 from clickrank.features.step import source_columns
 from clickrank.io.artifact import write_part
 from clickrank.io.fields import OFFSET, ROW, SUBSETS, TRAIN, VALIDATION
-from clickrank.results.stages import ENCODERS, Cleaned, Encoded, Features, Labelled, SplitQueries
+from clickrank.results.fit import ENCODERS, Cleaned, Encoded, Features
+from clickrank.results.rows import Labelled, SplitQueries
 from clickrank.util.errors import ClickrankError
 from clickrank.util.workers import Workers
 from encoders.core.batch import Batch

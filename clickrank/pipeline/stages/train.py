@@ -5,7 +5,7 @@ from pathlib import Path
 
 from clickrank.model.boosting import Schedule, xgboost_errors_explained
 from clickrank.model.training import Backend
-from clickrank.results.stages import BOOSTER, Features, Trained
+from clickrank.results.fit import BOOSTER, Features, Trained
 
 NO_VALIDATION = "No usable validation query, so training ran all its rounds."
 

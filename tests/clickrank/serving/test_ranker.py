@@ -9,7 +9,7 @@ import xgboost
 
 from clickrank import ClickrankError, Ranker
 from clickrank.onboarding.simulation import Shop
-from clickrank.results.stages import Features
+from clickrank.results.fit import Features
 from clickrank.serving.files import score_file
 from tests.helpers import edit, output, python, typed
 

@@ -1,0 +1,174 @@
+"""The sections that say where the logs are and what they hold."""
+
+import codecs
+import zoneinfo
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+MAX_GRADE = 31  # XGBoost's limit
+DEFAULT_GRADES = {
+    "impression": 0,
+    "view": 0,
+    "click": 1,
+    "add_to_cart": 2,
+    "cart": 2,
+    "sale": 3,
+    "purchase": 3,
+}
+_EVENT_COLUMNS = {
+    "search": "search_id",
+    "item": "item_id",
+    "event": "event",
+    "user": "user_id",
+    "time": "timestamp",
+    "position": "position",
+}
+FORMAT_COLUMNS = {
+    "metarank": _EVENT_COLUMNS,
+    "ubi": _EVENT_COLUMNS | {"query": "user_query"},
+    "letor": {"search": "search_id", "item": "item_id", "label": "grade"},
+}
+
+Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+Grade = Annotated[int, Field(ge=0, le=MAX_GRADE)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Separators = dict[str, Annotated[str, Field(min_length=1)]]
+Values = Annotated[list[str | int | bool], BeforeValidator(lambda v: v if type(v) is list else [v])]
+Format = Literal["table", "metarank", "ubi", "letor"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Dialect(Section):
+    """How the files spell things."""
+
+    encoding: str = "utf-8"
+    decimal: Literal[".", ","] | None = None
+    day_first: bool | None = None
+    timezone: str = "UTC"
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_codec(cls, name: str) -> str:
+        try:
+            codecs.lookup(name)
+        except LookupError:
+            raise ValueError(f"{name!r} is not an encoding; try utf-8, cp1252 or utf-16") from None
+        return name
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_zone(cls, name: str) -> str:
+        try:
+            zoneinfo.ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"{name!r} is not a time zone like Europe/Berlin") from None
+        return name
+
+
+class Data(Dialect):
+    interactions: Names = []
+    by_event: dict[str, Names] = {}
+    items: Names = []
+    users: Names = []
+    format: Format = "table"
+    filter: dict[str, Values] = {}
+    window_days: float | None = Field(default=None, gt=0)
+
+    @model_validator(mode="after")
+    def _has_a_log(self) -> Self:
+        if not self.interactions and not self.by_event:
+            raise ValueError("set interactions to the log's file, folder or glob")
+        return self
+
+    @property
+    def locations(self) -> dict[str, list[str]]:
+        """The paths under each key."""
+        logs = {f"by_event.{event}": paths for event, paths in self.by_event.items()}
+        return {"items": self.items, "users": self.users, **logs, "interactions": self.interactions}
+
+    @property
+    def dialect(self) -> Dialect:
+        return Dialect(**self.model_dump(include=set(Dialect.model_fields)))
+
+
+class Columns(Section):
+    search: Names = []
+    query: Names = []
+    item: str
+    event: str | None = None
+    label: str | None = None
+    flags: dict[str, Grade] = {}
+    chosen: dict[str, Grade] = {}
+    parallel: Separators = {}
+    user: str | None = None
+    session: str | None = None
+    time: str | None = None
+    position: str | None = None
+    categorical: Names = []
+    lists: Separators = {}
+    changed: str | None = None
+    ignore: Names = []
+    allow: Names = []
+
+    @property
+    def ids(self) -> list[str]:
+        """Columns whose values are names, however much they look like numbers."""
+        roles = [self.item, self.event, self.user, self.session]
+        return [*self.search, *filter(None, roles), *self.categorical]
+
+    @property
+    def outcomes(self) -> list[str]:
+        """Columns that the grade is made from."""
+        return list(filter(None, [self.event, self.label, *self.flags, *self.chosen]))
+
+    @property
+    def never_features(self) -> list[str]:
+        """A search id may be made of columns that also mean something, such as the user."""
+        search = [name for name in self.search if name not in (*self.query, self.user)]
+        return [*search, *self.outcomes, *filter(None, [self.session, self.time, self.position])]
+
+    @property
+    def named(self) -> dict[str, str]:
+        """Each column that the data must have, and the key that names it."""
+        entries = self.model_dump(exclude={"changed", "ignore", "allow"}, exclude_none=True).items()
+        return {n: key for key, v in entries for n in ([v] if isinstance(v, str) else v)}
+
+    @model_validator(mode="after")
+    def _has_roles(self) -> Self:
+        if not self.search and not self.query:
+            raise ValueError("set search (the id of one displayed list) or query (its features)")
+        if sum(map(bool, (self.event, self.label, self.flags or self.chosen))) != 1:
+            raise ValueError("set exactly one of event and label; or else flags or chosen")
+        if (self.parallel or self.chosen) and self.item not in self.parallel:
+            raise ValueError(f"parallel must name the list of shown items, {self.item!r}")
+        single = [self.item, self.user, self.time, self.position, *self.outcomes]
+        for name in filter(None, single):
+            if single.count(name) > 1 or (name != self.user and name in self.query):
+                raise ValueError(f"{name!r} has two roles; give it one")
+        for name in self.ignore:
+            if name in (*self.search, *self.query, self.item, self.user, self.time):
+                raise ValueError(f"{name!r} has a role, so it cannot be ignored")
+        return self
+
+
+class Labels(Section):
+    events: dict[str, Grade] = DEFAULT_GRADES
+    skip: Names = []
+    pool: bool = False
+    method: Literal["strongest", "rate"] | None = None
+    smoothing: float = Field(default=3, gt=0)
+    transform: Literal["quantile", "log", "uniform"] | None = None
+    grades: int = Field(default=4, ge=1, le=MAX_GRADE)
+    edges: list[float] = Field(default=[], max_length=MAX_GRADE)
+
+    @model_validator(mode="after")
+    def _has_one_scale(self) -> Self:
+        if self.edges != sorted(set(self.edges)):
+            raise ValueError("edges must rise")
+        if self.transform and (self.edges or self.method == "rate"):
+            raise ValueError('transform goes with neither edges nor method = "rate"')
+        return self

@@ -1,0 +1,63 @@
+"""The results of the stages that turn logs into labelled, split rows."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from clickrank.config import Columns
+from clickrank.data.dataset import Dataset
+from clickrank.io.artifact import Artifact
+from clickrank.io.schema import Schema
+
+REJECTED = "_rejected.csv"
+
+
+@dataclass(frozen=True)
+class Ingested(Artifact):
+    listed: list[str]
+    """The artifact of each input file."""
+    sha256: dict[str, str]
+
+
+class QueryCount(NamedTuple):
+    all: int
+    usable: int
+
+
+@dataclass(frozen=True)
+class SplitQueries(Artifact):
+    by: str
+    folds: int
+    queries: dict[str, QueryCount]
+
+
+@dataclass(frozen=True)
+class Labelled(Artifact):
+    files: list[str]
+    schema: Schema
+    columns: Columns
+    logged: list[str]
+    """The log's own columns."""
+    candidates: list[str]
+    """The columns that features may be made of."""
+    catalogs: dict[str, list[str]]
+    pooled: bool
+    grading: str
+    lines: int
+    events: int
+    queries: int
+    grades: Counter[int]
+    counts: Counter[str]
+    rejected: Counter[str]
+
+    @property
+    def rows(self) -> int:
+        return self.grades.total()
+
+    def dataset(self, split: SplitQueries, refit: bool = False) -> Dataset:
+        return Dataset(self, split, self.columns, self.schema, self.candidates, split.folds, refit)
+
+
+def catalog_path(labelled: Path, subject: str) -> Path:
+    return labelled / f"_{subject}.parquet"
