@@ -75,7 +75,7 @@ def test_a_paired_difference_agrees_with_the_t_test(size):
 
 
 def test_intervals_are_on_average_as_wide_as_those_of_the_t_distribution():
-    """The noise of one bootstrap would hide a 93% interval; the mean of many does not."""
+    """The noise of one bootstrap can hide a wrong width; the mean of many cannot."""
     samples = np.random.default_rng(2).normal(size=(40, 2_000))
     found = [paired_difference(sample, np.zeros(2_000)) for sample in samples]
     low, high = stats.ttest_1samp(samples, 0, axis=1).confidence_interval()
