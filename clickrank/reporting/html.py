@@ -8,15 +8,19 @@ from clickrank.evaluation.measures import MODEL, WEIGHTED
 from clickrank.io.fields import TRAIN
 from clickrank.reporting import charts, words
 from clickrank.reporting.text import plan_rows
+from clickrank.results.release import Release
 from clickrank.results.run import Run
 
 
-def render_report(run: Run) -> str:
+def render_report(run: Run, released: Release | None = None, created: str | None = None) -> str:
+    """`created` is the version's time, in ISO format."""
     data, fit = run.labelled, run.fit
     kept = {subset: sum(sizes) for subset, sizes in fit.cleaned.rows.items()}
     return _template().render(
         vars(run.evaluated),
         run=run,
+        released=released,
+        created=created,
         data=data,
         split=run.split,
         words=words,
