@@ -27,8 +27,8 @@ def score(
         trust: Encoders of your own, as module:Class, that the model may import.
     """
     ranker = Ranker.load(model, workdir=workdir, trusted=trust or ())
-    rows, unreadable = score_file(ranker, input, output)
-    for column, count in unreadable.items():
-        say(f"{count:,} unreadable values in {column!r} taken as missing")
+    rows, warnings = score_file(ranker, input, output)
+    for warning in warnings:
+        say(warning)
     say(f"Scored {rows:,} rows into {output}")
     return rows

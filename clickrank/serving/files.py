@@ -27,15 +27,18 @@ PART_ROWS = 250_000
 
 def score_file(
     ranker: Ranker, input: str, output: str, part_rows: int = PART_ROWS
-) -> tuple[int, Counter[str]]:
-    """Returns the number of rows, and of unreadable values per column. Rows come in any order."""
+) -> tuple[int, list[str]]:
+    """Returns the number of rows, and warnings about them. Rows come in any order."""
     check_output(output)
     lost = Counter[str]()
     with tempfile.TemporaryDirectory(prefix="clickrank-") as folder:
         parts = _spill(ranker.bundle.schema, input, Path(folder), part_rows)
         scores, ranks = _score(ranker, parts, Path(folder) / "shuffle", input, lost)
         write_table(_with_results(parts, scores, ranks), output)
-    return len(scores), +lost
+    return len(scores), [
+        f"{count:,} unreadable values in {name!r} taken as missing"
+        for name, count in (+lost).items()
+    ]
 
 
 def _spill(schema: Schema, input: str, folder: Path, part_rows: int) -> list[Path]:
