@@ -10,8 +10,8 @@ from clickrank.config import Config
 from clickrank.gate.checks import HELD_OUT, decide
 from clickrank.gate.seen import SeenQueries
 from clickrank.io.artifact import Artifact
-from clickrank.model.registry import Registry
-from clickrank.results.release import REPORT, Release
+from clickrank.model.registry import Registry, Version
+from clickrank.results.release import REPORT, Decision, Release
 from clickrank.results.run import Run
 
 
@@ -20,26 +20,37 @@ def release(
     config: Config,
     run: Run,
     bundle: Artifact,
-    report: Callable[[], str],
+    report: Callable[[Release, str], str],
     origin: dict[str, Any],
 ) -> Release:
-    """`origin` holds the digests of the data and the versions of the libraries."""
+    """`report` is given the outcome and the time of creation.
+
+    `origin` holds the digests of the data and the versions of the libraries.
+    """
     newest, current = next(reversed(registry.versions()), None), registry.current()
     is_known = newest and newest.is_intact() and newest.lineage["made_from"] == bundle.path.name
 
-    def fill(folder: Path) -> dict[str, Any]:
+    def outcome(version: Version, decision: Decision) -> Release:
+        if version.number <= registry.pointer().highest_promoted:
+            return Release(version, "unchanged", decision, current)
+        if config.gate.enabled and decision.refusals:
+            return Release(version, "refused", decision, current)
+        return Release(version, "promoted", decision, version)
+
+    def fill(folder: Path, version: Version) -> dict[str, Any]:
+        created = datetime.now(UTC).isoformat(timespec="seconds")
         held_out = run.fit.bundle(run.labelled)
         trusted = [type(link.encoder).__module__ for link in held_out.chain.links]
         decision = decide(
             run, held_out, current if current and current.is_intact() else None, trusted
         )
         shutil.copytree(bundle.path, folder, ignore=shutil.ignore_patterns("_*"))
-        (folder / REPORT).write_text(report(), encoding="utf-8")
+        (folder / REPORT).write_text(report(outcome(version, decision), created), encoding="utf-8")
         SeenQueries.of(run.labelled.dataset(run.split)).save(folder)
         if config.train.refit:
             held_out.save(folder / HELD_OUT)
         return origin | {
-            "created": datetime.now(UTC).isoformat(timespec="seconds"),
+            "created": created,
             "made_from": bundle.path.name,
             "config": config.model_dump(mode="json"),
             "queries": run.labelled.queries,
@@ -50,9 +61,7 @@ def release(
 
     version = newest if newest and is_known else registry.add(fill)
     # A known version that was never promoted is judged again: its run may have been killed.
-    if version.number <= registry.pointer().highest_promoted:
-        return Release(version, "unchanged")
-    if config.gate.enabled and version.lineage["gate"]["refusals"]:
-        return Release(version, "refused")
-    registry.promote(version)
-    return Release(version, "promoted")
+    released = outcome(version, Decision(**version.lineage["gate"]))
+    if released.outcome == "promoted":
+        registry.promote(version)
+    return released

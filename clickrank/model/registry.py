@@ -89,17 +89,19 @@ class Registry:
         history = self.pointer().history
         return Version(self.folder / f"v{history[-1]}") if history else None
 
-    def add(self, fill: Callable[[Path], dict[str, Any]]) -> Version:
-        """`fill` makes the folder, and returns the lineage."""
+    def add(self, fill: Callable[[Path, Version], dict[str, Any]]) -> Version:
+        """`fill` makes the folder that is to become the version, and returns the lineage."""
         draft = self.folder / ".draft"
         with self.lock():
             shutil.rmtree(draft, ignore_errors=True)
+            numbers = [self.pointer().highest_promoted, *(v.number for v in self.versions())]
+            version = Version(self.folder / f"v{max(numbers) + 1}")
             try:
-                lineage = {"format_version": FORMAT_VERSION} | fill(draft)
+                lineage = {"format_version": FORMAT_VERSION} | fill(draft, version)
                 (draft / LINEAGE).write_text(json.dumps(lineage, indent=1))
                 flush(draft)
-                numbers = [self.pointer().highest_promoted, *(v.number for v in self.versions())]
-                return Version(draft.rename(self.folder / f"v{max(numbers) + 1}"))
+                draft.rename(version.path)
+                return version
             finally:
                 shutil.rmtree(draft, ignore_errors=True)
 

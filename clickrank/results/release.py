@@ -22,10 +22,9 @@ class Decision(BaseModel):
 class Release:
     version: Version
     outcome: Literal["promoted", "refused", "unchanged"]
-
-    @property
-    def decision(self) -> Decision:
-        return Decision(**self.version.lineage["gate"])
+    decision: Decision
+    current: Version | None
+    """The version that is live afterwards."""
 
     def __str__(self) -> str:
         sentence = {
@@ -34,4 +33,7 @@ class Release:
             "unchanged": f"Nothing has changed since {self.version}, so there is no new version.",
         }
         reasons = self.decision.refusals if self.outcome == "refused" else []
-        return " ".join([sentence[self.outcome], *reasons])
+        live = f"The current model is {self.current}." if self.current else "No model is current."
+        return " ".join(
+            [sentence[self.outcome], *reasons, *[live] * (self.current != self.version)]
+        )
