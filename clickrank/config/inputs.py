@@ -110,6 +110,8 @@ class Columns(Section):
     position: str | None = None
     categorical: Names = []
     lists: Separators = {}
+    item_key: str | None = None
+    user_key: str | None = None
     changed: str | None = None
     ignore: Names = []
     allow: Names = []
@@ -134,7 +136,8 @@ class Columns(Section):
     @property
     def named(self) -> dict[str, str]:
         """Each column that the data must have, and the key that names it."""
-        entries = self.model_dump(exclude={"changed", "ignore", "allow"}, exclude_none=True).items()
+        others = {"item_key", "user_key", "changed", "ignore", "allow"}
+        entries = self.model_dump(exclude=others, exclude_none=True).items()
         return {n: key for key, v in entries for n in ([v] if isinstance(v, str) else v)}
 
     @model_validator(mode="after")
@@ -145,6 +148,8 @@ class Columns(Section):
             raise ValueError("set exactly one of event and label; or else flags or chosen")
         if (self.parallel or self.chosen) and self.item not in self.parallel:
             raise ValueError(f"parallel must name the list of shown items, {self.item!r}")
+        if self.user_key and not self.user:
+            raise ValueError("user_key needs user, the log's column that it is joined to")
         single = [self.item, self.user, self.time, self.position, *self.outcomes]
         for name in filter(None, single):
             if single.count(name) > 1 or (name != self.user and name in self.query):

@@ -8,6 +8,7 @@ QUERY = "__query"  # a 64-bit key of the search id, or of the query-level featur
 ITEM = "__item"
 GRADE = "__grade"
 CHANGED = "__changed"  # when a catalog row took effect
+OUTCOME_TIME = "__outcome_time"  # when a row got its grade
 SPLIT = "__split"
 FOLD = "__fold"
 OFFSET = "__offset"  # the log of the attention that a row had

@@ -120,7 +120,8 @@ def _chunks(file: InputFile, context: ReadContext) -> Iterator[Chunk]:
         else (Chunk(file.subject, table) for table in read_table(context))
     )
     columns = file.columns
-    known = [*columns.named, *columns.ignore, *file.filter, *filter(None, [columns.changed])]
+    catalog_names = [columns.changed, columns.item_key, columns.user_key]
+    known = [*columns.named, *columns.ignore, *file.filter, *filter(None, catalog_names)]
     for subject, table in chunks:
         table = table.rename_columns(match_names(table.column_names, known))
         if subject == "events":
@@ -136,13 +137,19 @@ def _chunks(file: InputFile, context: ReadContext) -> Iterator[Chunk]:
 def _own_columns(table: pa.Table, subject: Subject, file: InputFile) -> pa.Table:
     """Without those to ignore."""
     columns, url = file.columns, file.source.url
-    required = {"users": ["user"], "items": ["item", "changed"], "events": ["item"]}
+    item, user = (
+        "item_key" if columns.item_key else "item",
+        "user_key" if columns.user_key else "user",
+    )
+    required = {"users": [user], "items": [item, "changed"], "events": ["item"]}
     for role in required[subject] if file.format == "table" else []:
         if (name := getattr(columns, role)) and name not in table.column_names:
             raise ClickrankError(
                 f"{url} has no column {name!r} (columns.{role}). "
                 + suggestion(name, table.column_names[:-1])
             )
+    if subject != "events" and file.format == "table":
+        table = _keyed_as_the_log(table, subject, file)
     if subject != "events" and columns.changed in table.column_names:
         table = table.rename_columns({columns.changed: CHANGED})
     for name in table.column_names:
@@ -153,6 +160,20 @@ def _own_columns(table: pa.Table, subject: Subject, file: InputFile) -> pa.Table
             )
     unwanted = set(columns.ignore) - set(columns.named)
     return table.select([name for name in table.column_names if name not in unwanted])
+
+
+def _keyed_as_the_log(table: pa.Table, subject: Subject, file: InputFile) -> pa.Table:
+    """A catalog, with its id column named as the log names it."""
+    role = subject.removesuffix("s")
+    name, key = getattr(file.columns, role), getattr(file.columns, f"{role}_key")
+    if key in (None, name):
+        return table
+    if name in table.column_names:
+        raise ClickrankError(
+            f"{file.source.url} has both {name!r} (columns.{role}) and {key!r} "
+            f"(columns.{role}_key). Rename {name!r} in it, or remove columns.{role}_key."
+        )
+    return table.rename_columns({key: name})
 
 
 def _typed(table: pa.Table, file: InputFile) -> tuple[pa.Table, dict[str, KindCounts]]:

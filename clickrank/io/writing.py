@@ -1,22 +1,32 @@
 """Writing a stream of tables to one file, in the format given by its suffix."""
 
 import json
+import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from fsspec.utils import infer_compression
 from pyarrow import csv as arrow_csv
 
 from clickrank.io.sources import Source, locate
 from clickrank.io.tables import JSON_LINES, PARQUET
+from clickrank.io.values import per_level
 from clickrank.util.errors import ClickrankError
 from clickrank.util.files import replacing
-from encoders.core.arrays import decoded, to_arrow
+from encoders.core.arrays import decoded, is_text, to_arrow
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
+_FORMULA = r"^(?:[\t\r]|\s*[-+=@])"
+_SIGNED_NUMBER = r"^[-+](?:[0-9.,]*(?:[eE][-+]?[0-9]+)?|inf)$"
+
+
+def spreadsheet_safe(text: str) -> str:
+    """With an apostrophe before it, if a spreadsheet would run it as a formula."""
+    return f"'{text}" if re.match(_FORMULA, text) and not re.match(_SIGNED_NUMBER, text) else text
 
 
 def check_output(output: str) -> None:
@@ -52,15 +62,19 @@ def _write_local(tables: Iterator[pa.Table], path: Path) -> None:
                 file.write("".join(_json(row) + "\n" for row in table.to_pylist()).encode())
         else:
             for number, table in enumerate(tables):
-                nested = {f.name for f in table.schema if pa.types.is_nested(f.type)}
-                cells = {
-                    n: as_cells(to_arrow(table[n])) if n in nested else table[n]
-                    for n in table.column_names
-                }
+                cells = [_safe_cells(to_arrow(column)) for column in table.columns]
+                names = list(map(spreadsheet_safe, table.column_names))
                 options = arrow_csv.WriteOptions(
                     include_header=not number, delimiter=DELIMITERS[suffix]
                 )
-                arrow_csv.write_csv(pa.table(cells), file, options)
+                arrow_csv.write_csv(pa.table(cells, names), file, options)
+
+
+def _safe_cells(values: pa.Array) -> pa.Array:
+    values = as_cells(values) if pa.types.is_nested(values.type) else decoded(values)
+    if not is_text(values.type) or not pc.match_substring_regex(values, _FORMULA).true_count:
+        return values
+    return per_level(values, lambda texts: pa.array(map(spreadsheet_safe, texts.to_pylist())))
 
 
 def as_cells(values: pa.Array) -> pa.Array:

@@ -1,7 +1,7 @@
 """The results of the stages that turn logs into labelled, split rows."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,6 +50,7 @@ class Labelled(Artifact):
     grades: Counter[int]
     counts: Counter[str]
     rejected: Counter[str]
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def rows(self) -> int:

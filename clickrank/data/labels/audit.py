@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from clickrank.io.context import Rejection, as_json
 from clickrank.io.fields import LINE, PREFIX, SOURCE
+from clickrank.io.writing import spreadsheet_safe
 
 MAX_QUOTED_ROWS = 1_000  # per part and reason; the rest are listed by file and line alone
 
@@ -37,4 +38,5 @@ class RowAudit:
 
     def write_rejections(self, path: Path) -> None:
         with path.open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file).writerows([Rejection._fields, *sorted(self.rejections)])
+            rows = ([spreadsheet_safe(str(c)) for c in row] for row in sorted(self.rejections))
+            csv.writer(file).writerows([Rejection._fields, *rows])

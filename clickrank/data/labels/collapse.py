@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from clickrank.config import Columns
 from clickrank.data.labels.audit import RowAudit
-from clickrank.io.fields import GRADE, ITEM, PREFIX, QUERY
+from clickrank.io.fields import GRADE, ITEM, OUTCOME_TIME, PREFIX, QUERY
 from clickrank.io.times import MOMENT
 from clickrank.util.groups import is_run_start, row_keys, run_numbers, run_starts
 from encoders.core.arrays import to_arrow
@@ -32,12 +32,18 @@ def collapse(
         audit.counts["duplicate events merged"] += duplicates
     starts = run_starts(pairs)
     rows = events.take(order[firsts])
-    rows = _set_column(rows, GRADE, pa.array(np.maximum.reduceat(grades, starts)))
+    strongest = np.maximum.reduceat(grades, starts)
+    rows = _set_column(rows, GRADE, pa.array(strongest))
     if columns.time:
         first_times = np.minimum.reduceat(times, run_starts(queries))
         row_times = first_times[run_numbers(queries[starts])]
         no_time = row_times == _NO_TIME
         rows = _set_column(rows, columns.time, pa.array(row_times, MOMENT, mask=no_time))
+        if not pooled:
+            deciding = np.where(grades == strongest[run_numbers(pairs)], times, _NO_TIME)
+            outcomes = np.minimum.reduceat(deciding, starts)
+            outcomes = np.where(outcomes == _NO_TIME, row_times, outcomes)
+            rows = rows.append_column(OUTCOME_TIME, pa.array(outcomes, MOMENT, mask=no_time))
     if columns.event and not pooled and len(rows):
         rows = _drop_unshown(rows, grades[firsts] == grades.min(), files, audit)
     return rows

@@ -11,7 +11,7 @@ from clickrank.data.labels.job import Job
 from clickrank.data.labels.outcomes import with_grades
 from clickrank.data.labels.pooling import Rates, tally_impressions
 from clickrank.io.artifact import write_part
-from clickrank.io.fields import GRADE, ITEM, LINE, QUERY
+from clickrank.io.fields import GRADE, ITEM, LINE, OUTCOME_TIME, QUERY
 from clickrank.io.shuffle import gather, scatter
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import row_keys, run_starts
@@ -44,9 +44,8 @@ def write_rows(
     if job.labels.edges and not rates:
         grades = np.digitize(grades, job.labels.edges)
     rows = with_grades(rows, grades if job.labels.transform else grades.astype(np.uint8))
-    batch = Batch(
-        {n: to_arrow(rows[n]) for n in rows.column_names if n not in (ITEM, LINE)}, len(rows)
-    )
+    dropped = (ITEM, LINE) if job.columns.time else (ITEM, LINE, OUTCOME_TIME)
+    batch = Batch({n: to_arrow(rows[n]) for n in rows.column_names if n not in dropped}, len(rows))
     if job.columns.time:
         batch.times = to_seconds(batch.columns[job.columns.time])
     for subject, catalog in catalogs.items():
