@@ -21,7 +21,7 @@ from encoders.core.timeline import (
     last_of,
     running_sum,
     span_before,
-    timeline,
+    with_late_totals,
 )
 
 
@@ -97,8 +97,9 @@ class HistoryEncoder(Encoder):
         if batch.times is None:
             raise ValueError("History needs each row's time: pass times=.")
         levels, times = batch.levels(self._key), np.where(np.isnan(values), np.nan, batch.times)
-        sums = {"count": np.ones(len(levels.codes)), "total": levels.spread(values)}
-        return timeline(levels.keys[levels.codes], levels.spread(times), **sums)
+        known = times if batch.outcome_times is None or not self.supervised else batch.outcome_times
+        entries = map(levels.spread, (times, known, np.ones(batch.n_rows), values))
+        return with_late_totals(levels.keys[levels.codes], *entries)
 
     def merge(self, statistics: Sequence[State]) -> State:
         return add_timelines(statistics)
@@ -136,7 +137,8 @@ class HistoryEncoder(Encoder):
         sums: Timeline = self.state_
         return {
             "now": np.nextafter(sums["times"].max(initial=-np.inf), np.inf),
-            "mean": sums["total"] / sums["count"],
+            "mean": sums["total"]
+            / np.maximum(sums["count"], 1),  # a late outcome is a step of its own
             "count": running_sum(sums, "count"),
             "total": running_sum(sums, "total"),
             "averages": {

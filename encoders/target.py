@@ -7,6 +7,7 @@ from scipy.special import expit
 
 from encoders.core.batch import Batch
 from encoders.core.encoder import require_at_least, require_choice
+from encoders.core.schemes import Ordered
 from encoders.core.supervised import SupervisedEncoder
 from encoders.target_transform import signed_log
 
@@ -97,13 +98,18 @@ class TargetEncoder(SupervisedEncoder):
         return batch.once(("target", self.target_transform, self.centre), self._target)
 
     def _target(self, batch: Batch) -> np.ndarray:
+        return batch.centred(self._uncentred(batch)) if self.centre else self._uncentred(batch)
+
+    def _ordered(self) -> Ordered:
+        return Ordered(self._uncentred if self.centre else None)
+
+    def _uncentred(self, batch: Batch) -> np.ndarray:
         y = batch.labels()
         if self.target_transform == "log":
             y = signed_log(y)
         elif self.target_transform == "binary":
             y = (y > 0).astype(np.float64)
-        y = batch.divide_by_attention(y)
-        return batch.centred(y) if self.centre else y
+        return batch.divide_by_attention(y)
 
     def formula(
         self, count: np.ndarray, total: np.ndarray, all_count: np.ndarray, all_total: np.ndarray

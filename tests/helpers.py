@@ -2,7 +2,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -88,11 +88,17 @@ def start(*arguments, **options):
     return subprocess.Popen(command, text=True, **pipes | options)
 
 
+@contextmanager
+def pipeline(config):
+    """The stages without Prefect."""
+    with Cache.open(config.parent / "work") as cache:
+        yield Pipeline(load_config(config), cache)
+
+
 def labelled(config):
     """The rows and the summary of the `label` stage, run without Prefect."""
-    settings = load_config(config)
-    with Cache.open(config.parent / "work") as cache:
-        result = Pipeline(settings, cache).labelled
+    with pipeline(config) as stages:
+        result = stages.labelled
     return pd.read_parquet(result.path), vars(result)
 
 

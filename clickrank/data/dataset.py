@@ -9,7 +9,7 @@ import pyarrow as pa
 from clickrank.config import Columns
 from clickrank.data.attention import Attention
 from clickrank.io.artifact import Artifact
-from clickrank.io.fields import FOLD, GRADE, QUERY, SPLIT, SUBSETS
+from clickrank.io.fields import FOLD, GRADE, OUTCOME_TIME, QUERY, SPLIT, SUBSETS
 from clickrank.io.schema import Schema
 from clickrank.util.groups import run_numbers
 from encoders.core.arrays import to_arrow, to_seconds
@@ -47,6 +47,7 @@ class Dataset:
     def table(self, part: int, names: Collection[str]) -> pa.Table:
         """The named columns, with all that a batch needs besides."""
         extra = [self.columns.time, self.columns.position, QUERY, GRADE]
+        extra += [OUTCOME_TIME] if self.columns.time else []
         wanted = list(dict.fromkeys([*names, *filter(None, extra)]))
         kinds = self.schema.kinds
         text = [n for n in wanted if kinds.get(n) == "category"]
@@ -61,6 +62,7 @@ class Dataset:
         batch = Batch(columns, len(table), groups=run_numbers(queries), seed=seed)
         if self.columns.time:
             batch.times = to_seconds(columns[self.columns.time])
+            batch.outcome_times = to_seconds(columns.pop(OUTCOME_TIME))
         if self.attention and self.columns.position:
             batch.weights = self.attention.weights(batch.numbers(self.columns.position))
         if training:

@@ -31,6 +31,8 @@ class Batch:
     """Set on the rows that the encoder was fitted on, and only on those."""
     seed: int = 0
     """Differs between batches of one data set, so that their noise is independent."""
+    outcome_times: np.ndarray | None = None
+    """When each row's label became known, if that is later than `times`."""
     _cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from encoders.core.arrays import decoded, is_list, to_text
+from encoders.core.arrays import is_list, to_text
 from encoders.core.levels import Levels, levels_of
 from encoders.core.tally import look_up
 
@@ -55,13 +55,22 @@ def documents_of(array: pa.Array) -> Documents:
     if is_list(array.type):
         members = to_text(array.values).fill_null("")
         array = pc.binary_join(type(array).from_arrays(array.offsets, members), " ")
-    texts = to_text(decoded(array)).fill_null("").dictionary_encode()
+    texts = _distinct_texts(array)
     split = pa.array(map(split_words, texts.dictionary.to_pylist()), pa.list_(pa.string()))
     words = levels_of(split.flatten())
     entries = np.ones(len(words.codes)), words.codes, split.offsets.to_numpy()
     counts = sparse.csr_matrix(entries, shape=(len(split), len(words.keys)), copy=True)
     counts.sum_duplicates()
     return Documents(words, counts, texts.indices.to_numpy().astype(np.intp))
+
+
+def _distinct_texts(array: pa.Array) -> pa.DictionaryArray:
+    """A dictionary array is never expanded, since its texts may be long."""
+    if not pa.types.is_dictionary(array.type):
+        return to_text(array).fill_null("").dictionary_encode()
+    used = array.indices.dictionary_encode(null_encoding="encode")
+    texts = to_text(array.dictionary.take(used.dictionary)).fill_null("")
+    return pa.DictionaryArray.from_arrays(used.indices, texts)
 
 
 def paired(query: Documents, item: Documents) -> tuple[sparse.csr_matrix, np.ndarray, np.ndarray]:

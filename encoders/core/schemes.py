@@ -4,15 +4,22 @@ A scheme sums weights (`count`) and weighted labels (`total`) per level. The sam
 level that all rows share give the prior, so that is free of the row's own labels too.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
 import numpy as np
+import pandas as pd
 
 from encoders.core.batch import Batch
 from encoders.core.levels import Levels
 from encoders.core.tally import Tally, add_tallies, look_up, tally
-from encoders.core.timeline import add_timelines, last_of, running_sum, span_before, timeline
+from encoders.core.timeline import (
+    add_timelines,
+    last_of,
+    running_sum,
+    span_before,
+    with_late_totals,
+)
 
 Formula = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 """From a level's count and total, and the count and total of all rows, to the encoded value."""
@@ -102,16 +109,31 @@ class LeaveOneOut(KFold):
 
 
 class Ordered:
-    """A row sees the queries that came strictly earlier."""
+    """A row sees the queries that came strictly earlier, and the outcomes known by then."""
+
+    def __init__(self, uncentred: Callable[[Batch], np.ndarray] | None = None):
+        self.uncentred = uncentred
 
     def sums(self, levels: Levels, y: np.ndarray, batch: Batch) -> dict[str, Tally]:
-        times, weights = _times(batch), _weights(batch)
-        rows = {"times": times, "count": weights, "total": weights * y}
-        entries = {name: levels.spread(values) for name, values in rows.items()}
-        return {
-            "levels": timeline(levels.keys[levels.codes], **entries),
-            "all": timeline(np.zeros(len(y), np.uint64), **rows),
-        }
+        times, weights, keys = _times(batch), _weights(batch), levels.keys[levels.codes]
+        own, overall = [], []
+        for number, (known, labels) in enumerate(self._outcomes(y, batch)):
+            rows = times, known, weights * (number == 0), weights * labels
+            own.append(with_late_totals(keys, *map(levels.spread, rows)))
+            overall.append(with_late_totals(np.zeros(len(y), np.uint64), *rows))
+        return {"levels": self.add(own), "all": self.add(overall)}
+
+    def _outcomes(self, y: np.ndarray, batch: Batch) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Pairs of times and labels. The labels add up to `y`."""
+        if batch.outcome_times is None or not self.uncentred:
+            yield _times(batch) if batch.outcome_times is None else batch.outcome_times, y
+            return
+        # Each outcome changes the centred labels of its whole query, at its own time.
+        known = pd.Series(batch.outcome_times)
+        order = known.groupby(batch.queries()).rank(method="dense").fillna(1).to_numpy()
+        for rank in np.unique(order):
+            times = known.where(order == rank).groupby(batch.queries()).transform("max")
+            yield times.to_numpy(), batch.centred(self.uncentred(batch) * (order == rank))
 
     def add(self, parts: Sequence[Tally]) -> Tally:
         return add_timelines(parts)

@@ -106,8 +106,11 @@ class SupervisedEncoder(CategoricalEncoder):
             ]
         return float(levels.gather(known, "max").mean())
 
+    def _ordered(self) -> Ordered:
+        return Ordered()
+
     @property
     def _scheme(self) -> Scheme:
         if self.scheme == "ordered":
-            return Ordered()
+            return self._ordered()
         return KFold(self.folds) if self.scheme == "kfold" else LeaveOneOut(self.folds)

@@ -62,3 +62,17 @@ def decayed_sum(table: Timeline, name: str, half_life: float) -> np.ndarray:
         )
         step *= 2
     return sums
+
+
+def with_late_totals(
+    keys: np.ndarray, times: np.ndarray, known: np.ndarray, count: np.ndarray, total: np.ndarray
+) -> Timeline:
+    """A timeline in which an entry is counted at `times`, but adds its total only at `known`."""
+    late = (known > times) & (total != 0)
+    now = (count != 0) | ~late & (total != 0)
+    return timeline(
+        np.append(keys[now], keys[late]),
+        np.append(times[now], known[late]),
+        count=np.append(count[now], np.zeros(late.sum())),
+        total=np.append(np.where(late, 0, total)[now], total[late]),
+    )

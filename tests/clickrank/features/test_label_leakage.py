@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.helpers import booster_bytes, graded_rows, output, project
+from tests.helpers import booster_bytes, graded_rows, output, pipeline, project
 
 
 def roles_by_search(result):
@@ -51,3 +51,31 @@ def test_shuffled_rows_give_the_same_model(shop, train, tmp_path):
     for number, log in enumerate(logs):
         events.iloc[number :: len(logs), ::-1].to_csv(log, index=False)
     assert booster_bytes(train(shop)) == booster_bytes(first)
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {"encoder": "history", "columns": "item"},
+        {"encoder": "target", "columns": "item", "scheme": "ordered"},
+        {"encoder": "target", "columns": "item", "scheme": "ordered", "centre": False},
+    ],
+    ids=["history", "ordered", "ordered, not centred"],
+)
+def test_a_sale_is_unknown_until_its_own_time(tmp_path, entry):
+    rows = graded_rows(items=10).assign(time=lambda rows: 1_700_000_000 + rows.index // 8 * 600)
+    clicks = rows.query("grade > 0").assign(event="click")
+    log = pd.concat([rows.assign(event="view"), clicks]).drop(columns="grade")
+    search = rows[rows["search"] == clicks["search"].iloc[3]]
+    sale = search.query("grade == 0")[:1].assign(event="sale", time=1_700_060_000)
+    columns = {"search": "search", "item": "item", "event": "event", "time": "time"}
+    found = []
+    for name, events in (("a", log), ("b", pd.concat([log, sale.drop(columns="grade")]))):
+        config = project(tmp_path / name, events, columns, default_features=False, features=[entry])
+        with pipeline(config) as stages:
+            examples = stages.features.examples(0, "train")
+            times = stages.labelled.read(0)["time"].to_pandas()[examples.rows]
+        found.append(np.nan_to_num(examples.matrix.toarray(), nan=-9))
+    before = (times <= pd.Timestamp(1_700_060_000, unit="s", tz="UTC")).to_numpy()
+    np.testing.assert_allclose(found[0][before], found[1][before], atol=1e-7)
+    assert (found[0][~before] != found[1][~before]).any()
