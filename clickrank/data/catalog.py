@@ -1,5 +1,6 @@
 """Attributes of items or users, joined by id as they were at the time of the event."""
 
+import time
 from collections.abc import Collection
 from pathlib import Path
 
@@ -10,10 +11,12 @@ import pyarrow.parquet as pq
 
 from clickrank.io.fields import CHANGED
 from clickrank.util.groups import is_run_start, row_keys
-from encoders.core.arrays import to_arrow, to_seconds
+from encoders.core.arrays import decoded, is_text, to_arrow, to_seconds
 from encoders.core.batch import Batch
 from encoders.core.tally import look_up
 from encoders.core.timeline import span_before
+
+_LONG_TEXT_BYTES = 64
 
 
 class Catalog:
@@ -33,19 +36,19 @@ class Catalog:
         self._versions = {"keys": keys[order], "times": times[order]}
         self._latest = np.flatnonzero(np.roll(is_run_start(keys[order]), -1))
         self._ids = keys[order][self._latest]
-        self._columns = {name: to_arrow(self.table[name]) for name in self.attributes}
+        self._columns = {name: _shared(to_arrow(self.table[name])) for name in self.attributes}
 
     @property
     def attributes(self) -> list[str]:
         return [name for name in self.table.column_names[1:] if name != CHANGED]
 
     def rows(self, batch: Batch) -> np.ndarray:
-        """The catalog row for each row of the batch, or -1. Without a time, the latest row."""
+        """The catalog row for each row of the batch, or -1. Without a time, as of now."""
         ids = batch.levels([self.key])
-        latest = look_up(self._ids, self._latest, ids.keys, -1)[ids.codes]
-        if not self.dated or batch.times is None:
-            return latest
-        inclusive = np.nextafter(np.where(np.isnan(batch.times), np.inf, batch.times), np.inf)
+        if not self.dated:
+            return look_up(self._ids, self._latest, ids.keys, -1)[ids.codes]
+        times = np.full(batch.n_rows, np.inf) if batch.times is None else batch.times
+        inclusive = np.nextafter(np.where(np.isfinite(times), times, time.time()), np.inf)
         start, end = span_before(self._versions, ids.keys[ids.codes], inclusive)
         return np.where(end > start, end - 1, -1)
 
@@ -58,7 +61,7 @@ class Catalog:
             if own is None:
                 batch.columns[name] = values.take(indices)
             elif own.null_count:
-                batch.columns[name] = pc.coalesce(own, values.take(indices))
+                batch.columns[name] = pc.coalesce(decoded(own), decoded(values.take(indices)))
         return rows
 
     def only(self, names: Collection[str]) -> "Catalog":
@@ -68,7 +71,8 @@ class Catalog:
         """Forward-fills each id's attributes, for updates that list only what changed."""
         first, indices = is_run_start(self._versions["keys"]), np.arange(len(self.table))
         columns = {name: self.table[name] for name in self.table.column_names}
-        for name, values in self._columns.items():
+        for name in self.attributes:
+            values = to_arrow(self.table[name])
             present = first | values.is_valid().to_numpy(zero_copy_only=False)
             columns[name] = values.take(np.maximum.accumulate(np.where(present, indices, 0)))
         return Catalog(pa.table(columns))
@@ -80,3 +84,9 @@ class Catalog:
     def load(cls, path: Path) -> "Catalog":
         with pq.ParquetFile(path) as file:
             return cls(file.read())
+
+
+def _shared(values: pa.Array) -> pa.Array:
+    """Long text is dictionary-encoded, so that the rows of one item share a single copy."""
+    is_long = is_text(values.type) and values.nbytes > _LONG_TEXT_BYTES * len(values)
+    return values.dictionary_encode() if is_long else values

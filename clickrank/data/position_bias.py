@@ -5,15 +5,19 @@ import pyarrow as pa
 
 from clickrank.config import Position
 from clickrank.data.attention import Attention, find_attention
+from clickrank.data.bots import clicks_like_a_bot
 from clickrank.data.dataset import Dataset
-from clickrank.io.fields import GRADE
+from clickrank.data.splitting import visitor_keys
+from clickrank.io.fields import GRADE, QUERY
 from clickrank.util.groups import row_keys
+from clickrank.util.names import listing
 from encoders.core.arrays import to_arrow, to_floats
 from encoders.core.intervals import bin_numbers, inner_edges
 from encoders.relative import RelativeEncoder
 
 _SAMPLE_PARTS, _SHUFFLE_ROWS = 2, 80_000
 _NEGLIGIBLE = 0.01  # of the variance in position
+_FEW_BOTS = 0.002  # of searches
 NO_POSITIONS = "Most rows have no position, so position bias is not corrected."
 UNIDENTIFIED = (
     "The log cannot identify the attention curve: too few clicked items were shown at more than "
@@ -27,18 +31,40 @@ def attention_of(data: Dataset, settings: Position) -> tuple[Attention | None, l
     roles = data.columns
     if not roles.position:
         return None, []
-    names = [*roles.query, roles.item]
+    names, visitor = [*roles.query, roles.item], roles.user or roles.session
+    read = list(dict.fromkeys(filter(None, [*names, visitor, roles.position, QUERY, GRADE])))
     sample = pa.concat_tables(
-        data.labelled.read(part, [*names, roles.position, GRADE]).filter(data.subsets(part) == 0)
+        data.labelled.read(part, read).filter(data.subsets(part) == 0)
         for part in data.training_parts[:_SAMPLE_PARTS]
     )
     positions, grades = to_floats(to_arrow(sample[roles.position])), sample[GRADE].to_numpy()
     if np.mean(positions >= 0) < 0.5:
         return None, [NO_POSITIONS]
+    clicked, queries = grades > grades.min(), sample[QUERY].to_numpy()
+    bots = clicks_like_a_bot(visitor_keys(sample, visitor), clicked)
+    bots |= clicks_like_a_bot(queries, clicked)
+    warnings = [_about_bots(sample, bots, visitor)] if _share(queries, bots) >= _FEW_BOTS else []
     columns = {name: to_arrow(sample[name]) for name in names}
     keys = [row_keys(columns, key) for key in dict.fromkeys([tuple(names), (roles.item,)])]
-    attention = find_attention(positions, grades > grades.min(), keys, settings.attention)
-    return attention, [UNIDENTIFIED] if settings.correct and attention.source == "assumed" else []
+    attention = find_attention(np.where(bots, np.nan, positions), clicked, keys, settings.attention)
+    return attention, warnings + [UNIDENTIFIED] * (
+        settings.correct and attention.source == "assumed"
+    )
+
+
+def _share(queries: np.ndarray, marked: np.ndarray) -> float:
+    return len(np.unique(queries[marked])) / len(np.unique(queries))
+
+
+def _about_bots(sample: pa.Table, bots: np.ndarray, visitor: str | None) -> str:
+    ids = (
+        sample[visitor].filter(bots).drop_null().to_pandas().value_counts().index if visitor else []
+    )
+    return (
+        f"{_share(sample[QUERY].to_numpy(), bots):.1%} of training searches are by visitors who "
+        "click most of what they are shown, as bots do. The attention estimate leaves them out, "
+        f"but training does not.{f' The busiest: {listing(ids)}.' if len(ids) else ''}"
+    )
 
 
 def looks_shuffled(data: Dataset, varying: list[str]) -> bool:

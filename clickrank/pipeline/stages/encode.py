@@ -3,6 +3,7 @@
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from clickrank.config import Feature, Limits
@@ -17,9 +18,10 @@ from clickrank.io.fields import GRADE, QUERY
 from clickrank.results.fit import ENCODERS, Encoded
 from clickrank.results.rows import Labelled, SplitQueries
 from clickrank.util.errors import ClickrankError
-from clickrank.util.groups import has_mixed_grades, run_numbers
+from clickrank.util.groups import has_mixed_grades, row_keys, run_numbers
 from clickrank.util.names import canonical
 from clickrank.util.workers import Workers
+from encoders.core.arrays import to_arrow
 
 LEAVE_ONE_OUT = "Trees can read a row's label from its leave-one-out encoding; prefer kfold."
 
@@ -52,7 +54,7 @@ def encode(
         refit,
         plan,
         chain.layout(),
-        leaks={} if refit else _leaks(held_out, [n for n in used if n in labelled.logged]),
+        leaks={} if refit else _leaks(held_out, used, labelled.logged),
         varying=[name for name, profile in profiles.items() if profile.varies],
         unused=[name for name in profiles if name not in used],
         warnings=[LEAVE_ONE_OUT] * any(s.options.get("scheme") == "leave_one_out" for s in plan),
@@ -68,21 +70,25 @@ def require_no_leaks(encoded: Encoded) -> None:
         )
 
 
-def _leaks(data: Dataset, used: list[str]) -> dict[str, str]:
-    """Only the log's own columns can: ids and catalogs are the same whatever someone does."""
+def _leaks(data: Dataset, used: list[str], logged: list[str]) -> dict[str, str]:
     roles = data.columns
-    exempt = {roles.item, roles.user, roles.time, *roles.query}
-    names = [name for name in used if name not in exempt]
-    names = [name for name in names if canonical(name) not in map(canonical, roles.allow)]
+    exempt = {canonical(n) for n in (roles.item, roles.user, roles.time, *roles.allow) if n}
+    kinds = {name: data.schema.kinds[name] for name in used if canonical(name) not in exempt}
     part = data.training_parts[0]
-    rows = data.table(part, names).filter(data.subsets(part) == 0)
+    rows = data.table(part, [*kinds, roles.item]).filter(data.subsets(part) == 0)
     queries, grades = rows[QUERY].to_numpy(), rows[GRADE].to_numpy()
-    mixed = has_mixed_grades(queries, grades)[run_numbers(queries)]
-    if not mixed.any():
+    rows = rows.filter(has_mixed_grades(queries, grades)[run_numbers(queries)])
+    if not len(rows):
         return {}
-    kinds = {name: data.schema.kinds[name] for name in names}
-    batch = data.batch(rows.filter(mixed), training=False)
-    return find_leaks(batch, kinds, grades[mixed] > grades[mixed].min())
+    # One row per item for the catalog, or a single item that everybody clicks would be a leak.
+    items = row_keys({roles.item: to_arrow(rows[roles.item])}, [roles.item])
+    samples = {True: rows, False: rows.take(np.unique(items, return_index=True)[1])}
+    lowest, found = rows[GRADE].to_numpy().min(), dict[str, str]()
+    for is_logged, sample in samples.items():
+        own = {name: kind for name, kind in kinds.items() if (name in logged) == is_logged}
+        positive = sample[GRADE].to_numpy() > lowest
+        found |= find_leaks(data.batch(sample, training=False), own, positive)
+    return found
 
 
 def _write(out: Path, data: Dataset, chain: Chain, part: int) -> None:

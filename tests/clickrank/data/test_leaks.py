@@ -46,3 +46,21 @@ def test_too_many_levels_are_refused(tmp_path, capsys, limit):
     config = project(tmp_path, graded_rows(items=20), limits={limit: 10})
     assert check(config) == 1
     assert f"limits.{limit}" in capsys.readouterr().err
+
+
+def test_a_query_column_that_is_filled_on_clicked_rows_is_a_leak(tmp_path, capsys):
+    rows = ROWS.assign(order_value=np.where(CLICK, 10 + RANDOM, np.nan))
+    assert check(project(tmp_path, rows, GRADED | {"query": "order_value"})) == 1
+    assert "'order_value' gives the label away" in capsys.readouterr().err
+
+
+def test_a_catalog_column_can_leak_but_a_popular_item_cannot(tmp_path, capsys):
+    rows = ROWS.assign(item=[f"i{n}" for n in ROWS.index])
+    rows[["item"]].assign(times_sold=CLICK * 1).to_csv(tmp_path / "items.csv", index=False)
+    assert check(project(tmp_path, rows, data={"items": "items.csv"})) == 1
+    assert "'times_sold' gives the label away" in capsys.readouterr().err
+
+    rows = ROWS.assign(grade=ROWS["grade"].mask(ROWS["item"] == "i1", 1))
+    items = rows[["item"]].drop_duplicates()
+    items.assign(brand=items["item"] == "i1").to_csv(tmp_path / "items.csv", index=False)
+    assert check(project(tmp_path, rows, data={"items": "items.csv"})) == 0
