@@ -17,7 +17,7 @@ import xgboost
 from sklearn.preprocessing import MultiLabelBinarizer, TargetEncoder
 
 from clickrank.evaluation.metrics import ndcg
-from clickrank.model.boosting import DEFAULT_PARAMS
+from clickrank.model.params import DEFAULT_PARAMS
 
 
 def main(path: Path) -> None:

@@ -14,7 +14,7 @@ from benchmarks.common import print_table, running_prefect, scratch
 from benchmarks.workloads import wide_log
 from clickrank.evaluation.metrics import ndcg
 from clickrank.features.table import FeatureTable
-from clickrank.model.boosting import with_defaults
+from clickrank.model.params import with_defaults
 
 
 def main() -> None:

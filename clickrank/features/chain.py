@@ -63,8 +63,8 @@ class Chain:
 
     def needed_for(self, steps: Sequence[Step]) -> "Chain":
         """The links that are among the steps, or that those read from."""
-        lineage = with_ancestors(steps, [*self.steps, *steps])
-        return Chain([link for link in self.links if link.step in lineage])
+        lineage = set(map(id, with_ancestors(steps, [*self.steps, *steps])))
+        return Chain([link for link in self.links if id(link.step) in lineage])
 
     def encode(self, batch: Batch, start: int = 0) -> Block:
         """The features of the links from `start` on. Named outputs are added to the batch."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from clickrank.features.block import Block, Layout
 
@@ -43,3 +44,11 @@ def constant_columns(value_ranges: Sequence[ValueRange], layout: Layout) -> list
     present = present.sum(axis=0)
     one_value = (present == rows.sum()) & (lowest.min(axis=0) == highest.max(axis=0))
     return [layout.names[index] for index in np.flatnonzero(one_value | (present == 0))]
+
+
+def extreme_rows(ranges: Sequence[ValueRange], layout: Layout) -> Block:
+    """Two rows: each column's lowest and highest value."""
+    lowest, highest = np.min([r.lowest for r in ranges], 0), np.max([r.highest for r in ranges], 0)
+    values = np.nan_to_num(np.array([lowest, highest], np.float32), posinf=0, neginf=0)
+    dense = dict(zip(layout.dense, values.T.copy(), strict=False))
+    return Block(dense, sparse.csr_matrix(values[:, len(layout.dense) :]))

@@ -9,7 +9,7 @@ from clickrank.features.profile import Profile
 FEW_LEVELS = 32
 MAX_INDICATORS = 10_000
 MAX_WORDS = 1_000
-MAX_RELATIVE_COLUMNS = 20
+MAX_RATIO_COLUMNS = 20
 MAX_CROSSED_ITEM_COLUMNS = 6
 MAX_CROSSED_QUERY_COLUMNS = 2
 NEARLY_UNIQUE = 0.95
@@ -66,10 +66,10 @@ def _single_column(column: Profile, roles: Columns) -> Iterator[Proposal]:
 
 
 def _relative(profiles: Sequence[Profile]) -> list[Proposal]:
-    """Skipped if there are many numeric columns, which suggests already engineered features."""
+    """With many numeric columns each gets only its percentile, to keep the table narrow."""
     numbers = [p for p in profiles if p.kind == "number" and p.varies and p.levels > 2]
-    few = len(numbers) <= MAX_RELATIVE_COLUMNS
-    return [Proposal("relative", [column.name]) for column in numbers if few]
+    options = {"measures": ["rank"]} if len(numbers) > MAX_RATIO_COLUMNS else {}
+    return [Proposal("relative", [column.name], options) for column in numbers]
 
 
 def _matches(profiles: Sequence[Profile]) -> Iterator[Proposal]:

@@ -28,11 +28,12 @@ def fit_steps(
     """The chain, with the steps fitted and appended. Independent steps share a pass."""
     chain, waiting = Chain(list(chain.links)), list(steps)
     while waiting:
-        wave = [s for s in waiting if not any(w.makes(c) for w in waiting for c in s.columns)]
+        named = [step for step in waiting if step.name]
+        wave = [s for s in waiting if not any(w.makes(c) for w in named for c in s.columns)]
         fitted = _fit_wave(chain, wave, rows, parts, workers, max_levels)
         for step, encoder in zip(wave, fitted, strict=True):
             chain.append(step, encoder)
-        waiting = [step for step in waiting if step not in wave]
+        waiting = [s for s in waiting if any(w.makes(c) for w in named for c in s.columns)]
     return chain
 
 

@@ -1,6 +1,7 @@
 """One entry of the feature plan."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -36,10 +37,16 @@ class Step(BaseModel):
 
 def with_ancestors(wanted: Iterable[Step], steps: Sequence[Step]) -> list[Step]:
     """The wanted steps and those they read from, in the order of `steps`."""
-    wanted, needed = list(wanted), list[Step]()
+    by_columns = defaultdict[tuple[str, ...], list[Step]](list)  # comparing steps is slow
+    for step in wanted:
+        by_columns[*step.columns].append(step)
+    needed, read = list[Step](), set[str]()
     for step in reversed(steps):
-        if step in wanted or any(step.makes(c) for later in needed for c in later.columns):
+        if step in by_columns.get((*step.columns,), ()) or (
+            step.name and any(map(step.makes, read))
+        ):
             needed.append(step)
+            read.update(step.columns)
     return needed[::-1]
 
 
@@ -47,8 +54,10 @@ def source_columns(wanted: Iterable[Step], steps: Sequence[Step]) -> list[str]:
     """The input columns that the wanted steps read, directly or through earlier steps."""
     lineage = with_ancestors(wanted, steps)
     columns = dict.fromkeys(column for step in lineage for column in step.columns)
-    return [column for column in columns if not any(step.makes(column) for step in lineage)]
+    named = [step for step in lineage if step.name]
+    return [column for column in columns if not any(step.makes(column) for step in named)]
 
 
 def sees_labels(step: Step, steps: Sequence[Step]) -> bool:
-    return any(ancestor.build().supervised for ancestor in with_ancestors([step], steps))
+    lineage = with_ancestors([step], [s for s in steps if s.name or s is step])
+    return any(ancestor.build().supervised for ancestor in lineage)

@@ -13,6 +13,7 @@ from clickrank.io.fields import GRADE, OFFSET, QUERY, ROW, SUBSETS, VALIDATION
 from clickrank.util.groups import run_starts
 
 MAX_VALIDATION_ROWS = 300_000
+EXTREMES = "_extremes"
 
 
 class Examples(NamedTuple):
@@ -40,6 +41,9 @@ class ExampleSource(Protocol):
 
     def examples(self, part: int, subset: str, form: Form = as_matrix) -> Examples: ...
 
+    def extremes(self) -> Block:
+        """Rows that hold each feature's lowest and highest training value."""
+
 
 def parts_of(source: ExampleSource, subset: str) -> list[int]:
     """The parts with rows in the subset; for validation, as many as early stopping needs."""
@@ -66,3 +70,7 @@ class FeatureTable(Artifact):
         table = self.read_group(part, SUBSETS.index(subset))
         matrix = self.selection.block(Block.from_table(table, self.stored)).matrix(form)
         return Examples(matrix, *(table[name].to_numpy() for name in (GRADE, QUERY, ROW, OFFSET)))
+
+    def extremes(self) -> Block:
+        table = Artifact(self.path / EXTREMES).read(0)
+        return self.selection.block(Block.from_table(table, self.stored))

@@ -1,57 +1,17 @@
-"""XGBoost's ranker: our defaults, and early stopping."""
+"""Boosting with early stopping."""
 
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import xgboost
 
 from clickrank.config import Train
-from clickrank.util.errors import ClickrankError
+from clickrank.model.params import with_defaults
 
-DEFAULT_PARAMS = {
-    "objective": "rank:ndcg",
-    "eval_metric": "ndcg",  # of the whole list, which is less noisy than its top ten
-    "tree_method": "hist",
-    "eta": 0.05,
-    "max_depth": 4,
-    "min_child_weight": 5,
-    "colsample_bytree": 0.7,
-    "base_score": 0,
-    "max_bin": 256,
-    "seed": 0,
-}
-_ALIASES = {"learning_rate": "eta", "random_state": "seed"}
 MIN_ROUNDS = 30
 SMOOTHING = 21  # rounds
-
-
-def with_defaults(params: Mapping[str, Any]) -> dict[str, Any]:
-    return DEFAULT_PARAMS | {_ALIASES.get(name, name): value for name, value in params.items()}
-
-
-def check_params(params: Mapping[str, Any]) -> None:
-    """Tries them on two rows. XGBoost only warns of a misspelt name; here that is an error."""
-    if params.get("booster", "gbtree") != "gbtree":
-        raise ClickrankError('train.params: the booster must be "gbtree".')
-    rows = xgboost.DMatrix(np.eye(2), label=[0, 1], qid=[0, 0])
-    trial = with_defaults(params) | {"verbosity": 0, "device": "cpu"}
-    with xgboost_errors_explained(), xgboost.config_context(verbosity=0):
-        booster = xgboost.train(trial, rows, 1, evals=[(rows, "trial")], verbose_eval=False)
-    known = {*re.findall(r'"(\w+)":"', booster.save_config()), *xgboost.get_config(), "eval_metric"}
-    for name in sorted(set(params) - known):
-        raise ClickrankError(f"train.params: XGBoost has no parameter {name!r}.")
-
-
-@contextmanager
-def xgboost_errors_explained() -> Iterator[None]:
-    try:
-        yield
-    except xgboost.core.XGBoostError as error:
-        reason = re.sub(r"^\[.*?\] \S+ ", "", str(error).split("Stack trace")[0].strip())
-        raise ClickrankError(f"XGBoost refused: {reason[:400]}\nCheck train.params.") from None
+_HIGHER_IS_BETTER = ("ndcg", "map", "pre", "auc")
 
 
 def best_rounds(curve: Sequence[float]) -> int:
@@ -64,7 +24,11 @@ def best_rounds(curve: Sequence[float]) -> int:
 
 
 def validation_curve(history: Mapping[str, Any]) -> list[float]:
-    return list(list(history["validation"].values())[-1]) if history else []
+    """Of the last `eval_metric`. A loss is negated, so that higher is always better."""
+    if not history:
+        return []
+    name, values = list(history["validation"].items())[-1]
+    return list(values) if name.startswith(_HIGHER_IS_BETTER) else [-value for value in values]
 
 
 class SmoothedEarlyStopping(xgboost.callback.TrainingCallback):
@@ -81,6 +45,8 @@ class Schedule(NamedTuple):
     params: dict[str, Any]
     rounds: int
     patience: int
+    fill: bool = False
+    """Whether to train with missing values filled in; see `gapless`."""
     pages: str | None = None
     """A folder for XGBoost's external memory."""
 

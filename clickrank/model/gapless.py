@@ -25,7 +25,7 @@ def should_fill(source: ExampleSource) -> bool:
     if sum(source.sizes(TRAIN)) < MIN_ROWS:
         return False
     sample = source.examples(parts_of(source, TRAIN)[0], TRAIN).matrix
-    return sample.nnz >= _MIN_DENSITY * np.prod(sample.shape)
+    return bool(sample.nnz >= _MIN_DENSITY * np.prod(sample.shape))
 
 
 def as_filled(dense: Sequence[np.ndarray], indicators: sparse.csr_matrix) -> np.ndarray:

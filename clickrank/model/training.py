@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import xgboost
@@ -31,19 +31,23 @@ class LocalBackend(Threads):
     def train(
         self, source: ExampleSource, schedule: Schedule
     ) -> tuple[xgboost.Booster, list[float]]:
-        form = gapless.as_filled if (fill := gapless.should_fill(source)) else as_matrix
+        form = gapless.as_filled if schedule.fill else as_matrix
 
         def stream(subset: str = TRAIN) -> Iterator[Examples]:
             return (source.examples(part, subset, form) for part in parts_of(source, subset))
 
         bins, parts, sample = schedule.params["max_bin"], parts_of(source, TRAIN), None
         # A part is a random sample, which gives as good bin edges as a pass over everything.
+        # Each feature's extremes are added, or one that is too rare for it would get no bin.
         if parts[1:] and source.sizes(TRAIN)[parts[0]] > _SAMPLE_ROWS:
-            sample = xgboost.QuantileDMatrix(next(stream()).matrix, max_bin=bins)
+            rows = _stacked([next(stream()).matrix, source.extremes().matrix(form)])
+            sample = xgboost.QuantileDMatrix(rows, max_bin=bins)
         matrix = xgboost.ExtMemQuantileDMatrix if schedule.pages else xgboost.QuantileDMatrix
         training = matrix(PartIterator(stream, schedule.pages), max_bin=bins, ref=sample)
         booster, curve = boost(schedule, training, _plain_matrix(list(stream(VALIDATION))))
-        return (gapless.with_missing_directions(booster) if fill else booster.reset()), curve
+        return (
+            gapless.with_missing_directions(booster) if schedule.fill else booster.reset()
+        ), curve
 
 
 def open_backend(settings: Cluster) -> AbstractContextManager[Backend]:
@@ -84,10 +88,13 @@ def _plain_matrix(parts: Sequence[Examples]) -> xgboost.DMatrix | None:
     """For rows to predict. On a quantised matrix that takes time in step with its width."""
     if not parts:
         return None
-    stack = sparse.vstack if sparse.issparse(parts[0].matrix) else np.vstack
     return xgboost.DMatrix(
-        stack([part.matrix for part in parts]),
+        _stacked([part.matrix for part in parts]),
         label=np.concatenate([part.grades for part in parts]),
         group=np.concatenate([part.sizes for part in parts]),
         base_margin=np.concatenate([part.offsets for part in parts]),
     )
+
+
+def _stacked(matrices: list[Any]) -> Any:
+    return sparse.vstack(matrices) if sparse.issparse(matrices[0]) else np.vstack(matrices)

@@ -6,7 +6,6 @@ from functools import cached_property
 from clickrank.config import Config
 from clickrank.io.artifact import Artifact
 from clickrank.io.ingest import input_files
-from clickrank.model.boosting import Schedule
 from clickrank.pipeline.cache import Cache
 from clickrank.pipeline.digests import module_files
 from clickrank.pipeline.stages.clean import clean
@@ -18,7 +17,7 @@ from clickrank.pipeline.stages.publish import publish
 from clickrank.pipeline.stages.split import split
 from clickrank.pipeline.stages.target_encode import target_encode
 from clickrank.pipeline.stages.train import train
-from clickrank.results.fit import Cleaned, Encoded, Features
+from clickrank.results.fit import Cleaned, Encoded, Features, Trained
 from clickrank.results.rows import Ingested, Labelled, SplitQueries
 from clickrank.results.run import Fit, Run
 from encoders.registry import ENCODERS, encoder_class
@@ -30,8 +29,8 @@ class Pipeline:
 
     config: Config
     cache: Cache
-    refit_rounds: int = 0
-    """If set, all queries are training queries, and training takes this many rounds."""
+    tested: Trained | None = None
+    """Set for a refit of that model, in which all queries are training queries."""
 
     @cached_property
     def ingested(self) -> Ingested:
@@ -62,7 +61,7 @@ class Pipeline:
 
     @cached_property
     def encoded(self) -> Encoded:
-        config, refit = self.config, bool(self.refit_rounds)
+        config, refit = self.config, bool(self.tested)
         contents = list(map(self.cache.content, _files_behind_features(config)))
         encoded = self.cache.cached(self._named("encode"), encode, "features", contents)(
             self.labelled,
@@ -88,13 +87,10 @@ class Pipeline:
 
     @cached_property
     def fit(self) -> Fit:
-        settings, backend = self.config.train, type(self.cache.workers).__name__
-        schedule = Schedule.of(settings)
-        if self.refit_rounds:
-            schedule = schedule._replace(rounds=self.refit_rounds, patience=0)
-        # A cluster's trees differ slightly, so the backend is part of the key.
+        backend = type(self.cache.workers).__name__  # a cluster's trees differ slightly
         stage = self.cache.cached(self._named("train"), train, "model", backend)
-        trained = stage(self.features, schedule, settings.external_memory)
+        settings = self.config.train.model_copy(update={"refit": False})  # which changes no tree
+        trained = stage(self.features, self.encoded, settings, self.tested)
         return Fit(self.encoded, self.cleaned, self.features, trained)
 
     @cached_property
@@ -105,18 +101,18 @@ class Pipeline:
 
     @cached_property
     def published(self) -> Artifact:
-        refit = self.variant(self.config, self.fit.trained.rounds)
+        refit = self.variant(self.config, self.fit.trained)
         final = refit.fit if self.config.train.refit else self.fit
         return self.cache.cached("publish", publish, "model")(self.labelled, final)
 
-    def variant(self, config: Config, refit_rounds: int = 0) -> "Pipeline":
+    def variant(self, config: Config, tested: Trained | None = None) -> "Pipeline":
         """The stages from `encode` on again, with the same rows and split."""
-        other = Pipeline(config, self.cache, refit_rounds)
+        other = Pipeline(config, self.cache, tested)
         other.labelled, other.split = self.labelled, self.split
         return other
 
     def _named(self, stage: str) -> str:
-        return f"refit_{stage}" if self.refit_rounds else stage
+        return f"refit_{stage}" if self.tested else stage
 
 
 def _files_behind_features(config: Config) -> list[str]:

@@ -15,7 +15,7 @@ def checked_config(path: str | Path) -> Config:
 
             check_entries(config)
         if config.train.params:
-            from clickrank.model.boosting import check_params
+            from clickrank.model.params import check_params
 
             check_params(config.train.params)
     except ClickrankError as error:

@@ -52,6 +52,7 @@ class Features(FeatureTable):
 @dataclass(frozen=True)
 class Trained(Artifact):
     rounds: int
+    filled: bool
     curve: list[float]
     """The validation NDCG after each round."""
     warnings: list[str]

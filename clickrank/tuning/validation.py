@@ -10,7 +10,7 @@ import xgboost
 from clickrank.config import Config, Feature
 from clickrank.data.dataset import Dataset
 from clickrank.evaluation.measures import NDCG, WEIGHTED, measure, normalised
-from clickrank.features.block import Block, Form, as_matrix, side_by_side
+from clickrank.features.block import Block, Form, Layout, as_matrix, side_by_side
 from clickrank.features.chain import Chain
 from clickrank.features.fitting import fit_steps
 from clickrank.features.plan import plan_features, profile_columns
@@ -18,6 +18,7 @@ from clickrank.features.step import Step, with_ancestors
 from clickrank.features.table import Examples
 from clickrank.io.fields import TRAIN, VALIDATION
 from clickrank.model.boosting import Schedule
+from clickrank.model.params import with_constraints_by_index
 from clickrank.model.training import LocalBackend
 from clickrank.results.fit import Features
 from clickrank.tuning.folds import Fold, validation_folds
@@ -51,6 +52,9 @@ class FoldExamples:
 
     def sizes(self, subset: str) -> list[int]:
         return [self.blocks[subset].n_rows]
+
+    def extremes(self) -> Block:
+        return self.blocks[TRAIN]
 
     def examples(self, part: int, subset: str, form: Form = as_matrix) -> Examples:
         batch = self.fold.training if subset == TRAIN else self.fold.validation
@@ -100,6 +104,9 @@ class CrossValidation:
                 blocks[TRAIN].sparse.getnnz(axis=0) >= _MIN_INDICATOR_SHARE * blocks[TRAIN].n_rows
             )
             blocks = {name: Block(b.dense, b.sparse[:, common]) for name, b in blocks.items()}
+        names = [name.partition(" ")[2] for name in blocks[TRAIN].dense]
+        params = with_constraints_by_index(schedule.params, Layout(dense=names, sparse=[]))
+        schedule = schedule._replace(params=params)
         source = FoldExamples(self.folds[fold], blocks)
         return (
             LocalBackend().train(source, schedule)[0],

@@ -15,9 +15,10 @@ from clickrank.data.dataset import Dataset
 from clickrank.data.position_bias import attention_of, looks_shuffled
 from clickrank.features.block import Block, Selection
 from clickrank.features.chain import Chain
-from clickrank.features.constants import ValueRange, constant_columns, value_range
+from clickrank.features.constants import ValueRange, constant_columns, extreme_rows, value_range
 from clickrank.features.fitting import fit_steps
-from clickrank.features.step import source_columns
+from clickrank.features.step import sees_labels, source_columns
+from clickrank.features.table import EXTREMES
 from clickrank.io.artifact import write_part
 from clickrank.io.fields import OFFSET, ROW, SUBSETS, TRAIN, VALIDATION
 from clickrank.results.fit import ENCODERS, Cleaned, Encoded, Features
@@ -65,7 +66,7 @@ def target_encode(
     rows = Rows(replace(data, attention=attention if corrects else None), cleaned)
     sizes = cleaned.rows
     before = Chain.load(encoded.path / ENCODERS)
-    steps = [step for step in encoded.plan if step not in before.steps]
+    steps = [step for step in encoded.plan if sees_labels(step, encoded.plan)]
     parts = np.flatnonzero(sizes[TRAIN]).tolist()
     chain = fit_steps(before, steps, rows.training, parts, workers, max_levels)
     chain.save(out / ENCODERS)
@@ -74,8 +75,9 @@ def target_encode(
     earlier = Selection(before.layout(), before.layout().without(cleaned.constant))
     write = partial(_part, out, rows, encoded, earlier, chain, start)
     value_ranges = list(workers.map(write, rows.data.parts))
-    constant = constant_columns(value_ranges, chain.layout(start))
     stored = earlier.kept + chain.layout(start)
+    constant = constant_columns(value_ranges, stored)
+    write_part(out / EXTREMES, 0, pa.table(extreme_rows(value_ranges, stored).to_columns()))
     if not stored.without(constant).names:
         raise ClickrankError(
             "Every feature is constant in the training rows, so there is nothing to learn from. "
@@ -101,8 +103,8 @@ def _part(
     for index, subset in enumerate(SUBSETS):
         kept = rows.cleaned.read_group(part, index)
         batch = rows.batch(table, part, subset)
-        blocks.append(chain.encode(batch, start))
-        features = unsupervised.take(kept[ROW].to_numpy()).beside(blocks[-1]).to_columns()
+        blocks.append(unsupervised.take(kept[ROW].to_numpy()).beside(chain.encode(batch, start)))
+        features = blocks[-1].to_columns()
         offsets = np.zeros(batch.n_rows) if batch.weights is None else np.log(batch.weights)
         features[OFFSET] = pa.array(offsets, pa.float32())
         groups.append(pa.table(dict(zip(kept.column_names, kept.columns, strict=True)) | features))

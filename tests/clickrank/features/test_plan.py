@@ -7,7 +7,7 @@ import pytest
 
 from clickrank import ClickrankError, Ranker
 from tests.encoders.cases import CASES, sample
-from tests.helpers import GRADED, ROOT, edit, graded_rows, output, project, recomputed
+from tests.helpers import GRADED, ROOT, edit, graded_rows, output, pipeline, project, recomputed
 
 CHAINS = [
     {"encoder": "bins", "columns": "price", "name": "band"},
@@ -110,3 +110,10 @@ def test_an_own_encoder_that_reads_the_whole_query_is_scored_per_query(tmp_path,
     held_out = output(result, "evaluate")
     ranker = Ranker.load(result["model"], trusted=["theirs:Centred"])
     np.testing.assert_array_equal(ranker.score(held_out[["search", "item"]]), held_out["score"])
+
+
+def test_many_numeric_columns_keep_their_percentiles(tmp_path):
+    numbers = np.random.default_rng(0).normal(size=(25, 2_400))
+    rows = graded_rows().assign(**{f"n{i}": values for i, values in enumerate(numbers)})
+    with pipeline(project(tmp_path, rows)) as stages:
+        assert {f"n{i}_rank_in_query" for i in range(25)} <= set(stages.encoded.layout.names)

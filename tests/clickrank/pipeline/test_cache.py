@@ -84,7 +84,7 @@ def test_changed_code_recomputes_from_its_layer_on(shop, train, tmp_path):
     first, source = train(shop), tmp_path / "source"
     for package in ("encoders", "clickrank", "tasks", "flows"):
         shutil.copytree(ROOT / package, source / package)
-    helper = source / "clickrank" / "model" / "boosting.py"
+    helper = source / "clickrank" / "model" / "params.py"
     helper.write_text(helper.read_text().replace('"max_depth": 4', '"max_depth": 1'))
     (source / "clickrank" / "reporting" / "report.css").write_text("")
     arguments = ["--config", shop, "--workdir", tmp_path / "work", "--json"]
