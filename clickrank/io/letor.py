@@ -1,10 +1,10 @@
-"""LETOR and SVMrank: `grade qid:QUERY 1:value 2:value # document`."""
+"""LETOR and SVMrank: `grade qid:QUERY 1:value 2:value # docid = DOCUMENT`."""
 
 import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,9 @@ from clickrank.util.errors import ClickrankError
 
 MAX_FEATURES = 20_000
 _CHUNK_ROWS = 20_000
-_LINE = re.compile(r"(\S+)\s+qid:(\S+)([^#]*)(?:#\s*(?:docid\s*=\s*)?(\S*).*)?")
+_HEAD_LINES = 1_000
+# Any other comment is free text, and often numbers the lines in the order of their grades.
+_LINE = re.compile(r"(\S+)\s+qid:([^\s#]+)([^#]*)(?:#\s*(?:docid\s*=\s*(\S*))?.*)?")
 
 
 class Row(NamedTuple):
@@ -46,12 +48,15 @@ def read_letor(context: ReadContext) -> Iterator[Chunk]:
 def _rows(context: ReadContext) -> Iterator[Row]:
     seen, previous = Counter[str](), None
     with context.source.open(context.dialect.encoding) as file:
-        for number, line in enumerate(file, 1):
-            text = line.lstrip("\ufeff").strip()
+        lines = (line.lstrip("\ufeff").strip() for line in file)
+        head = list(islice(lines, _HEAD_LINES))
+        # Each file numbers its own queries. Unlike its path, its content survives a move.
+        origin = _digest("\n".join(filter(None, head)))[:8]
+        for number, text in enumerate(chain(head, lines), 1):
             if not text or text.startswith("#"):
                 continue
             try:
-                grade, query, pairs, comment = _LINE.fullmatch(text).groups()  # type: ignore[union-attr]
+                grade, query, pairs, docid = _LINE.fullmatch(text).groups()  # type: ignore[union-attr]
                 cells = np.array(pairs.replace(":", " ").split(), float).reshape(
                     pairs.count(":"), 2
                 )
@@ -59,10 +64,15 @@ def _rows(context: ReadContext) -> Iterator[Row]:
             except (AttributeError, ValueError):
                 context.reject(number, "not like `grade qid:QUERY 1:value ...`", text)
                 continue
+            query = f"{query}@{origin}"
             if query != previous:
                 seen, previous = Counter(), query
-            # Each line needs its own item id, even if its comment is absent or repeated.
-            item = comment or hashlib.sha1(f"{query}{pairs.strip()}".encode()).hexdigest()[:16]
+            # Each line needs its own item id, even if its docid is absent or repeated.
+            item = docid or _digest(query + pairs.strip())
             seen[item] += 1
             item += f"#{seen[item]}" if seen[item] > 1 else ""
             yield Row(query, item, label, number, cells[:, 0].astype(int), cells[:, 1])
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha1(text.encode()).hexdigest()[:16]

@@ -1,10 +1,12 @@
 """Metarank's events: rankings, interactions, and changes to items and users."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from clickrank.io.context import Chunk, ReadContext, Subject, as_json
 from clickrank.io.fields import CHANGED, GRADE, LINE
 from clickrank.io.records import Record, read_records, tabulate
+
+_OWN_COLUMNS = {"search_id", "item_id", "user_id", "session_id", "timestamp", "position", "event"}
 
 
 def read_metarank(context: ReadContext) -> Iterator[Chunk]:
@@ -12,22 +14,29 @@ def read_metarank(context: ReadContext) -> Iterator[Chunk]:
 
 
 def _rows(context: ReadContext) -> Iterator[tuple[Subject, Record]]:
+    by_ranking = "search_id" in context.expected  # a config may group by session instead
     for line, event in read_records(context):
         try:
-            yield from _convert(event, line)
+            rows = _convert(event, line, by_ranking)
         except (KeyError, TypeError, AttributeError) as error:
             detail = f"it lacks {error}" if isinstance(error, KeyError) else "it is malformed"
             context.reject(line, f"not a Metarank event: {detail}", as_json(event))
+            continue
+        if isinstance(rows, str):
+            context.counts[f"{rows} skipped"] += 1
+        else:
+            yield from rows
 
 
-def _convert(event: Record, line: int) -> list[tuple[Subject, Record]]:
+def _convert(event: Record, line: int, by_ranking: bool) -> list[tuple[Subject, Record]] | str:
+    """The event's rows, or what it is if it is legal and gives none."""
     kind = event["event"].strip().lower()
     if kind in ("item", "metadata"):
         change = {"item_id": event["item"], CHANGED: event.get("timestamp"), LINE: line}
-        return [("items", _fields(event) | change)]
+        return [("items", _fields(event, "item") | change)]
     if kind == "user":
         change = {"user_id": event["user"], CHANGED: event.get("timestamp"), LINE: line}
-        return [("users", _fields(event) | change)]
+        return [("users", _fields(event, "user") | change)]
     shared = {
         "user_id": event.get("user"),
         "session_id": event.get("session"),
@@ -35,20 +44,31 @@ def _convert(event: Record, line: int) -> list[tuple[Subject, Record]]:
         LINE: line,
     }
     if kind == "interaction":  # its fields describe the outcome, so they would leak the label
-        action = {"search_id": event.get("ranking"), "item_id": event["item"]}
-        return [("events", shared | action | {"event": event["type"]})]
+        action = {"item_id": event["item"], "event": event["type"]}
+        if by_ranking and event.get("ranking") in (None, ""):
+            return "interactions outside a ranking"
+        return [("events", shared | action | {"search_id": event.get("ranking")})]
     if kind != "ranking":
         raise TypeError(kind)
-    shared = _fields(event) | shared | {"search_id": event["id"], "event": None}
-    return [
-        ("events", _fields(item) | shared | _impression(item, position))
+    fields = _fields(event, "ranking")
+    shared = fields | shared | {"search_id": event["id"], "event": None}
+    rows: list[tuple[Subject, Record]] = [
+        ("events", _fields(item, "item", fields) | shared | _impression(item, position))
         for position, item in enumerate(event["items"], 1)
     ]
+    return rows or "rankings of no items"
 
 
 def _impression(item: Record, position: int) -> Record:
     return {"item_id": item["id"], "position": position, GRADE: item.get("label") or 0}
 
 
-def _fields(record: Record) -> Record:
-    return {field["name"]: field["value"] for field in record.get("fields") or ()}
+def _fields(record: Record, scope: str, taken: Collection[str] = ()) -> Record:
+    """The fields by name, or as `scope.name` if the name is taken."""
+    fields = {field["name"]: field["value"] for field in record.get("fields") or ()}
+    if "relevancy" in record:
+        fields.setdefault("relevancy", record["relevancy"])
+    return {
+        f"{scope}.{name}" if name in taken or name in _OWN_COLUMNS else name: value
+        for name, value in fields.items()
+    }
