@@ -7,10 +7,10 @@ from pathlib import Path
 import pyarrow as pa
 
 from clickrank.config import Dialect
-from clickrank.config.inputs import DEFAULT_GRADES
+from clickrank.config.inputs import DEFAULT_GRADES, FORMAT_COLUMNS
 from clickrank.io.sources import find_sources
+from clickrank.onboarding.guessing.catalogs import guess_catalog
 from clickrank.onboarding.guessing.draft import Draft
-from clickrank.onboarding.guessing.lists import separators
 from clickrank.onboarding.guessing.roles import guess_grades, guess_roles
 from clickrank.onboarding.guessing.sample import SAMPLE_FILES, guess_format, head_of, sample_of
 from clickrank.onboarding.guessing.vocabulary import event_grade, named_like
@@ -47,8 +47,9 @@ def guess_config(
 
     sample = sample_of([table for tables in heads.values() for table in tables], dialect)
     draft.doubts += sample.doubts
+    impressions = None
     if format == "table":
-        guess_roles(sample, draft)
+        impressions = guess_roles(sample, draft)
     else:
         draft.data["format"] = format
         if "event" in sample.kinds:
@@ -56,13 +57,12 @@ def guess_config(
     if draft.labels.get("events"):  # the sample may lack the rarer ones
         rare = {n: g for n, g in DEFAULT_GRADES.items() if g > max(draft.labels["events"].values())}
         draft.labels["events"] |= rare
-    for path in catalogs.values():
-        catalog = sample_of(_heads(path, "table", dialect, set()), dialect)
-        draft.columns["lists"] = draft.columns.get("lists", {}) | separators(catalog)
-        keys = [name for name in catalog.kinds if name in draft.taken - {*draft.columns["lists"]}]
-        changed = named_like("changed", catalog.kinds)
-        if changed and catalog.frame.duplicated((keys or list(catalog.kinds))[0]).any():
-            draft.columns["changed"] = changed[0]
+    roles = FORMAT_COLUMNS.get(format, {}) | draft.columns
+    for key, path in catalogs.items():
+        if not (tables := _heads(path, "table", dialect, set())):
+            raise ClickrankError(f"{path} has no rows.")
+        role, catalog = key.removesuffix("s"), sample_of(tables, dialect)
+        guess_catalog(role, roles.get(role, ""), catalog, impressions, sample, draft)
     return draft
 
 

@@ -19,6 +19,9 @@ NOTES = {
     "position": "training corrects for it; scoring doesn't need it",
     "lists": "delimited text",
     "changed": "when a catalog row took effect",
+    "item_key": "the id column of data.items",
+    "user_key": "the id column of data.users",
+    "label_suffix": "comes between each shown id and its label",
     "ignore": "never features",
     "events": "the strongest event gives the grade",
     "skip": "events that don't count",
@@ -36,8 +39,17 @@ class Draft:
     @property
     def taken(self) -> set[str]:
         """The columns that have a role."""
-        values = self.columns.values()
+        shapes = ("lists", "parallel", "label_suffix")
+        values = [value for key, value in self.columns.items() if key not in shapes]
         return {name for value in values for name in ([value] if isinstance(value, str) else value)}
+
+    def ignore(self, leaks: dict[str, str]) -> None:
+        """`leaks` has the evidence against each column."""
+        new = [name for name in leaks if name not in self.taken]
+        self.columns["ignore"] = [*self.columns.get("ignore", []), *new]
+        for key in {"parallel", "lists"}.intersection(self.columns):
+            self.columns[key] = {n: mark for n, mark in self.columns[key].items() if n not in new}
+        self.doubts += [f"{n!r} seems known only after a click ({leaks[n]})." for n in new]
 
     def text(self, name: str) -> str:
         document = tomlkit.document()

@@ -1,12 +1,16 @@
 """Detecting delimited lists in text columns, and logs with one row per search."""
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from clickrank.config import Dialect
 from clickrank.onboarding.guessing.draft import Draft
-from clickrank.onboarding.guessing.sample import Sample
+from clickrank.onboarding.guessing.sample import Sample, sample_of
 from clickrank.onboarding.guessing.vocabulary import event_grade, named_like
 
 _ROWS = 5_000
+_SPACED_IDS = r"[A-Za-z_]*\d[\w:-]*(?: [A-Za-z_]*\d[\w:-]*)*"
 
 
 def separators(sample: Sample) -> dict[str, str]:
@@ -19,18 +23,29 @@ def separators(sample: Sample) -> dict[str, str]:
             spaced = mark != "|" and texts.str.contains(mark + " ", regex=False).any()
             if len(texts) and joined.mean() >= 0.2 and not spaced:
                 found.setdefault(name, mark)
+        if texts.str.contains(" ").mean() >= 0.2 and texts.str.fullmatch(_SPACED_IDS).all():
+            found.setdefault(name, " ")
     return found
 
 
 def guess_parallel_lists(sample: Sample, marks: dict[str, str], draft: Draft) -> bool:
     """Whether the log has one row per search. If so, the draft gets its item and outcome."""
-    names = named_like("item", [*marks, *sample.of_kind("list")])
-    if not names:
-        return False
-    frame, item = sample.frame, names[0]
+    frame, candidates = sample.frame, [*marks, *sample.of_kind("list")]
     lists = {
         n: _members(frame[n], marks.get(n)) for n in [*marks, *sample.of_kind("list", "vector")]
     }
+    names = named_like("item", candidates)
+    # Beside an item's id, one list within another is just two of its attributes.
+    if not named_like("item", sample.of_kind("category", "number")) or names:
+        holders = [
+            name
+            for name in dict.fromkeys([*names, *candidates])
+            if any(event_grade(n) and _is_within(lists[n], lists[name]) for n in candidates)
+        ]
+        names = holders or names
+    if not names:
+        return False
+    item = names[0]
     shown = lists[item].head(_ROWS)
     parallel = [
         name
@@ -39,14 +54,7 @@ def guess_parallel_lists(sample: Sample, marks: dict[str, str], draft: Draft) ->
     ]
     draft.columns |= {"item": item, "parallel": {name: marks.get(name, "|") for name in parallel}}
     for name in (n for n in sample.of_kind("category", "number", "list") if n not in parallel):
-        chosen = (
-            lists[name].str[0]
-            if name in lists
-            else frame[name].astype("str").str.removesuffix(".0")
-        )
-        chosen = chosen.reindex(shown.index).dropna()
-        hits = sum(value in shown[row] for row, value in chosen.items())
-        if hits > 0.8 * len(chosen) and chosen.nunique() > 1:
+        if _is_within(_members(frame[name], marks.get(name)), shown):
             draft.columns.setdefault("chosen", {})[name] = event_grade(name) or 1
     if flags := {name: grade for name in parallel if name != item and (grade := event_grade(name))}:
         draft.columns["flags"] = flags
@@ -57,6 +65,45 @@ def guess_parallel_lists(sample: Sample, marks: dict[str, str], draft: Draft) ->
     return True
 
 
+def shown_items(sample: Sample, draft: Draft) -> Sample:
+    """The first searches as one row per item, with the parallel lists and the outcome."""
+    roles, frame = draft.columns, sample.frame.head(_ROWS)
+    item, marks = roles["item"], roles["parallel"]
+    shown = _members(frame[item], marks[item])
+    shown = shown[shown.map(len) > 0]
+    rows = shown.explode()
+    columns = {}
+    for name, mark in marks.items():
+        lists = _members(frame[name], mark).to_dict()
+        padded = ([*lists.get(row, ()), *[None] * len(s)][: len(s)] for row, s in shown.items())
+        columns[name] = [value for values in padded for value in values]
+    for name in roles.get("chosen", ()):
+        chosen = _members(frame[name], marks[item]).to_dict()
+        columns[name] = [int(value in chosen.get(row, ())) for row, value in rows.items()]
+    if "label_suffix" in roles:
+        parts = rows.str.rpartition(roles["label_suffix"])
+        columns |= {item: list(parts[0]), roles["label"]: list(parts[2])}
+    exploded = sample_of([pa.table(columns)], Dialect())
+    exploded.frame.index = rows.index
+    exploded.frame[item] = columns[item]
+    return exploded
+
+
+def _is_within(chosen: pd.Series, shown: pd.Series) -> bool:
+    """Whether the chosen lists are, as a rule, a part of the shown ones."""
+    both = pd.concat([chosen[chosen.map(len) > 0], shown], axis=1, join="inner").head(_ROWS)
+    hits = sum(set(few) <= set(many) for few, many in both.to_numpy())
+    fewer = any(len(few) < len(many) for few, many in both.to_numpy())
+    return fewer and hits > 0.8 * len(both) and both.iloc[:, 0].str[0].nunique() > 1
+
+
 def _members(column: pd.Series, mark: str | None) -> pd.Series:
-    column = column.dropna()
-    return column.str.split(mark, regex=False) if mark else column.map(list)
+    """Each cell as a list. A single value is a list of one."""
+
+    def split(cell: object) -> list[object]:
+        if isinstance(cell, np.ndarray):
+            return list(cell)
+        text = str(cell).removesuffix(".0")
+        return [member.strip() for member in text.split(mark)] if mark else [text]
+
+    return column.dropna().astype(object).map(split)

@@ -2,23 +2,25 @@
 
 import re
 
-import numpy as np
 import pandas as pd
 
 from clickrank.config.inputs import MAX_GRADE
-from clickrank.data.leaks import find_leaks
 from clickrank.io.inference import named_like_id
 from clickrank.onboarding.guessing.draft import Draft
+from clickrank.onboarding.guessing.leaks import (
+    Impressions,
+    ignore_log_leaks,
+    impressions_of,
+    positive_rows,
+)
 from clickrank.onboarding.guessing.lists import guess_parallel_lists, separators
 from clickrank.onboarding.guessing.sample import Sample
-from clickrank.onboarding.guessing.vocabulary import AFTER_THE_CLICK, event_grade, named_like, snake
-from encoders.core.arrays import to_arrow
-from encoders.core.batch import Batch
+from clickrank.onboarding.guessing.vocabulary import OUTCOME, event_grade, named_like, snake
 
 _QUERY_TEXT = r"(?:search_|user_)?(?:query|keywords?|terms?|q)(?:_text|_string)?"
 
 
-def guess_roles(sample: Sample, draft: Draft) -> None:
+def guess_roles(sample: Sample, draft: Draft) -> Impressions:
     marks = separators(sample)
     per_search = guess_parallel_lists(sample, marks, draft)
     for role in ("search", "item", "user", "session", "time", "position"):
@@ -26,12 +28,17 @@ def guess_roles(sample: Sample, draft: Draft) -> None:
             _by_name(role, sample, draft)
     if "item" not in draft.columns:
         _most_likely_item(sample, draft)
-    if not {"event", "flags", "chosen"} & set(draft.columns):
+    if not {"event", "flags", "chosen", "label"} & set(draft.columns):
         _guess_outcome(sample, draft)
+    if not per_search and "search" not in draft.columns:
+        _guess_search(sample, draft)
+    impressions = impressions_of(sample, draft)
+    ignore_log_leaks(sample, impressions, draft)
     if not per_search:
         _guess_queries(sample, draft)
-    draft.columns["lists"] = {name: mark for name, mark in marks.items() if name not in draft.taken}
-    _ignore_leaks(sample, draft)
+    taken = {*draft.taken, *draft.columns.get("parallel", ())}
+    draft.columns["lists"] = {name: mark for name, mark in marks.items() if name not in taken}
+    return impressions
 
 
 def guess_grades(events: pd.Series, draft: Draft) -> None:
@@ -78,13 +85,15 @@ def _guess_outcome(sample: Sample, draft: Draft) -> None:
     binary = [n for n in [*numbers, *few] if _is_flag(frame[n])]
     flags = {name: grade for name in binary if (grade := event_grade(name))}
     labels = named_like("label", numbers)
-    outcomes = [name for name in numbers if re.search(AFTER_THE_CLICK, snake(name))]
+    outcomes = [name for name in numbers if re.search(OUTCOME, snake(name))]
     if events := [*named_like("event", eventful), *eventful]:
         draft.columns["event"] = events[0]
     elif flags:
         draft.columns["flags"] = flags
     elif events := named_like("event", few):
         draft.columns["event"] = events[0]
+    elif answers := [name for name in named_like("label", binary) if name not in numbers]:
+        draft.columns["flags"] = {answers[0]: 1}
     elif labels or outcomes:
         draft.columns["label"] = name = (labels or outcomes)[0]
         if not frame[name].dropna().isin(range(MAX_GRADE + 1)).all() or not labels:
@@ -102,37 +111,29 @@ def _is_flag(column: pd.Series) -> bool:
     return bool(values) and values <= {"0.0", "1.0", "y", "n", "t", "f"}
 
 
-def _guess_queries(sample: Sample, draft: Draft) -> None:
-    """Query columns are those that are constant within almost every search."""
-    frame, roles = sample.frame, draft.columns
+def _query_texts(sample: Sample, draft: Draft) -> list[str]:
     unused = [name for name in sample.of_kind("category", "number") if name not in draft.taken]
-    texts = [name for name in unused if re.fullmatch(_QUERY_TEXT, snake(name))]
-    if "search" not in roles:
-        visit = [roles[role] for role in ("session", "user") if role in roles][:1]
-        if visit:
-            roles["search"] = [*visit, *texts]
-            draft.doubts.append(f"I found no search id, and took {roles['search']} for one list.")
-        else:
-            roles["query"] = texts or unused[:1] or ["QUERY"]
-            draft.doubts.append(f"I found no search id, so rows are pooled by {roles['query']}.")
-            return
-    n_values = frame.groupby(roles["search"])[unused].nunique()
-    constant = ((n_values <= 1).mean() > 0.99) & ((n_values == 1).mean() > 0.5)
-    roles["query"] = [name for name in unused if constant[name] and sample.distinct(name) > 1]
+    return [name for name in unused if re.fullmatch(_QUERY_TEXT, snake(name))]
 
 
-def _ignore_leaks(sample: Sample, draft: Draft) -> None:
+def _guess_search(sample: Sample, draft: Draft) -> None:
+    roles = draft.columns
+    if visit := [roles[role] for role in ("session", "user") if role in roles][:1]:
+        roles["search"] = [*visit, *_query_texts(sample, draft)]
+        draft.doubts.append(f"I found no search id, and took {roles['search']} for one list.")
+
+
+def _guess_queries(sample: Sample, draft: Draft) -> None:
+    """Query columns are filled before any click, and constant within almost every search."""
     frame, roles = sample.frame, draft.columns
-    kinds = {name: kind for name, kind in sample.kinds.items() if name not in draft.taken}
-    positive = np.zeros(len(frame), bool)
-    if roles.get("event") in frame:
-        grades = frame[roles["event"]].str.strip().str.lower().map(draft.labels.get("events", {}))
-        positive = (grades > grades.min()).to_numpy()
-    for name in [*roles.get("flags", ()), roles.get("label", "")]:
-        if name in frame and sample.kinds[name] == "number":
-            positive = positive | (frame[name] > 0).to_numpy()
-    batch = Batch({name: to_arrow(frame[name]) for name in kinds}, len(frame))
-    leaks = {n: "its name says so" for n in kinds if re.search(AFTER_THE_CLICK, snake(n))}
-    leaks |= find_leaks(batch, kinds, positive) if positive.any() else {}
-    roles["ignore"] = list(leaks)
-    draft.doubts += [f"{n!r} seems known only after a click ({why})." for n, why in leaks.items()]
+    unclicked = ~positive_rows(sample, draft)
+    filled = (frame[unclicked] if unclicked.any() else frame).notna().mean() > 0.5
+    free = [name for name in sample.of_kind("category", "number") if name not in draft.taken]
+    unused = [name for name in free if filled[name]]
+    if "search" not in roles:
+        roles["query"] = _query_texts(sample, draft) or unused[:1] or ["QUERY"]
+        draft.doubts.append(f"I found no search id, so rows are pooled by {roles['query']}.")
+        return
+    constant = (frame.groupby(roles["search"])[unused].nunique() <= 1).mean() > 0.99
+    texts = roles["search"][1:] if isinstance(roles["search"], list) else []
+    roles["query"] = texts + [n for n in unused if constant[n] and sample.distinct(n) > 1]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from clickrank.util.names import canonical
 
-_ID = r"_?(?:id|key|uuid|guid|no|number)"
+_ID = r"_?(?:id|key|uid|uuid|guid|no|number)"
 ROLE_NAMES = {
     "search": [
         rf"(?:search|srch|request|ranking|list|serp|slate){_ID}|qid",
@@ -15,16 +15,24 @@ ROLE_NAMES = {
         rf"(?:item|product|prod|prop|article|listing|doc|document|hotel|movie|offer|job|ad){_ID}",
         r"sku|asin|ean|isbn|item|product|article|doc|document|listing",
         r"impressions|results|hits|shown\w*|(?:item|product|result|doc)_?(?:s|ids)|skus",
+        r"\w*(?:in_?view|shown|displayed|candidates)\w*",
     ],
     "event": [
         r"(?:event|action|interaction)(?:_?(?:type|name|kind))?",
         r"type|activity|behaviou?r",
     ],
-    "label": [r"label|grade|relevance|rel|judge?ment|target", r"outcome|rating|y"],
+    "label": [
+        r"label|grade|relevance|rel|judge?ment|target|(?:is_)?relevant",
+        r"(?:\w+_)?(?:relevance|relevancy|judge?ment)(?:_(?:label|grade|avg|mean|score))?",
+        r"outcome|(?:(?:avg|average|mean|median)_)?(?:grade|label)|rating|y",
+    ],
     "user": [rf"(?:user|customer|visitor|client|member|account|shopper)(?:{_ID})?|uid"],
-    "session": [rf"(?:session|visit)(?:{_ID})?|sid"],
+    "session": [
+        rf"(?:session|visit)(?:{_ID})?|sid",
+        rf"\w+_(?:session|visit){_ID}|(?:brows\w+|web|app|user|visitor|client|ga)_session",
+    ],
     "time": [
-        r"(?:event_?)?(?:time_?stamp|ts|time|date_?time)(?:_?(?:ms|s|utc))?",
+        r"(?:(?:event|impression|search|request)_?)?(?:time_?stamp|ts|time|date_?time)(?:_?(?:ms|s|utc))?",
         r"(?:created|occurred|logged|searched)_?at|when|date|day",
     ],
     "position": [
@@ -41,7 +49,13 @@ _EVENT_GRADES = [
     (r"click|tap|open|select|detail|play|visit", 1),
     (r"impression|view|show|seen|display|serve|none|skip", 0),
 ]
-AFTER_THE_CLICK = r"revenue|dwell|gross_book|order_(?:id|value|total)|time_(?:on|spent)|purchase"
+OUTCOME = (
+    r"revenue|dwell|gross_book|order_(?:id|value|total|amount)|time_(?:on|spent)|purchase"
+    r"|(?:^|_)(?:read|watch|play)_?time"
+)
+AFTER_THE_CLICK = (
+    rf"{OUTCOME}|^next_|(?:^|_)scroll|(?:^|_)(?:click|conversion)_(?:time|ts)|clicked_at"
+)
 
 
 def snake(name: str) -> str:

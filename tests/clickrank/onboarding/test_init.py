@@ -88,6 +88,79 @@ def test_separate_files_and_a_catalog(init):
     assert config["columns"]["lists"] == {"tags": "|"}
 
 
+def test_shown_ids_beside_clicked_ids(init):
+    ids = SEARCHES.assign(id=pd.factorize(SEARCHES["product_id"])[0]).groupby("search_id")
+    log = pd.DataFrame(
+        {
+            "article_id": np.resize([np.nan, np.nan, 7, 9], 400),
+            "article_ids_clicked": ids.apply(lambda rows: list(rows.query("grade > 0")["id"])),
+            "article_ids_inview": ids["id"].agg(list),
+            "seconds": ids["grade"].agg(lambda grades: list(grades * 30)),
+            "browser_session": np.arange(400) // 2,
+        }
+    )
+    later = ["read_time", "scroll_percentage", "next_read_time"]
+    log.assign(**dict.fromkeys(later, np.arange(400.0))).to_parquet("log.parquet", index=False)
+    columns = init("log.parquet")["columns"]
+    assert (columns["item"], columns["session"]) == ("article_ids_inview", "browser_session")
+    assert columns["chosen"] == {"article_ids_clicked": 1}
+    assert columns["ignore"] == ["seconds", *later]
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "role"),
+    [
+        ("avg_relevance", [1, 1.67, 2.33, 3], {"label": "avg_relevance"}),
+        ("relevant", ["no", "Yes", "yes", "yes"], {"label": "relevant"}),
+        ("label", ["N", "Y", "Y", "Y"], {"flags": {"label": 1}}),
+    ],
+)
+def test_labels_by_other_names_and_in_words(init, name, values, role):
+    log = SEARCHES.drop(columns="grade").assign(**{name: np.take(values, SEARCHES["grade"])})
+    log.to_csv("log.csv", index=False)
+    assert role.items() <= init("log.csv")["columns"].items()
+
+
+def test_leaks_and_mostly_empty_columns_are_not_query_columns(init, capsys):
+    search, clicked = pd.factorize(SEARCHES["search_id"])[0], SEARCHES["grade"] > 0
+    SEARCHES.assign(
+        order_value=np.where(clicked, search, np.nan),
+        amount=np.where(clicked, search, np.nan),
+        coupon=np.where(search % 5 < 2, search % 5, np.nan),
+    ).to_csv("log.csv", index=False)
+    columns = init("log.csv")["columns"]
+    assert columns["query"] == ["keywords", "device"]
+    assert columns["ignore"] == ["order_value", "amount"]
+    assert "UNSURE: 'amount' seems known only after a click" in capsys.readouterr().out
+
+
+def test_a_leak_in_the_catalog_is_ignored(init):
+    log = SEARCHES.assign(product_id=[f"p{n}" for n in range(len(SEARCHES))])
+    log.to_csv("log.csv", index=False)
+    catalog = log[["product_id"]].assign(sold=log["grade"], size=np.arange(len(log)) % 7)
+    catalog.to_csv("catalog.csv", index=False)
+    assert init("log.csv", "--items", "catalog.csv")["columns"]["ignore"] == ["sold"]
+
+
+def test_catalogs_are_joined_on_the_columns_that_hold_the_ids(init):
+    ids = SEARCHES.groupby("search_id")
+    log = pd.DataFrame(
+        {
+            "user_id": ids["user_id"].first(),
+            "impressions": ids["product_id"].agg("|".join),
+            "clicked": SEARCHES.loc[ids["grade"].idxmax(), "product_id"].to_numpy(),
+        }
+    )
+    log.to_csv("log.csv", index=False)
+    catalog = Shop(items=160).catalog.rename(columns={"product_id": "ref"})
+    catalog.reset_index(names="item_id")[["item_id", "ref", "price"]].to_csv("i.csv", index=False)
+    pd.DataFrame({"age": 30, "login": log["user_id"].dropna().unique()}).to_csv(
+        "u.csv", index=False
+    )
+    columns = init("log.csv", "--items", "i.csv", "--users", "u.csv")["columns"]
+    assert (columns["item_key"], columns["user_key"]) == ("ref", "login")
+
+
 def test_ubi_is_recognised(init, public_data):
     assert init(public_data / "ubi")["data"]["format"] == "ubi"
 
@@ -99,13 +172,19 @@ def test_check_needs_no_prefect(shop):
     assert done.stdout.endswith("False\n")
 
 
-def test_exported_letor_holds_the_features_and_reads_back(init, shop, train, tmp_path):
-    assert main(["export", "--config", str(shop), "--output", "letor"]) == 0
+def test_exported_letor_holds_the_features_and_reads_back(init, shop, train, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("clickrank.features.table.MAX_VALIDATION_ROWS", 0)
+        assert main(["export", "--config", str(shop), "--output", "letor"]) == 0
     names = (tmp_path / "letor" / "features.txt").read_text().splitlines()
+    lines = (tmp_path / "letor" / "validation.txt").read_text().splitlines()
+    assert all(f" {len(names)}:" in line for line in lines)
     X, y, queries = load_svmlight_file(
         "letor/test.txt", n_features=len(names), query_id=True, zero_based=False
     )
-    expected = output(train(shop), "target_encode").query("__split == 'test'")
+    rows = output(train(shop), "target_encode")
+    assert len(lines) == (rows["__split"] == "validation").sum()
+    expected = rows.query("__split == 'test'")
     np.testing.assert_array_equal(y, expected["__grade"])
     np.testing.assert_array_equal(pd.factorize(queries)[0], pd.factorize(expected["__query"])[0])
     np.testing.assert_allclose(X.toarray()[:, names.index("price")], expected["price"])
