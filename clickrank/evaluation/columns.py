@@ -1,13 +1,12 @@
 """Each column's importance to the model, and its information value alone."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from clickrank.data.dataset import Dataset
 from clickrank.features.table import Examples
 from clickrank.model.attribution import BASE, Attribution
+from clickrank.results.evaluation import Importance, Information
 from encoders.core.arrays import to_seconds
 from encoders.core.batch import Batch
 from encoders.core.evidence import information_value, weight_of_evidence
@@ -19,36 +18,39 @@ BANDS = {0.02: "useless", 0.1: "weak", 0.3: "medium", 0.5: "strong", np.inf: "su
 _RARE = 10  # expected events; smaller levels would look informative by chance
 
 
-def importances(attribution: Attribution, examples: Examples) -> list[dict[str, Any]]:
+def importances(attribution: Attribution, examples: Examples) -> list[Importance]:
     """Shares of all gain, and of the SHAP values' spread within a query, which moves the order."""
     shap = attribution.contributions(examples.matrix[:SHAP_ROWS]).drop(columns=BASE)
     spread = (shap - shap.groupby(examples.queries[:SHAP_ROWS]).transform("mean")).abs().mean()
     table = pd.DataFrame({"shap": spread, "gain": attribution.gains()})
     table = (table / table.sum()).fillna(0).sort_values("shap", ascending=False, kind="stable")
-    return table.reset_index(names="column").to_dict("records")
+    return [Importance(*row) for row in table.itertuples()]
 
 
-def information_values(data: Dataset, names: list[str]) -> list[dict[str, Any]]:
+def information_values(data: Dataset, names: list[str]) -> list[Information]:
+    """Rows count by `data.attention`, so a column gets no credit for where its items were shown."""
     part = data.training_parts[0]
     rows = data.table(part, names).take(np.flatnonzero(data.subsets(part) == 0)[:IV_ROWS])
     batch, kinds = data.batch(rows, training=True), data.schema.kinds
     found = [_information(batch, n, kinds[n]) for n in names if kinds[n] != "vector"]
-    return sorted(found, key=lambda entry: -entry["value"])
+    return sorted(found, key=lambda entry: -entry.value)
 
 
-def _information(batch: Batch, name: str, kind: str) -> dict[str, Any]:
+def _information(batch: Batch, name: str, kind: str) -> Information:
     events = batch.labels() > batch.labels().min()
+    views = np.ones(len(events)) if batch.weights is None else batch.weights
     if kind in ("number", "time"):
         numbers = batch.numbers(name) if kind == "number" else to_seconds(batch.columns[name])
         codes = bin_numbers(numbers, inner_edges(numbers, 10, "quantile"))
     else:
         levels = batch.levels([name])
-        codes, events = levels.codes, levels.spread(events)
-    codes = np.where(np.bincount(codes)[codes] * events.mean() < _RARE, 0, codes + 1)
-    count, hits = np.bincount(codes), np.bincount(codes, events)
+        codes, events, views = levels.codes, levels.spread(events), levels.spread(views)
+    expected = np.bincount(codes, views) * events.sum() / views.sum()
+    codes = np.where(expected[codes] < _RARE, 0, codes + 1)
+    count, hits = np.bincount(codes, views), np.bincount(codes, events)
     woe = weight_of_evidence(count, hits, count.sum(), hits.sum(), 0.5)
     value = information_value(count, hits, woe)
     band = next(band for top, band in BANDS.items() if value < top)
     if band == "useless" and count[0] > count.sum() / 2:  # most rows were pooled as rare
         band = "unknown"
-    return {"column": name, "value": value, "band": band}
+    return Information(name, value, band)

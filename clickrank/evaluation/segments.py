@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,12 +10,13 @@ import pyarrow as pa
 
 from clickrank.data.dataset import Dataset
 from clickrank.evaluation.measures import MODEL, SCALE
-from clickrank.evaluation.statistics import interval
+from clickrank.evaluation.statistics import MIN_FOR_INTERVAL, interval
 from clickrank.features.chain import Chain
 from clickrank.features.fitting import fit_steps
 from clickrank.features.step import Step
 from clickrank.io.fields import PREFIX
 from clickrank.io.writing import as_cells
+from clickrank.results.evaluation import Mover, Movers, Segment
 from clickrank.util.groups import run_starts
 from clickrank.util.workers import Workers
 from encoders.core.batch import Batch
@@ -69,29 +69,36 @@ def query_texts(batch: Batch, names: Sequence[str]) -> dict[str, pd.Series]:
     }
 
 
-def by_segment(values: pd.DataFrame, segments: pd.DataFrame) -> Iterator[dict[str, Any]]:
+def by_segment(values: pd.DataFrame, segments: pd.DataFrame) -> Iterator[Segment]:
     """`values` has a column per ranker, and SCALE. Both have a row per query."""
     for name, labels in segments.items():
         common = labels.value_counts().index[:MAX_LEVELS]
         labels = labels.where(labels.isin(common), "(others)")
         for level in dict.fromkeys([*common, *labels.unique()]):
-            own = values[labels == level]
-            about = {"by": name, "segment": level, "queries": len(own)}
-            means = (own.drop(columns=SCALE).sum() / own[SCALE].sum()).to_dict()
-            yield about | means | {"interval": interval(own[MODEL], own[SCALE])}
+            yield _segment(str(name), level, values[labels == level])
 
 
-def movers(values: pd.DataFrame, texts: pd.DataFrame, reference: str) -> dict[str, Any]:
+def _segment(by: str, name: str, values: pd.DataFrame) -> Segment:
+    ours, scales = values[MODEL], values[SCALE]
+    means = (values.drop(columns=SCALE).sum() / scales.sum()).to_dict()
+    model, best = means.pop(MODEL), max(means, key=means.__getitem__)
+    spread, lead = (
+        interval(measured, scales) if len(values) >= MIN_FOR_INTERVAL else None
+        for measured in (ours, ours - values[best])
+    )
+    return Segment(by, name, len(values), model, spread, means, best, lead)
+
+
+def movers(values: pd.DataFrame, texts: pd.DataFrame, reference: str) -> Movers:
     """Searches with the same query count together, and weigh by their number."""
     groups = values.groupby([texts[name] for name in texts])
-    sums = groups.sum()
-    table = sums[[MODEL, reference]].div(sums[SCALE], axis=0).assign(searches=groups.size())
-    total = (sums[MODEL] - sums[reference]).sort_values(kind="stable")
+    sums, searches = groups.sum(), groups.size()
+    changes = ((sums[MODEL] - sums[reference]) / sums[SCALE] * searches).sort_values(kind="stable")
 
-    def rows(keys: pd.Index) -> list[dict[str, Any]]:
-        names = [key if isinstance(key, str) else " · ".join(key) for key in keys]
-        found = table.loc[keys].set_axis(["after", "before", "searches"], axis=1)
-        return found.assign(query=[name[:120] for name in names]).to_dict("records")
+    def rows(chosen: pd.Series) -> list[Mover]:
+        return [
+            Mover((key if isinstance(key, str) else " · ".join(key))[:120], int(searches[key]), change)
+            for key, change in chosen.iloc[:MOVERS].items()
+        ]
 
-    gained, lost = total[total > 0].index[::-1], total[total < 0].index
-    return {"reference": reference, "gained": rows(gained[:MOVERS]), "lost": rows(lost[:MOVERS])}
+    return Movers(reference, rows(changes[changes > 0].iloc[::-1]), rows(changes[changes < 0]))

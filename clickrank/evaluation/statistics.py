@@ -6,6 +6,8 @@ from typing import TypedDict
 import numpy as np
 
 RESAMPLES = 2_000
+MIN_FOR_INTERVAL = 10
+"""With fewer queries, a bootstrap interval is far too narrow to show."""
 _MAX_BLOCKS = 500
 
 

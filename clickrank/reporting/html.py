@@ -1,10 +1,11 @@
 """The report: one HTML file without scripts or outside resources."""
 
+from datetime import UTC, datetime
 from functools import cache
 
 import jinja2
 
-from clickrank.evaluation.measures import MODEL, WEIGHTED
+from clickrank.evaluation.measures import WEIGHTED, metric_name, ranker_name
 from clickrank.io.fields import TRAIN
 from clickrank.reporting import charts, words
 from clickrank.reporting.text import plan_rows
@@ -20,11 +21,11 @@ def render_report(run: Run, released: Release | None = None, created: str | None
         vars(run.evaluated),
         run=run,
         released=released,
-        created=created,
+        created=created and f"{datetime.fromisoformat(created).astimezone(UTC):%Y-%m-%d %H:%M} UTC",
         data=data,
         split=run.split,
         words=words,
-        rankers={MODEL: run.evaluated.metrics} | run.evaluated.metrics["baselines"],
+        rankers=words.rankers(run),
         weighted=run.evaluated.deciding_metric == WEIGHTED,
         funnel={
             "Events read": data.events,
@@ -54,4 +55,5 @@ def _template() -> jinja2.Template:
         "share": "{:.1%}",
     }.items():
         environment.filters[name] = layout.format
+    environment.filters.update(metric=metric_name, ranker=ranker_name)
     return environment.get_template("report.html")

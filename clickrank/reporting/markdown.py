@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from clickrank.evaluation.measures import WEIGHTED
 from clickrank.reporting.charts import attention_curve, learning_curve
 from clickrank.reporting.summary import gate_rows
-from clickrank.reporting.text import plan_rows, run_rows
+from clickrank.reporting.text import plan_rows, printable, run_rows
 from clickrank.reporting.words import WHY_LOGGED_LOOKS_GOOD, left_out, score_table, verdict
-from clickrank.results.release import Release
+from clickrank.results.release import REPORT, Release
 from clickrank.results.run import Run
 
 _LOOK_ALIKES = str.maketrans("|<>[]`*\\&", "\u00a6\u2039\u203a\u27e6\u27e7\u02cb\u2217\u2216\uff06")
@@ -20,8 +20,8 @@ def literal(text: str) -> str:
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    lines = [header, ["---"] * len(header), *([literal(cell) for cell in row] for row in rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(map(literal, line))} |" for line in lines)
 
 
 def run_markdown(run: Run, released: Release) -> str:
@@ -29,7 +29,11 @@ def run_markdown(run: Run, released: Release) -> str:
     plots = {"Learning curve": learning_curve(run.fit), "Attention": attention_curve(run.fit)}
     sections = [
         f"# {literal(run.name)}",
-        f"**{verdict(run)[1]}** {left_out(run)}",
+        f"**{literal(str(released))}**",
+        f"**{literal(verdict(run)[1])}** {left_out(run)}",
+        *(f"> **Warning:** {literal(warning)}" for warning in run.warnings),
+        # A code block, so that the path can be copied exactly.
+        f"The full report:\n\n    {printable(str(released.version.path / REPORT))}",
         table(*score_table(run)),
         WHY_LOGGED_LOOKS_GOOD if run.evaluated.deciding_metric == WEIGHTED else "",
         *(f"## {title}\n\n{_image(title, svg)}" for title, svg in plots.items() if svg),

@@ -3,7 +3,7 @@
 import textwrap
 
 from clickrank.evaluation.measures import WEIGHTED
-from clickrank.reporting.text import WIDTH, aligned, labelled_lines, run_rows
+from clickrank.reporting.text import WIDTH, aligned, labelled_lines, printable, run_rows
 from clickrank.reporting.words import WHY_LOGGED_LOOKS_GOOD, left_out, score_table, verdict
 from clickrank.results.release import REPORT, Release
 from clickrank.results.run import Run
@@ -23,7 +23,8 @@ def summary(run: Run, released: Release) -> str:
     sections = [
         f"\n{run.name}\n{labelled_lines(run_rows(run))}",
         aligned(*score_table(run)),
-        "\n".join(textwrap.fill(note, WIDTH) for note in notes),
+        "\n".join(textwrap.fill(printable(note), WIDTH) for note in notes),
+        *(labelled_lines([("warning", warning)]) for warning in run.warnings),
         labelled_lines(outputs),
     ]
     return "\n\n".join(sections)

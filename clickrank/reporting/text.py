@@ -12,14 +12,17 @@ WIDTH = 100
 GRADINGS = {"rate": ", from clicks over expected clicks"}
 
 
+def printable(text: str) -> str:
+    return "".join(c if c.isprintable() else " " for c in text)
+
+
 def labelled_lines(rows: Sequence[tuple[str, str]]) -> str:
     """Two columns. Paths stay in one piece, so that they can be clicked."""
     indent = max(len(label) for label, _ in rows) + 4
     lines = []
     for label, text in rows:
-        printable = "".join(c if c.isprintable() else " " for c in text)
         wrapped = textwrap.wrap(
-            printable, WIDTH - indent, break_long_words=False, break_on_hyphens=False
+            printable(text), WIDTH - indent, break_long_words=False, break_on_hyphens=False
         )
         lines.append(f"  {label:<{indent - 2}}" + ("\n" + " " * indent).join(wrapped))
     return "\n".join(lines)
@@ -60,7 +63,6 @@ def run_rows(run: Run) -> list[tuple[str, str]]:
         ("", f"{len(constant):,} of {fit.n_columns:,} columns as constant{names}"),
         *_position_rows(fit.features),
         ("trees", f"{fit.trained.rounds:,}"),
-        *(("warning", warning) for warning in fit.warnings),
     ]
 
 
@@ -76,5 +78,5 @@ def _position_rows(features: Features) -> list[tuple[str, str]]:
 def aligned(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     return "\n".join(
-        ("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in [header, *rows]
+        printable("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in [header, *rows]
     )

@@ -1,10 +1,11 @@
 """The sentences and names that the terminal, the Prefect artifact and the report share."""
 
-from clickrank.evaluation.measures import MODEL, NDCG, RANKERS, WEIGHTED, metric_name
-from clickrank.evaluation.statistics import is_clear
+from typing import Any
+
+from clickrank.evaluation.measures import MODEL, metric_name, ranker_name
+from clickrank.evaluation.statistics import MIN_FOR_INTERVAL, Difference, is_clear
 from clickrank.results.run import Run
 
-TOO_GOOD = 0.98
 WHY_LOGGED_LOOKS_GOOD = (
     "People click what they are shown first, so raw clicks favour the logged order and anything "
     "that copies it. The weighted estimate counts a click for more where fewer people looked; "
@@ -12,15 +13,34 @@ WHY_LOGGED_LOOKS_GOOD = (
 )
 
 
+def rankers(run: Run) -> dict[str, dict[str, Any]]:
+    """The model's metrics, and then those of the baselines, the strongest first."""
+    metrics, metric = run.evaluated.metrics, run.evaluated.deciding_metric
+    strongest = sorted(metrics["baselines"].items(), key=lambda entry: -entry[1][metric])
+    return {MODEL: metrics} | dict(strongest)
+
+
+def other_metrics(run: Run) -> list[str]:
+    return [n for n in run.evaluated.metrics["intervals"] if n != run.evaluated.deciding_metric]
+
+
+def has_intervals(run: Run) -> bool:
+    return run.evaluated.metrics["queries"] >= MIN_FOR_INTERVAL
+
+
+def lead_tone(lead: Difference) -> str:
+    return "level" if not is_clear(lead) else "good" if lead["mean"] > 0 else "bad"
+
+
 def verdict(run: Run) -> tuple[str, str]:
     """A tone ("good", "unsure" or "bad"), and one sentence."""
     metrics, metric = run.evaluated.metrics, run.evaluated.deciding_metric
     baselines = metrics["baselines"]
-    best = max(baselines, key=lambda name: baselines[name][metric])
+    _, best, *_ = rankers(run)
     lead, over_random = baselines[best]["lead"][metric], baselines["random"]["lead"][metric]
     if not (is_clear(over_random) and over_random["mean"] > 0):
         tone, best, claim = "bad", "random", "is not clearly better than a random order"
-    elif metrics[NDCG] > TOO_GOOD:
+    elif run.evaluated.is_near_perfect:
         tone, claim = "unsure", "is nearly perfect, so look for a leak"
     elif not is_clear(lead):
         tone, claim = "unsure", "is level with the best baseline"
@@ -28,25 +48,25 @@ def verdict(run: Run) -> tuple[str, str]:
         tone, claim = "good", "beats every baseline"
     else:
         tone, claim = "bad", "is behind a baseline"
-    figures = f"{metrics[metric]:.3f} against {baselines[best][metric]:.3f} for {RANKERS[best]}"
+    figures = f"{metrics[metric]:.3f} against {baselines[best][metric]:.3f} for {ranker_name(best)}"
     return tone, f"The model {claim}: {metric_name(metric)} is {figures}."
 
 
 def left_out(run: Run) -> str:
     used, single = run.evaluated.metrics["queries"], run.evaluated.metrics["single_label_queries"]
-    reason = f"; {single:,} more were left out because all their items have one grade" * bool(
-        single
-    )
-    return f"Measured on {used:,} test queries{reason}."
+    measured = f"Measured on {used:,} test {'query' if used == 1 else 'queries'}"
+    too_few = "" if has_intervals(run) else ", too few for intervals"
+    reason = f"; {single:,} more left out because all their items have one grade" if single else ""
+    return f"{measured}{too_few}{reason}."
 
 
 def score_table(run: Run) -> tuple[list[str], list[list[str]]]:
-    """The header and rows: every metric, and the model's lead on the deciding one."""
-    metrics, deciding = run.evaluated.metrics, run.evaluated.deciding_metric
-    names, rows = list(metrics["intervals"]), []
-    for ranker, values in ({MODEL: metrics} | metrics["baselines"]).items():
-        lead = values.get("lead", {}).get(deciding)
-        gap = f"{lead['mean']:+.3f} ({lead['low']:+.3f} to {lead['high']:+.3f})" if lead else ""
-        rows.append([RANKERS[ranker], *(f"{values[name]:.3f}" for name in names), gap])
-    lead_name = "lead, weighted (95%)" if deciding == WEIGHTED else "lead, NDCG@10 (95%)"
-    return ["", *(metric_name(name).replace(" NDCG@10", "") for name in names), lead_name], rows
+    """The header and rows: the deciding metric, the model's lead on it, and then the others."""
+    deciding, others, rows = run.evaluated.deciding_metric, other_metrics(run), []
+    spread = " ({low:+.3f} to {high:+.3f})" if has_intervals(run) else ""
+    for ranker, values in rankers(run).items():
+        gap = "" if ranker == MODEL else ("{mean:+.3f}" + spread).format(**values["lead"][deciding])
+        scores = [f"{values[name]:.3f}" for name in others]
+        rows.append([ranker_name(ranker), f"{values[deciding]:.3f}", gap, *scores])
+    lead_name = "model's lead (95%)" if spread else "model's lead"
+    return ["", metric_name(deciding), lead_name, *map(metric_name, others)], rows

@@ -65,5 +65,9 @@ class Run:
     evaluated: Evaluated
 
     @property
+    def warnings(self) -> list[str]:
+        return self.evaluated.warnings + self.fit.warnings
+
+    @property
     def dropped(self) -> dict[str, Any]:
         return {"queries": self.fit.cleaned.dropped_queries, "columns": self.fit.constant_columns}

@@ -63,6 +63,7 @@ def evaluate(
     values = pd.DataFrame({name: metrics[metric] for name, metrics in rankers.items()})
     values[SCALE] = rankers[MODEL][SCALE] if metric == WEIGHTED else 1.0
     sizes = {"queries": counts.usable, "single_label_queries": counts.all - counts.usable}
+    attention = fit.features.attention if fit.features.is_biased else None
     return Evaluated(
         out,
         measures.summarise(rankers) | sizes,
@@ -70,7 +71,7 @@ def evaluate(
         list(by_segment(values, segments)),
         movers(values, about[naming], "logged_order" if fit.features.attention else "popularity"),
         importances(Attribution(ranker.bundle), fit.features.examples(parts[0], TEST)),
-        information_values(data, data.candidates),
+        information_values(replace(data, attention=attention), data.candidates),
     )
 
 
