@@ -62,15 +62,15 @@ def normalised(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
 def summarise(rankers: dict[str, pd.DataFrame]) -> dict[str, Any]:
     ours = rankers[MODEL]
     names = [name for name in ours if name != SCALE]
+    scales = {WEIGHTED: ours.get(SCALE)}
 
     def means(values: pd.DataFrame) -> dict[str, Any]:
-        intervals = {
-            n: interval(values[n], values[SCALE] if n == WEIGHTED else None) for n in names
-        }
+        intervals = {n: interval(values[n], scales.get(n)) for n in names}
         return values[names].mean().to_dict() | {"intervals": intervals}
 
     baselines = {
-        name: means(theirs) | {"lead": {m: paired_difference(ours[m], theirs[m]) for m in names}}
+        name: means(theirs)
+        | {"lead": {m: paired_difference(ours[m], theirs[m], scales.get(m)) for m in names}}
         for name, theirs in rankers.items()
         if name != MODEL
     }

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from clickrank.config import Columns
 from clickrank.data.dataset import Dataset
 from clickrank.evaluation.measures import MODEL, SCALE
 from clickrank.evaluation.statistics import MIN_FOR_INTERVAL, interval
@@ -18,6 +19,7 @@ from clickrank.io.fields import PREFIX
 from clickrank.io.writing import as_cells
 from clickrank.results.evaluation import Mover, Movers, Segment
 from clickrank.util.groups import run_starts
+from clickrank.util.names import listing
 from clickrank.util.workers import Workers
 from encoders.core.batch import Batch
 
@@ -64,9 +66,27 @@ class TrainingCounts:
 
 def query_texts(batch: Batch, names: Sequence[str]) -> dict[str, pd.Series]:
     starts = pa.array(run_starts(batch.queries()))
-    return {
-        n: as_cells(batch.columns[n].take(starts)).fill_null("(missing)").to_pandas() for n in names
-    }
+    return {name: _texts(batch.columns[name].take(starts)) for name in names}
+
+
+def naming_columns(roles: Columns) -> list[str]:
+    """A log of lists may have no search ids, and the ones made up for it mean nothing to people."""
+    ids = [] if roles.parallel else roles.search
+    return roles.query or list(dict.fromkeys(filter(None, [*ids, roles.user, roles.time])))
+
+
+def query_names(batch: Batch, roles: Columns) -> pd.Series:
+    """By the `naming_columns`, or without any by the items."""
+    if texts := list(query_texts(batch, naming_columns(roles)).values()):
+        return texts[0].str.cat(texts[1:], sep=" · ") if texts[1:] else texts[0]
+    items = _texts(batch.columns[roles.item]).groupby(batch.queries())
+    return items.agg(lambda shown: listing(sorted(shown), 3))
+
+
+def _texts(values: pa.Array) -> pd.Series:
+    if pa.types.is_timestamp(values.type):
+        values = values.cast(pa.timestamp("s", values.type.tz), safe=False)
+    return as_cells(values).fill_null("(missing)").to_pandas()
 
 
 def by_segment(values: pd.DataFrame, segments: pd.DataFrame) -> Iterator[Segment]:
@@ -89,16 +109,16 @@ def _segment(by: str, name: str, values: pd.DataFrame) -> Segment:
     return Segment(by, name, len(values), model, spread, means, best, lead)
 
 
-def movers(values: pd.DataFrame, texts: pd.DataFrame, reference: str) -> Movers:
+def movers(values: pd.DataFrame, names: pd.Series, reference: str) -> Movers:
     """Searches with the same query count together, and weigh by their number."""
-    groups = values.groupby([texts[name] for name in texts])
+    groups = values.groupby(names)
     sums, searches = groups.sum(), groups.size()
     changes = ((sums[MODEL] - sums[reference]) / sums[SCALE] * searches).sort_values(kind="stable")
 
     def rows(chosen: pd.Series) -> list[Mover]:
         return [
-            Mover((key if isinstance(key, str) else " · ".join(key))[:120], int(searches[key]), change)
-            for key, change in chosen.iloc[:MOVERS].items()
+            Mover(name[:120], int(searches[name]), change)
+            for name, change in chosen.iloc[:MOVERS].items()
         ]
 
     return Movers(reference, rows(changes[changes > 0].iloc[::-1]), rows(changes[changes < 0]))

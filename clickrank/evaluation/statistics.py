@@ -26,10 +26,12 @@ def interval(values: np.ndarray, scales: np.ndarray | None = None) -> tuple[floa
     return float(low), float(high)
 
 
-def paired_difference(ours: np.ndarray, theirs: np.ndarray) -> Difference:
-    """With the two-sided p-value of a randomisation test."""
+def paired_difference(
+    ours: np.ndarray, theirs: np.ndarray, scales: np.ndarray | None = None
+) -> Difference:
+    """With the two-sided p-value of a randomisation test. `scales` must have a mean of 1."""
     differences = np.asarray(ours) - np.asarray(theirs)
-    sums, (low, high) = _blocks(differences), interval(differences)
+    sums, (low, high) = _blocks(differences), interval(differences, scales)
     signs = _resamples(len(sums))[1]
     as_large = np.count_nonzero(np.abs(signs @ sums) >= abs(sums.sum()) - 1e-12)
     p = (int(as_large) + 1) / (RESAMPLES + 1)

@@ -19,6 +19,7 @@ def likely_problems(
     config: Config, labelled: Labelled, split: SplitQueries, encoded: Encoded
 ) -> Iterator[str]:
     data, queries = labelled.dataset(split), split.queries
+    yield from labelled.warnings
     yield from encoded.warnings
     yield from attention_of(data, config.position)[1]
     if not config.columns.position and not config.columns.label:

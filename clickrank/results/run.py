@@ -66,7 +66,7 @@ class Run:
 
     @property
     def warnings(self) -> list[str]:
-        return self.evaluated.warnings + self.fit.warnings
+        return self.evaluated.warnings + self.labelled.warnings + self.fit.warnings
 
     @property
     def dropped(self) -> dict[str, Any]:

@@ -14,7 +14,14 @@ from clickrank.data.dataset import Dataset
 from clickrank.evaluation import measures
 from clickrank.evaluation.columns import importances, information_values
 from clickrank.evaluation.measures import MODEL, NDCG, SCALE, WEIGHTED, measure, normalised
-from clickrank.evaluation.segments import TrainingCounts, by_segment, movers, query_texts
+from clickrank.evaluation.segments import (
+    TrainingCounts,
+    by_segment,
+    movers,
+    naming_columns,
+    query_names,
+    query_texts,
+)
 from clickrank.features.table import parts_of
 from clickrank.io.artifact import write_part
 from clickrank.io.fields import GRADE, QUERY, TEST
@@ -38,7 +45,7 @@ class Job(NamedTuple):
     least_relevant: int
     training_counts: TrainingCounts
     cutoffs: list[int]
-    described_by: list[str]
+    segmented: list[str]
 
 
 def evaluate(
@@ -51,25 +58,24 @@ def evaluate(
 ) -> Evaluated:
     data, parts = labelled.dataset(split), parts_of(fit.features, TEST)
     ranker = Ranker(replace(fit.bundle(labelled), catalogs={}))  # the rows are joined already
-    segmented, naming = _segment_columns(data, settings), data.columns.query or data.columns.search
+    segmented = _segment_columns(data, settings)
     seen, least = TrainingCounts.of(data, labelled.pooled, workers), min(labelled.grades) + 1
-    job = Job(out, data, fit, ranker, least, seen, settings.cutoffs, [*segmented, *naming])
-    measured, kinds, texts = zip(*workers.map(partial(_part, job), enumerate(parts)), strict=True)
+    job = Job(out, data, fit, ranker, least, seen, settings.cutoffs, segmented)
+    measured, kinds, names = zip(*workers.map(partial(_part, job), enumerate(parts)), strict=True)
     rankers = {name: normalised([part[name] for part in measured]) for name in measured[0]}
-    about = pd.concat(texts, ignore_index=True)
-    segments = pd.concat([pd.concat(kinds, ignore_index=True), about[segmented]], axis=1)
 
     metric, counts = WEIGHTED if fit.features.is_biased else NDCG, split.queries[TEST]
     values = pd.DataFrame({name: metrics[metric] for name, metrics in rankers.items()})
     values[SCALE] = rankers[MODEL][SCALE] if metric == WEIGHTED else 1.0
     sizes = {"queries": counts.usable, "single_label_queries": counts.all - counts.usable}
     attention = fit.features.attention if fit.features.is_biased else None
+    reference = "logged_order" if fit.features.attention else "popularity"
     return Evaluated(
         out,
         measures.summarise(rankers) | sizes,
         metric,
-        list(by_segment(values, segments)),
-        movers(values, about[naming], "logged_order" if fit.features.attention else "popularity"),
+        list(by_segment(values, pd.concat(kinds, ignore_index=True))),
+        movers(values, pd.concat(names, ignore_index=True), reference),
         importances(Attribution(ranker.bundle), fit.features.examples(parts[0], TEST)),
         information_values(replace(data, attention=attention), data.candidates),
     )
@@ -85,11 +91,11 @@ def _segment_columns(data: Dataset, settings: Evaluate) -> list[str]:
 
 def _part(
     job: Job, numbered: tuple[int, int]
-) -> tuple[dict[str, pd.DataFrame], pd.DataFrame, pd.DataFrame]:
+) -> tuple[dict[str, pd.DataFrame], pd.DataFrame, pd.Series]:
     (number, part), data, roles = numbered, job.data, job.data.columns
     keys, curve = [*(roles.search or roles.query), roles.item], job.fit.features.attention
     read = [*job.training_counts.chain.columns, *job.ranker.bundle.chain.columns]
-    rows = data.table(part, [*keys, *job.described_by, *read])
+    rows = data.table(part, [*keys, *job.segmented, *naming_columns(roles), *read])
     rows = rows.take(job.fit.cleaned.kept_rows(part, TEST))
     batch = data.batch(rows, training=False)
     popularity, segments = job.training_counts.describe(batch)
@@ -107,4 +113,5 @@ def _part(
         name: measure(*judged, values, attention, job.cutoffs, job.least_relevant)
         for name, values in scores.items()
     }
-    return measured, pd.DataFrame(segments), pd.DataFrame(query_texts(batch, job.described_by))
+    kinds = [pd.DataFrame(segments), pd.DataFrame(query_texts(batch, job.segmented))]
+    return measured, pd.concat(kinds, axis=1), query_names(batch, roles)

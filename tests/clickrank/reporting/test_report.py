@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -27,6 +29,7 @@ def test_the_report_works_offline_and_log_text_stays_text(result, page):
     page.on("request", lambda request: requests.append(request.url))
     page.goto(f"file://{result['report']}")
     assert page.inner_text("h1").startswith("The model beats every baseline")
+    assert Path(result["model"]).name in page.inner_text("header")
     assert MARKUP in page.inner_text("main")
     assert page.locator("img, script").count() == 0
     assert page.locator("svg").count() == 2
@@ -42,13 +45,13 @@ def test_segments_and_counts_cover_the_test_queries(result, rows):
     usable = test[test["__grade"] > 1]
     assert result["metrics"]["queries"] == len(usable)
     assert result["metrics"]["single_label_queries"] == len(test) - len(usable)
-    sizes = {(row["by"], row["segment"]): row["queries"] for row in findings.segments}
+    sizes = {(row.by, row.name): row.queries for row in findings.segments}
     assert (
         sizes["Users", "new"]
         == (~usable["user"].isin(roles.query("role == 'train'")["user"])).sum()
     )
     assert sizes["Queries", "head"] == sizes[MARKUP, "common"]
-    assert findings.importances[0]["column"] == findings.information[0]["column"] == "quality"
+    assert findings.importances[0].column == findings.information[0].column == "quality"
 
 
 def test_explanations_add_up_to_the_score(result, rows):
@@ -64,5 +67,5 @@ def test_a_column_of_rare_levels_is_not_called_useless(tmp_path, train):
     rows["rare"] = [f"level{row % 3_001}" for row in rows.index]
     rows["noise"] = np.random.default_rng(0).choice(["a", "b"], len(rows))
     findings = typed(train(project(tmp_path, rows)), "evaluate", Evaluated)
-    bands = {row["column"]: row["band"] for row in findings.information}
+    bands = {row.column: row.band for row in findings.information}
     assert (bands["rare"], bands["noise"]) == ("unknown", "useless")
