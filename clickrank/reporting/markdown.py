@@ -16,7 +16,7 @@ _LOOK_ALIKES = str.maketrans("|<>[]`*\\&", "\u00a6\u2039\u203a\u27e6\u27e7\u02cb
 
 def literal(text: str) -> str:
     """Text from a log stays text. Prefect shows escapes in tables as typed, so use look-alikes."""
-    return " ".join(text.split()).translate(_LOOK_ALIKES).replace("://", ":\u2215\u2215")
+    return " ".join(printable(text).split()).translate(_LOOK_ALIKES).replace("://", ":\u2215\u2215")
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

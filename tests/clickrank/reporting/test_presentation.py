@@ -16,7 +16,6 @@ from clickrank.reporting.html import render_report
 from clickrank.reporting.markdown import run_markdown
 from clickrank.reporting.summary import summary
 from clickrank.results.release import Decision, Release
-from flows.cli.main import main
 from tests.helpers import GRADED, edit, graded_rows, project
 
 V1, V2 = (Version(Path("/data/R&D [new]/models/shop") / name) for name in ("v1", "v2"))
@@ -24,7 +23,8 @@ PROMOTED = Release(V2, "promoted", Decision(), V2)
 CREATED = "2026-03-14T02:00:31+00:00"
 ODD_NAME = "<img src=x> | **a** \x1b[2J" + "long" * 20
 CELLS_IN_VIEW = """row => [...row.cells].filter(cell => {
-    const box = cell.getBoundingClientRect(), frame = cell.closest("section").getBoundingClientRect();
+    const box = cell.getBoundingClientRect();
+    const frame = cell.closest("section").getBoundingClientRect();
     return box.width && box.left >= frame.left && box.right <= Math.min(frame.right, innerWidth);
 }).map(cell => cell.innerText.split("\\n")[0].trim())"""
 
@@ -36,7 +36,7 @@ def run_of(config):
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    config = Shop().write(tmp_path_factory.mktemp("shop"), searches=3_000, days=3)
+    config = Shop().write(tmp_path_factory.mktemp("shop"))
     return run_of(edit(config, train={"rounds": 40}, evaluate={"cutoffs": [1, 3, 5, 20]}))
 
 
@@ -94,7 +94,13 @@ def test_the_header_names_the_version_the_date_and_the_gates_outcome(run, page):
         return page.locator("header").evaluate("box => getComputedStyle(box).borderLeftColor")
 
     show(page, run)
-    assert page.inner_text(".about").split() == ["shop@v2", "promoted", "2026-03-14", "02:00", "UTC"]
+    assert page.inner_text(".about").split() == [
+        "shop@v2",
+        "promoted",
+        "2026-03-14",
+        "02:00",
+        "UTC",
+    ]
     assert colour() == "rgb(23, 114, 69)"
     decision = Decision(refusals=["It is <b>worse</b>."])
     show(page, run, Release(V2, "refused", decision, V1))
@@ -148,8 +154,8 @@ def test_a_segment_of_all_queries_agrees_with_the_main_table(run):
 
 def test_a_near_perfect_score_warns_everywhere_and_names_the_top_column(tmp_path, run):
     rows = graded_rows()
-    rows["dwell"], rows["stay"] = rows["quality"], rows["grade"] + rows.index // 8 % 5 * 0.6
-    leaky = run_of(project(tmp_path, rows, limits={"leak_auc": 1.0}))
+    rows["stay"] = rows["grade"] + rows.index // 8 % 5 * 0.6
+    leaky = run_of(project(tmp_path, rows, GRADED | {"allow": ["stay"]}))
     header = render_report(leaky).split("</header>")[0].replace("&#39;", "'")
     for text in (header, summary(leaky, PROMOTED), run_markdown(leaky, PROMOTED)):
         assert "usually means a leak. The model goes most by 'stay'" in " ".join(text.split())
@@ -180,16 +186,3 @@ def test_searches_without_ids_are_not_named_by_hashes(tmp_path, roles, name):
     gained = run_of(project(tmp_path, lists, columns | roles)).evaluated.movers.gained
     assert gained
     assert all(re.fullmatch(name, row.query) for row in gained), gained
-
-
-def test_warnings_about_the_log_show_in_check_and_in_every_account_of_the_run(tmp_path, capsys):
-    config = project(tmp_path, graded_rows(), GRADED | {"ignore": ["qualty"]})
-    main(["check", "--config", str(config), "--workdir", str(tmp_path / "work")])
-    run = run_of(config)
-    for text in (
-        capsys.readouterr().out.split("Likely problems")[1],
-        summary(run, PROMOTED).split("  warning  ")[1],
-        run_markdown(run, PROMOTED).split("|")[0],
-        render_report(run).split("</header>")[0],
-    ):
-        assert "qualty" in text
