@@ -1,12 +1,13 @@
 """Each column's importance to the model, and its information value alone."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
 from clickrank.data.dataset import Dataset
 from clickrank.features.table import Examples
 from clickrank.model.attribution import BASE, Attribution
-from clickrank.results.evaluation import Importance, Information
 from encoders.core.arrays import to_seconds
 from encoders.core.batch import Batch
 from encoders.core.evidence import information_value, weight_of_evidence
@@ -16,6 +17,18 @@ SHAP_ROWS = 1_000
 IV_ROWS = 50_000
 BANDS = {0.02: "useless", 0.1: "weak", 0.3: "medium", 0.5: "strong", np.inf: "suspect"}
 _RARE = 10  # expected events; smaller levels would look informative by chance
+
+
+class Importance(NamedTuple):
+    column: str
+    shap: float
+    gain: float
+
+
+class Information(NamedTuple):
+    column: str
+    value: float
+    band: str
 
 
 def importances(attribution: Attribution, examples: Examples) -> list[Importance]:

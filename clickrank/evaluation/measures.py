@@ -8,10 +8,9 @@ import pandas as pd
 
 from clickrank.evaluation.metrics import Ranking
 from clickrank.evaluation.statistics import interval, paired_difference
-from clickrank.results.evaluation import NDCG as NDCG
-from clickrank.results.evaluation import WEIGHTED as WEIGHTED
 
 MODEL = "model"
+NDCG, WEIGHTED = "ndcg@10", "weighted_ndcg@10"
 MIN_PROPENSITY = 0.05  # a lower one would let a few deep clicks decide the estimate
 SCALE = "scale"
 """What a perfect order would score on the weighted metric, where the mean is 1."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,6 @@ from clickrank.features.fitting import fit_steps
 from clickrank.features.step import Step
 from clickrank.io.fields import PREFIX
 from clickrank.io.writing import as_cells
-from clickrank.results.evaluation import Mover, Movers, Segment
 from clickrank.util.groups import run_starts
 from clickrank.util.names import listing
 from clickrank.util.workers import Workers
@@ -25,6 +25,40 @@ from encoders.core.batch import Batch
 
 MAX_LEVELS = 6
 MOVERS = 8
+
+
+Interval = tuple[float, float]
+
+
+class Segment(NamedTuple):
+    """The deciding metric on one kind of query. With few queries there are no intervals."""
+
+    by: str
+    name: str
+    queries: int
+    model: float
+    interval: Interval | None
+    baselines: dict[str, float]
+    best: str
+    """The baseline that does best on these queries."""
+    lead_interval: Interval | None
+
+    @property
+    def lead(self) -> float:
+        return self.model - self.baselines[self.best]
+
+
+class Mover(NamedTuple):
+    query: str
+    searches: int
+    change: float
+    """The change in the query's deciding metric, times its number of searches."""
+
+
+class Movers(NamedTuple):
+    reference: str
+    gained: list[Mover]
+    lost: list[Mover]
 
 
 @dataclass(frozen=True)
@@ -71,8 +105,8 @@ def query_texts(batch: Batch, names: Sequence[str]) -> dict[str, pd.Series]:
 
 def naming_columns(roles: Columns) -> list[str]:
     """A log of lists may have no search ids, and the ones made up for it mean nothing to people."""
-    ids = [] if roles.parallel else roles.search
-    return roles.query or list(dict.fromkeys(filter(None, [*ids, roles.user, roles.time])))
+    visit = [name for name in (roles.user, roles.time) if name]
+    return roles.query or (visit if roles.parallel else roles.search)
 
 
 def query_names(batch: Batch, roles: Columns) -> pd.Series:

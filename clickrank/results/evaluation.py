@@ -1,57 +1,14 @@
 """What `evaluate` found."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
+from clickrank.evaluation.columns import Importance, Information
+from clickrank.evaluation.measures import NDCG
+from clickrank.evaluation.segments import Movers, Segment
 from clickrank.io.artifact import Artifact
 
-NDCG, WEIGHTED = "ndcg@10", "weighted_ndcg@10"
 NEAR_PERFECT = 0.98
-
-Interval = tuple[float, float]
-
-
-class Segment(NamedTuple):
-    """The deciding metric on one kind of query. With few queries there are no intervals."""
-
-    by: str
-    name: str
-    queries: int
-    model: float
-    interval: Interval | None
-    baselines: dict[str, float]
-    best: str
-    """The baseline that does best on these queries."""
-    lead_interval: Interval | None
-
-    @property
-    def lead(self) -> float:
-        return self.model - self.baselines[self.best]
-
-
-class Mover(NamedTuple):
-    query: str
-    searches: int
-    change: float
-    """The change in the query's deciding metric, times its number of searches."""
-
-
-class Movers(NamedTuple):
-    reference: str
-    gained: list[Mover]
-    lost: list[Mover]
-
-
-class Importance(NamedTuple):
-    column: str
-    shap: float
-    gain: float
-
-
-class Information(NamedTuple):
-    column: str
-    value: float
-    band: str
 
 
 @dataclass(frozen=True)

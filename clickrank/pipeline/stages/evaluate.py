@@ -69,7 +69,8 @@ def evaluate(
     values[SCALE] = rankers[MODEL][SCALE] if metric == WEIGHTED else 1.0
     sizes = {"queries": counts.usable, "single_label_queries": counts.all - counts.usable}
     attention = fit.features.attention if fit.features.is_biased else None
-    reference = "logged_order" if fit.features.attention else "popularity"
+    strongest = str(values.drop(columns=[MODEL, SCALE]).sum().idxmax())
+    reference = "logged_order" if attention else strongest
     return Evaluated(
         out,
         measures.summarise(rankers) | sizes,
