@@ -10,7 +10,7 @@ from clickrank.onboarding.guessing.sample import Sample, sample_of
 from clickrank.onboarding.guessing.vocabulary import event_grade, named_like
 
 _ROWS = 5_000
-_SPACED_IDS = r"[A-Za-z_]*\d[\w:-]*(?: [A-Za-z_]*\d[\w:-]*)*"
+_SPACED_IDS = r"[A-Za-z_-]*\d[\w:-]*(?: [A-Za-z_-]*\d[\w:-]*)*"
 
 
 def separators(sample: Sample) -> dict[str, str]:

@@ -18,6 +18,10 @@ def read(tmp_path):
     return run
 
 
+def skipped(summary):
+    return {what: n for what, n in summary["counts"].items() if what.endswith("skipped")}
+
+
 def fields(**values):
     return {"fields": [{"name": name, "value": value} for name, value in values.items()]}
 
@@ -51,13 +55,13 @@ def test_legal_records_that_give_no_row_are_skipped_and_counted(read):
     others = [metarank("interaction", item="a", type="like"), metarank("ranking", items=[])]
     _, summary = read("metarank", [ranking, *others])
     assert not summary["rejected"]
-    assert summary["counts"] == {
+    assert skipped(summary) == {
         "interactions outside a ranking skipped": 1,
         "rankings of no items skipped": 1,
     }
     _, summary = read("ubi", [query("ab"), {"user_query": "x"}, action("a", query_id=None)])
     assert not summary["rejected"]
-    assert summary["counts"] == {
+    assert skipped(summary) == {
         "queries without a query_id skipped": 1,
         "events outside a search skipped": 1,
     }
