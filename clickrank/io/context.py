@@ -39,9 +39,12 @@ class ReadContext:
     """Column names that help to find the header."""
     rejections: list[Rejection] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
+    """Records that are left out on purpose, by reason."""
+    notes: Counter[str] = field(default_factory=Counter)
+    """Anything else worth counting."""
 
     def reject(self, line: int, reason: str, text: str) -> None:
-        self.rejections.append(Rejection(self.source.url, line, reason, as_json({"text": text})))
+        self.rejections.append(Rejection(self.source.name, line, reason, as_json({"text": text})))
 
 
 def as_json(row: dict[str, Any]) -> str:

@@ -1,8 +1,11 @@
 """Delimited files (CSV, TSV). All columns are read as text, so ids such as `007` survive."""
 
 import csv
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -13,10 +16,12 @@ from pyarrow import csv as arrow_csv
 
 from clickrank.io.context import ReadContext
 from clickrank.io.fields import LINE
+from clickrank.io.quotes import quotes_are_text, require_closed_quotes
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import canonical
 
 SEPARATORS = ",;\t|"
+_WRAPPED_LINE = re.compile(rf'"(?=.*[{SEPARATORS}])(?:[^"]|"")*+"[,;]*')
 _HEAD_LINES = 60
 _BLOCK_BYTES = 4 << 20
 
@@ -38,8 +43,12 @@ def read_delimited(context: ReadContext) -> Iterator[pa.Table]:
         return "skip"
 
     placeholders = [f"c{number}" for number in range(len(header.names))]
-    lines = _LineCounter(header.line)
-    with context.source.open() as file:
+    lines, width = _LineCounter(header.line), len(header.names)
+    unquoted = header.separator == "\t" and quotes_are_text(context, header.line, width)
+    check_quotes = cache(
+        partial(require_closed_quotes, context, header.separator, header.line, width)
+    )
+    with context.source.open() as file, _on_parse_error(check_quotes):
         reader = arrow_csv.open_csv(
             file,
             arrow_csv.ReadOptions(
@@ -51,6 +60,7 @@ def read_delimited(context: ReadContext) -> Iterator[pa.Table]:
             ),
             arrow_csv.ParseOptions(
                 delimiter=header.separator,
+                quote_char=False if unquoted else '"',
                 newlines_in_values=True,
                 ignore_empty_lines=False,
                 invalid_row_handler=skip_malformed,
@@ -59,17 +69,26 @@ def read_delimited(context: ReadContext) -> Iterator[pa.Table]:
         )
         for table in _in_chunks(reader, context.chunk_rows):
             numbers = lines.number(table, malformed)
+            if lines.records_with_breaks:
+                check_quotes()
             table = table.rename_columns(header.names).append_column(LINE, pa.array(numbers))
             yield _data_rows(table, header, context)
+    if any("\n" in row.text.strip() for row in malformed):
+        check_quotes()
     for row in malformed:
         if row.text.strip(header.separator + " \t"):
             reason = f"{row.actual_columns} fields instead of {row.expected_columns}"
             context.reject(lines.line_of(row.number), reason, row.text)
-            if row.text.count('"') % 2 and "\n" in row.text.strip():
-                raise ClickrankError(
-                    f"{context.source.url}, line {lines.line_of(row.number)}: "
-                    "a quote is never closed, which hides the lines after it. Close or remove it."
-                )
+
+
+@contextmanager
+def _on_parse_error(check: Callable[[], None]) -> Iterator[None]:
+    """An open quote makes one value of many lines, which Arrow refuses if it outgrows a block."""
+    try:
+        yield
+    except pa.ArrowInvalid:
+        check()
+        raise
 
 
 def _find_header(context: ReadContext) -> Header | None:
@@ -78,6 +97,12 @@ def _find_header(context: ReadContext) -> Header | None:
         head = [line.lstrip("\ufeff") for line in islice(file, _HEAD_LINES)]
     if any("\0" in line for line in head):
         raise context.source.wrong_encoding()
+    filled_lines = [line.strip() for line in head if line.strip()]
+    if filled_lines and all(map(_WRAPPED_LINE.fullmatch, filled_lines)):
+        raise ClickrankError(
+            f"In {context.source.name}, each whole line is wrapped in quotes, as if it were one "
+            "cell. Split the lines into columns and save it again, or use the original file."
+        )
     expected, candidates = set(map(canonical, context.expected)), []
     for separator in SEPARATORS:
         rows = [next(csv.reader([line[:100_000]], delimiter=separator), []) for line in head]
@@ -107,7 +132,7 @@ def _data_rows(table: pa.Table, header: Header, context: ReadContext) -> pa.Tabl
     """Without the header, its repeats in concatenated files, and blank rows."""
     headers = _rows_equal_to(table, header.names)
     blanks = _rows_equal_to(table, [""] * len(header.names))
-    context.counts["repeated header rows skipped"] += int(
+    context.notes["repeated header rows skipped"] += int(
         (table[LINE].take(headers).to_numpy() != header.line).sum()
     )
     if not len(headers) and not len(blanks):

@@ -7,6 +7,7 @@ LINE = "__line"
 QUERY = "__query"  # a 64-bit key of the search id, or of the query-level features
 ITEM = "__item"
 GRADE = "__grade"
+EVENTS = "__events"  # how many events a row was made of
 CHANGED = "__changed"  # when a catalog row took effect
 OUTCOME_TIME = "__outcome_time"  # when a row got its grade
 SPLIT = "__split"

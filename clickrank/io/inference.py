@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from clickrank.config import Dialect
-from clickrank.io.numbers import matches, parse_numbers
-from clickrank.io.times import DATE, parse_times
+from clickrank.io.numbers import Clues, decimal_clues, matches, parse_numbers
+from clickrank.io.times import DATE, day_clues, parse_times
 from clickrank.io.values import Kind, clean_text, convert
 from encoders.core.arrays import decoded, is_list, is_text, to_floats
 
@@ -36,14 +36,35 @@ def majority_kind(kind_counts: KindCounts) -> Kind:
     return "time" if kind_counts["time"] >= CLEAR_MAJORITY * total > 0 else "category"
 
 
-def infer(name: str, values: pa.Array, dialect: Dialect) -> tuple[pa.Array, KindCounts]:
-    """The column, converted if that loses nothing, and the count of its values by kind."""
+def settled(texts: pa.Array, kind: Kind, dialect: Dialect, clues: Clues) -> tuple[Dialect, bool]:
+    """A dialect to read the texts in, and whether it is certain without the column's other values.
+
+    What the texts show of their spelling is added to `clues`.
+    """
+    if kind == "number" and dialect.decimal is None:
+        clues |= (own := decimal_clues(texts))
+        doubt, key = own.keys() & {"lone_comma", "lone_point"}, "decimal"
+        shown: list[object] = [mark for c, mark in (("point", "."), ("comma", ",")) if c in own]
+        fallback: object = "."
+    elif kind == "time" and dialect.day_first is None:
+        clues |= (own := day_clues(texts))
+        doubt, key = own.keys() & {"unclear", "year"}, "day_first"
+        shown, fallback = [clue == "day" for clue in ("day", "month") if clue in own], True
+    else:
+        return dialect, True
+    return dialect.model_copy(update={key: [*shown, fallback][0]}), len(shown) == 1 or not doubt
+
+
+def infer(
+    name: str, values: pa.Array, dialect: Dialect, clues: Clues | None = None
+) -> tuple[pa.Array, KindCounts]:
+    """The column, converted if that is sure to lose nothing, and its values counted by kind."""
     values = decoded(values)
     present = len(values) - values.null_count
     if not present:
         return values, KindCounts()
     if is_text(values.type):
-        return _infer_text(name, values, dialect)
+        return _infer_text(name, values, dialect, {} if clues is None else clues)
     if is_list(values.type):
         return values, KindCounts({_list_kind(values): present})
     if pa.types.is_timestamp(values.type) or pa.types.is_date(values.type):
@@ -65,7 +86,9 @@ def _list_kind(lists: pa.Array) -> Kind:
     return "vector" if fractional else "list"
 
 
-def _infer_text(name: str, values: pa.Array, dialect: Dialect) -> tuple[pa.Array, KindCounts]:
+def _infer_text(
+    name: str, values: pa.Array, dialect: Dialect, clues: Clues
+) -> tuple[pa.Array, KindCounts]:
     levels = values.dictionary_encode()
     texts = clean_text(levels.dictionary.cast(pa.string()))
     counts = np.bincount(levels.indices.drop_null().to_numpy(), minlength=len(texts))
@@ -81,16 +104,17 @@ def _infer_text(name: str, values: pa.Array, dialect: Dialect) -> tuple[pa.Array
         return convert(texts, kind, dialect, None).take(levels.indices), KindCounts({kind: present})
     known = pc.if_else(pc.is_in(texts, _MISSING_AMONG_NUMBERS), None, texts)
     present = n_rows(known.is_valid())
-    if n_rows(matches(known, DATE)) >= CLEAR_MAJORITY * present > 0:
-        typed, kind = parse_times(known, dialect), "time"
-    elif ids := n_rows(matches(known, r"^-?\d+$" if named_like_id(name) else _ID_VALUE)):
-        if not named_like_id(name) or not n_rows(matches(known, r"^-?\d+[.,]\d+$")):
+    kind = "time" if n_rows(matches(known, DATE)) >= CLEAR_MAJORITY * present > 0 else "number"
+    if kind == "number":
+        ids = n_rows(matches(known, r"^-?\d+$" if named_like_id(name) else _ID_VALUE))
+        if ids and not (named_like_id(name) and n_rows(matches(known, r"^-?\d+[.,]\d+$"))):
             return values, KindCounts(id=ids, category=present - ids)
-        typed, kind = parse_numbers(known, dialect.decimal), "number"
-    else:
-        typed, kind = parse_numbers(known, dialect.decimal), "number"
+        if dialect.decimal == "." and pc.match_substring(known, ",").true_count:
+            known = pc.if_else(matches(known, r"^\d+,(?:\d{1,2}|\d{4,})$"), None, known)
+    dialect, certain = settled(known, kind, dialect, clues)
+    typed = parse_times(known, dialect) if kind == "time" else parse_numbers(known, dialect.decimal)
     parsed = n_rows(typed.is_valid())
     kind_counts = KindCounts({kind: parsed, "category": present - parsed})
     # Another file may make this a category, where "yes" has to be "yes" and not 1.
-    lossless = parsed == present > 0 and not n_rows(matches(known, "^[a-z]+$"))
+    lossless = certain and parsed == present > 0 and not n_rows(matches(known, "^[a-z]+$"))
     return (typed.take(levels.indices) if lossless else values), kind_counts

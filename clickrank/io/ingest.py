@@ -14,19 +14,21 @@ from clickrank.config import Columns, Config, Dialect
 from clickrank.io.artifact import Artifact, write_part
 from clickrank.io.context import Chunk, ReadContext, Subject
 from clickrank.io.fields import CHANGED, GRADE, LINE, PREFIX
-from clickrank.io.inference import KindCounts, infer
+from clickrank.io.inference import KindCounts, infer, settled
 from clickrank.io.letor import read_letor
 from clickrank.io.metarank import read_metarank
+from clickrank.io.numbers import Clues, initials_as_digits, parse_numbers
 from clickrank.io.schema import declared_kinds
 from clickrank.io.shapes import filtered, one_row_per_item
 from clickrank.io.sources import Source, find_sources
 from clickrank.io.tables import read_table
+from clickrank.io.times import day_clues, parse_times
 from clickrank.io.ubi import read_ubi
-from clickrank.io.values import Kind, convert
+from clickrank.io.values import Kind, clean_text, convert
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import match_names, suggestion
 from clickrank.util.workers import Threads
-from encoders.core.arrays import is_list, to_arrow
+from encoders.core.arrays import decoded, is_list, is_text, to_arrow
 
 READERS: dict[str, Callable[[ReadContext], Iterator[Chunk]]] = {
     "metarank": read_metarank,
@@ -47,6 +49,8 @@ class InputFile(BaseModel):
     columns: Columns
     filter: dict[str, list[Any]]
     part_rows: int
+    left_out: dict[str, str] = {}
+    """The first file carries the names of the files that are passed over, with the reasons."""
 
 
 @dataclass(frozen=True)
@@ -57,18 +61,26 @@ class IngestedFile(Artifact):
     """Per subject, the size of each part."""
     kind_counts: dict[str, dict[str, KindCounts]]
     """Per subject and column."""
-    counts: Counter[str]
+    clues: dict[str, Clues]
+    columns: list[str]
+    """With the ignored ones."""
+    filtered: Counter[str]
+    notes: Counter[str]
+    late_filter: dict[str, list[Any]]
+    """Of a format that spreads a search over several records, to apply once they are joined."""
+    left_out: dict[str, str]
 
 
 def input_files(config: Config) -> list[InputFile]:
     data, files = config.data, dict[str, InputFile]()
+    left_out: dict[str, str] = {}
     for key, paths in data.locations.items():
         subject: Subject = "items" if key == "items" else "users" if key == "users" else "events"
         event = key.partition(".")[2]
-        for source in find_sources(paths, f"data.{key}"):
+        for source in find_sources(paths, f"data.{key}", left_out):
             constants = source.partition | ({str(config.columns.event): event} if event else {})
             file = InputFile(
-                source=Source(url=source.url, partition=constants),
+                source=source.model_copy(update={"partition": constants}),
                 subject=subject,
                 format=data.format if subject == "events" else "table",
                 dialect=data.dialect,
@@ -76,8 +88,10 @@ def input_files(config: Config) -> list[InputFile]:
                 filter=data.filter if subject == "events" else {},
                 part_rows=config.limits.part_rows,
             )
-            files.setdefault(source.url, file)  # a catalog may lie among the logs
-    return sorted(files.values(), key=lambda file: file.subject)
+            files.setdefault(source.name, file)  # a catalog may lie among the logs
+    first, *others = sorted(files.values(), key=lambda file: file.subject)
+    left_out = {name: left_out[name] for name in sorted(left_out) if name not in files}
+    return [first.model_copy(update={"left_out": left_out}), *others]
 
 
 def subject_folder(artifact: Path, subject: Subject, main: Subject) -> Path:
@@ -89,31 +103,51 @@ def ingest_file(out: Path, file: InputFile) -> IngestedFile:
     context = ReadContext(file.source, file.dialect, file.part_rows, list(file.columns.named))
     rows: dict[str, list[int]] = {}
     kind_counts: dict[str, dict[str, KindCounts]] = {}
+    clues: dict[str, Clues] = {}
+    columns: set[str] = set()
 
     def numbered() -> Iterator[tuple[int, Chunk]]:
-        for chunk in _chunks(file, context):
+        for chunk in _chunks(file, context, columns):
             sizes = rows.setdefault(chunk.subject, [])
             sizes.append(len(chunk.table))
             yield len(sizes) - 1, chunk
 
-    def store(job: tuple[int, Chunk]) -> tuple[Subject, dict[str, KindCounts]]:
+    def store(job: tuple[int, Chunk]) -> tuple[Subject, dict[str, KindCounts], dict[str, Clues]]:
         part, (subject, table) = job
-        typed, file_schema = _typed(table, file)
+        typed, file_schema, own_clues = _typed(table, file)
         write_part(subject_folder(out, subject, file.subject), part, typed)
-        return subject, file_schema
+        return subject, file_schema, own_clues
 
-    for subject, file_schema in Threads().map(store, numbered()):
+    for subject, file_schema, own_clues in Threads().map(store, numbered()):
+        clues |= {name: own | clues.get(name, {}) for name, own in own_clues.items() if own}
         for name, counts in file_schema.items():
             kind_counts.setdefault(subject, {}).setdefault(name, Counter()).update(counts)
     if file.subject != "events" and not any(rows.get(file.subject, [])):
-        raise ClickrankError(f"{file.source.url} (data.{file.subject}) has no rows.")
-    if not rows and not context.rejections:
-        context.counts["empty files"] += 1
+        raise ClickrankError(f"{file.source.name} (data.{file.subject}) has no rows.")
+    if not rows and not context.rejections and not +context.counts:
+        context.notes["empty files"] += 1
     (out / REJECTIONS).write_text(json.dumps(context.rejections))
-    return IngestedFile(out, file.source.url, file.subject, rows, kind_counts, +context.counts)
+    return IngestedFile(
+        out,
+        file.source.name,
+        file.subject,
+        rows,
+        kind_counts,
+        clues,
+        sorted(columns),
+        +context.counts,
+        +context.notes,
+        _late_filter(file),
+        file.left_out,
+    )
 
 
-def _chunks(file: InputFile, context: ReadContext) -> Iterator[Chunk]:
+def _late_filter(file: InputFile) -> dict[str, list[Any]]:
+    is_late = file.format in ("metarank", "ubi")
+    return {n: v for n, v in file.filter.items() if is_late and n != file.columns.event}
+
+
+def _chunks(file: InputFile, context: ReadContext, seen: set[str]) -> Iterator[Chunk]:
     chunks = (
         READERS[file.format](context)
         if file.format in READERS
@@ -122,10 +156,14 @@ def _chunks(file: InputFile, context: ReadContext) -> Iterator[Chunk]:
     columns = file.columns
     catalog_names = [columns.changed, columns.item_key, columns.user_key]
     known = [*columns.named, *columns.ignore, *file.filter, *filter(None, catalog_names)]
+    early = {name: kept for name, kept in file.filter.items() if name not in _late_filter(file)}
+    if file.format in ("metarank", "ubi"):  # their impressions name no event
+        early = {name: [*kept, ""] for name, kept in early.items()}
     for subject, table in chunks:
         table = table.rename_columns(match_names(table.column_names, known))
+        seen.update(name for name in table.column_names if name != LINE)
         if subject == "events":
-            table = filtered(table, file.filter, context)
+            table = filtered(table, early, context)
         if subject == "events" and columns.parallel:
             for start in range(0, len(table), step := max(file.part_rows // _TYPICAL_LIST, 1)):
                 rows = one_row_per_item(table.slice(start, step), columns, context)
@@ -136,7 +174,7 @@ def _chunks(file: InputFile, context: ReadContext) -> Iterator[Chunk]:
 
 def _own_columns(table: pa.Table, subject: Subject, file: InputFile) -> pa.Table:
     """Without those to ignore."""
-    columns, url = file.columns, file.source.url
+    columns, url = file.columns, file.source.name
     item, user = (
         "item_key" if columns.item_key else "item",
         "user_key" if columns.user_key else "user",
@@ -158,7 +196,7 @@ def _own_columns(table: pa.Table, subject: Subject, file: InputFile) -> pa.Table
                 f"{url}: names that start with {PREFIX} are reserved. "
                 f"Rename {name!r} or add it to columns.ignore."
             )
-    unwanted = set(columns.ignore) - set(columns.named)
+    unwanted = set(columns.ignore) - set(columns.named) - set(_late_filter(file))
     return table.select([name for name in table.column_names if name not in unwanted])
 
 
@@ -170,34 +208,51 @@ def _keyed_as_the_log(table: pa.Table, subject: Subject, file: InputFile) -> pa.
         return table
     if name in table.column_names:
         raise ClickrankError(
-            f"{file.source.url} has both {name!r} (columns.{role}) and {key!r} "
+            f"{file.source.name} has both {name!r} (columns.{role}) and {key!r} "
             f"(columns.{role}_key). Rename {name!r} in it, or remove columns.{role}_key."
         )
     return table.rename_columns({key: name})
 
 
-def _typed(table: pa.Table, file: InputFile) -> tuple[pa.Table, dict[str, KindCounts]]:
+def _typed(
+    table: pa.Table, file: InputFile
+) -> tuple[pa.Table, dict[str, KindCounts], dict[str, Clues]]:
     declared = declared_kinds(file.columns)
     arrays, file_schema = {}, {}
+    clues: dict[str, Clues] = {name: {} for name in table.column_names}
     for name in table.column_names:
         arrays[name] = values = to_arrow(table[name])
+        if name == CHANGED and is_text(values.type):
+            clues[name] = day_clues(clean_text(values.unique().cast(pa.string())))
         if name.startswith(PREFIX):
             continue
         try:
             if name in declared and not is_list(values.type):
-                arrays[name] = _as_declared(name, values, declared[name], file)
+                arrays[name] = _as_declared(name, values, declared[name], file, clues[name])
                 file_schema[name] = KindCounts({declared[name]: len(values) - values.null_count})
             else:
-                arrays[name], file_schema[name] = infer(name, values, file.dialect)
+                arrays[name], file_schema[name] = infer(name, values, file.dialect, clues[name])
         except (ClickrankError, pa.ArrowNotImplementedError) as error:
             remedy = "" if name in declared else " Or add the column to columns.ignore."
-            raise ClickrankError(f"{file.source.url}, column {name!r}: {error}{remedy}") from None
-    return pa.table(arrays), file_schema
+            raise ClickrankError(f"{file.source.name}, column {name!r}: {error}{remedy}") from None
+    return pa.table(arrays), file_schema, clues
 
 
-def _as_declared(name: str, values: pa.Array, kind: Kind, file: InputFile) -> pa.Array:
-    """Text with an unreadable value stays text, so that `label` can quote the value."""
+def _as_declared(
+    name: str, values: pa.Array, kind: Kind, file: InputFile, clues: Clues
+) -> pa.Array:
+    """Text stays text if it is ambiguous, or has an unreadable value for `label` to quote."""
     if kind == "category":
         return values
-    typed = convert(values, kind, file.dialect, file.columns.lists.get(name))
-    return typed if kind == "list" or typed.null_count == values.null_count else values
+    if kind == "list" or not is_text((values := decoded(values)).type):
+        typed = convert(values, kind, file.dialect, file.columns.lists.get(name))
+        return typed if kind == "list" or typed.null_count == values.null_count else values
+    levels = values.dictionary_encode()
+    texts = clean_text(levels.dictionary.cast(pa.string()))
+    if name == file.columns.label:
+        texts = initials_as_digits(texts)
+    dialect, certain = settled(texts, kind, file.dialect, clues)
+    typed = parse_times(texts, dialect) if kind == "time" else parse_numbers(texts, dialect.decimal)
+    return (typed if certain and typed.null_count == texts.null_count else texts).take(
+        levels.indices
+    )

@@ -24,7 +24,7 @@ def read_records(context: ReadContext) -> Iterator[tuple[int, Record]]:
                 raise context.source.wrong_encoding()
             if number == 1 and (text == "{" or text.startswith("[")):
                 raise ClickrankError(
-                    f"{context.source.url} is one JSON document. "
+                    f"{context.source.name} is one JSON document. "
                     "Save it as JSON Lines, one object per line: jq -c '.[]' does that."
                 )
             try:

@@ -16,18 +16,24 @@ from clickrank.util.names import canonical, suggestion
 from encoders.core.arrays import list_lengths, to_arrow, to_text
 from encoders.core.levels import ranges
 
+UNSHOWN_CHOICE = "searches whose {!r} is none of their items"
+
+
+def is_wanted(column: pa.Array, values: Sequence[object]) -> pa.Array:
+    if pa.types.is_nested(column.type):
+        raise ClickrankError("data.filter takes columns of single values, not lists.")
+    kept = {canonical(str(value)) for value in values}
+    levels = to_text(column).fill_null("").dictionary_encode()
+    keep = [canonical(text) in kept for text in levels.dictionary.to_pylist()]
+    return pa.array(keep, pa.bool_()).take(levels.indices)
+
 
 def filtered(
     table: pa.Table, wanted: Mapping[str, Sequence[object]], context: ReadContext
 ) -> pa.Table:
-    url = context.source.url
+    url = context.source.name
     for name, values in wanted.items():
-        kept, column = {canonical(str(v)) for v in values}, _column(table, name, "data.filter", url)
-        levels = to_text(column).fill_null("").dictionary_encode()
-        keep = pa.array(
-            [canonical(text) in kept for text in levels.dictionary.to_pylist()], pa.bool_()
-        )
-        keep = keep.take(levels.indices)
+        keep = is_wanted(_column(table, name, "data.filter", url), values)
         context.counts[f"rows left out by the filter on {name!r}"] += keep.false_count
         table = table.filter(keep)
     return table
@@ -35,7 +41,7 @@ def filtered(
 
 def one_row_per_item(table: pa.Table, columns: Columns, context: ReadContext) -> pa.Table:
     """Each search's parallel lists as rows, with a position, and the chosen items as flags."""
-    url, logged = context.source.url, [name for name in table.column_names if name != LINE]
+    url, logged = context.source.name, [name for name in table.column_names if name != LINE]
     lists = {
         name: convert(_column(table, name, "columns.parallel", url), "list", Dialect(), separator)
         for name, separator in columns.parallel.items()
@@ -66,7 +72,7 @@ def one_row_per_item(table: pa.Table, columns: Columns, context: ReadContext) ->
         flags = _is_among(to_arrow(rows[columns.item]), search, chosen)
         missed = (list_lengths(chosen) > 0) & (sizes > 0)
         missed[search[flags]] = False
-        context.counts[f"searches whose {name!r} is none of their items"] += int(missed.sum())
+        context.notes[UNSHOWN_CHOICE.format(name)] += int(missed.sum())
         rows = rows.set_column(rows.column_names.index(name), name, pa.array(flags))
     if columns.position and columns.position not in logged:
         rows = rows.append_column(columns.position, pa.array(index + 1))

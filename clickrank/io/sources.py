@@ -1,24 +1,47 @@
 """Finding and opening input files, on disk or behind a URL."""
 
+import bz2
 import glob
+import gzip
+import io
 import lzma
+import os
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import PurePosixPath
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path, PurePosixPath
 from typing import IO, Any
 from urllib.parse import unquote
 
-import fsspec
 import pyarrow as pa
-from fsspec.utils import infer_compression
 from pydantic import BaseModel, ConfigDict
 
+from clickrank.io.remote import explained, locate
 from clickrank.util.errors import ClickrankError
+from clickrank.util.names import listing
 
-DATA_SUFFIX = re.compile(r"\.(csv|tsv|txt|parquet|pq|jsonl?|ndjson|svm|letor|dat)")
+__all__ = ["Source", "find_sources", "locate"]
+
+DATA_SUFFIX = re.compile(r"\.(csv|tsv|txt|log|parquet|pq|jsonl?|ndjson|svm|letor|dat)|")
+HIDDEN = "hidden or temporary"
+_DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
+    ".gz": gzip.open,
+    ".gzip": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".lzma": lzma.open,
+    ".zst": partial(pa.CompressedInputStream, compression="zstd"),
+    ".zstd": partial(pa.CompressedInputStream, compression="zstd"),
+    ".lz4": partial(pa.CompressedInputStream, compression="lz4"),
+}
+# Compression, and the number or date of a rotated log.
+_AFTER_THE_FORMAT = re.compile(
+    "(?:" + "|".join([*map(re.escape, _DECOMPRESSORS), r"\.(?:zip|snappy|[-\d_]+)"]) + ")+$"
+)
+_DOCUMENT = re.compile(r"(readme|licen[cs]e|changelog|notice|manifest)(\.txt)?", re.IGNORECASE)
 _CORRUPT_FILE_ERRORS = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowInvalid)
 
 
@@ -26,93 +49,154 @@ class Source(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     url: str
+    member: str | None = None
+    """Which file, if the URL is that of a zip archive."""
     partition: dict[str, str | None] = {}
     """Columns held in folder names, as in `logs/country=NA/part-0.parquet`."""
 
     @property
+    def name(self) -> str:
+        return f"{self.url}/{self.member}" if self.member else self.url
+
+    @property
     def suffix(self) -> str:
-        """The format's suffix, ignoring compression: `.csv` for `log.csv.gz`."""
-        path = PurePosixPath(self.url.lower())
-        return path.with_suffix("").suffix if infer_compression(path.name) else path.suffix
+        """The format's suffix: `.csv` for `log.csv.gz` and `log.csv.1`."""
+        return PurePosixPath(_AFTER_THE_FORMAT.sub("", self.name.lower())).suffix
 
     @contextmanager
     def open(self, encoding: str | None = None) -> Iterator[IO[Any]]:
         """As bytes, or as text if there is an encoding. A corrupt file's error names it."""
         filesystem, path = locate(self.url)
-        options = {"mode": "rb"} if encoding is None else {"mode": "rt", "encoding": encoding}
-        try:
-            with filesystem.open(path, compression=infer_compression(path), **options) as file:
-                yield file
-        except UnicodeError:
-            raise self.wrong_encoding() from None
-        except (*_CORRUPT_FILE_ERRORS, OSError) as error:
-            if isinstance(error, ConnectionError | TimeoutError) or getattr(error, "errno", None):
-                raise
-            if "UTF8" in str(error):
-                raise self.wrong_encoding() from None
-            reason = str(error).splitlines()[0][:200].rstrip(".")
-            raise ClickrankError(f"Cannot read {self.url}: {reason}. Export it again.") from None
+        with explained("read", self.name), self._decoding(), ExitStack() as stack:
+            file = stack.enter_context(filesystem.open(path, "rb"))
+            if self.member:
+                file = stack.enter_context(zipfile.ZipFile(file).open(self.member))
+            if decompressor := _DECOMPRESSORS.get(PurePosixPath(self.name.lower()).suffix):
+                file = stack.enter_context(decompressor(file))
+            yield stack.enter_context(io.TextIOWrapper(file, encoding)) if encoding else file
 
     def wrong_encoding(self) -> ClickrankError:
         return ClickrankError(
-            f"{self.url} is not text in the expected encoding. Save it as UTF-8, "
+            f"{self.name} is not text in the expected encoding. Save it as UTF-8, "
             'or set data.encoding, for example to "cp1252" or "utf-16".'
         )
 
+    def members(self) -> list["Source"]:
+        filesystem, path = locate(self.url)
+        with self._decoding(), filesystem.open(path, "rb") as file:
+            entries = [entry for entry in zipfile.ZipFile(file).infolist() if not entry.is_dir()]
+        if any(entry.flag_bits & 1 for entry in entries):
+            raise ClickrankError(f"{self.url} needs a password. Unpack it first.")
+        return [
+            Source(url=self.url, member=name, partition=self.partition | _partition(name))
+            for name in (entry.filename for entry in entries)
+        ]
 
-def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
-    try:
-        return fsspec.url_to_fs(url)
-    except (ImportError, ValueError) as error:
-        raise ClickrankError(f"Cannot open {url}: {error}") from None
+    @contextmanager
+    def _decoding(self) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeError:
+            raise self.wrong_encoding() from None
+        except (*_CORRUPT_FILE_ERRORS, OSError) as error:
+            # Decompressors and Arrow raise a plain OSError without a number.
+            of_content = type(error) in (OSError, gzip.BadGzipFile, io.UnsupportedOperation)
+            if isinstance(error, OSError) and (error.errno or not of_content):
+                raise
+            if "UTF8" in str(error):
+                raise self.wrong_encoding() from None
+            reason = str(error).partition("\n")[0][:200].rstrip(".")
+            raise ClickrankError(f"Cannot read {self.name}: {reason}. Export it again.") from None
 
 
-def find_sources(patterns: Sequence[str], key: str) -> list[Source]:
-    """The files that match the paths, folders and globs, sorted and without duplicates."""
+def find_sources(
+    patterns: Sequence[str], key: str, left_out: dict[str, str] | None = None
+) -> list[Source]:
+    """The files that match the paths, folders and globs, sorted and without duplicates.
+
+    `left_out` receives the name of each file that is passed over, with the reason.
+    """
     sources: dict[str, Source] = {}
+    left_out = {} if left_out is None else left_out
     for pattern in patterns:
-        with _translating_remote_errors(pattern):
-            sources |= {source.url: source for source in _expand(pattern, key)}
-    return [sources[url] for url in sorted(sources)]
+        with explained("list", pattern):
+            found = list(_unpacked(_expand(pattern)))
+        sources |= {source.name: source for source, reason in found if not reason}
+        left_out |= {source.name: reason for source, reason in found if reason}
+        if all(reason for _, reason in found):
+            passed = listing(f"{Path(source.name).name} ({reason})" for source, reason in found)
+            passed = f" Left out: {passed}." if found else ""
+            raise ClickrankError(f"No file matches {pattern}. Check {key}.{passed}")
+    originals: dict[str, str] = {}
+    for name in sorted(sources, key=lambda name: (Path(name).is_symlink(), name)):
+        left_out.pop(name, None)
+        if originals.setdefault(name if "://" in name else os.path.realpath(name), name) != name:
+            left_out[name] = "a link to a file that is read"
+    return [sources[name] for name in sorted(originals.values())]
 
 
-@contextmanager
-def _translating_remote_errors(url: str) -> Iterator[None]:
-    """Maps a storage library's exceptions to ConnectionError (retried) or ClickrankError."""
-    try:
-        yield
-    except Exception as error:
-        if "://" not in url or isinstance(error, ClickrankError):
-            raise
-        transient = re.search("Connect|Timeout", type(error).__name__)
-        message = f"Cannot list {url}: {error}. Check the address and the credentials."
-        raise (ConnectionError if transient else ClickrankError)(message) from None
-
-
-def _expand(pattern: str, key: str) -> list[Source]:
+def _expand(pattern: str) -> Iterator[tuple[Source, str | None]]:
+    """Each file, and why it is left out, if it is."""
     filesystem, path = locate(pattern)
     filesystem.invalidate_cache()
-    name = filesystem.unstrip_protocol if "://" in pattern else str
+    remote = "://" in pattern
+    name = filesystem.unstrip_protocol if remote else str
     literal = filesystem.exists(path) or not glob.has_magic(path)
-    found = []
+    root = path.rstrip("/") if literal else re.split(r"[*?[]", path)[0].rpartition("/")[0]
+    asked_for = path[len(root) :]
     for match in [path] if literal else filesystem.glob(path):
-        if filesystem.isfile(match):
-            fixed = match if literal else path[: min(path.find(c) % 10**6 for c in "*?[")]
-            found.append(_source(name(match), match[fixed.rfind("/") :]))
+        named = filesystem.isfile(match)
+        files = [match] if named else filesystem.find(match) if remote else _walk(match)
+        for file in files:
+            inner = file[len(root) :]
+            source = Source(url=name(file), partition=_partition(inner))
+            if not remote and not filesystem.isfile(file):
+                yield source, "not a file, or a broken link"
+            elif any(mark in inner and mark not in asked_for for mark in ("/.", "/_")):
+                yield source, HIDDEN
+            else:
+                yield source, None if named else _unlike_data(source)
+
+
+def _walk(folder: str) -> Iterator[str]:
+    """Unlike fsspec, this follows links to folders, and fails on a folder that is unreadable."""
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    seen = set()
+    if Path(folder).is_symlink() and not Path(folder).exists():
+        yield folder
+    walked = os.walk(folder, onerror=fail, followlinks=True) if Path(folder).is_dir() else ()
+    for parent, folders, files in walked:
+        if (real := os.path.realpath(parent)) in seen:
+            folders.clear()
             continue
-        for file in filesystem.find(match):
-            inner = file[len(match if literal else match.rpartition("/")[0]) :]
-            source = _source(name(file), inner)
-            if "/." not in inner and "/_" not in inner and DATA_SUFFIX.fullmatch(source.suffix):
-                found.append(source)
-    if not found:
-        raise ClickrankError(f"No file matches {pattern}. Check {key}.")
-    return found
+        seen.add(real)
+        folders.sort()
+        yield from (f"{parent.rstrip('/')}/{file}" for file in files)
 
 
-def _source(url: str, below_root: str) -> Source:
+def _unpacked(found: Iterator[tuple[Source, str | None]]) -> Iterator[tuple[Source, str | None]]:
+    """A zip archive is read as a folder, except that a lone file may have any name."""
+    for source, reason in found:
+        if reason or not source.url.lower().endswith(".zip"):
+            yield source, reason
+            continue
+        members = source.members()
+        for member in members:
+            if re.search("(^|/)(_|\\.[^/])", str(member.member)):
+                yield member, HIDDEN
+            else:
+                yield member, _unlike_data(member) if len(members) > 1 else None
+
+
+def _unlike_data(source: Source) -> str | None:
+    if source.url.endswith("/") or _DOCUMENT.fullmatch(PurePosixPath(source.name).name):
+        return "not named like a data file"
+    return None if DATA_SUFFIX.fullmatch(source.suffix) else "not named like a data file"
+
+
+def _partition(below_root: str) -> dict[str, str | None]:
     pairs = (unquote(folder).partition("=") for folder in below_root.split("/")[:-1])
-    return Source(
-        url=url,
-        partition={k: None if v == "__HIVE_DEFAULT_PARTITION__" else v for k, eq, v in pairs if eq},
-    )
+    return {k: None if v == "__HIVE_DEFAULT_PARTITION__" else v for k, eq, v in pairs if eq}

@@ -1,7 +1,8 @@
 """Files that hold one table, whatever their format."""
 
+import codecs
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,9 @@ from clickrank.io.context import ReadContext
 from clickrank.io.delimited import read_delimited
 from clickrank.io.fields import LINE
 from clickrank.io.records import read_json_lines
+from clickrank.io.sources import Source
 from clickrank.util.errors import ClickrankError
+from encoders.core.arrays import is_list, list_lengths, to_arrow
 
 PARQUET = (".parquet", ".pq")
 JSON_LINES = (".jsonl", ".ndjson", ".json")
@@ -20,14 +23,13 @@ JSON_LINES = (".jsonl", ".ndjson", ".json")
 def read_table(context: ReadContext) -> Iterator[pa.Table]:
     source = context.source
     if source.suffix in (".xlsx", ".xls", ".ods"):
-        raise ClickrankError(f"{source.url} is a workbook. Save the sheet as CSV.")
-    readers = dict.fromkeys(PARQUET, _read_parquet) | dict.fromkeys(JSON_LINES, read_json_lines)
-    for table in readers.get(source.suffix, read_delimited)(context):
+        raise ClickrankError(f"{source.name} is a workbook. Save the sheet as CSV.")
+    for table in _reader(source)(context):
         # A nameless column is a saved index, or the gap after a trailing separator.
         table = table.select([index for index, name in enumerate(table.column_names) if name])
         for name, count in Counter(table.column_names).items():
             if count > 1:
-                raise ClickrankError(f"{source.url} has {count} columns {name!r}. Rename one.")
+                raise ClickrankError(f"{source.name} has {count} columns {name!r}. Rename one.")
         for name, value in source.partition.items():
             if name not in table.column_names:
                 value = pa.scalar(value, pa.string())
@@ -35,13 +37,43 @@ def read_table(context: ReadContext) -> Iterator[pa.Table]:
         yield table
 
 
+def _reader(source: Source) -> Callable[[ReadContext], Iterator[pa.Table]]:
+    """By the file's first bytes, unless its name says what it is."""
+    if source.suffix in (*PARQUET, *JSON_LINES):
+        return _read_parquet if source.suffix in PARQUET else read_json_lines
+    with source.open() as file:
+        start = file.read(64)
+    if start.startswith(b"PAR1"):
+        return _read_parquet
+    is_json = start.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{")
+    return read_json_lines if is_json else read_delimited
+
+
+def _plain(values: pa.Array) -> pa.Array:
+    """In the types that Arrow's functions take: no views and no extensions."""
+    if values.type == pa.uuid():
+        return pa.array([value and str(value) for value in values.to_pylist()], pa.string())
+    if isinstance(values, pa.ExtensionArray):
+        return _plain(values.storage)
+    if isinstance(values, pa.ListViewArray | pa.LargeListViewArray) or (
+        is_list(values.type) and _plain(values.values[:0]).type != values.type.value_type
+    ):
+        offsets = np.r_[0, list_lengths(values).cumsum()]
+        return pa.ListArray.from_arrays(offsets, _plain(values.flatten()), mask=values.is_null())
+    views = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
+    return values.cast(views[values.type]) if values.type in list(views) else values
+
+
 def _read_parquet(context: ReadContext) -> Iterator[pa.Table]:
     first = 1
     with context.source.open() as file:
-        for batch in pq.ParquetFile(file, pre_buffer=False).iter_batches(context.chunk_rows):
+        # Nanoseconds, the default, would wrap INT96 dates such as 9999-12-31 around.
+        parquet = pq.ParquetFile(file, pre_buffer=False, coerce_int96_timestamp_unit="us")
+        for batch in parquet.iter_batches(context.chunk_rows):
             table = pa.Table.from_batches([batch])
             while any(pa.types.is_struct(field.type) for field in table.schema):
                 table = table.flatten()
+            table = pa.table([_plain(to_arrow(c)) for c in table.columns], table.column_names)
             indexes = [name for name in table.column_names if name.startswith("__index_level_")]
             lines = pa.array(np.arange(first, first + len(table)))
             yield table.drop_columns(indexes).append_column(LINE, lines)

@@ -90,7 +90,7 @@ def _split(texts: pa.Array, separator: str | None) -> pa.Array:
     if separator and not pc.starts_with(texts, "[").true_count:
         return pc.split_pattern(texts, separator)
     lists = [None if text is None else _members(text, separator) for text in texts.to_pylist()]
-    return to_arrow(lists) if any(lists) else pa.nulls(len(texts), TYPES["list"])
+    return to_arrow(lists) if any(lists) else pa.array(lists, TYPES["list"])
 
 
 def _members(text: str, separator: str | None) -> list[Any]:

@@ -12,7 +12,8 @@ import pyarrow.parquet as pq
 from fsspec.utils import infer_compression
 from pyarrow import csv as arrow_csv
 
-from clickrank.io.sources import Source, locate
+from clickrank.io.remote import explained, locate
+from clickrank.io.sources import Source
 from clickrank.io.tables import JSON_LINES, PARQUET
 from clickrank.io.values import per_level
 from clickrank.util.errors import ClickrankError
@@ -30,7 +31,9 @@ def spreadsheet_safe(text: str) -> str:
 
 
 def check_output(output: str) -> None:
-    if Source(url=output).suffix not in (*DELIMITERS, *PARQUET, *JSON_LINES):
+    name = Path(output.lower())
+    suffix = name.with_suffix("").suffix if infer_compression(name.name) else name.suffix
+    if suffix not in (*DELIMITERS, *PARQUET, *JSON_LINES):
         raise ClickrankError(
             f"Cannot tell the format of {output}. End it in .csv, .tsv, .parquet or .jsonl."
         )
@@ -44,7 +47,8 @@ def write_table(tables: Iterator[pa.Table], output: str) -> None:
         return
     with tempfile.TemporaryDirectory(prefix="clickrank-") as folder:
         _write_local(tables, temporary := Path(folder) / Path(path).name)
-        filesystem.put_file(str(temporary), path)
+        with explained("write", output):
+            filesystem.put_file(str(temporary), path)
 
 
 def _write_local(tables: Iterator[pa.Table], path: Path) -> None:

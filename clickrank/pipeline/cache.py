@@ -11,7 +11,7 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, Self, TypeVar, get_t
 from clickrank.config import Cluster
 from clickrank.io.artifact import Artifact
 from clickrank.model.training import Backend, open_backend
-from clickrank.pipeline.digests import code_digest, content_digest, digest
+from clickrank.pipeline.digests import DIGESTS, code_digest, content_digest, digest
 from clickrank.pipeline.pruning import lease
 from clickrank.util.memory import release_freed_memory
 from clickrank.util.workdir import full_disk_explained
@@ -49,7 +49,7 @@ class Cache:
         return self.workdir / "cache"
 
     def content(self, url: str) -> str:
-        return content_digest(url, self.folder / "digests")
+        return content_digest(url, self.folder / DIGESTS)
 
     def artifact_for(self, name: str, layer: str, inputs: Any) -> Artifact:
         """Where the result for these inputs is, or will be. Code above `layer` cannot change it."""

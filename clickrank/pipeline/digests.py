@@ -12,11 +12,12 @@ from pydantic import BaseModel
 
 import encoders
 from clickrank.io.artifact import Artifact
-from clickrank.io.sources import locate
+from clickrank.io.remote import explained, locate
 from clickrank.results.run import Fit
 from clickrank.util.files import write_text
 
 LIBRARIES = ("holidays", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy", "xgboost")
+DIGESTS = "digests"  # the folder of the cache that remembers them
 LAYERS = ("util", "config", "io", "data", "features", "model", "serving", "evaluation")
 """Those that stages use, lowest first."""
 
@@ -67,15 +68,16 @@ def module_files(module: str) -> list[str]:
 def content_digest(url: str, memory: Path) -> str:
     """Remembered in `memory` by size, times and inode, or by ETag, so a file is read once."""
     filesystem, path = locate(url)
-    if "://" in url:
-        stamp = filesystem.ukey(path)
-    else:
-        stat = Path(path).stat()
-        stamp = digest([stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino])
+    with explained("read", url):
+        if "://" in url:
+            stamp = filesystem.ukey(path)
+        else:
+            stat = Path(path).stat()
+            stamp = digest([stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino])
     note = memory / digest(url)
     remembered, _, content = (note.read_text() if note.exists() else "").partition(" ")
     if remembered != stamp or len(content) != 64:
-        with filesystem.open(path, "rb") as file:
+        with explained("read", url), filesystem.open(path, "rb") as file:
             content = hashlib.file_digest(file, "sha256").hexdigest()
         write_text(note, f"{stamp} {content}")
     return content

@@ -49,7 +49,15 @@ class Labelled(Artifact):
     queries: int
     grades: Counter[int]
     counts: Counter[str]
+    """All that is worth telling, with the account and what was filtered or left out."""
     rejected: Counter[str]
+    records: int = 0
+    """Of the logs and catalogs. A record that lists several items counts once for each."""
+    used: int = 0
+    filtered: Counter[str] = field(default_factory=Counter)
+    """Records left out on purpose, by reason. With the used and rejected, that is all of them."""
+    left_out_files: dict[str, str] = field(default_factory=dict)
+    """Files in the given folders, globs and archives that were not read, with the reason."""
     warnings: list[str] = field(default_factory=list)
 
     @property

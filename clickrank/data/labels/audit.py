@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from clickrank.io.context import Rejection, as_json
-from clickrank.io.fields import LINE, PREFIX, SOURCE
+from clickrank.io.fields import EVENTS, LINE, PREFIX, SOURCE
 from clickrank.io.writing import spreadsheet_safe
 
 MAX_QUOTED_ROWS = 1_000  # per part and reason; the rest are listed by file and line alone
@@ -20,11 +20,27 @@ MAX_QUOTED_ROWS = 1_000  # per part and reason; the rest are listed by file and 
 class RowAudit:
     counts: Counter[str] = field(default_factory=Counter)
     rejections: list[Rejection] = field(default_factory=list)
+    filtered: Counter[str] = field(default_factory=Counter)
+    """Records that are left out on purpose, by reason."""
+    used: int = 0
+    events: set[str] = field(default_factory=set)
+    """The names of the events that occur."""
+    clicked: Counter[bool] = field(default_factory=Counter)
+    """Positive rows, by whether their item may ever have been shown."""
 
     def add(self, *others: "RowAudit") -> None:
         for other in others:
             self.counts.update(other.counts)
             self.rejections += other.rejections
+            self.filtered.update(other.filtered)
+            self.used += other.used
+            self.events |= other.events
+            self.clicked.update(other.clicked)
+
+    def leave_out(self, rows: pa.Table, mask: np.ndarray, reason: str) -> pa.Table:
+        """The other rows."""
+        self.filtered[reason] += int(rows[EVENTS].to_numpy()[mask].sum())
+        return rows.filter(~mask) if mask.any() else rows
 
     def reject(self, rows: pa.Table, mask: np.ndarray, reason: str, files: Sequence[str]) -> None:
         if not mask.any():

@@ -1,30 +1,32 @@
 """The events of whole queries, collapsed into one row per query and item."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pyarrow as pa
 
 from clickrank.config import Columns
 from clickrank.data.labels.audit import RowAudit
-from clickrank.io.fields import GRADE, ITEM, OUTCOME_TIME, PREFIX, QUERY
+from clickrank.data.labels.inputs import Inputs
+from clickrank.data.labels.showings import NO_TIME, keys_by_showing
+from clickrank.io.fields import EVENTS, GRADE, ITEM, OUTCOME_TIME, PREFIX, QUERY, SOURCE
 from clickrank.io.times import MOMENT
 from clickrank.util.groups import is_run_start, row_keys, run_numbers, run_starts
 from encoders.core.arrays import to_arrow
 from encoders.core.hashing import combine
 
-_NO_TIME = np.iinfo(np.int64).max
+_FEWEST_CLICKS = 20
 
 
-def collapse(
-    events: pa.Table, columns: Columns, pooled: bool, files: Sequence[str], audit: RowAudit
-) -> pa.Table:
+def collapse(events: pa.Table, inputs: Inputs, pooled: bool, audit: RowAudit) -> pa.Table:
     """A row has its strongest event's grade, its first event's features and its query's time.
 
     Rows are sorted by query key and then by a hash, so their order reveals neither grade nor
     position.
     """
+    columns = inputs.columns
     order, pairs = _by_pair(events)
+    if not pooled and len(events) and (apart := _by_showing(events, order, columns, audit)):
+        events = apart
+        order, pairs = _by_pair(events)
     queries, grades = events[QUERY].to_numpy()[order], events[GRADE].to_numpy()[order]
     times = _times(events, columns)[order]
     firsts, duplicates = _first_events(events, order, pairs, grades, times)
@@ -34,19 +36,45 @@ def collapse(
     rows = events.take(order[firsts])
     strongest = np.maximum.reduceat(grades, starts)
     rows = _set_column(rows, GRADE, pa.array(strongest))
+    n_events = np.add.reduceat(events[EVENTS].to_numpy()[order], starts, dtype=np.int32)
+    rows = _set_column(rows, EVENTS, pa.array(n_events))
     if columns.time:
         first_times = np.minimum.reduceat(times, run_starts(queries))
         row_times = first_times[run_numbers(queries[starts])]
-        no_time = row_times == _NO_TIME
+        no_time = row_times == NO_TIME
         rows = _set_column(rows, columns.time, pa.array(row_times, MOMENT, mask=no_time))
         if not pooled:
-            deciding = np.where(grades == strongest[run_numbers(pairs)], times, _NO_TIME)
+            deciding = np.where(grades == strongest[run_numbers(pairs)], times, NO_TIME)
             outcomes = np.minimum.reduceat(deciding, starts)
-            outcomes = np.where(outcomes == _NO_TIME, row_times, outcomes)
+            outcomes = np.where(outcomes == NO_TIME, row_times, outcomes)
             rows = rows.append_column(OUTCOME_TIME, pa.array(outcomes, MOMENT, mask=no_time))
     if columns.event and not pooled and len(rows):
-        rows = _drop_unshown(rows, grades[firsts] == grades.min(), files, audit)
+        dropped = np.zeros(len(rows), bool)
+        for reason, mask in _unshown(rows, grades[firsts] == grades.min(), inputs, audit).items():
+            if mask.any():
+                rejected = events.take(order[mask[run_numbers(pairs)]])
+                audit.reject(rejected, np.ones(len(rejected), bool), reason, inputs.files)
+                dropped |= mask
+        rows = rows.filter(~dropped) if dropped.any() else rows
     return rows
+
+
+def _by_showing(
+    events: pa.Table, order: np.ndarray, columns: Columns, audit: RowAudit
+) -> pa.Table | None:
+    """The events rekeyed, if any search id was used again later."""
+    # A search id made of the user, the session or the query is meant to span time.
+    if not columns.time or {*columns.search} <= {columns.user, columns.session, *columns.query}:
+        return None
+    queries, grades = events[QUERY].to_numpy()[order], events[GRADE].to_numpy()[order]
+    shown = grades == grades.min() if columns.event else np.ones(len(grades), bool)
+    # Without events, a lone late row may just bear the time of its outcome.
+    fewest = 1 if columns.event else 2
+    keys = keys_by_showing(queries, _times(events, columns)[order], shown, fewest)
+    if not (reused := len(np.unique(keys[keys != queries]))):
+        return None
+    audit.counts["searches told apart from an earlier one with the same id"] += reused
+    return _set_column(events.take(order), QUERY, pa.array(keys))
 
 
 def _by_pair(events: pa.Table) -> tuple[np.ndarray, np.ndarray]:
@@ -63,7 +91,7 @@ def _by_pair(events: pa.Table) -> tuple[np.ndarray, np.ndarray]:
 def _times(events: pa.Table, columns: Columns) -> np.ndarray:
     if not columns.time:
         return np.zeros(len(events), np.int64)
-    return events[columns.time].cast(pa.int64()).fill_null(_NO_TIME).to_numpy()
+    return events[columns.time].cast(pa.int64()).fill_null(NO_TIME).to_numpy()
 
 
 def _first_events(
@@ -85,20 +113,31 @@ def _first_events(
     return indices[first], int(repeated.sum())
 
 
-def _drop_unshown(
-    rows: pa.Table, shown: np.ndarray, files: Sequence[str], audit: RowAudit
-) -> pa.Table:
-    """Rejects clicks without an impression, whose missing features would leak the grade."""
+def _unshown(
+    rows: pa.Table, shown: np.ndarray, inputs: Inputs, audit: RowAudit
+) -> dict[str, np.ndarray]:
+    """Clicks without an impression, whose missing features would leak the grade, by reason."""
     positive = rows[GRADE].to_numpy() > rows[GRADE].to_numpy().min()
-    if shown.all() or not shown[positive].sum() > positive.sum() / 2:
-        return rows  # the log records only each item's strongest event
+    if shown.all() or shown[positive].sum() > positive.sum() / 2:
+        audit.clicked[True] += int(positive.sum())
+    else:  # the log records only each item's strongest event, or spells its ids in two ways
+        items, sources = rows[ITEM].to_numpy(), rows[SOURCE].to_numpy()
+        known = np.unique(items[shown])
+        apart = inputs.format != "table" or not np.isin(sources[positive], sources[shown]).any()
+        # In one table, a clicked id is only expected among the shown ones if those recur.
+        telling = apart or (2 * len(known) <= shown.sum() and positive.sum() >= _FEWEST_CLICKS)
+        audit.clicked.update((np.isin(items[positive], known) | (not telling)).tolist())
+        return {}
+    if shown.all():
+        return {}
     groups = run_numbers(rows[QUERY].to_numpy())
     unknown = (np.bincount(groups, shown) == 0)[groups]
     n_missing = np.sum([column.is_null().to_numpy() for column in rows.columns], axis=0)
     not_shown = ~shown & ~unknown & (n_missing > np.median(n_missing[shown]))
-    audit.reject(rows, unknown, "event on an unknown search", files)
-    audit.reject(rows, not_shown, "event on an item that its search did not show", files)
-    return rows.filter(~unknown & ~not_shown)
+    return {
+        "event on an unknown search": unknown,
+        "event on an item that its search did not show": not_shown,
+    }
 
 
 def _set_column(table: pa.Table, name: str, values: pa.Array) -> pa.Table:

@@ -9,7 +9,7 @@ from clickrank.data.labels.audit import RowAudit
 from clickrank.data.labels.grading import SKIPPED, checked_grades, grade_events
 from clickrank.data.labels.inputs import FilePart
 from clickrank.data.labels.job import Job
-from clickrank.io.fields import GRADE, ITEM, LINE, QUERY, SOURCE
+from clickrank.io.fields import EVENTS, GRADE, ITEM, LINE, QUERY, SOURCE
 from clickrank.io.values import unreadable
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import row_keys
@@ -27,6 +27,8 @@ def read_events(job: Job, file_part: FilePart, audit: RowAudit) -> pa.Table:
         job.searches.fill(Batch(rows, len(raw)))
     require_short_lists(rows, job.limits, file)
     grades = grade_events(rows, columns, labels, file)
+    if labels.skip and columns.event:
+        audit.events.update(rows[columns.event].unique().drop_null().to_pylist())
     if columns.label and (labels.transform or labels.edges) and columns.label in raw.column_names:
         empty = np.isnan(grades) & ~unreadable(to_arrow(raw[columns.label]), rows[columns.label])
         audit.counts[f"empty values of {columns.label!r} taken as 0"] += int(empty.sum())
@@ -36,7 +38,7 @@ def read_events(job: Job, file_part: FilePart, audit: RowAudit) -> pa.Table:
         grades = np.where(np.isnan(given), grades, given)
 
     usable = grades != SKIPPED
-    audit.counts["events left out by labels.skip"] += int((~usable).sum())
+    audit.filtered["events left out by labels.skip"] += int((~usable).sum())
     required = [columns.item, *columns.search]
     missing = {name: rows[name].is_null().to_numpy(zero_copy_only=False) for name in required}
     missing[" or ".join(columns.outcomes)] = np.isnan(grades)
@@ -50,6 +52,7 @@ def read_events(job: Job, file_part: FilePart, audit: RowAudit) -> pa.Table:
     events[QUERY] = pa.array(row_keys(rows, columns.search or columns.query))
     events[ITEM] = pa.array(row_keys(rows, [columns.item]))
     events[GRADE] = pa.array(np.where(usable, grades, 0))
+    events[EVENTS] = pa.array(np.ones(len(raw), np.int32))
     table = pa.table(events | {SOURCE: raw[SOURCE], LINE: raw[LINE]})
     return table if usable.all() else table.filter(usable)
 

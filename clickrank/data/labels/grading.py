@@ -8,14 +8,13 @@ import pyarrow.compute as pc
 
 from clickrank.config import Columns, Labels
 from clickrank.config.inputs import MAX_GRADE
-from clickrank.io.numbers import parse_numbers
+from clickrank.io.numbers import initials_as_digits, parse_numbers
 from clickrank.io.values import per_level
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import canonical, listing
 from encoders.core.arrays import to_floats
 
 SKIPPED = -np.inf
-_INITIALS = {"y": "1", "t": "1", "n": "0", "f": "0"}
 
 
 def grade_events(
@@ -48,8 +47,7 @@ def flag_values(texts: pa.Array) -> np.ndarray:
     """1 or 0, and NaN for what is neither. An empty cell is 0."""
 
     def parse(levels: pa.Array) -> pa.Array:
-        digits = [_INITIALS.get(text.lower(), text) for text in levels.to_pylist()]
-        return pc.greater(parse_numbers(pa.array(digits, pa.string()), "."), 0)
+        return pc.greater(parse_numbers(initials_as_digits(levels), "."), 0)
 
     return to_floats(per_level(texts.fill_null("0"), parse))
 

@@ -18,8 +18,8 @@ from clickrank.io.context import Rejection, Subject
 from clickrank.io.fields import CHANGED, SOURCE
 from clickrank.io.inference import KindCounts
 from clickrank.io.ingest import REJECTIONS, IngestedFile, subject_folder
-from clickrank.io.schema import merge_schemas
-from clickrank.io.values import convert, unreadable
+from clickrank.io.schema import Schema, merge_schemas
+from clickrank.io.values import unreadable
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import listing, match_names, suggestion
 from encoders.core.arrays import to_arrow
@@ -42,15 +42,20 @@ class Inputs:
         self.ingested, self.format = files, format
         self.files = [file.url for file in files]
         if not self.count("events"):
-            rejected = self.audit().rejections
+            audit = self.audit()
+            rejected = audit.rejections
             cause = f" Line {rejected[0].line}: {rejected[0].reason}." if rejected else ""
-            cause += "".join(f" {n:,} {what}." for what, n in self.audit().counts.items())
+            cause += "".join(
+                f" {n:,} {what}." for what, n in (audit.filtered + audit.counts).items()
+            )
             raise ClickrankError(
                 f"The log is empty: there are no events in {listing(self.files)}.{cause} "
                 "Check data.interactions and data.format."
             )
         file_schemas = chain.from_iterable(map(self._file_schemas, SUBJECTS))
-        self.schema = merge_schemas(file_schemas, columns, dialect)
+        clues = [(file.url, file.clues) for file in files]
+        self.schema = merge_schemas(file_schemas, columns, dialect).with_dialects(clues)
+        self.filter = {n: kept for file in files for n, kept in file.late_filter.items()}
         self.columns = columns if format == "table" else self._roles_in_use(columns)
         self._require_named_columns()
 
@@ -88,7 +93,9 @@ class Inputs:
         if self.format == "letor" and part.subject == "events":  # it leaves out zeros
             absent = [n for n in names if n not in raw.column_names]
             typed |= {name: pa.array(np.zeros(len(raw))) for name in absent}
-        for name in set(names).intersection(raw.column_names):
+        # An event is rejected for a bad time or label, and so is not counted here as well.
+        vital = {self.columns.time, self.columns.label} if part.subject == "events" else set()
+        for name in set(names).intersection(raw.column_names) - vital:
             kind, values = self.schema.kinds[name], typed[name]
             if kind in ("number", "time") and values.null_count > raw[name].null_count:
                 lost = unreadable(to_arrow(raw[name]), values).sum()
@@ -101,22 +108,29 @@ class Inputs:
 
     def catalog(self, subject: Subject, key: str | None, audit: RowAudit) -> Catalog | None:
         if not key or not self.count(subject):
+            audit.filtered[f"rows about {subject}, which nothing joins"] += self.count(subject)
             return None
         roles = {key, *self.columns.never_features, self.columns.item, self.columns.user}
         names = [key, *(name for name in self.names(subject) if name not in roles)]
         tables = []
+        clues = [(file.url, {CHANGED: file.clues.get(CHANGED, {})}) for file in self.ingested]
+        dates = Schema(kinds={CHANGED: "time"}, separators={}, dialect=self.schema.dialect)
+        dates = dates.with_dialects(clues)
         for part in self.file_parts(subject):
             raw = self.read(part)
             typed = self.conform(raw, part, names, audit)
             unfit = typed[key].is_null().to_numpy(zero_copy_only=False)
             audit.reject(raw, unfit, f"no value in {key!r}", self.files)
             if CHANGED in raw.column_names:
-                typed[CHANGED] = convert(to_arrow(raw[CHANGED]), "time", self.schema.dialect, None)
+                typed[CHANGED] = dates.column(
+                    CHANGED, to_arrow(raw[CHANGED]), self.files[part.source]
+                )
                 undated = unreadable(to_arrow(raw[CHANGED]), typed[CHANGED]) & ~unfit
                 audit.reject(raw, undated, "no readable change time", self.files)
                 unfit |= undated
             tables.append(pa.table(typed).filter(~unfit))
         catalog = Catalog(pa.concat_tables(tables, promote_options="default"))
+        audit.used += sum(map(len, tables))
         note = f"duplicate keys among the {subject}; the last row holds"
         audit.counts[note] += catalog.duplicates
         return catalog.carried_forward() if self.format == "metarank" and catalog.dated else catalog
@@ -126,7 +140,7 @@ class Inputs:
         audit = RowAudit()
         for file in self.ingested:
             rejections = json.loads((file.path / REJECTIONS).read_text())
-            audit.add(RowAudit(file.counts, [Rejection(*row) for row in rejections]))
+            audit.add(RowAudit(file.notes, [Rejection(*row) for row in rejections], file.filtered))
         return audit
 
     def _file_schemas(self, subject: Subject) -> Iterator[dict[str, KindCounts]]:
@@ -147,11 +161,13 @@ class Inputs:
 
     def _require_named_columns(self) -> None:
         in_log = [*self.names("events"), *self.names("searches")]
-        for name, key in self.columns.named.items():
-            available = self.schema.kinds if key in ("categorical", "lists") else in_log
+        keys = {name: f"columns.{key}" for name, key in self.columns.named.items()}
+        for name, key in (dict.fromkeys(self.filter, "data.filter") | keys).items():
+            anywhere = key in ("columns.categorical", "columns.lists")
+            available = self.schema.kinds if anywhere else in_log
             if name not in available:
                 logs = [file.url for file in self.ingested if "events" in file.rows]
                 raise ClickrankError(
-                    f"There is no column {name!r} (columns.{key}) in {listing(logs, 2)}. "
+                    f"There is no column {name!r} ({key}) in {listing(logs, 2)}. "
                     + suggestion(name, available)
                 )

@@ -11,11 +11,12 @@ from clickrank.data.labels.job import Job
 from clickrank.data.labels.outcomes import with_grades
 from clickrank.data.labels.pooling import Rates, tally_impressions
 from clickrank.io.artifact import write_part
-from clickrank.io.fields import GRADE, ITEM, LINE, OUTCOME_TIME, QUERY
+from clickrank.io.fields import EVENTS, GRADE, ITEM, LINE, OUTCOME_TIME, QUERY
+from clickrank.io.shapes import is_wanted
 from clickrank.io.shuffle import gather, scatter
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import row_keys, run_starts
-from encoders.core.arrays import to_arrow, to_seconds
+from encoders.core.arrays import to_arrow, to_seconds, to_text
 from encoders.core.batch import Batch
 
 
@@ -36,7 +37,7 @@ def write_rows(
     if job.pooled:
         rows = gather(job.by_query, bucket)
         rows = with_grades(rows, 1.0 * rates.grades(rows, job)) if rates else rows
-        rows = collapse(rows, job.inputs.columns, True, job.inputs.files, audit)
+        rows = collapse(rows, job.inputs, True, audit)
     else:
         rows = _impressions(job, bucket, audit)
     _require_short_queries(rows, job)
@@ -44,7 +45,8 @@ def write_rows(
     if job.labels.edges and not rates:
         grades = np.digitize(grades, job.labels.edges)
     rows = with_grades(rows, grades if job.labels.transform else grades.astype(np.uint8))
-    dropped = (ITEM, LINE) if job.columns.time else (ITEM, LINE, OUTCOME_TIME)
+    audit.used += int(rows[EVENTS].to_numpy().sum())
+    dropped = [EVENTS, ITEM, LINE, *([] if job.columns.time else [OUTCOME_TIME])]
     batch = Batch({n: to_arrow(rows[n]) for n in rows.column_names if n not in dropped}, len(rows))
     if job.columns.time:
         batch.times = to_seconds(batch.columns[job.columns.time])
@@ -59,7 +61,12 @@ def _impressions(job: Job, bucket: int, audit: RowAudit) -> pa.Table:
     """One row for each time an item was shown. Without searches, each event counts as that."""
     rows = gather(job.by_search, bucket)
     if job.inputs.columns.search:
-        rows = collapse(rows, job.inputs.columns, False, job.inputs.files, audit)
+        rows = collapse(rows, job.inputs, False, audit)
+    for name, kept in job.inputs.filter.items():
+        typed = job.inputs.schema.column(name, pa.array(map(str, kept), pa.string()), "data.filter")
+        values = to_text(typed).drop_null().to_pylist() if typed.type == pa.float64() else []
+        wanted = is_wanted(to_arrow(rows[name]), [*kept, *values]).to_numpy(zero_copy_only=False)
+        rows = audit.leave_out(rows, ~wanted, f"rows left out by the filter on {name!r}")
     return job.window.apply(rows, audit) if job.window else rows
 
 

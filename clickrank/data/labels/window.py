@@ -11,6 +11,7 @@ from clickrank.data.labels.inputs import FilePart, Inputs
 from encoders.core.arrays import to_arrow, to_seconds
 
 DAY = 86_400
+BEFORE = "rows from before the window"
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,8 @@ class Window:
     def apply(self, rows: pa.Table, audit: RowAudit) -> pa.Table:
         seconds = to_seconds(to_arrow(rows[self.column]))
         early, late = seconds <= self.start, seconds > self.end
-        audit.counts["rows from before the window"] += int(early.sum())
-        audit.counts["rows left out for an implausibly late time"] += int(late.sum())
-        return rows.filter(~early & ~late)
+        rows = audit.leave_out(rows, early, BEFORE)
+        return audit.leave_out(rows, late[~early], "rows left out for an implausibly late time")
 
 
 def newest_plausible(latest: np.ndarray, events: np.ndarray) -> float:

@@ -1,26 +1,41 @@
 """Each input file to typed Parquet. One stage for all, since a task costs more than a check."""
 
-from functools import partial
 from pathlib import Path
 
 from clickrank.io.artifact import Artifact
 from clickrank.io.ingest import InputFile, ingest_file
+from clickrank.io.remote import locate
+from clickrank.pipeline.digests import DIGESTS, content_digest
 from clickrank.results.rows import Ingested
+from clickrank.util.errors import ClickrankError
 from clickrank.util.workers import Workers
 
 
 def ingest(
     out: Path, workers: Workers, jobs: list[tuple[InputFile, Artifact]], digests: dict[str, str]
 ) -> Ingested:
-    one_log = (
-        sum(file.subject == "events" for file, _ in jobs) == 1
-    )  # then its chunks run in parallel
-    list(map(_ingest, jobs) if one_log else workers.map(_ingest, jobs))
+    # The chunks of a lone log run in parallel instead.
+    one_log = sum(file.subject == "events" for file, _ in jobs) == 1
+    work = [(file, artifact, digests[file.source.url]) for file, artifact in jobs]
+    list(map(_ingest, work) if one_log else workers.map(_ingest, work))
     return Ingested(out, [artifact.path.name for _, artifact in jobs], digests)
 
 
-def _ingest(job: tuple[InputFile, Artifact]) -> None:
-    file, artifact = job
+def _ingest(job: tuple[InputFile, Artifact, str]) -> None:
+    file, artifact, digest = job
+    url = file.source.url
+
+    def read(out: Path) -> Artifact:
+        ingested = ingest_file(out, file)
+        filesystem, path = locate(url)
+        filesystem.invalidate_cache(path)
+        if content_digest(url, artifact.path.parent / DIGESTS) != digest:
+            raise ClickrankError(
+                f"{url} changed while it was being read. Run again once it is complete, "
+                "or leave out the file that is still being written."
+            )
+        return ingested
+
     with artifact.lock():
         if not artifact.is_intact():
-            artifact.write(partial(ingest_file, file=file))
+            artifact.write(read)

@@ -13,17 +13,20 @@ from clickrank.data.labels.audit import RowAudit
 from clickrank.data.labels.events import read_events, require_short_lists
 from clickrank.data.labels.inputs import SUBJECTS, FilePart, Inputs
 from clickrank.data.labels.job import Job
+from clickrank.data.labels.names import idle_names
 from clickrank.data.labels.outcomes import grade_outcomes
 from clickrank.data.labels.pooling import Rates
 from clickrank.data.labels.rows import regroup_by_query, write_rows
-from clickrank.data.labels.window import Window
+from clickrank.data.labels.window import BEFORE, Window
 from clickrank.io.artifact import Artifact
 from clickrank.io.fields import GRADE, QUERY
 from clickrank.io.ingest import IngestedFile
+from clickrank.io.shapes import UNSHOWN_CHOICE
 from clickrank.io.shuffle import scatter
 from clickrank.results.rows import REJECTED, Ingested, Labelled, catalog_path
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import run_starts
+from clickrank.util.names import listing
 from clickrank.util.workers import Workers
 from encoders.core.arrays import to_arrow
 
@@ -43,10 +46,11 @@ def label(
     inputs = Inputs(list(map(IngestedFile.load, logs.members)), columns, dialect, format)
     audit = inputs.audit()
     lines = len(audit.rejections) + sum(map(inputs.count, SUBJECTS))
+    records = lines + audit.filtered.total()
     window = Window.of(inputs, window_days) if window_days and inputs.columns.time else None
     file_parts = [p for p in inputs.file_parts("events") if not window or p not in window.expired]
     events = sum(map(inputs.size, file_parts))
-    audit.counts["rows from before the window"] += inputs.count("events") - events
+    audit.filtered[BEFORE] += inputs.count("events") - events
     searches = inputs.catalog("searches", next(iter(columns.search), None), audit)
     job = Job(out, inputs, labels, limits, split, window, searches, -(-events // limits.part_rows))
     catalogs, buckets, rates = _catalogs(job, audit), range(job.n_buckets), None
@@ -59,11 +63,17 @@ def label(
         shutil.rmtree(job.by_search)
     audit.add(*workers.map(partial(write_rows, job, catalogs, rates), buckets))
     shutil.rmtree(job.by_query if job.pooled else job.by_search)
+    _require_matching_ids(job, audit)
     if labels.transform:
         grade_outcomes(job, workers)
 
     audit.write_rejections(out / REJECTED)
     grades, queries = _count(Artifact(path=out))
+    if records != audit.used + len(audit.rejections) + audit.filtered.total():
+        raise RuntimeError(f"{records:,} records were read, but they are {_account(audit)}.")
+    _require_chosen_items(job, audit, grades)
+    left_out = {name: why for file in inputs.ingested for name, why in file.left_out.items()}
+    counts = Counter({f"records: {_account(audit)}": records} if audit.used < records else {})
     return Labelled(
         out,
         files=inputs.files,
@@ -78,8 +88,13 @@ def label(
         events=inputs.count("events"),
         queries=queries,
         grades=Counter(dict(sorted(grades.items()))),
-        counts=+audit.counts,
+        counts=counts + audit.filtered + audit.counts + _by_reason(left_out),
         rejected=Counter(rejection.reason for rejection in audit.rejections),
+        records=records,
+        used=audit.used,
+        filtered=+audit.filtered,
+        left_out_files=left_out,
+        warnings=list(idle_names(inputs, labels, audit.events)),
     )
 
 
@@ -93,8 +108,41 @@ def require_few_rejections(labelled: Labelled, limits: Limits) -> None:
             f"They are listed in {labelled.path / REJECTED}.\n"
             f"Mend the log, or raise limits.rejected_share (now {limits.rejected_share:g})."
             if rejected
-            else "The log is empty once the skipped events are left out. Check labels.skip."
+            else f"The log is empty once these are left out: {listing(labelled.filtered)}. "
+            "Check labels.skip and data.filter."
         )
+
+
+def _account(audit: RowAudit) -> str:
+    rejected, filtered = len(audit.rejections), audit.filtered.total()
+    return f"{audit.used:,} used, {rejected:,} rejected, {filtered:,} filtered"
+
+
+def _by_reason(left_out: dict[str, str]) -> Counter[str]:
+    counts = Counter[str]()
+    for reason in sorted(set(left_out.values())):
+        names = [Path(name).name for name, why in left_out.items() if why == reason]
+        counts[f"files left out ({reason}): {listing(names, 10)}"] = len(names)
+    return counts
+
+
+def _require_matching_ids(job: Job, audit: RowAudit) -> None:
+    if audit.clicked[False] > 100 * audit.clicked[True]:
+        raise ClickrankError(
+            f"{audit.clicked[False]:,} of {audit.clicked.total():,} clicked items were never "
+            "shown in any search, so a model would only learn to tell the two kinds of id apart. "
+            f"Check that impressions and clicks spell {job.inputs.columns.item!r} alike."
+        )
+
+
+def _require_chosen_items(job: Job, audit: RowAudit, grades: Counter[int]) -> None:
+    columns = job.inputs.columns
+    for name in columns.chosen:
+        if audit.counts[UNSHOWN_CHOICE.format(name)] and set(grades) == {0}:
+            raise ClickrankError(
+                f"No id in {name!r} is among those shown in {columns.item!r}. "
+                "Check that both spell ids alike, and the separator in columns.parallel."
+            )
 
 
 def _catalogs(job: Job, audit: RowAudit) -> dict[str, Catalog]:
@@ -113,7 +161,7 @@ def _catalogs(job: Job, audit: RowAudit) -> dict[str, Catalog]:
 def _candidates(job: Job, catalogs: dict[str, Catalog]) -> list[str]:
     """The columns that features may be made of."""
     given = job.inputs.columns
-    barred = set(given.never_features)
+    barred = {*given.never_features, *(set(given.ignore) - set(given.named))}
     if job.pooled:
         barred |= {*given.search, given.user or ""} - {*given.query}
     if job.inputs.format != "table":

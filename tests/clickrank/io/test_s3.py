@@ -1,10 +1,15 @@
 import fsspec
 import pandas as pd
+import pyarrow as pa
 import pytest
 from moto.server import ThreadedMotoServer
 
 from clickrank import ClickrankError
-from tests.helpers import edit, recomputed
+from clickrank.io.remote import explained
+from clickrank.io.sources import Source
+from clickrank.io.writing import write_table
+from clickrank.pipeline.digests import content_digest
+from tests.helpers import edit, free_port, recomputed
 
 
 @pytest.fixture
@@ -39,3 +44,20 @@ def test_logs_and_scores_live_in_a_bucket(s3, shop, train, tmp_path):
     assert pd.read_parquet("s3://shop/scored.parquet")["score"].count() == rows
     with pytest.raises(ClickrankError, match="s3://absent"):
         train(edit(shop, data={"interactions": "s3://absent/*.csv"}))
+
+
+def test_storage_errors_are_explained_or_left_to_be_retried(s3, tmp_path):
+    s3.mkdir("logs")
+    s3.pipe("logs/a.csv", b"x,y\n")
+    with Source(url="s3://logs/a.csv").open("utf-8") as file:
+        assert file.read() == "x,y\n"
+    with pytest.raises(ClickrankError, match=r"Cannot read s3://logs/gone\.csv: it does not exist"):
+        content_digest("s3://logs/gone.csv", tmp_path)
+    with pytest.raises(ClickrankError, match="Cannot write s3://absent"):
+        write_table(iter([pa.table({"x": [1]})]), "s3://absent/a.csv")
+    closed = {"endpoint_url": f"http://127.0.0.1:{free_port()}"}
+    once = {"retries": {"total_max_attempts": 1}}
+    unreachable = fsspec.filesystem("s3", config_kwargs=once, **closed)
+    unreachable.retries = 1
+    with pytest.raises(ConnectionError, match="Cannot read"), explained("read", "s3://logs/a.csv"):
+        unreachable.cat("logs/a.csv")

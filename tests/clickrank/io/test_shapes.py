@@ -46,6 +46,7 @@ def test_one_row_per_search_among_other_actions(read):
     ]
     assert (summary["queries"], "reference" in summary["candidates"]) == (2, False)
     assert summary["counts"] == {
+        "records: 5 used, 1 rejected, 1 filtered": 7,
         "rows left out by the filter on 'action'": 1,
         "searches whose 'reference' is none of their items": 1,
     }
@@ -91,7 +92,7 @@ def test_the_window_counts_back_from_the_newest_plausible_event(read):
     data = {"interactions": "log*", "window_days": 30}
     rows, summary = read(files, data=data, columns=GRADED | {"time": "time"})
     assert set(rows["search"]) == {f"q{day}" for day in range(30, 60)}
-    assert summary["counts"] == {
+    assert summary["filtered"] == {
         "rows from before the window": 600,
         "rows left out for an implausibly late time": 20,
     }
