@@ -14,6 +14,10 @@ _TRANSIENT = re.compile("Connect|Timeout|Payload|IncompleteRead|ResponseStreamin
 _BUSY = (errno.EBUSY, getattr(errno, "EREMOTEIO", errno.EIO))
 
 
+class UnreachableError(ClickrankError, ConnectionError):
+    """A task retries it. If it lasts, the user gets its message."""
+
+
 def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
     try:
         return fsspec.url_to_fs(url)
@@ -23,7 +27,7 @@ def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
 
 @contextmanager
 def explained(verb: str, url: str) -> Iterator[None]:
-    """Maps a storage library's exceptions to ConnectionError (retried) or ClickrankError."""
+    """Maps a storage library's exceptions to UnreachableError or a plain ClickrankError."""
     try:
         yield
     except Exception as error:
@@ -38,6 +42,6 @@ def explained(verb: str, url: str) -> Iterator[None]:
         message = f"Cannot {verb} {url}: {reason}."
         kinds = " ".join(kind.__name__ for kind in type(error).__mro__)
         if _TRANSIENT.search(kinds) or number in _BUSY:
-            raise ConnectionError(f"{message} Check the address, or try again later.") from None
+            raise UnreachableError(f"{message} Check the address, or try again later.") from None
         remedy = " Check the address and the credentials." if remote else ""
         raise ClickrankError(message + remedy) from None

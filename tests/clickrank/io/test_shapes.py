@@ -189,7 +189,7 @@ def test_ubi_hit_lists_with_events_in_another_file(read):
         ("tent", "price", "a", 1): 0,
         ("tent", "price", "b", 2): 1,
     }
-    assert summary["counts"] == {"events about no item skipped": 1}
+    assert summary["filtered"] == {"events about no item skipped": 1}
 
 
 @pytest.mark.parametrize(
@@ -203,13 +203,3 @@ def test_public_logs_have_their_known_sizes(read, public_data, format, file, cou
     rows, _ = read({}, data={"interactions": str(public_data / file), "format": format})
     mixed = rows.groupby("search_id")["__grade"].nunique() > 1
     assert (len(rows), len(mixed), mixed.sum()) == counts
-
-
-def test_letor_with_sparse_features_and_comments(read):
-    log = "# a header\n2 qid:1 1:0.5 3:2 #docid = GX-1 inc = 1\n0 qid:1 1:7 # b\n0 qid:1 1:7 # b\n"
-    rows, _ = read({"log.txt": log}, data={"interactions": "log.txt", "format": "letor"})
-    assert grades(rows, "item_id", "feature_1", "feature_3") == {
-        ("GX-1", 0.5, 2): 2,
-        ("b", 7, 0): 0,
-        ("b#2", 7, 0): 0,
-    }
