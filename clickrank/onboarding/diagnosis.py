@@ -10,6 +10,7 @@ from clickrank.data.position_bias import attention_of
 from clickrank.io.fields import TEST
 from clickrank.results.fit import Encoded
 from clickrank.results.rows import Labelled, SplitQueries
+from clickrank.results.run import log_warnings
 from encoders.core.arrays import to_arrow, to_seconds
 
 FEW_TEST_QUERIES = 200
@@ -19,7 +20,9 @@ def likely_problems(
     config: Config, labelled: Labelled, split: SplitQueries, encoded: Encoded
 ) -> Iterator[str]:
     data, queries = labelled.dataset(split), split.queries
-    yield from labelled.warnings
+    yield from log_warnings(labelled)
+    if rejected := labelled.rejected.total():
+        yield f"{rejected:,} of {labelled.records:,} records were rejected, for the reasons above."
     yield from encoded.warnings
     yield from attention_of(data, config.position)[1]
     if not config.columns.position and not config.columns.label:

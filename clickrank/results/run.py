@@ -1,6 +1,7 @@
 """The results of one training run, taken together."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import xgboost
@@ -11,6 +12,12 @@ from clickrank.model.bundle import Bundle
 from clickrank.results.evaluation import Evaluated
 from clickrank.results.fit import BOOSTER, ENCODERS, Cleaned, Encoded, Features, Trained
 from clickrank.results.rows import Labelled, SplitQueries, catalog_path
+from clickrank.util.names import listing
+
+
+def log_warnings(labelled: Labelled) -> list[str]:
+    files = [f"{Path(name).name} ({why})" for name, why in labelled.left_out_files.items()]
+    return labelled.warnings + ([f"Files that were not read: {listing(files)}."] if files else [])
 
 
 @dataclass(frozen=True)
@@ -66,7 +73,7 @@ class Run:
 
     @property
     def warnings(self) -> list[str]:
-        return self.evaluated.warnings + self.labelled.warnings + self.fit.warnings
+        return self.evaluated.warnings + log_warnings(self.labelled) + self.fit.warnings
 
     @property
     def dropped(self) -> dict[str, Any]:

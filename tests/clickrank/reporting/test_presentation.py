@@ -16,6 +16,7 @@ from clickrank.reporting.html import render_report
 from clickrank.reporting.markdown import run_markdown
 from clickrank.reporting.summary import summary
 from clickrank.results.release import Decision, Release
+from flows.cli.main import main
 from tests.helpers import GRADED, edit, graded_rows, project
 
 V1, V2 = (Version(Path("/data/R&D [new]/models/shop") / name) for name in ("v1", "v2"))
@@ -186,3 +187,30 @@ def test_searches_without_ids_are_not_named_by_hashes(tmp_path, roles, name):
     gained = run_of(project(tmp_path, lists, columns | roles)).evaluated.movers.gained
     assert gained
     assert all(re.fullmatch(name, row.query) for row in gained), gained
+
+
+def test_warnings_about_the_log_show_in_check_and_in_every_account_of_the_run(tmp_path, capsys):
+    config = project(tmp_path, graded_rows(), GRADED | {"ignore": ["qualty"]})
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "log.csv").rename(tmp_path / "logs" / "monday.csv")
+    (tmp_path / "logs" / "tuesday.pdf").write_text("%PDF")
+    edit(config, data={"interactions": "logs"})
+    main(["check", "--config", str(config), "--workdir", str(tmp_path / "work")])
+    run = run_of(config)
+    for text in (
+        capsys.readouterr().out.split("Likely problems")[1],
+        summary(run, PROMOTED).split("  warning  ", 1)[1],
+        run_markdown(run, PROMOTED).split("|")[0],
+        render_report(run).split("</header>")[0],
+    ):
+        assert "qualty" in text
+        assert "not read: tuesday.pdf" in text
+
+
+def test_check_counts_rejected_records_as_a_problem(tmp_path, capsys):
+    rows = graded_rows(2_000)
+    for printed in ("No problems found.", "1 of 16,000 records were rejected"):
+        config = project(tmp_path, rows)
+        main(["check", "--config", str(config), "--workdir", str(tmp_path / "work")])
+        assert printed in capsys.readouterr().out
+        rows.loc[5, "item"] = None
