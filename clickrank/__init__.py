@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 from clickrank.util.errors import ClickrankError
 
 if TYPE_CHECKING:
+    from clickrank.serving.audit import InputWarning
     from clickrank.serving.ranker import Ranker
 
-__all__ = ["ClickrankError", "Ranker"]
+__all__ = ["ClickrankError", "InputWarning", "Ranker"]
 
 
 def __getattr__(name: str) -> Any:
@@ -16,4 +17,8 @@ def __getattr__(name: str) -> Any:
         from clickrank.serving.ranker import Ranker
 
         return Ranker
+    if name == "InputWarning":
+        from clickrank.serving.audit import InputWarning
+
+        return InputWarning
     raise AttributeError(f"module 'clickrank' has no attribute {name!r}")

@@ -1,17 +1,18 @@
 """Rows to score, held to a bundle's schema and grouped into queries."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from clickrank.model.bundle import Bundle
+from clickrank.serving.audit import Audit
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import row_keys
-from clickrank.util.names import canonical, listing, match_names
-from encoders.core.arrays import decoded, is_text, to_arrow, to_seconds
+from clickrank.util.names import listing, match_names
+from encoders.core.arrays import to_arrow, to_seconds
 from encoders.core.batch import Batch
 
 
@@ -26,43 +27,54 @@ class CandidateReader:
             link.encoder.needs_time for link in bundle.chain.links
         )
         context = [*roles.search, *roles.query, roles.user, roles.time if timed else None]
-        self._accepted = list(dict.fromkeys([*read, *filter(None, context)]))
+        self.accepted = list(dict.fromkeys([*read, roles.item, *filter(None, context)]))
 
     def read(
         self,
         frame: pd.DataFrame | pa.Table,
         origin: str = "The frame",
         keys: np.ndarray | None = None,
+        audit: Audit | None = None,
     ) -> Batch:
         """`keys` holds each row's query, where the caller knows it."""
-        columns = self.columns(frame, origin)
-        return self.batch(columns, self.query_keys(columns, len(frame)) if keys is None else keys)
+        columns = self.columns(frame, origin, audit)
+        keys = self.query_keys(columns, len(frame)) if keys is None else keys
+        batch = self.batch(columns, keys)
+        if audit:
+            audit.add_ids(batch)
+        return batch
 
-    def among(self, names: Iterable[str]) -> list[str]:
-        """Those that the model reads."""
-        accepted = set(map(canonical, self._accepted))
-        return [name for name in names if canonical(name) in accepted]
-
-    def columns(self, frame: pd.DataFrame | pa.Table, origin: str) -> dict[str, pa.Array]:
+    def columns(
+        self, frame: pd.DataFrame | pa.Table, origin: str, audit: Audit | None = None
+    ) -> dict[str, pa.Array]:
         """The columns that the model reads, in their kinds."""
         given = frame.column_names if isinstance(frame, pa.Table) else frame.columns.tolist()
-        names = match_names(list(map(str, given)), self._accepted)
+        names = match_names(list(map(str, given)), self.accepted)
         spelling = dict(zip(names, given, strict=True))
-        if missing := [repr(name) for name in self.required if name not in spelling]:
+        self.require(spelling, origin)
+        if repeated := [repr(name) for name in self.accepted if names.count(name) > 1]:
+            raise ClickrankError(f"{origin} has more than one column {listing(repeated)}.")
+        return {
+            name: self.column(name, frame[spelling[name]], origin, audit)
+            for name in self.accepted
+            if name in spelling
+        }
+
+    def require(self, names: Collection[str], origin: str) -> None:
+        if missing := [repr(name) for name in self.required if name not in names]:
             raise ClickrankError(
                 f"{origin} has no column {listing(missing, 10)}. "
                 f"The model needs: {listing(self.required, 30)}."
             )
-        if repeated := [repr(name) for name in self._accepted if names.count(name) > 1]:
-            raise ClickrankError(f"{origin} has more than one column {listing(repeated)}.")
-        arrays = {n: to_arrow(frame[spelling[n]]) for n in self._accepted if n in spelling}
-        for name in set(self._roles.parallel) & set(arrays):
-            values, separator = decoded(arrays[name]), self._roles.parallel[name]
-            if is_text(values.type) and pc.match_substring(values, separator).true_count:
-                raise ClickrankError(
-                    f"{origin}, column {name!r}: give one item per row, not lists."
-                )
-        return {name: self._schema.column(name, values, origin) for name, values in arrays.items()}
+
+    def column(self, name: str, values: Any, origin: str, audit: Audit | None) -> pa.Array:
+        try:
+            typed = self._schema.column(name, given := to_arrow(values), origin)
+        except (pa.ArrowException, UnicodeError, RecursionError) as error:
+            raise ClickrankError(f"{origin}, column {name!r} cannot be read: {error}") from None
+        if audit:
+            audit.add_values(name, given, typed)
+        return typed
 
     def query_keys(self, columns: Mapping[str, pa.Array], n_rows: int) -> np.ndarray:
         roles = self._roles

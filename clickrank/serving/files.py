@@ -1,7 +1,6 @@
 """Scoring a file of any size: its rows come back in their order, with `score` and `rank`."""
 
 import tempfile
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -14,48 +13,60 @@ from clickrank.io.schema import Schema
 from clickrank.io.shuffle import gather, scatter
 from clickrank.io.sources import find_sources
 from clickrank.io.tables import read_table
-from clickrank.io.values import unreadable
 from clickrank.io.writing import as_cells, check_output, write_table
+from clickrank.serving.audit import Audit
+from clickrank.serving.lists import Unfolding, holds_lists
 from clickrank.serving.ranker import Ranker
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import ranks_within
 from clickrank.util.workers import Threads
 from encoders.core.arrays import to_arrow
+from encoders.core.batch import Batch
 
 PART_ROWS = 250_000
+_TYPICAL_LIST = 25
 
 
 def score_file(
     ranker: Ranker, input: str, output: str, part_rows: int = PART_ROWS
 ) -> tuple[int, list[str]]:
-    """Returns the number of rows, and warnings about them. Rows come in any order."""
+    """Returns the number of rows written, and warnings. A query's rows may lie anywhere."""
     check_output(output)
-    lost = Counter[str]()
-    with tempfile.TemporaryDirectory(prefix="clickrank-") as folder:
-        parts = _spill(ranker.bundle.schema, input, Path(folder), part_rows)
-        scores, ranks = _score(ranker, parts, Path(folder) / "shuffle", input, lost)
+    bundle, audit = ranker.bundle, Audit(ranker.known_ids)
+    unfolding = Unfolding(bundle, input)
+    with tempfile.TemporaryDirectory(prefix="clickrank-") as name:
+        folder = Path(name)
+        parts = _spill(_read(bundle.schema, input, part_rows), folder / "rows", input)
+        # The whole input decides, since a list of one item looks like an item.
+        if bundle.columns.parallel and any(holds_lists(_load(part), bundle) for part in parts):
+            searches = _sliced(parts, max(part_rows // _TYPICAL_LIST, 1))
+            parts = _spill(map(unfolding.table, searches), folder / "items", input)
+        scores, ranks = _score(ranker, parts, folder / "shuffle", input, audit)
         write_table(_with_results(parts, scores, ranks), output)
-    return len(scores), [
-        f"{count:,} unreadable values in {name!r} taken as missing"
-        for name, count in (+lost).items()
-    ]
+    return len(scores), unfolding.warnings + audit.warnings
 
 
-def _spill(schema: Schema, input: str, folder: Path, part_rows: int) -> list[Path]:
-    parts: list[Path] = []
+def _read(schema: Schema, input: str, part_rows: int) -> Iterator[pa.Table]:
     for source in find_sources([input], "--input"):
         context = ReadContext(source, schema.dialect, part_rows, list(schema.kinds))
         for table in read_table(context):
-            parts.append(folder / f"{len(parts)}.arrow")
-            with pa.ipc.new_file(parts[-1], table.drop_columns(LINE).schema) as writer:
-                writer.write_table(table.drop_columns(LINE))
+            yield table.drop_columns(LINE)
         for rejection in context.rejections:
             raise ClickrankError(
                 f"{source.url}, line {rejection.line}: {rejection.reason}. "
                 "Every row must come back with a score, so mend or remove it."
             )
+
+
+def _spill(tables: Iterator[pa.Table], folder: Path, origin: str) -> list[Path]:
+    folder.mkdir()
+    parts: list[Path] = []
+    for table in filter(len, tables):
+        parts.append(folder / f"{len(parts)}.arrow")
+        with pa.ipc.new_file(parts[-1], table.schema) as writer:
+            writer.write_table(table)
     if not parts:
-        raise ClickrankError(f"{input} has no rows to score.")
+        raise ClickrankError(f"{origin} has no rows to score.")
     return parts
 
 
@@ -64,17 +75,21 @@ def _load(part: Path) -> pa.Table:
         return pa.ipc.open_file(file).read_all()
 
 
+def _sliced(parts: list[Path], rows: int) -> Iterator[pa.Table]:
+    schema = _common_schema(parts)
+    for part in parts:
+        table = _in_schema(_load(part), schema)
+        yield from (table.slice(start, rows) for start in range(0, len(table), rows))
+
+
 def _score(
-    ranker: Ranker, parts: list[Path], scratch: Path, origin: str, lost: Counter[str]
+    ranker: Ranker, parts: list[Path], scratch: Path, origin: str, audit: Audit
 ) -> tuple[np.ndarray, np.ndarray]:
     reader, schema, n_rows = ranker.reader, _common_schema(parts), 0
     for number, part in enumerate(parts):
         table = _in_schema(_load(part), schema)
-        columns = reader.columns(table, origin)
-        given = ranker.bundle.schema.with_known_names(table)
-        for name, values in columns.items():
-            if values.null_count > given[name].null_count:
-                lost[name] += int(unreadable(to_arrow(given[name]), values).sum())
+        columns = reader.columns(table, origin, audit)
+        audit.add_ids(Batch(columns, len(table)))
         indices = np.arange(n_rows, n_rows + len(table))
         keyed = pa.table(columns | {QUERY: reader.query_keys(columns, len(table)), ROW: indices})
         scatter(keyed, scratch / f"{number:06}.arrow", len(parts))

@@ -15,6 +15,7 @@ def run(
     host: str = "127.0.0.1",
     port: int = 8000,
     max_items: int = Option(1_000, help="per request"),
+    strict: bool = Option(False, "--strict", help="refuse unreadable values and unknown fields"),
 ) -> None:
     try:
         import uvicorn
@@ -26,5 +27,5 @@ def run(
     from clickrank.serving.api.live import LiveModel
 
     live = LiveModel(partial(find_bundle, model, workdir), trust or [])
-    app = create_app(live, max_items)
+    app = create_app(live, max_items, strict)
     uvicorn.run(app, host=host, port=port, access_log=False)

@@ -1,7 +1,7 @@
 """The routes."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -9,36 +9,25 @@ import numpy as np
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel, ConfigDict, Field, StrictInt
+from pydantic import BaseModel, ConfigDict, Field
 
+from clickrank.serving.api.bodies import Health, Id, Item, Ranked, Ranking, Refusal
+from clickrank.serving.api.limits import BodyLimit
 from clickrank.serving.api.live import LiveModel
+from clickrank.serving.api.request import read_request
+from clickrank.serving.audit import Audit
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import listing
 
-MAX_BODY_BYTES = 2_000_000
 REFRESH_SECONDS = 1.0
-Id = str | StrictInt
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    400: {"model": Refusal, "description": "The body cannot be decoded."},
+    413: {"model": Refusal, "description": "The body is too large."},
+    422: {"model": Refusal, "description": "The request does not suit the schema or the model."},
+}
 
 
-class Item(BaseModel):
-    """Further keys are columns. They take the place of the catalog's values."""
-
-    model_config = ConfigDict(extra="allow")
-    id: Id
-
-
-class Ranked(BaseModel):
-    id: Id
-    score: float
-
-
-class Ranking(BaseModel):
-    model: str
-    items: list[Ranked] = Field(description="Best first.")
-    unknown: list[Id] = Field(description="Not in the catalog; ranked without its columns.")
-
-
-def create_app(model: LiveModel, max_items: int) -> FastAPI:
+def create_app(model: LiveModel, max_items: int, strict: bool = False) -> FastAPI:
     class Candidates(BaseModel):
         model_config = ConfigDict(extra="forbid")
         query: dict[str, Any] = Field({}, description="The query's and the user's columns.")
@@ -56,42 +45,43 @@ def create_app(model: LiveModel, max_items: int) -> FastAPI:
         task.cancel()
 
     app = FastAPI(title="clickrank", lifespan=following_the_registry)
-    app.middleware("http")(_limit_size)
+    app.add_middleware(BodyLimit)
     for mistake in (ClickrankError, RequestValidationError):
         app.add_exception_handler(mistake, _explain)
 
-    @app.post("/rank")
+    @app.post("/rank", responses=_REFUSALS)
     def rank(request: Candidates) -> Ranking:
         loaded = model.loaded
+        ranker, audit = loaded.ranker, Audit(loaded.ranker.known_ids)
         items = [dict(item) if isinstance(item, Item) else {"id": item} for item in request.items]
-        scores, unknown = loaded.score(request.query, items)
+        batch = read_request(ranker, request.query, items, audit)
+        if strict and audit.mistakes:
+            raise ClickrankError(" ".join(["Refused under --strict:", *audit.mistakes]))
+        catalog = ranker.bundle.catalogs.get("items")
+        unknown = np.flatnonzero(catalog.rows(batch) < 0).tolist() if catalog else []
+        scores = ranker.score_batch(batch)
         return Ranking(
             model=loaded.name,
             items=[
                 Ranked(id=items[i]["id"], score=scores[i]) for i in (-scores).argsort(kind="stable")
             ],
-            unknown=[items[i]["id"] for i in np.flatnonzero(unknown)],
+            unknown=[items[i]["id"] for i in unknown],
+            warnings=audit.warnings,
         )
 
     @app.get("/health")
-    def health() -> dict[str, Any]:
-        loaded = model.loaded
-        needs = [
-            n for n in loaded.ranker.required_columns if n != loaded.ranker.bundle.columns.item
-        ]
-        return {"status": "ok", "model": loaded.name, "needs": needs, "problem": model.problem}
+    def health() -> Health:
+        loaded, problem = model.loaded, model.problem
+        item = loaded.ranker.bundle.columns.item
+        return Health(
+            status="stale" if problem else "ok",
+            model=loaded.name,
+            digest=loaded.digest,
+            needs=[name for name in loaded.ranker.required_columns if name != item],
+            problem=problem,
+        )
 
     return app
-
-
-async def _limit_size(
-    request: Request, proceed: Callable[[Request], Awaitable[Response]]
-) -> Response:
-    if "transfer-encoding" in request.headers:
-        return JSONResponse({"detail": "Send the body with a Content-Length."}, 411)
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-        return JSONResponse({"detail": f"The body is over {MAX_BODY_BYTES:,} bytes."}, 413)
-    return await proceed(request)
 
 
 def _explain(_: Request, error: Exception) -> Response:

@@ -1,56 +1,60 @@
 """The model that the API answers with, which follows the registry."""
 
+import hashlib
 import logging
-from collections.abc import Callable, Collection, Mapping, Sequence
+import time
+from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
+from clickrank.model.manifest import MANIFEST
 from clickrank.serving.ranker import Ranker
 from clickrank.util.errors import ClickrankError
-from encoders.core.arrays import to_arrow
 
+OVERDUE_SECONDS = 30.0
 _log = logging.getLogger("clickrank")
 
 
 class Loaded:
     def __init__(self, path: Path, trusted: Collection[str]):
         self.path, self.name = path, f"{path.parent.name}@{path.name}"
+        self.digest = _digest(path)  # first, so that a change while loading is noticed later
         self.ranker = Ranker.load(path, trusted=trusted)
-
-    def score(
-        self, query: Mapping[str, Any], items: Sequence[Mapping[str, Any]]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each item's score, and whether the catalog lacks it."""
-        bundle, reader = self.ranker.bundle, self.ranker.reader
-        key, catalog = bundle.columns.item, bundle.catalogs.get("items")
-        rows = [{**query, **item, key: item["id"]} for item in items]
-        names = reader.among(dict.fromkeys(name for row in rows for name in row))
-        try:
-            table = pa.table({name: to_arrow([row.get(name) for row in rows]) for name in names})
-        except (pa.ArrowException, UnicodeError) as error:
-            raise ClickrankError(f"The request has a value that cannot be read: {error}") from None
-        batch = reader.read(table, "The request", np.zeros(len(rows)))
-        unknown = catalog.rows(batch) < 0 if catalog else np.zeros(len(rows), bool)
-        return self.ranker.score_batch(batch), unknown
 
 
 class LiveModel:
     def __init__(self, find: Callable[[], Path], trusted: Collection[str]):
         self._find, self._trusted = find, trusted
         self.loaded = Loaded(find(), trusted)
-        self.problem: str | None = None
+        self._failure: str | None = None
+        self._refreshed = time.monotonic()
+
+    @property
+    def problem(self) -> str | None:
+        """Why the loaded model may not be the current one."""
+        if (seconds := time.monotonic() - self._refreshed) > OVERDUE_SECONDS:
+            return f"No check for a new version has finished for {seconds:.0f} s."
+        return self._failure
 
     def refresh(self) -> None:
         """Requests go on with the old model until the new one is loaded, or if it cannot be."""
         try:
-            if (path := self._find()) != self.loaded.path:
+            path = self._find()
+            # A recreated workdir has another model under the same path.
+            if (path, _digest(path)) != (self.loaded.path, self.loaded.digest):
                 self.loaded = Loaded(path, self._trusted)
                 _log.info("Now serving %s.", self.loaded.name)
-            self.problem = None
-        except (ClickrankError, OSError) as error:
-            if str(error) != self.problem:
-                _log.warning("Still serving %s. %s", self.loaded.name, error)
-            self.problem = str(error)
+            self._failure = None
+        except Exception as error:
+            expected = isinstance(error, ClickrankError | OSError)
+            failure = str(error) if expected else f"{type(error).__name__}: {error}"
+            if failure != self._failure:
+                name = self.loaded.name
+                _log.warning("Still serving %s. %s", name, failure, exc_info=not expected)
+            self._failure = failure
+        self._refreshed = time.monotonic()
+
+
+def _digest(bundle: Path) -> str:
+    """The manifest holds a digest of each other file. Loading reports a missing one."""
+    manifest = bundle / MANIFEST
+    return hashlib.sha256(manifest.read_bytes()).hexdigest() if manifest.is_file() else ""

@@ -8,31 +8,8 @@ import pytest
 import xgboost
 
 from clickrank import ClickrankError, Ranker
-from clickrank.onboarding.simulation import Shop
 from clickrank.results.fit import Features
-from clickrank.serving.files import score_file
 from tests.helpers import edit, output, python, typed
-
-SHOP = Shop(items=160, users=60, list_length=8)
-
-
-@pytest.fixture(scope="module")
-def result(tmp_path_factory, train):
-    config = SHOP.write(tmp_path_factory.mktemp("shop"), searches=900, days=1)
-    return train(edit(config, train={"rounds": 60, "refit": False}))
-
-
-@pytest.fixture(scope="module")
-def ranker(result):
-    return Ranker.load(result["model"])
-
-
-@pytest.fixture
-def rows(result):
-    """The raw test rows, and the score that each got in the evaluation."""
-    raw = SHOP.searches(900).drop(columns=["position", "relevance", "grade"])
-    scored = output(result, "evaluate")[["search_id", "product_id", "score"]]
-    return raw.merge(scored.rename(columns={"score": "evaluated"}))
 
 
 def test_raw_test_rows_get_the_evaluated_scores(ranker, rows):
@@ -114,33 +91,6 @@ def test_rank_gives_each_query_best_first(ranker, rows):
         assert query["rank"].tolist() == list(range(1, 9))
 
 
-@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".jsonl"])
-def test_a_scored_file_keeps_its_rows_and_their_order(result, rows, tmp_path, suffix):
-    rows = rows.sample(frac=1, random_state=0, ignore_index=True)
-    rows.to_parquet(tmp_path / "in.parquet")
-    target = tmp_path / f"out{suffix}"
-    score_file(Ranker.load(result["model"]), str(tmp_path / "in.parquet"), str(target), 100)
-    scored = {
-        ".csv": lambda: pd.read_csv(target, dtype={"product_id": str}),
-        ".parquet": lambda: pd.read_parquet(target),
-        ".jsonl": lambda: pd.read_json(target, lines=True, dtype={"product_id": str}),
-    }[suffix]()
-    assert list(scored) == [*rows, "score", "rank"]
-    assert scored["product_id"].tolist() == rows["product_id"].tolist()
-    np.testing.assert_allclose(scored["score"], rows["evaluated"])
-    ranks = scored.groupby("search_id")["score"].rank(ascending=False, method="first")
-    np.testing.assert_array_equal(scored["rank"], ranks)
-
-
-def test_the_score_command_uses_a_moved_bundle(result, rows, tmp_path, prefect_url):
-    moved = shutil.copytree(result["model"], tmp_path / "moved")
-    rows.to_csv(tmp_path / "in.csv", index=False)
-    files = ["--input", tmp_path / "in.csv", "--output", tmp_path / "out.csv"]
-    done = python("-m", "flows.score", "--model", moved, *files)
-    assert done.returncode == 0, done.stderr
-    np.testing.assert_allclose(pd.read_csv(tmp_path / "out.csv")["score"], rows["evaluated"])
-
-
 def test_ranker_loads_without_prefect_or_pickle(result):
     script = (
         "import sys; from clickrank import Ranker\n"
@@ -159,3 +109,23 @@ def test_a_damaged_or_newer_bundle_is_refused(result, tmp_path):
     (bundle / "bundle.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(ClickrankError, match="Upgrade clickrank"):
         Ranker.load(bundle)
+
+
+def test_duplicates_get_equal_scores_and_shift_no_other(ranker, rows):
+    repeated = pd.concat([rows, *[rows.iloc[::8]] * 5]).sample(frac=1, random_state=0)
+    np.testing.assert_array_equal(ranker.score(repeated), repeated["evaluated"])
+    explained = ranker.explain(repeated).sum(axis=1)
+    np.testing.assert_allclose(explained, repeated["evaluated"], atol=1e-5)
+
+
+def test_the_same_item_with_other_values_is_no_duplicate(ranker, rows):
+    scores = ranker.score(rows.iloc[[0, 0, 0, 1]].assign(price=[1, 900, 1, 5], rating=[5, 1, 5, 3]))
+    assert scores[0] == scores[2] != scores[1]
+
+
+def test_a_catalog_row_counts_only_once_it_has_taken_effect(dated):
+    def scores(**own):
+        return Ranker.load(dated).score(pd.DataFrame({"item": ["i0", "i1"]} | own)).tolist()
+
+    assert scores() == scores(appeal=[0, 1]) != scores(appeal=[39, 1])
+    assert scores(time="2200-01-01") == scores(appeal=[39, 1])

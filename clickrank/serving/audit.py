@@ -1,0 +1,118 @@
+"""Warnings about candidates that get a score, but perhaps not the one that was meant."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from clickrank.io.values import unreadable
+from clickrank.model.bundle import Bundle
+from clickrank.util.names import listing, suggestion
+from encoders.core.batch import Batch
+from encoders.core.categorical import CategoricalEncoder
+from encoders.core.tally import look_up
+
+NEARLY_ALL = 0.9
+MIN_USERS = 20  # a few new users are normal
+_MAX_NAMED_FIELDS = 10
+_MAX_PADDING = 20
+
+
+class InputWarning(UserWarning):
+    """Candidates were scored, but some values were unreadable or nearly all ids were unknown."""
+
+
+class KnownIds:
+    """The items and users that a bundle's catalogs list, or that its encoders were fitted on."""
+
+    def __init__(self, bundle: Bundle):
+        self.item = bundle.columns.item
+        self._catalogs = {catalog.key: catalog for catalog in bundle.catalogs.values()}
+        roles = filter(None, [self.item, bundle.columns.user])
+        self._fitted = {name: list(_fitted_keys(bundle, name)) for name in roles}
+        self.columns = [n for n, keys in self._fitted.items() if keys or n in self._catalogs]
+
+    def has(self, name: str, batch: Batch) -> np.ndarray:
+        """For each row, whether its id is known."""
+        levels = batch.levels([name])
+        known = np.zeros(len(levels.keys), bool)
+        for keys in self._fitted[name]:
+            known |= look_up(keys, keys, levels.keys, 0) == levels.keys
+        known = known[levels.codes]
+        if name in self._catalogs and not known.all():
+            known |= self._catalogs[name].rows(batch) >= 0
+        return known
+
+    def respelled(self, name: str, id: str) -> str | None:
+        """The known id that differs from this one only in leading zeros or in case."""
+        padded = (id.lstrip("0").zfill(width) for width in range(1, _MAX_PADDING + 1))
+        spellings = [id.lower(), id.upper(), *padded]
+        known = self.has(name, Batch({name: pa.array(spellings)}, len(spellings)))
+        return spellings[known.argmax()] if known.any() else None
+
+
+def _fitted_keys(bundle: Bundle, name: str) -> Iterator[np.ndarray]:
+    for link in bundle.chain.links:
+        if isinstance(link.encoder, CategoricalEncoder):
+            for key, table in zip(link.encoder.keys, link.encoder.state_, strict=True):
+                if key == [name] and isinstance(table, dict) and "keys" in table:
+                    yield table["keys"]
+
+
+class Audit:
+    """What was seen in one frame, request or file. A file is added part by part."""
+
+    def __init__(self, ids: KnownIds):
+        self._ids = ids
+        self._unreadable, self._present, self._unknown = (Counter[str]() for _ in range(3))
+        self._unreadable_example: dict[str, object] = {}
+        self._unknown_examples: dict[str, dict[str, None]] = {}
+        self._fields: list[str] = []
+
+    def add_values(self, name: str, given: pa.Array, typed: pa.Array) -> None:
+        if typed.null_count > given.null_count and (lost := unreadable(given, typed)).any():
+            self._unreadable[name] += int(lost.sum())
+            self._unreadable_example.setdefault(name, given[int(lost.argmax())].as_py())
+
+    def add_ids(self, batch: Batch) -> None:
+        for name in self._ids.columns:
+            if (ids := batch.columns.get(name)) is None:
+                continue
+            unknown = ids.filter(~self._ids.has(name, batch)).drop_null()
+            self._present[name] += len(ids) - ids.null_count
+            self._unknown[name] += len(unknown)
+            examples = self._unknown_examples.setdefault(name, {})
+            examples |= dict.fromkeys(unknown.unique()[:MIN_USERS].to_pylist())
+
+    def add_unknown_fields(self, names: list[str], known: list[str]) -> None:
+        for name in names[:_MAX_NAMED_FIELDS]:
+            hint = suggestion(name[:120], known)
+            self._fields.append(f"The unknown field {listing([repr(name)])} is ignored. {hint}")
+        if more := names[_MAX_NAMED_FIELDS:]:
+            self._fields.append(f"So are {listing(map(repr, more))}.")
+
+    @property
+    def mistakes(self) -> list[str]:
+        """The warnings that a correct caller never gets. Unknown ids may just be new."""
+        return self._fields + [
+            f"{count:,} unreadable value{'s' * (count > 1)} in {name!r} taken as missing, "
+            f"such as {listing([repr(self._unreadable_example[name])])}."
+            for name, count in self._unreadable.items()
+        ]
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.mistakes + [
+            self._unknown_ids(name, list(examples))
+            for name, examples in self._unknown_examples.items()
+            if len(examples) >= (1 if name == self._ids.item else MIN_USERS)
+            and self._unknown[name] >= NEARLY_ALL * self._present[name]
+        ]
+
+    def _unknown_ids(self, name: str, examples: list[str]) -> str:
+        share = f"{self._unknown[name]:,} of {self._present[name]:,} ids in {name!r}"
+        for id in examples[:3]:
+            if known := self._ids.respelled(name, id):
+                return f"{share} are unknown to the model: it knows {known!r}, but not {id!r}."
+        return f"{share} are unknown to the model, such as {listing(map(repr, examples[:3]))}."

@@ -1,0 +1,40 @@
+"""Repeated candidates. Training sees an item once per query, so scoring must too."""
+
+import numpy as np
+import pandas as pd
+
+from clickrank.io.writing import as_cells
+from clickrank.model.bundle import Bundle
+from clickrank.util.groups import row_keys
+from encoders.core.batch import Batch
+from encoders.core.hashing import combine
+
+
+def without_duplicates(batch: Batch, bundle: Bundle) -> tuple[Batch, np.ndarray | slice]:
+    """The distinct candidates, and each row's place among them.
+
+    A duplicate has the query and the id of another row, and its values in all that the model reads.
+    """
+    item = bundle.columns.item
+    if item not in batch.columns:
+        return batch, slice(None)
+    keys = combine(batch.queries().astype(np.uint64), batch.levels([item]).row_keys())
+    if len(pd.unique(keys)) == len(keys):
+        return batch, slice(None)
+    named = batch.columns[item].is_valid().to_numpy(zero_copy_only=False)
+    rows = np.flatnonzero(pd.Index(keys).duplicated(keep=False) & named)
+    bundle.fill(repeated := _take(batch, rows))
+    # As text, since the order within a vector or a list counts here.
+    cells = {name: as_cells(repeated.columns[name]) for name in {item, *bundle.chain.columns}}
+    values = combine(keys[rows], row_keys(cells, list(cells)))
+    _, first, kind = np.unique(values, return_index=True, return_inverse=True)
+    originals = np.arange(batch.n_rows)
+    originals[rows] = rows[first[kind]]
+    kept, places = np.unique(originals, return_inverse=True)
+    return _take(batch, kept), places
+
+
+def _take(batch: Batch, rows: np.ndarray) -> Batch:
+    columns = {name: values.take(rows) for name, values in batch.columns.items()}
+    times = None if batch.times is None else batch.times[rows]
+    return Batch(columns, len(rows), groups=batch.queries()[rows], times=times)
