@@ -11,7 +11,7 @@ from clickrank.io.context import ReadContext
 from clickrank.io.fields import LINE, QUERY, ROW
 from clickrank.io.schema import Schema
 from clickrank.io.shuffle import gather, scatter
-from clickrank.io.sources import find_sources
+from clickrank.io.sources import Source, find_sources
 from clickrank.io.tables import read_table
 from clickrank.io.writing import as_cells, check_output, write_table
 from clickrank.serving.audit import Audit
@@ -33,27 +33,29 @@ def score_file(
     """Returns the number of rows written, and warnings. A query's rows may lie anywhere."""
     check_output(output)
     bundle, audit = ranker.bundle, Audit(ranker.known_ids)
-    unfolding = Unfolding(bundle, input)
+    unfolding, left_out = Unfolding(bundle, input), dict[str, str]()
+    sources = find_sources([input], "--input", left_out)
     with tempfile.TemporaryDirectory(prefix="clickrank-") as name:
         folder = Path(name)
-        parts = _spill(_read(bundle.schema, input, part_rows), folder / "rows", input)
+        parts = _spill(_read(bundle.schema, sources, part_rows), folder / "rows", input)
         # The whole input decides, since a list of one item looks like an item.
         if bundle.columns.parallel and any(holds_lists(_load(part), bundle) for part in parts):
             searches = _sliced(parts, max(part_rows // _TYPICAL_LIST, 1))
             parts = _spill(map(unfolding.table, searches), folder / "items", input)
         scores, ranks = _score(ranker, parts, folder / "shuffle", input, audit)
         write_table(_with_results(parts, scores, ranks), output)
-    return len(scores), unfolding.warnings + audit.warnings
+    skipped = [f"{name} is left out: {reason}." for name, reason in left_out.items()]
+    return len(scores), skipped + unfolding.warnings + audit.warnings
 
 
-def _read(schema: Schema, input: str, part_rows: int) -> Iterator[pa.Table]:
-    for source in find_sources([input], "--input"):
+def _read(schema: Schema, sources: list[Source], part_rows: int) -> Iterator[pa.Table]:
+    for source in sources:
         context = ReadContext(source, schema.dialect, part_rows, list(schema.kinds))
         for table in read_table(context):
             yield table.drop_columns(LINE)
         for rejection in context.rejections:
             raise ClickrankError(
-                f"{source.url}, line {rejection.line}: {rejection.reason}. "
+                f"{rejection.file}, line {rejection.line}: {rejection.reason}. "
                 "Every row must come back with a score, so mend or remove it."
             )
 

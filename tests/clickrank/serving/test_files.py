@@ -1,4 +1,5 @@
 import csv
+import io
 import shutil
 import tempfile
 from pathlib import Path
@@ -78,4 +79,18 @@ def test_every_row_of_an_unescaped_file_comes_back_or_it_is_refused(ranker, keyw
     except ClickrankError as error:
         assert "line" in str(error)
     else:
-        assert ids == [line[2] for line in lines]
+        assert ids == [line[2] for line in lines] or ids == ids_by_the_standard(text, mark), text
+
+
+def ids_by_the_standard(text, mark):
+    """Two stray quotes can make one valid value of several lines."""
+    return [row[2] for row in csv.reader(io.StringIO(text), delimiter=mark, strict=True)][1:]
+
+
+def test_a_file_that_is_not_read_is_named(ranker, rows, tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    for name in ("a.csv", "b.csv", "notes.pdf"):
+        rows.to_csv(folder / name, index=False)
+    count, [warning] = score_file(ranker, str(folder), str(tmp_path / "out.csv"))
+    assert count == 2 * len(rows)
+    assert warning == f"{folder / 'notes.pdf'} is left out: not named like a data file."
