@@ -60,7 +60,10 @@ def decimal_clues(texts: pa.Array) -> Clues:
     early = decimal_clues(texts[:1_000]) if len(texts) > 1_000 else {}
     if "point" in early and not pc.match_substring(texts, ",").true_count:
         return early
-    texts = _normalised(texts.filter(matches(texts, r"\d[.,]|[.,]\d")))
+    texts = texts.filter(matches(texts, r"\d[.,]|[.,]\d"))
+    if not len(texts):
+        return {}
+    texts = texts if _all_plain(texts) else _normalised(texts)
     return _clues(texts, matches(texts, _WITH_POINT), matches(texts, _WITH_COMMA))
 
 
@@ -90,6 +93,8 @@ def _normalised(texts: pa.Array) -> pa.Array:
     if pc.match_substring(texts, "(").true_count:
         texts = pc.replace_substring_regex(texts, _NEGATIVE_IN_ACCOUNTS, r"-\1")
     texts = pc.replace_substring_regex(texts, _CURRENCY, r"\1")
+    if pc.ends_with(texts, "-").true_count:
+        texts = pc.replace_substring_regex(texts, r"^([\d., ]+)-$", r"-\1")
     for _ in range(2):  # twice, since matches overlap in "1 000 000"
         texts = pc.replace_substring_regex(texts, _SPACING, r"\1\2")
     boolean = pc.index_in(pc.utf8_lower(texts), pa.array(list(_BOOLEANS)))

@@ -127,6 +127,8 @@ def _year_first(texts: pa.Array, day_first: bool) -> pa.Array:
 
 def day_clues(texts: pa.Array) -> Clues:
     short = texts.filter(matches(texts, _SHORT_DATE))
+    if not len(short):
+        return {}
     fields = pc.extract_regex(short, _SHORT_DATE.replace(r"(\D|$)", ""))
     first, second = (fields.field(name).cast(pa.int8()) for name in ("first", "second"))
     months = pc.greater(second, 12)

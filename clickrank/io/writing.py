@@ -22,12 +22,13 @@ from encoders.core.arrays import decoded, is_text, to_arrow
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _FORMULA = r"^(?:[\t\r]|\s*[-+=@])"
-_SIGNED_NUMBER = r"^[-+](?:[0-9.,]*(?:[eE][-+]?[0-9]+)?|inf)$"
+# A signed number, or an id such as -x7Kq or @name. Neither can call a function or a program.
+_HARMLESS = r"(?:[-+][0-9.,]*(?:[eE][-+]?[0-9]+)?|[-+@](?=.*[A-Za-z])[\w-]+)\Z"
 
 
 def spreadsheet_safe(text: str) -> str:
     """With an apostrophe before it, if a spreadsheet would run it as a formula."""
-    return f"'{text}" if re.match(_FORMULA, text) and not re.match(_SIGNED_NUMBER, text) else text
+    return f"'{text}" if re.match(_FORMULA, text) and not re.match(_HARMLESS, text) else text
 
 
 def check_output(output: str) -> None:

@@ -24,11 +24,14 @@ def collapse(events: pa.Table, inputs: Inputs, pooled: bool, audit: RowAudit) ->
     """
     columns = inputs.columns
     order, pairs = _by_pair(events)
-    if not pooled and len(events) and (apart := _by_showing(events, order, columns, audit)):
-        events = apart
-        order, pairs = _by_pair(events)
     queries, grades = events[QUERY].to_numpy()[order], events[GRADE].to_numpy()[order]
     times = _times(events, columns)[order]
+    keys = queries if pooled or not len(events) else _by_showing(queries, grades, times, columns)
+    if reused := len(np.unique(keys[keys != queries])):
+        audit.counts["searches told apart from an earlier one with the same id"] += reused
+        events = _set_column(events.take(order), QUERY, pa.array(keys))
+        order, pairs = _by_pair(events)
+        queries, grades, times = keys[order], grades[order], times[order]
     firsts, duplicates = _first_events(events, order, pairs, grades, times)
     if not pooled:
         audit.counts["duplicate events merged"] += duplicates
@@ -60,21 +63,16 @@ def collapse(events: pa.Table, inputs: Inputs, pooled: bool, audit: RowAudit) ->
 
 
 def _by_showing(
-    events: pa.Table, order: np.ndarray, columns: Columns, audit: RowAudit
-) -> pa.Table | None:
-    """The events rekeyed, if any search id was used again later."""
+    queries: np.ndarray, grades: np.ndarray, times: np.ndarray, columns: Columns
+) -> np.ndarray:
+    """The query keys, with new ones where a search id was used again later."""
     # A search id made of the user, the session or the query is meant to span time.
     if not columns.time or {*columns.search} <= {columns.user, columns.session, *columns.query}:
-        return None
-    queries, grades = events[QUERY].to_numpy()[order], events[GRADE].to_numpy()[order]
-    shown = grades == grades.min() if columns.event else np.ones(len(grades), bool)
+        return queries
+    if columns.event:
+        return keys_by_showing(queries, times, grades == grades.min(), fewest=1)
     # Without events, a lone late row may just bear the time of its outcome.
-    fewest = 1 if columns.event else 2
-    keys = keys_by_showing(queries, _times(events, columns)[order], shown, fewest)
-    if not (reused := len(np.unique(keys[keys != queries]))):
-        return None
-    audit.counts["searches told apart from an earlier one with the same id"] += reused
-    return _set_column(events.take(order), QUERY, pa.array(keys))
+    return keys_by_showing(queries, times, np.ones(len(queries), bool), fewest=2)
 
 
 def _by_pair(events: pa.Table) -> tuple[np.ndarray, np.ndarray]:

@@ -64,14 +64,16 @@ def test_dates_follow_the_one_order():
 
 
 def test_amounts_and_empty_lists():
-    amounts = ["(12.50)", "99 EUR", "USD 1,200.50", "-$5", "($3)", "99 pieces"]
-    assert read(amounts, "number") == [-12.5, 99, 1200.5, -5, -3, None]
+    amounts = ["(12.50)", "99 EUR", "USD 1,200.50", "-$5", "($3)", "3.75-", "99 pieces"]
+    assert read(amounts, "number") == [-12.5, 99, 1200.5, -5, -3, -3.75, None]
     assert read(["[]", None], "list") == [[], None]
 
 
 def test_written_text_is_no_formula_and_ids_stay_exact(tmp_path):
-    table = pa.table({"=x": ["=1+1", "@a", "-2+3", "-5", "007", "+4930", None], "n": [-1.5] * 7})
+    table = pa.table(
+        {"=x": ["=1+1", "@f(1)", "-2+3", "-5", "-x7Kq", "+4930", None], "n": [-1.5] * 7}
+    )
     write_table(iter([table]), str(tmp_path / "a.csv"))
     written = pd.read_csv(tmp_path / "a.csv", dtype=str, keep_default_na=False)
-    assert written["'=x"].tolist() == ["'=1+1", "'@a", "'-2+3", "-5", "007", "+4930", ""]
+    assert written["'=x"].tolist() == ["'=1+1", "'@f(1)", "'-2+3", "-5", "-x7Kq", "+4930", ""]
     assert set(written["n"]) == {"-1.5"}
