@@ -10,8 +10,9 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, Self, TypeVar, get_t
 
 from clickrank.config import Cluster
 from clickrank.io.artifact import Artifact
+from clickrank.io.content import DIGESTS, content_digest
 from clickrank.model.training import Backend, open_backend
-from clickrank.pipeline.digests import DIGESTS, code_digest, content_digest, digest
+from clickrank.pipeline.digests import code_digest, digest
 from clickrank.pipeline.pruning import lease
 from clickrank.util.memory import release_freed_memory
 from clickrank.util.workdir import full_disk_explained

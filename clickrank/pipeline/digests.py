@@ -1,4 +1,4 @@
-"""Digests of all that shapes a result: input files, settings, our code and libraries."""
+"""Digests of all that shapes a result: settings, our code and libraries."""
 
 import hashlib
 import importlib.util
@@ -12,12 +12,9 @@ from pydantic import BaseModel
 
 import encoders
 from clickrank.io.artifact import Artifact
-from clickrank.io.remote import explained, locate
 from clickrank.results.run import Fit
-from clickrank.util.files import write_text
 
 LIBRARIES = ("holidays", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy", "xgboost")
-DIGESTS = "digests"  # the folder of the cache that remembers them
 LAYERS = ("util", "config", "io", "data", "features", "model", "serving", "evaluation")
 """Those that stages use, lowest first."""
 
@@ -63,24 +60,6 @@ def module_files(module: str) -> list[str]:
         installed = siblings.name.endswith("-packages")
         return [str(spec.origin)] if installed else sorted(map(str, siblings.glob("*.py")))
     return [str(file) for folder in folders for file in _source_files(Path(folder))]
-
-
-def content_digest(url: str, memory: Path) -> str:
-    """Remembered in `memory` by size, times and inode, or by ETag, so a file is read once."""
-    filesystem, path = locate(url)
-    with explained("read", url):
-        if "://" in url:
-            stamp = filesystem.ukey(path)
-        else:
-            stat = Path(path).stat()
-            stamp = digest([stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino])
-    note = memory / digest(url)
-    remembered, _, content = (note.read_text() if note.exists() else "").partition(" ")
-    if remembered != stamp or len(content) != 64:
-        with explained("read", url), filesystem.open(path, "rb") as file:
-            content = hashlib.file_digest(file, "sha256").hexdigest()
-        write_text(note, f"{stamp} {content}")
-    return content
 
 
 def _source_files(package: Path) -> list[Path]:

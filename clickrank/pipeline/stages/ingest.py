@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from clickrank.io.artifact import Artifact
+from clickrank.io.content import DIGESTS, content_digest
 from clickrank.io.ingest import InputFile, ingest_file
 from clickrank.io.remote import locate
-from clickrank.pipeline.digests import DIGESTS, content_digest
 from clickrank.results.rows import Ingested
 from clickrank.util.errors import ClickrankError
 from clickrank.util.workers import Workers

@@ -5,10 +5,10 @@ import pytest
 from moto.server import ThreadedMotoServer
 
 from clickrank import ClickrankError
+from clickrank.io.content import content_digest
 from clickrank.io.remote import explained
 from clickrank.io.sources import Source
 from clickrank.io.writing import write_table
-from clickrank.pipeline.digests import content_digest
 from tests.helpers import edit, free_port, recomputed
 
 

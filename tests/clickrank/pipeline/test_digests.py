@@ -1,6 +1,7 @@
 import hashlib
 
-from clickrank.pipeline.digests import content_digest, module_files
+from clickrank.io.content import content_digest
+from clickrank.pipeline.digests import module_files
 
 
 def test_a_truncated_record_of_a_digest_is_not_trusted(tmp_path):
