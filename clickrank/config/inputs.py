@@ -104,6 +104,7 @@ class Columns(Section):
     flags: dict[str, Grade] = {}
     chosen: dict[str, Grade] = {}
     parallel: Separators = {}
+    label_suffix: str | None = Field(default=None, min_length=1)
     user: str | None = None
     session: str | None = None
     time: str | None = None
@@ -136,7 +137,7 @@ class Columns(Section):
     @property
     def named(self) -> dict[str, str]:
         """Each column that the data must have, and the key that names it."""
-        others = {"item_key", "user_key", "changed", "ignore", "allow"}
+        others = {"label_suffix", "item_key", "user_key", "changed", "ignore", "allow"}
         entries = self.model_dump(exclude=others, exclude_none=True).items()
         return {n: key for key, v in entries for n in ([v] if isinstance(v, str) else v)}
 
@@ -148,6 +149,8 @@ class Columns(Section):
             raise ValueError("set exactly one of event and label; or else flags or chosen")
         if (self.parallel or self.chosen) and self.item not in self.parallel:
             raise ValueError(f"parallel must name the list of shown items, {self.item!r}")
+        if self.label_suffix and not (self.parallel and self.label):
+            raise ValueError("label_suffix needs parallel, and label to name the column it makes")
         if self.user_key and not self.user:
             raise ValueError("user_key needs user, the log's column that it is joined to")
         single = [self.item, self.user, self.time, self.position, *self.outcomes]

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from clickrank.config import Columns, Dialect
 from clickrank.io.context import ReadContext, Rejection, as_json
 from clickrank.io.fields import LINE
+from clickrank.io.suffixes import split_labels
 from clickrank.io.values import convert
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import row_keys
@@ -66,6 +67,15 @@ def one_row_per_item(table: pa.Table, columns: Columns, context: ReadContext) ->
             for name in table.column_names
         }
     )
+    if columns.label_suffix and columns.label:
+        if columns.label in logged:
+            raise ClickrankError(
+                f"{url} has a column {columns.label!r}, but columns.label_suffix makes the label. "
+                "Set columns.label to a new name."
+            )
+        ids, labels = split_labels(to_arrow(rows[columns.item]), columns.label_suffix)
+        rows = rows.set_column(rows.column_names.index(columns.item), columns.item, ids)
+        rows = rows.append_column(columns.label, labels)
     for name in columns.chosen:
         chosen = _column(table, name, "columns.chosen", url)
         chosen = convert(chosen, "list", Dialect(), columns.parallel[columns.item])

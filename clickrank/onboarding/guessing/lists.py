@@ -5,9 +5,11 @@ import pandas as pd
 import pyarrow as pa
 
 from clickrank.config import Dialect
+from clickrank.io.suffixes import split_labels
 from clickrank.onboarding.guessing.draft import Draft
 from clickrank.onboarding.guessing.sample import Sample, sample_of
 from clickrank.onboarding.guessing.vocabulary import event_grade, named_like
+from encoders.core.arrays import to_arrow
 
 _ROWS = 5_000
 _SPACED_IDS = r"[A-Za-z_-]*\d[\w:-]*(?: [A-Za-z_-]*\d[\w:-]*)*"
@@ -58,11 +60,25 @@ def guess_parallel_lists(sample: Sample, marks: dict[str, str], draft: Draft) ->
             draft.columns.setdefault("chosen", {})[name] = event_grade(name) or 1
     if flags := {name: grade for name in parallel if name != item and (grade := event_grade(name))}:
         draft.columns["flags"] = flags
+    if not {"chosen", "flags"} & set(draft.columns):
+        _guess_label_suffix(shown, sample, draft)
     has_list = frame.index.isin(lists[item].index)
     for name in named_like("event", sample.of_kind("category"))[:1]:
         if not has_list.all():
             draft.data["filter"] = {name: sorted(frame.loc[has_list, name].dropna().unique())}
     return True
+
+
+def _guess_label_suffix(shown: pd.Series, sample: Sample, draft: Draft) -> None:
+    """Ids like `a1-0 a2-1`, unless they are variants and the outcome has a column of its own."""
+    items = to_arrow(shown.explode().dropna().tolist())
+    if named_like("label", sample.kinds) or not len(items):
+        return
+    for mark in "-:":
+        labels = split_labels(items, mark)[1].to_pandas()
+        if labels.notna().mean() > 0.99 and labels.nunique() > 1 and labels.mode()[0] == "0":
+            draft.columns |= {"label_suffix": mark, "label": "label"}
+            return
 
 
 def shown_items(sample: Sample, draft: Draft) -> Sample:
@@ -81,8 +97,8 @@ def shown_items(sample: Sample, draft: Draft) -> Sample:
         chosen = _members(frame[name], marks[item]).to_dict()
         columns[name] = [int(value in chosen.get(row, ())) for row, value in rows.items()]
     if "label_suffix" in roles:
-        parts = rows.str.rpartition(roles["label_suffix"])
-        columns |= {item: list(parts[0]), roles["label"]: list(parts[2])}
+        ids, labels = split_labels(to_arrow(columns[item]), roles["label_suffix"])
+        columns |= {item: ids.to_pylist(), roles["label"]: labels.to_pylist()}
     exploded = sample_of([pa.table(columns)], Dialect())
     exploded.frame.index = rows.index
     exploded.frame[item] = columns[item]

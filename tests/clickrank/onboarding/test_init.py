@@ -7,7 +7,7 @@ from sklearn.datasets import load_svmlight_file
 
 from clickrank.onboarding.simulation import Shop, as_events
 from flows.cli.main import main
-from tests.helpers import edit, output, python
+from tests.helpers import edit, grades, labelled, output, python
 
 SEARCHES = Shop(items=160, users=60, list_length=8).searches(400).drop(columns="relevance")
 
@@ -159,6 +159,21 @@ def test_catalogs_are_joined_on_the_columns_that_hold_the_ids(init):
     )
     columns = init("log.csv", "--items", "i.csv", "--users", "u.csv")["columns"]
     assert (columns["item_key"], columns["user_key"]) == ("ref", "login")
+
+
+def test_ids_that_end_in_their_label(init, tmp_path):
+    rows = SEARCHES.assign(
+        id="N-" + pd.Series(pd.factorize(SEARCHES["product_id"])[0], SEARCHES.index).astype(str)
+    )
+    rows["grade"] = rows["grade"].clip(upper=1)
+    shown = (rows["id"] + "-" + rows["grade"].astype(str)).groupby(rows["search_id"]).agg(" ".join)
+    log = shown.reset_index(name="impressions").assign(history=np.resize(["N1 N2", "N3", ""], 400))
+    log.to_csv("log.tsv", sep="\t", index=False)
+    columns = init("log.tsv")["columns"]
+    assert (columns["label_suffix"], columns["lists"]) == ("-", {"history": " "})
+    read = grades(labelled(tmp_path / "clickrank.toml")[0], "search_id", "impressions")
+    expected = rows.astype({"search_id": str}).set_index(["search_id", "id"])["grade"]
+    assert read == expected.to_dict()
 
 
 def test_ubi_is_recognised(init, public_data):
