@@ -26,7 +26,7 @@ _EVENT_COLUMNS = {
 }
 FORMAT_COLUMNS = {
     "metarank": _EVENT_COLUMNS,
-    "ubi": _EVENT_COLUMNS | {"query": "user_query"},
+    "ubi": _EVENT_COLUMNS | {"query": "user_query", "session": "session_id"},
     "letor": {"search": "search_id", "item": "item_id", "label": "grade"},
 }
 

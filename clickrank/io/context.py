@@ -42,6 +42,8 @@ class ReadContext:
     """Records that are left out on purpose, by reason."""
     notes: Counter[str] = field(default_factory=Counter)
     """Anything else worth counting."""
+    ranking_fields: set[str] = field(default_factory=set)
+    """Of Metarank's columns, those that describe a ranking and not one of its items."""
 
     def reject(self, line: int, reason: str, text: str) -> None:
         self.rejections.append(Rejection(self.source.name, line, reason, as_json({"text": text})))

@@ -69,6 +69,7 @@ class IngestedFile(Artifact):
     late_filter: dict[str, list[Any]]
     """Of a format that spreads a search over several records, to apply once they are joined."""
     left_out: dict[str, str]
+    ranking_fields: list[str]
 
 
 def input_files(config: Config) -> list[InputFile]:
@@ -139,6 +140,7 @@ def ingest_file(out: Path, file: InputFile) -> IngestedFile:
         +context.notes,
         _late_filter(file),
         file.left_out,
+        sorted(context.ranking_fields),
     )
 
 

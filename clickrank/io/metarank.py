@@ -1,10 +1,11 @@
 """Metarank's events: rankings, interactions, and changes to items and users."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from clickrank.io.context import Chunk, ReadContext, Subject, as_json
 from clickrank.io.fields import CHANGED, GRADE, LINE
 from clickrank.io.records import Record, read_records, tabulate
+from clickrank.util.names import canonical
 
 _OWN_COLUMNS = {"search_id", "item_id", "user_id", "session_id", "timestamp", "position", "event"}
 
@@ -13,11 +14,24 @@ def read_metarank(context: ReadContext) -> Iterator[Chunk]:
     return tabulate(_rows(context), context.chunk_rows)
 
 
+def scoped_names(
+    ranking: Iterable[str], events: Iterable[str], items: Collection[str], users: Iterable[str]
+) -> dict[Subject, dict[str, str]]:
+    """New names for the item and user fields that would merge with another scope's.
+
+    It takes the columns of all files, so that a field has one name throughout the log.
+    """
+    of_rankings, of_others = set(map(canonical, ranking)), set(map(canonical, [*events, *items]))
+    return {
+        "items": {name: f"item.{name}" for name in items if canonical(name) in of_rankings},
+        "users": {name: f"user.{name}" for name in users if canonical(name) in of_others},
+    }
+
+
 def _rows(context: ReadContext) -> Iterator[tuple[Subject, Record]]:
-    by_ranking = "search_id" in context.expected  # a config may group by session instead
     for line, event in read_records(context):
         try:
-            rows = _convert(event, line, by_ranking)
+            rows = _convert(event, line, context)
         except (KeyError, TypeError, AttributeError) as error:
             detail = f"it lacks {error}" if isinstance(error, KeyError) else "it is malformed"
             context.reject(line, f"not a Metarank event: {detail}", as_json(event))
@@ -28,7 +42,7 @@ def _rows(context: ReadContext) -> Iterator[tuple[Subject, Record]]:
             yield from rows
 
 
-def _convert(event: Record, line: int, by_ranking: bool) -> list[tuple[Subject, Record]] | str:
+def _convert(event: Record, line: int, context: ReadContext) -> list[tuple[Subject, Record]] | str:
     """The event's rows, or what it is if it is legal and gives none."""
     kind = event["event"].strip().lower()
     if kind in ("item", "metadata"):
@@ -45,12 +59,14 @@ def _convert(event: Record, line: int, by_ranking: bool) -> list[tuple[Subject, 
     }
     if kind == "interaction":  # its fields describe the outcome, so they would leak the label
         action = {"item_id": event["item"], "event": event["type"]}
+        by_ranking = "search_id" in context.expected  # a config may group by session instead
         if by_ranking and event.get("ranking") in (None, ""):
             return "interactions outside a ranking"
         return [("events", shared | action | {"search_id": event.get("ranking")})]
     if kind != "ranking":
         raise TypeError(kind)
     fields = _fields(event, "ranking")
+    context.ranking_fields.update(fields)
     shared = fields | shared | {"search_id": event["id"], "event": None}
     rows: list[tuple[Subject, Record]] = [
         ("events", _fields(item, "item", fields) | shared | _impression(item, position))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from clickrank.config import Columns
 from clickrank.data.labels.audit import RowAudit
@@ -37,6 +38,9 @@ def collapse(events: pa.Table, inputs: Inputs, pooled: bool, audit: RowAudit) ->
         audit.counts["duplicate events merged"] += duplicates
     starts = run_starts(pairs)
     rows = events.take(order[firsts])
+    if inputs.format == "ubi" and not pooled:  # its events name the session; its hit lists don't
+        for name in filter(None, [columns.user, columns.session]):
+            rows = _filled_within_query(rows, events, name)
     strongest = np.maximum.reduceat(grades, starts)
     rows = _set_column(rows, GRADE, pa.array(strongest))
     n_events = np.add.reduceat(events[EVENTS].to_numpy()[order], starts, dtype=np.int32)
@@ -60,6 +64,12 @@ def collapse(events: pa.Table, inputs: Inputs, pooled: bool, audit: RowAudit) ->
                 dropped |= mask
         rows = rows.filter(~dropped) if dropped.any() else rows
     return rows
+
+
+def _filled_within_query(rows: pa.Table, events: pa.Table, name: str) -> pa.Table:
+    known = events.select([QUERY, name]).drop_null().group_by(QUERY).aggregate([(name, "min")])
+    values = known[f"{name}_min"].take(pc.index_in(rows[QUERY], known[QUERY]))
+    return _set_column(rows, name, pc.coalesce(rows[name], values))
 
 
 def _by_showing(

@@ -1,7 +1,7 @@
 """The ingested files, seen as one log with one schema."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from clickrank.io.context import Rejection, Subject
 from clickrank.io.fields import CHANGED, SOURCE
 from clickrank.io.inference import KindCounts
 from clickrank.io.ingest import REJECTIONS, IngestedFile, subject_folder
+from clickrank.io.metarank import scoped_names
 from clickrank.io.schema import Schema, merge_schemas
 from clickrank.io.values import unreadable
 from clickrank.util.errors import ClickrankError
@@ -52,6 +53,8 @@ class Inputs:
                 f"The log is empty: there are no events in {listing(self.files)}.{cause} "
                 "Check data.interactions and data.format."
             )
+        self.renamed = self._scoped_names(columns) if format == "metarank" else {}
+        self._ignored = set(columns.ignore)
         file_schemas = chain.from_iterable(map(self._file_schemas, SUBJECTS))
         clues = [(file.url, file.clues) for file in files]
         self.schema = merge_schemas(file_schemas, columns, dialect).with_dialects(clues)
@@ -82,7 +85,9 @@ class Inputs:
     def read(self, part: FilePart) -> pa.Table:
         file = self.ingested[part.source]
         folder = subject_folder(file.path, part.subject, file.subject)
-        table = self.schema.with_known_names(Artifact(path=folder).read(part.number))
+        table = Artifact(path=folder).read(part.number)
+        names = self._names_in_use(part.subject, table.column_names)
+        table = self.schema.with_known_names(table.select(list(names)).rename_columns(names))
         return table.append_column(SOURCE, pa.array(np.full(len(table), part.source, np.int32)))
 
     def conform(
@@ -111,6 +116,8 @@ class Inputs:
             audit.filtered[f"rows about {subject}, which nothing joins"] += self.count(subject)
             return None
         roles = {key, *self.columns.never_features, self.columns.item, self.columns.user}
+        if subject == "searches":  # a query's record says whose it is, which its events need not
+            roles -= {self.columns.user, self.columns.session} - {key}
         names = [key, *(name for name in self.names(subject) if name not in roles)]
         tables = []
         clues = [(file.url, {CHANGED: file.clues.get(CHANGED, {})}) for file in self.ingested]
@@ -144,17 +151,32 @@ class Inputs:
         return audit
 
     def _file_schemas(self, subject: Subject) -> Iterator[dict[str, KindCounts]]:
-        return (file.kind_counts[subject] for file in self.ingested if subject in file.kind_counts)
+        for file in self.ingested:
+            if counts := file.kind_counts.get(subject):
+                yield {new: counts[n] for n, new in self._names_in_use(subject, counts).items()}
+
+    def _scoped_names(self, columns: Columns) -> dict[Subject, dict[str, str]]:
+        events, items, users = (
+            {name for file in self.ingested for name in file.kind_counts.get(subject, ())}
+            - {columns.item, columns.user}
+            for subject in SUBJECTS[:3]
+        )
+        ranking = [name for file in self.ingested for name in file.ranking_fields]
+        return scoped_names(ranking, events, items, users)
+
+    def _names_in_use(self, subject: Subject, names: Iterable[str]) -> dict[str, str]:
+        """Each stored column's name in the log, unless it was renamed to an ignored one."""
+        renamed = self.renamed.get(subject, {})
+        return {n: renamed.get(n, n) for n in names if renamed.get(n) not in self._ignored}
 
     def _roles_in_use(self, columns: Columns) -> Columns:
         """A format offers users, times and positions, but a log need not fill them."""
-        filled = {
-            n for b in self._file_schemas("events") for n, kinds in b.items() if kinds.total()
-        }
+        schemas = [*self._file_schemas("events"), *self._file_schemas("searches")]
+        filled = {name for own in schemas for name, kinds in own.items() if kinds.total()}
         offered = FORMAT_COLUMNS[self.format]
         unused = {
             role: None
-            for role in ("user", "time", "position")
+            for role in ("user", "session", "time", "position")
             if getattr(columns, role) == offered.get(role) and offered.get(role) not in filled
         }
         return columns.model_copy(update=unused)

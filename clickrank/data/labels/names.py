@@ -11,6 +11,7 @@ def idle_names(inputs: Inputs, labels: Labels, events: Collection[str]) -> Itera
     """`events` are those that occur in the log."""
     columns = inputs.columns
     present = sorted({*inputs.schema.kinds, *(n for f in inputs.ingested for n in f.columns)})
+    present += [name for names in inputs.renamed.values() for name in names.values()]
     optional = {"ignore": columns.ignore, "allow": columns.allow}
     for key in ("changed", "item_key", "user_key"):
         optional[key] = list(filter(None, [getattr(columns, key)]))

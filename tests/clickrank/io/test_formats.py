@@ -9,11 +9,13 @@ from tests.helpers import edit, grades, labelled
 def read(tmp_path):
     """Each file is a list of lines or JSON records."""
 
-    def run(format, *files):
+    def run(format, *files, **sections):
         for number, lines in enumerate(files):
             texts = [line if isinstance(line, str) else json.dumps(line) for line in lines]
             (tmp_path / f"log{number}.txt").write_text("\n".join(texts))
-        return labelled(edit(tmp_path / "c.toml", data={"interactions": "log*", "format": format}))
+        return labelled(
+            edit(tmp_path / "c.toml", data={"interactions": "log*", "format": format}, **sections)
+        )
 
     return run
 
@@ -48,6 +50,18 @@ def test_metarank_keeps_relevancy_and_each_field_of_a_ranking(read):
     )
     names = ["relevancy", "size", "item.size", "position", "item.position"]
     assert grades(rows.query("item_id == 'a'"), *names) == {(2.5, "XL", "S", 1, "left"): 1}
+
+
+def test_metarank_fields_of_one_name_stay_apart_across_files(read):
+    item = metarank("item", item="a", **fields(country="DE", age=1, price=5, tags=["x"]))
+    user = metarank("user", **fields(country="FR", age=33))
+    ranking = metarank("ranking", items=[{"id": "a"} | fields(price=4)], **fields(country="US"))
+    rows, _ = read("metarank", [item], [user], [ranking])
+    names = ["country", "item.country", "user.country", "age", "user.age", "price"]
+    assert grades(rows, *names) == {("US", "DE", "FR", 1, 33, 4): 0}
+    assert list(rows["tags"][0]) == ["x"]
+    rows, _ = read("metarank", [item], [user], [ranking], columns={"ignore": ["user.age"]})
+    assert {"age", "user.age"} & set(rows) == {"age"}
 
 
 def test_legal_records_that_give_no_row_are_skipped_and_counted(read):
@@ -85,6 +99,16 @@ def test_ubi_user_and_session_among_the_attributes(read):
     attributes = {"user_id": "u", "session_id": "s"}
     rows, _ = read("ubi", [query("a", client_id="browser", query_attributes=attributes)])
     assert grades(rows, "user_id", "session_id") == {("u", "s"): 0}
+
+
+@pytest.mark.parametrize("hits", ["ab", ""])
+def test_ubi_user_and_session_reach_every_row_of_their_query(read, hits):
+    shown = [] if hits else [action(item, "impression") for item in "ab"]
+    rows, _ = read("ubi", [query(hits, client_id="u")], [*shown, action("b", session_id="s")])
+    assert grades(rows, "item_id", "user_id", "session_id") == {
+        ("a", "u", "s"): 0,
+        ("b", "u", "s"): 1,
+    }
 
 
 def test_letor_comments_are_no_ids_and_each_file_has_its_own_queries(read):
