@@ -8,4 +8,6 @@ RUN pip install --no-cache-dir -c /src/constraints.txt "/src[api,s3]" \
 USER clickrank
 WORKDIR /home/clickrank
 ENV CLICKRANK_WORKDIR=/models DO_NOT_TRACK=1 PREFECT_SERVER_ANALYTICS_ENABLED=false
+# The server copies its UI here when it starts, and may not write beside the installed package.
+ENV PREFECT_UI_STATIC_DIRECTORY=/home/clickrank/ui
 CMD ["clickrank", "--help"]

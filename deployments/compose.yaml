@@ -42,6 +42,13 @@ services:
         && exec prefect worker start --pool clickrank
     environment:
       PREFECT_API_URL: http://server:4200/api
+      # For logs on S3. Each is passed on only if it is set.
+      AWS_ACCESS_KEY_ID:
+      AWS_SECRET_ACCESS_KEY:
+      AWS_SESSION_TOKEN:
+      AWS_REGION:
+      AWS_DEFAULT_REGION:
+      AWS_ENDPOINT_URL:
     volumes:
       - ${PROJECT:?name the folder with clickrank.toml}:/project
       - models:/models

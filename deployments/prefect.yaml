@@ -7,24 +7,28 @@ pull: []  # the code is the installed package
 deployments:
   - name: "{{ $CLICKRANK_NAME }}"
     entrypoint: flows.train.train
+    paused: false  # `clickrank serve` pauses deployments of the same names when it stops
     work_pool: &pool
       name: "{{ $CLICKRANK_POOL }}"
+      job_variables:
+        env:
+          CLICKRANK_STARTED_IN: "{{ $CLICKRANK_STARTED_IN }}"
     parameters: &configured
       config: "{{ $CLICKRANK_CONFIG }}"
       workdir: "{{ $CLICKRANK_WORKDIR }}"
-    concurrency_limit: 1
     schedules:
       - cron: "{{ $CLICKRANK_CRON }}"
         timezone: "{{ $CLICKRANK_TIMEZONE }}"
 
   - name: "{{ $CLICKRANK_NAME }}"
     entrypoint: flows.tune.tune
+    paused: false
     work_pool: *pool
     parameters: *configured
-    concurrency_limit: 1
 
   - name: "{{ $CLICKRANK_NAME }}"
     entrypoint: flows.score.score
+    paused: false
     work_pool: *pool
     parameters:
       model: "{{ $CLICKRANK_NAME }}"

@@ -6,10 +6,18 @@ if __name__ == "__main__":  # before the slow imports, so that a usage error sho
     raise SystemExit(run_command("score"))
 
 
+from contextlib import nullcontext
+from pathlib import Path
+
 from prefect import flow
+from prefect.runtime import deployment
 
 from clickrank import Ranker
+from clickrank.model.manifest import MANIFEST
 from clickrank.serving.files import score_file
+from clickrank.util.workdir import open_workdir
+from tasks.deployment import full_location, given_or_deployed
+from tasks.liveness import alive
 from tasks.progress import run_name, say
 
 
@@ -21,14 +29,20 @@ def score(
 
     Args:
         model: A model's name, name@v3, or the folder of a bundle.
-        input: Full path or URL of the candidates, as CSV, Parquet or JSON Lines.
-        output: Full path or URL to write. Its ending chooses the format.
+        input: Path or URL of the candidates, as CSV, Parquet or JSON Lines.
+        output: Path or URL to write. Its ending chooses the format.
         workdir: Folder that holds the named model.
         trust: Encoders of your own, as module:Class, that the model may import.
     """
-    ranker = Ranker.load(model, workdir=workdir, trusted=trust or ())
-    rows, warnings = score_file(ranker, input, output)
+    input, output = full_location(input), full_location(output)
+    if Path(model).name != model or Path(full_location(model), MANIFEST).exists():
+        model = full_location(model)
+    workdir = given_or_deployed("workdir", workdir)
+    # Elsewhere the workdir may be read-only, or absent.
+    with alive(open_workdir(workdir)) if deployment.id else nullcontext():
+        ranker = Ranker.load(model, workdir=workdir, trusted=trust or ())
+        rows, warnings = score_file(ranker, input, output)
     for warning in warnings:
         say(warning)
-    say(f"Scored {rows:,} rows into {output}")
+    say(f"Scored {rows:,} rows of {input} into {output}")
     return rows

@@ -5,13 +5,15 @@ if __name__ == "__main__":  # before the slow imports, so that a config error sh
 
     raise SystemExit(run_command("train"))
 
+from contextlib import ExitStack
 from typing import Any
 
+from filelock import Timeout
 from prefect import flow
 from prefect.states import Completed, State
 
 from clickrank.model.registry import Registry
-from clickrank.onboarding.demo import demo_config
+from clickrank.onboarding.demo import demo_config, protect_real_model
 from clickrank.pipeline.cache import Cache
 from clickrank.pipeline.order import Pipeline
 from clickrank.pipeline.preflight import checked_config
@@ -22,6 +24,8 @@ from clickrank.reporting.text import labelled_lines, plan_rows
 from clickrank.results.release import REPORT, Release
 from clickrank.results.run import Run
 from clickrank.util.workdir import open_workdir
+from tasks.deployment import given_or_deployed, is_scheduled
+from tasks.liveness import alive, in_turn
 from tasks.prefect_cache import PrefectCache
 from tasks.progress import attach, run_name, say
 from tasks.release import gate
@@ -32,15 +36,25 @@ def train(config: str | None = None, workdir: str | None = None) -> Any:
     """Train a ranker on interaction logs, measure it, and make it current if it passes the gate.
 
     Args:
-        config: Path of the TOML config. Without one, a simulated shop is used.
+        config: Path of the TOML config. By default the deployment's, or else a simulated shop.
         workdir: Folder for the cache and the models.
     """
-    folder = open_workdir(workdir)
-    settings = checked_config(config or demo_config(folder))
+    folder = open_workdir(given_or_deployed("workdir", workdir))
+    settings = checked_config(given_or_deployed("config", config) or demo_config(folder))
     registry = Registry(folder, settings.name)
-    with PrefectCache.open(folder, settings.cluster) as cache, registry.lock("training"):
+    with ExitStack() as stack:
+        stack.enter_context(alive(folder))
+        if is_scheduled():  # or they would pile up behind a run that outlasts the interval
+            try:
+                stack.enter_context(registry.lock("scheduled").acquire(blocking=False))
+            except Timeout:
+                return Completed(name="Skipped", message="The last scheduled run has not ended.")
+        stack.enter_context(in_turn(registry.lock("training")))
+        registry.pointer()  # a damaged one stops the run before it trains
+        cache = stack.enter_context(PrefectCache.open(folder, settings.cluster))
         pipeline = Pipeline(settings, cache)
-        encoded = pipeline.encoded  # ingest, label, split, encode
+        protect_real_model(registry, pipeline.ingested.sha256)
+        encoded = pipeline.encoded  # label, split, encode
         say(labelled_lines(plan_rows(encoded)))
         run = pipeline.run  # clean, target_encode, train, evaluate
         released = gate(registry, pipeline, cache)  # refit, publish, gate

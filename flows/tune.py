@@ -20,6 +20,8 @@ from clickrank.tuning.results import write_trials, write_tuned_config
 from clickrank.util.errors import ClickrankError
 from clickrank.util.workdir import open_workdir
 from tasks import tuning
+from tasks.deployment import full_location, given_or_deployed
+from tasks.liveness import alive, in_turn, run_lock
 from tasks.prefect_cache import PrefectCache
 from tasks.progress import attach, run_name, say
 
@@ -34,19 +36,23 @@ def tune(
     """Try other features and XGBoost parameters, and write a config with those that help.
 
     Args:
-        config: Path of the TOML config. Without one, a simulated shop is used.
+        config: Path of the TOML config. By default the deployment's, or else a simulated shop.
         workdir: Folder for the cache and the models.
         minutes: Time for the search. An interrupted search goes on where it stopped.
         output: The config to write. By default NAME.tuned.toml, beside the given one.
     """
-    folder = open_workdir(workdir)
-    source = Path(config or demo_config(folder)).absolute()
+    folder = open_workdir(given_or_deployed("workdir", workdir))
+    source = Path(given_or_deployed("config", config) or demo_config(folder))
     settings = checked_config(source)
-    target = Path(output or source.with_suffix(".tuned.toml")).absolute()
+    target = Path(full_location(output or source.with_suffix(".tuned.toml")))
     if target == source:
         raise ClickrankError(f"Tuning would overwrite {source}. Choose another output.")
 
-    with PrefectCache.open(folder, settings.cluster) as cache:
+    with (
+        alive(folder),
+        in_turn(run_lock(folder, f"tune-{settings.name}")),
+        PrefectCache.open(folder, settings.cluster) as cache,
+    ):
         pipeline = Pipeline(settings, cache)
         best, trials = tuning.search(pipeline, cache, 60 * minutes)
         write_tuned_config(source, settings, best, target)

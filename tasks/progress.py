@@ -8,7 +8,10 @@ from pathlib import Path
 
 from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact
+from prefect.context import FlowRunContext
 from prefect.runtime import flow_run
+
+from clickrank.util.errors import ClickrankError
 
 # The command line shows this logger and silences Prefect's, which has far more to say.
 _terminal = logging.getLogger("clickrank")
@@ -19,12 +22,26 @@ task_runs_started: Counter[str] = Counter()
 """Per flow run, so that a temporary server can be kept until it has recorded them all."""
 
 
+def _without_traceback(record: logging.LogRecord) -> bool:
+    """A mistake in the config or the data is explained by its message."""
+    if record.exc_info and isinstance(error := record.exc_info[1], ClickrankError):
+        record.msg, record.args, record.exc_info = str(error), (), None
+    return True
+
+
+for _logger in ("flow_runs", "task_runs", "engine", "flow_engine"):
+    logging.getLogger(f"prefect.{_logger}").addFilter(_without_traceback)
+
+
 def count_task_run() -> None:
     task_runs_started[flow_run.id] += 1
 
 
 def run_name() -> str:
-    """Such as `shop 2025-03-14 02:00`, after the config's file or the model."""
+    """Such as `shop 2025-03-14 02:00`. A run that was started from a form keeps its name."""
+    run = context.flow_run if (context := FlowRunContext.get()) else None
+    if run and run.deployment_id and not run.auto_scheduled:
+        return run.name
     given = flow_run.parameters.get("config") or flow_run.parameters.get("model") or "demo"
     return re.sub(r"[/%&<>]", "-", f"{Path(given).stem} {datetime.now():%Y-%m-%d %H:%M}")
 

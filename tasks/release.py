@@ -9,10 +9,12 @@ from prefect.events import emit_event
 
 from clickrank.gate.release import release
 from clickrank.model.registry import Registry
+from clickrank.pipeline.cache import Cache
 from clickrank.pipeline.digests import code_digest, library_versions
 from clickrank.pipeline.order import Pipeline
 from clickrank.reporting.html import render_report
 from clickrank.results.release import Release
+from clickrank.results.rows import Labelled
 from tasks.prefect_cache import PrefectCache
 from tasks.progress import count_task_run
 
@@ -20,11 +22,18 @@ from tasks.progress import count_task_run
 def gate(registry: Registry, pipeline: Pipeline, cache: PrefectCache) -> Release:
     run, bundle = pipeline.run, pipeline.published
 
+    def relabel(wanted: list[str]) -> Labelled:
+        config, plain = pipeline.config, Cache(cache.workdir, cache.workers, cache.hold)
+        ignore = [name for name in config.columns.ignore if name not in wanted]
+        columns = config.columns.model_copy(update={"ignore": ignore})
+        return Pipeline(config.model_copy(update={"columns": columns}), plain).labelled
+
     @task(name="gate", task_run_name="gate", cache_policy=NO_CACHE)
     def through_gate(sources: object) -> Release:
         versions = {"clickrank": version("clickrank"), "code": code_digest()} | library_versions()
         origin = {"data": pipeline.ingested.sha256, "versions": versions}
-        return release(registry, pipeline.config, run, bundle, partial(render_report, run), origin)
+        report = partial(render_report, run)
+        return release(registry, pipeline.config, run, bundle, report, origin, relabel)
 
     count_task_run()
     released = through_gate(cache.sources(run.evaluated, bundle))

@@ -5,7 +5,8 @@ seen none of the newest night. So held-out models are compared with each other, 
 queries are checked on their own.
 """
 
-from collections.abc import Collection, Iterator
+import os
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 import numpy as np
@@ -20,11 +21,12 @@ from clickrank.io.fields import GRADE, QUERY, SOURCE, SPLIT, SUBSETS, TEST
 from clickrank.model.bundle import Bundle
 from clickrank.model.registry import Version
 from clickrank.results.release import Decision
+from clickrank.results.rows import Labelled
 from clickrank.results.run import Run
 from clickrank.serving.ranker import Ranker
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import has_mixed_grades, run_numbers, run_starts
-from clickrank.util.names import listing
+from clickrank.util.names import canonical, listing
 from encoders.core.arrays import to_arrow, to_floats
 
 HELD_OUT = "held_out"
@@ -32,52 +34,93 @@ MIN_QUERIES = 10
 _SAMPLE_PARTS = 4
 
 
+Relabel = Callable[[list[str]], Labelled]
+"""Gives the run's rows again, with these ignored columns in them."""
+
+
 def decide(
-    run: Run, held_out: Bundle, current: Version | None, trusted: Collection[str]
+    run: Run,
+    held_out: Bundle,
+    current: Version | None,
+    trusted: Collection[str],
+    relabel: Relabel,
 ) -> Decision:
-    decision = Decision(refusals=list(_behind_baselines(run)))
-    if current is None:
-        return decision
-    data = run.labelled.dataset(run.split)
+    decision = Decision()
+    _check_baselines(decision, run)
+    if current is not None:
+        try:
+            _check_against(decision, run, held_out, current, trusted, relabel)
+        except ClickrankError as error:
+            reason = str(error).replace(f"{current.path.parent}{os.sep}", "")
+            decision.refusals.append(f"It could not be compared with {current}. {reason}")
+    return decision
+
+
+def _check_against(
+    decision: Decision,
+    run: Run,
+    held_out: Bundle,
+    current: Version,
+    trusted: Collection[str],
+    relabel: Relabel,
+) -> None:
+    published, rival = (Bundle.load(p, trusted) for p in (current.path, _held_out_of(current)))
+    memory, data = SeenQueries.load(current.path), run.labelled.dataset(run.split)
     parts = data.parts[:_SAMPLE_PARTS]
     rows = pa.concat_tables(run.labelled.read(part) for part in parts)
+    needed = {canonical(name) for bundle in (published, rival) for name in bundle.chain.columns}
+    if wanted := [name for name in run.labelled.columns.ignore if canonical(name) in needed]:
+        rows = _with_columns_of(relabel(wanted), rows)
     rows = rows.append_column(SPLIT, pa.array(np.concatenate(list(map(data.subsets, parts)))))
-    keys, memory = rows[QUERY].to_numpy(), SeenQueries.load(current.path)
+    keys = rows[QUERY].to_numpy()
     usable = has_mixed_grades(keys, rows[GRADE].to_numpy())[run_numbers(keys)]
     is_new = ~np.isin(fingerprints(rows), memory.fingerprints)[run_numbers(keys)]
     unseen = (rows[SPLIT].to_numpy() == SUBSETS.index(TEST)) & ~np.isin(keys, memory.learned)
     decision.changes += sudden_changes(rows, is_new, run.labelled.candidates)
-    try:
-        published, rival = (Bundle.load(p, trusted) for p in (current.path, _held_out_of(current)))
-        _check_new_queries(decision, run, rows.filter(usable & is_new), published, current)
-        _compare(decision, run, rows.filter(usable & unseen), held_out, rival)
-    except ClickrankError as error:  # a changed config may have dropped a column that it needs
-        decision.notes.append(f"Not compared with {current}. {error}")
-    return decision
+    _check_new_queries(decision, run, rows.filter(usable & is_new), published, current)
+    _compare(decision, run, rows.filter(usable & unseen), held_out, rival)
+
+
+def _with_columns_of(wider: Labelled, rows: pa.Table) -> pa.Table:
+    again = pa.concat_tables(wider.read(part) for part in wider.parts[:_SAMPLE_PARTS])
+    if not again.select([QUERY, GRADE]).equals(rows.select([QUERY, GRADE])):
+        raise ClickrankError("It needs ignored columns, and the log has other rows with them.")
+    for name in again.column_names:
+        if name not in rows.column_names:
+            rows = rows.append_column(name, again[name])
+    return rows
 
 
 def _held_out_of(version: Version) -> Path:
     return version.path / HELD_OUT if (version.path / HELD_OUT).exists() else version.path
 
 
-def _behind_baselines(run: Run) -> Iterator[str]:
-    """The logged order is no baseline here, since the clicks were made on it."""
-    metric = run.evaluated.deciding_metric
-    for name in ("random", "popularity"):
-        baseline = run.evaluated.metrics["baselines"][name]
-        lead = baseline["lead"][metric]
-        if lead["mean"] <= 0 or (name == "random" and not is_clear(lead)):
-            figures = f"{run.evaluated.metrics[metric]:.3f} against {baseline[metric]:.3f}"
-            beat = "clearly beat" if lead["mean"] > 0 else "beat"
-            yield f"It does not {beat} {RANKERS[name]}: {metric_name(metric)} is {figures}."
+def _check_baselines(decision: Decision, run: Run) -> None:
+    """Other baselines only warn: the clicks were made on the logged order, and so favour it."""
+    metrics, metric = run.evaluated.metrics, run.evaluated.deciding_metric
+    if metrics["queries"] < MIN_QUERIES:
+        decision.refusals.append(
+            f"It could not be checked: that takes {MIN_QUERIES} usable test queries, and the log "
+            f"has {metrics['queries']}. Add data, or raise split.test."
+        )
+        return
+    for name in sorted(metrics["baselines"], key=lambda name: name != "random"):
+        baseline = metrics["baselines"][name]
+        lead, ranker = baseline["lead"][metric], RANKERS[name]
+        figures = f"{metric_name(metric)} is {metrics[metric]:.3f} against {baseline[metric]:.3f}"
+        if name in ("random", "popularity") and lead["mean"] <= 0:
+            decision.refusals.append(f"It does not beat {ranker}: {figures}.")
+        elif name == "random" and not is_clear(lead):
+            decision.refusals.append(f"It does not clearly beat {ranker}: {figures}.")
+        elif lead["mean"] < 0 and is_clear(lead):
+            decision.warnings.append(f"It is behind {ranker}: {figures}.")
 
 
 def _compare(decision: Decision, run: Run, rows: pa.Table, ours: Bundle, theirs: Bundle) -> None:
     if (count := len(run_starts(rows[QUERY].to_numpy()))) < MIN_QUERIES:
-        decision.notes.append(
-            f"Not compared with the current model: {count} queries are unseen by both."
+        raise ClickrankError(
+            f"That takes {MIN_QUERIES} test queries that neither saw, and the log has {count}."
         )
-        return
     metric = run.evaluated.deciding_metric
     lead = paired_difference(*(_measured(run, rows, bundle)[metric] for bundle in (ours, theirs)))
     figures = f"{lead['mean']:+.3f} in {metric_name(metric)} on {count:,} queries that neither saw"
@@ -90,7 +133,9 @@ def _compare(decision: Decision, run: Run, rows: pa.Table, ours: Bundle, theirs:
 def _check_new_queries(
     decision: Decision, run: Run, rows: pa.Table, bundle: Bundle, current: Version
 ) -> None:
-    if not len(rows):
+    if (count := len(run_starts(rows[QUERY].to_numpy()))) < MIN_QUERIES:
+        if count:
+            decision.notes.append(f"Too few queries are new to check them on their own: {count}.")
         return
     leads = _measured(run, rows, bundle) - _measured(run, rows, None)
     usual = current.lineage["metrics"]["baselines"]["random"]["lead"]
@@ -112,8 +157,8 @@ def _check_new_queries(
         decision.refusals.insert(
             0,
             "The current model does no better than chance on the new queries in "
-            f"{listing(Path(file).name for file in decision.files_at_fault)}. Mend or remove them; "
-            "or, if the change is real, promote this version yourself.",
+            f"{listing(Path(file).name for file in decision.files_at_fault)}. Mend or remove them, "
+            "unless the change is real.",
         )
 
 

@@ -2,14 +2,16 @@
 
 from pathlib import Path
 from typing import NamedTuple
+from zipfile import BadZipFile
 
 import numpy as np
 import pyarrow as pa
 
 from clickrank.data.dataset import Dataset
 from clickrank.io.fields import GRADE, QUERY, SUBSETS, TEST
+from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import run_starts
-from encoders.core.hashing import combine, scramble
+from encoders.core.hashing import combine, require_stable_hash, scramble
 from encoders.core.state import read_state, write_state
 
 FILE = "queries.npz"
@@ -38,7 +40,14 @@ class SeenQueries(NamedTuple):
 
     @classmethod
     def load(cls, folder: Path) -> "SeenQueries":
-        return cls(**read_state(folder / FILE))
+        try:
+            require_stable_hash()
+        except ValueError as error:
+            raise ClickrankError(str(error)) from None
+        try:
+            return cls(**read_state(folder / FILE))
+        except (OSError, EOFError, BadZipFile, NotImplementedError, ValueError, KeyError):
+            raise ClickrankError(f"{folder / FILE} is missing or damaged.") from None
 
 
 def fingerprints(rows: pa.Table) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import xgboost
 from scipy import sparse
@@ -38,6 +38,10 @@ class Bundle:
 
     def save(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
+        for link in self.chain.links:  # its state has what it read, and a path can be private
+            if "path" in link.step.options:
+                link.step.options["path"] = name = PurePath(link.step.options["path"]).name
+                link.encoder.set_params(path=name)
         self.chain.save(folder / "encoders")
         (folder / "booster.ubj").write_bytes(self.booster.save_raw("ubj"))
         for subject, catalog in self.catalogs.items():

@@ -24,7 +24,7 @@ def checked_manifest(folder: Path) -> dict[str, Any]:
         raise ClickrankError(f"{folder} is not a model bundle: it has no {MANIFEST}.")
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
-        version, digests = manifest["format_version"], manifest.get("sha256", {})
+        version, digests = int(manifest["format_version"]), dict(manifest.get("sha256", {}))
     except (ValueError, KeyError, TypeError):
         raise ClickrankError(f"{folder / MANIFEST} is damaged. Copy the bundle again.") from None
     if version > FORMAT_VERSION:

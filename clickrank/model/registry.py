@@ -2,15 +2,16 @@
 
 import json
 import re
+import shlex
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from clickrank.model.manifest import MANIFEST, checked_manifest
 from clickrank.util.errors import ClickrankError
@@ -20,6 +21,12 @@ from clickrank.util.workdir import workdir_path
 
 FORMAT_VERSION = 1
 LINEAGE, POINTER = "lineage.json", "current.json"
+DEMO = "demo"
+"""The workdir's folder for the simulated shop."""
+
+
+class DamagedError(ClickrankError):
+    """Unlike a file of a newer format, a damaged one may be replaced."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +61,7 @@ class Pointer(BaseModel):
 
 class Registry:
     def __init__(self, workdir: Path, name: str):
-        self.name, self.folder = name, workdir / "models" / name
+        self.name, self.workdir, self.folder = name, workdir, workdir / "models" / name
 
     @classmethod
     def all_in(cls, workdir: Path) -> list["Registry"]:
@@ -83,7 +90,24 @@ class Registry:
 
     def pointer(self) -> Pointer:
         path = self.folder / POINTER
-        return Pointer(**_read(path)) if path.exists() else Pointer()
+        try:
+            return Pointer(**_read(path)) if path.exists() else Pointer()
+        except (DamagedError, ValidationError):
+            raise DamagedError(
+                f"{path} is damaged, so the current version and those before it are unknown. "
+                f"Choose one with `clickrank models promote {shlex.quote(self.name)} VERSION`."
+            ) from None
+
+    def is_demo(self, files: Iterable[str]) -> bool:
+        return all(Path(file).is_relative_to(self.workdir / DEMO) for file in files)
+
+    def is_demo_version(self, version: Version) -> bool:
+        """Early releases stored the files' full paths instead."""
+        try:
+            lineage = version.lineage
+        except ClickrankError:
+            return False
+        return lineage["demo"] if "demo" in lineage else self.is_demo(lineage["data"])
 
     def current(self) -> Version | None:
         history = self.pointer().history
@@ -106,16 +130,21 @@ class Registry:
                 shutil.rmtree(draft, ignore_errors=True)
 
     def promote(self, version: Version) -> None:
+        """Also mends a damaged pointer, whose history is lost."""
         with self.lock():
-            earlier = [number for number in self.pointer().history if number != version.number]
-            self._point([*earlier, version.number])
+            try:
+                pointer = self.pointer()
+            except DamagedError:
+                pointer = Pointer(highest_promoted=self.versions()[-1].number)
+            earlier = [number for number in pointer.history if number != version.number]
+            self._point([*earlier, version.number], pointer.highest_promoted)
 
     def roll_back(self) -> None:
         with self.lock():
-            kept = {version.number for version in self.versions()}
-            if not (earlier := [n for n in self.pointer().history[:-1] if n in kept]):
+            pointer, kept = self.pointer(), {v.number for v in self.versions() if v.is_intact()}
+            if not (earlier := [n for n in pointer.history[:-1] if n in kept]):
                 raise ClickrankError(f"{self.name} has no earlier promoted version to go back to.")
-            self._point(earlier)
+            self._point(earlier, pointer.highest_promoted)
 
     def prune(self, keep: int) -> list[Version]:
         """Spares the newest `keep`, the current one, and the one that a rollback goes to."""
@@ -127,10 +156,9 @@ class Registry:
                 shutil.rmtree(version.path.rename(trash))
         return old
 
-    def _point(self, history: list[int]) -> None:
+    def _point(self, history: list[int], highest: int) -> None:
         checked_manifest(self.folder / f"v{history[-1]}")
-        highest = max(self.pointer().highest_promoted, *history)
-        pointer = Pointer(history=history, highest_promoted=highest)
+        pointer = Pointer(history=history, highest_promoted=max(highest, *history))
         write_text(self.folder / POINTER, pointer.model_dump_json())
 
 
@@ -149,8 +177,9 @@ def find_bundle(model: str | Path, workdir: str | Path | None = None) -> Path:
 def _read(path: Path) -> dict[str, Any]:
     try:
         record = json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
-        raise ClickrankError(f"{path} is missing or damaged.") from None
-    if record["format_version"] > FORMAT_VERSION:
+        is_newer = record["format_version"] > FORMAT_VERSION
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        raise DamagedError(f"{path} is missing or damaged.") from None
+    if is_newer:
         raise ClickrankError(f"{path} was written by a newer release. Upgrade clickrank.")
     return record

@@ -1,33 +1,42 @@
 """A registry's versions as text."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from clickrank.evaluation.measures import metric_name
 from clickrank.io.records import flatten
-from clickrank.model.registry import Registry, Version
+from clickrank.model.lineage import without_locations
+from clickrank.model.registry import DamagedError, Registry, Version
 from clickrank.reporting.text import aligned, labelled_lines
 from clickrank.util.names import listing
 
 
 def list_versions(registry: Registry) -> str:
-    current, rows = registry.current(), []
+    try:
+        current, fault = registry.current(), ""
+    except DamagedError as error:
+        current, fault = None, f"\n{error}"
+    intact = {version: version.lineage for version in registry.versions() if version.is_intact()}
+    metrics = sorted({lineage["fair_metric"] for lineage in intact.values()})
+    rows = []
     for version in registry.versions():
-        if not version.is_intact():
-            rows.append([version.path.name, "", "", "", "damaged"])
+        if (lineage := intact.get(version)) is None:
+            status = "current, damaged" if version == current else "damaged"
+            rows.append([version.path.name, "", "", *[""] * len(metrics), status])
             continue
-        lineage = version.lineage
-        metric, refusals = lineage["fair_metric"], lineage["gate"]["refusals"]
+        refusals = lineage["gate"]["refusals"] if lineage["config"]["gate"]["enabled"] else []
         status = "current" if version == current else f"refused: {refusals[0]}" if refusals else ""
-        score = f"{lineage['metrics'][metric]:.3f} {metric_name(metric)}"
+        scores = [
+            f"{lineage['metrics'][m]:.3f}" if m in lineage["metrics"] else "" for m in metrics
+        ]
         created = lineage["created"][:16].replace("T", " ")
-        rows.append([version.path.name, created, f"{lineage['queries']:,}", score, status])
-    return f"{registry.name}\n{aligned(['', 'created (UTC)', 'queries', 'held out', ''], rows)}"
+        rows.append([version.path.name, created, f"{lineage['queries']:,}", *scores, status])
+    header = ["", "created (UTC)", "queries", *map(metric_name, metrics), ""]
+    return f"{registry.name}\n{aligned(header, rows)}{fault}"
 
 
 def compare_versions(first: Version, second: Version) -> str:
-    a, b = first.lineage, second.lineage
+    a, b = without_locations(first.lineage), without_locations(second.lineage)  # old ones too
     names = [name for name in a["metrics"]["intervals"] if name in b["metrics"]]
     rows = [[metric_name(n), *(_with_interval(x["metrics"], n) for x in (a, b))] for n in names]
     rows.append(["queries", *(f"{lineage['queries']:,}" for lineage in (a, b))])
@@ -49,7 +58,7 @@ def _differences(a: dict[str, Any], b: dict[str, Any]) -> Iterator[tuple[str, st
         ("changed", changed),
     ):
         if files:
-            yield what, listing(Path(file).name for file in sorted(files))
+            yield what, listing(sorted(files))
     for section in ("config", "versions"):
         old, new = flatten(a[section]), flatten(b[section])
         for key in (key for key in old | new if old.get(key) != new.get(key)):

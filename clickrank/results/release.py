@@ -1,5 +1,6 @@
 """What the gate decided."""
 
+import shlex
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,6 +13,8 @@ REPORT = "report.html"
 
 class Decision(BaseModel):
     refusals: list[str] = []
+    warnings: list[str] = []
+    """They refuse nothing, but are said with a promotion."""
     notes: list[str] = []
     changes: list[str] = []
     """Sudden ones in the data. They are reported, and refuse nothing."""
@@ -32,8 +35,18 @@ class Release:
             "refused": f"{self.version} was refused.",
             "unchanged": f"Nothing has changed since {self.version}, so there is no new version.",
         }
-        reasons = self.decision.refusals if self.outcome == "refused" else []
-        live = f"The current model is {self.current}." if self.current else "No model is current."
-        return " ".join(
-            [sentence[self.outcome], *reasons, *[live] * (self.current != self.version)]
-        )
+        parts = [sentence[self.outcome]]
+        if self.outcome == "promoted":
+            if self.decision.refusals:
+                parts += ["The gate is off, and would have refused it.", *self.decision.refusals]
+            parts += self.decision.warnings
+        if self.outcome == "refused":
+            parts += self.decision.refusals
+        if self.current != self.version:
+            live = f"The current model is {self.current}."
+            parts.append(live if self.current else "No model is current.")
+        if self.outcome == "refused":
+            name, label = self.version.path.parent.name, self.version.path.name
+            command = shlex.join(["clickrank", "models", "promote", name, label])
+            parts.append(f"To use {label} anyway, run `{command}`.")
+        return " ".join(parts)

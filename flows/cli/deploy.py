@@ -25,9 +25,12 @@ def run(
 
     name, workdir = checked_config(config).name, str(open_workdir(workdir))
     cron_schedule(cron, timezone)
-    values = {"NAME": name, "CONFIG": config, "WORKDIR": workdir}
+    values = {"NAME": name, "CONFIG": config, "WORKDIR": workdir, "STARTED_IN": str(Path.cwd())}
     values |= {"POOL": pool, "CRON": cron, "TIMEZONE": timezone}
     environment = os.environ | {f"CLICKRANK_{key}": value for key, value in values.items()}
     deploy = ["--no-prompt", "deploy", "--all", "--prefect-file", str(PREFECT_FILE)]
     if subprocess.call([sys.executable, "-m", "prefect", *deploy], env=environment, cwd=workdir):
         raise ClickrankError("Prefect did not take the deployments; see its message above.")
+    from tasks.liveness import crash_dead_runs
+
+    crash_dead_runs(Path(workdir))

@@ -1,5 +1,6 @@
 """List, compare, promote and roll back the versions of a model."""
 
+from contextlib import suppress
 from typing import Literal
 
 from typer import Argument
@@ -22,7 +23,7 @@ def run(
     labels: list[str] = Argument([], metavar="VERSION", show_default=False, help="such as v3"),
     workdir: Workdir = None,
 ) -> None:
-    from clickrank.model.registry import Registry
+    from clickrank.model.registry import DamagedError, Registry
     from clickrank.util.workdir import workdir_path
 
     folder = workdir_path(workdir)
@@ -36,8 +37,16 @@ def run(
         texts = [compare_versions(*versions)] if versions else map(list_versions, registries)
         print("\n\n".join(texts) or f"There are no models in {folder}.")
         return
+    from clickrank.gate.columns import column_changes, required_columns
+
+    registry, before = registries[0], None
+    with suppress(DamagedError):  # a promotion mends it
+        before = registry.current()
     if action == "promote":
-        registries[0].promote(*versions)
+        registry.promote(*versions)
     else:
-        registries[0].roll_back()
-    print(f"{registries[0].current()} is now the current model.")
+        registry.roll_back()
+    if after := registry.current():
+        print(
+            f"{after} is now the current model.", *column_changes(before, required_columns(after))
+        )

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from pathlib import Path
 from typing import Any
 
 from typer import Option
@@ -22,6 +23,7 @@ def run(
 
     name, workdir = checked_config(config).name, str(open_workdir(workdir))
     schedule = cron_schedule(cron, timezone)
+    started_in = str(Path.cwd())
     os.chdir(workdir)  # flow runs import from the current folder; a user's tasks.py would win
     with prefect_server(port, temporary=False) as server:
         from prefect import serve
@@ -30,11 +32,14 @@ def run(
         from flows.score import score
         from flows.train import train
         from flows.tune import tune
+        from tasks.deployment import STARTED_IN
+        from tasks.liveness import crash_dead_runs
 
+        os.environ[STARTED_IN] = started_in
         configured = {"config": config, "workdir": workdir}
         settings: dict[Any, dict[str, Any]] = {
-            train: {"parameters": configured, "schedules": [schedule], "concurrency_limit": 1},
-            tune: {"parameters": configured, "concurrency_limit": 1},
+            train: {"parameters": configured, "schedules": [schedule]},
+            tune: {"parameters": configured},
             score: {"parameters": {"model": name, "workdir": workdir}},
         }
         deployments = [
@@ -42,6 +47,7 @@ def run(
             for flow, options in settings.items()
         ]
         server.wait_until_ready()
+        crash_dead_runs(Path(workdir))
         logging.getLogger("clickrank").info(
             f"Serving {name}, trained at {cron!r} ({timezone}). Ctrl-C stops.\n"
             f"Open {server.api_url.removesuffix('/api')}/deployments"

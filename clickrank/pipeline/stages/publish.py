@@ -1,6 +1,6 @@
 """The model bundle."""
 
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from clickrank.io.artifact import Artifact
 from clickrank.results.rows import Labelled
@@ -9,10 +9,5 @@ from clickrank.util.workers import Workers
 
 
 def publish(out: Path, workers: Workers, labelled: Labelled, fit: Fit) -> Artifact:
-    bundle = fit.bundle(labelled)
-    for link in bundle.chain.links:  # its state has what it read, and a path or URL can be private
-        if "path" in link.step.options:
-            link.step.options["path"] = name = PurePath(link.step.options["path"]).name
-            link.encoder.set_params(path=name)
-    bundle.save(out)
+    fit.bundle(labelled).save(out)
     return Artifact(out)

@@ -1,10 +1,13 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from prefect import get_client
 
 from clickrank import ClickrankError, Ranker
 from clickrank.model.registry import Registry
-from tests.helpers import edit, eventually, graded_rows, project
+from flows.cli.main import main
+from tests.helpers import GRADED, edit, eventually, graded_rows, project
 from tests.nights import Nights
 
 
@@ -85,3 +88,78 @@ def test_thirty_nights_with_mild_drift(nights, train):
     assert outcomes[True] == ["refused"] * 5
     assert outcomes[False].count("promoted") >= 0.9 * 25
     assert len(Registry(nights.workdir, "shop").versions()) <= 12
+
+
+def rows_with_a_rough_copy():
+    rows = graded_rows(1_500)
+    return rows.assign(rough=rows["quality"] + np.random.default_rng(0).normal(0, 2, len(rows)))
+
+
+def test_the_current_model_is_scored_with_a_column_that_is_now_ignored(tmp_path, train, capsys):
+    config = project(tmp_path, rows_with_a_rough_copy())
+    train(config)
+    gate = train(edit(config, columns={"ignore": ["quality"]}))["gate"]
+    assert gate["refusals"][0].startswith("It is clearly worse than the current model")
+    assert gate["warnings"] == ["Unlike model@v1, it does not need 'quality'."]
+    workdir = ["--workdir", str(tmp_path / "work")]
+    assert main(["models", "promote", "model", "v2", *workdir]) == 0
+    assert "it does not need 'quality'" in capsys.readouterr().out
+    assert main(["models", "rollback", "model", *workdir]) == 0
+    assert "Unlike model@v2, it needs 'quality'" in capsys.readouterr().out
+
+
+def test_a_log_without_a_column_of_the_current_model_is_refused(tmp_path, train, caplog):
+    rows = rows_with_a_rough_copy()
+    train(project(tmp_path, rows))
+    (refusal,) = train(project(tmp_path, rows.drop(columns="quality")))["gate"]["refusals"]
+    assert "could not be compared with model@v1. Today's log has no column 'quality'" in refusal
+    assert "run `clickrank models promote model v2`" in caplog.text
+
+
+def test_a_damaged_current_version_refuses_until_it_is_mended(tmp_path, train):
+    config = project(tmp_path, graded_rows(), train={"refit": True})
+    current = Path(train(config)["model"])
+    edit(config, train={"rounds": 29})
+    for name in ("queries.npz", "booster.ubj", "held_out/encoders/000.npz"):
+        content = (current / name).read_bytes()
+        (current / name).write_bytes(content[:50])
+        (refusal,) = train(config)["gate"]["refusals"]
+        assert f"compared with model@v1. {Path('v1', name)} is missing or damaged." in refusal
+        (current / name).write_bytes(content)
+    assert train(config)["gate"]["outcome"] == "promoted"
+
+
+def test_a_model_with_too_few_test_queries_is_refused_for_that(tmp_path, train):
+    (refusal,) = train(project(tmp_path, graded_rows(), split={"test": 0.02}))["gate"]["refusals"]
+    assert refusal.startswith("It could not be checked: that takes 10 usable test queries")
+
+
+def test_a_promotion_says_that_the_model_is_behind_a_baseline(tmp_path, train, caplog):
+    rows = graded_rows().sort_values(["search", "grade"], ascending=False)
+    rows["position"] = rows.groupby("search").cumcount() + 1
+    sections = {"columns": GRADED | {"position": "position"}, "position": {"attention": [1] * 8}}
+    gate = train(project(tmp_path, rows, **sections))["gate"]
+    assert gate["outcome"] == "promoted"
+    assert gate["warnings"][0].startswith("It is behind ")
+    assert f"is now the current model. {gate['warnings'][0]}" in caplog.text
+
+
+def test_real_data_replaces_the_demo_and_never_the_reverse(tmp_path, train):
+    from flows.train import train as flow
+
+    workdir = tmp_path / "work"
+    Nights(workdir / "demo", searches=2_000)
+    assert flow(None, str(workdir))["gate"]["outcome"] == "promoted"
+    assert train(project(tmp_path, graded_rows(), name="shop"))["gate"]["outcome"] == "promoted"
+    with pytest.raises(ClickrankError, match="holds a model of your own data"):
+        flow(None, str(workdir))
+    assert Registry(workdir, "shop").current().number == 2
+
+
+def test_a_version_holds_no_path_of_this_machine(tmp_path, train):
+    (tmp_path / "vectors.txt").write_text("i1 1 0\ni2 0 1\n")
+    entry = {"encoder": "word_vectors", "columns": "item", "path": "vectors.txt"}
+    config = project(tmp_path, graded_rows(), features=[entry], train={"refit": True})
+    files = [path for path in Path(train(config)["model"]).rglob("*") if path.is_file()]
+    assert any(b"vectors.txt" in f.read_bytes() for f in files if "held_out" in f.parts)
+    assert [f.name for f in files if tmp_path.name.encode() in f.read_bytes()] == []

@@ -1,4 +1,5 @@
 import hashlib
+import json
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import pytest
 
 from clickrank import ClickrankError, Ranker
 from clickrank.config import load_config
+from clickrank.evaluation.measures import NDCG, WEIGHTED
 from clickrank.model.registry import Registry
 from clickrank.pipeline.cache import Cache
 from clickrank.pipeline.order import Pipeline
@@ -42,8 +44,9 @@ def test_versions_are_listed_compared_promoted_and_rolled_back(registry, capsys)
         assert main(["models", *arguments]) == 0
         return capsys.readouterr().out
 
-    assert models().splitlines()[-1].split()[::7] == ["v4", "current"]
-    assert "day-02.csv, day-03.csv" in models("compare", "shop", "v1", "v3")
+    last = models().splitlines()[-1]
+    assert (last.split()[0], last.split()[-1]) == ("v4", "current")
+    assert "logs/day-02.csv, logs/day-03.csv" in models("compare", "shop", "v1", "v3")
     assert models("promote", "shop", "v2") == "shop@v2 is now the current model.\n"
     assert models("rollback", "shop").startswith("shop@v4 ")
     assert models("rollback", "shop").startswith("shop@v3 ")
@@ -52,15 +55,52 @@ def test_versions_are_listed_compared_promoted_and_rolled_back(registry, capsys)
         Ranker.load("shpo")
 
 
-def test_a_rollback_outlasts_a_night_without_new_data(registry, trained, train):
+def test_a_rollback_outlasts_a_night_without_new_data(registry, trained, train, caplog):
     registry.roll_back()
     assert train(trained.config, registry.folder.parents[1])["gate"]["outcome"] == "unchanged"
     assert registry.current().number == 3
+    assert "since shop@v4, so there is no new version. The current model is shop@v3." in caplog.text
+
+
+@pytest.mark.parametrize("content", ["", "[]", "{}", '{"format_version": 1, "history": "x"}'])
+def test_a_promotion_mends_a_damaged_pointer(registry, capsys, content):
+    (registry.folder / "current.json").write_text(content)
+    assert main(["models", "rollback", "shop"]) == 1
+    assert "clickrank models promote shop VERSION" in capsys.readouterr().err
+    assert main(["models"]) == 0
+    assert "v4" in capsys.readouterr().out
+    assert main(["models", "promote", "shop", "v2"]) == 0
+    assert (registry.current().number, registry.pointer().highest_promoted) == (2, 4)
+
+
+def test_a_pointer_of_a_newer_format_is_not_replaced(registry, capsys):
+    (registry.folder / "current.json").write_text('{"format_version": 99}')
+    assert main(["models", "promote", "shop", "v2"]) == 1
+    assert "Upgrade clickrank" in capsys.readouterr().err
+
+
+def test_a_rollback_passes_over_a_damaged_version(registry):
+    (registry.folder / "v3" / "booster.ubj").write_text("")
+    registry.roll_back()
+    assert registry.current().number == 2
+
+
+def test_each_column_of_the_list_has_one_metric(registry, capsys):
+    path = registry.folder / "v1" / "lineage.json"
+    lineage = json.loads(path.read_text())
+    path.write_text(json.dumps(lineage | {"fair_metric": NDCG}))
+    assert main(["models"]) == 0
+    for version, line in zip(
+        registry.versions(), capsys.readouterr().out.splitlines()[-4:], strict=True
+    ):
+        assert line.split()[4:6] == [
+            f"{version.lineage['metrics'][m]:.3f}" for m in (NDCG, WEIGHTED)
+        ]
 
 
 def test_the_lineage_names_the_data_and_the_libraries(registry, trained):
     lineage, log = registry.current().lineage, trained.folder / "logs" / "day-04.csv"
-    assert lineage["data"][str(log)] == hashlib.sha256(log.read_bytes()).hexdigest()
+    assert lineage["data"]["logs/day-04.csv"] == hashlib.sha256(log.read_bytes()).hexdigest()
     assert lineage["versions"]["pandas"] == pd.__version__
 
 
@@ -122,3 +162,4 @@ def test_what_an_earlier_release_stored_opens_and_scores_alike(workdir, capsys):
     assert load_config(workdir / "config.toml").name == "stored"
     assert main(["models", "--workdir", str(workdir)]) == 0
     assert "current" in capsys.readouterr().out
+    assert main(["models", "compare", "stored", "v1", "v1", "--workdir", str(workdir)]) == 0

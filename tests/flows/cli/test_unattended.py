@@ -3,16 +3,19 @@
 import os
 import signal
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
+from functools import partial
 from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import httpx
 import pandas as pd
+import psutil
 import pytest
 
-from tests.helpers import edit, eventually, free_port, python
+from clickrank.model.registry import Registry
+from tests.helpers import ROOT, edit, eventually, free_port, python
 from tests.nights import Nights
 from tests.processes import running
 
@@ -37,7 +40,14 @@ def serving(nights, *options, api_url=None, program=("-m", "flows.cli")):
     with (
         log_file.open("w") as log,
         httpx.Client(base_url=api_url, trust_env=False, timeout=60) as api,
-        running(*command, env=environment, stdout=log, stderr=log, cwd=nights.folder) as process,
+        running(
+            *command,
+            env=environment,
+            stdout=log,
+            stderr=log,
+            cwd=nights.folder,
+            start_new_session=True,
+        ) as process,
     ):
         environment["PREFECT_API_URL"] = api_url
         served = SimpleNamespace(
@@ -87,12 +97,44 @@ def finished_run(served, name):
     return eventually(lambda: served.api.post("/flow_runs/filter", json=wanted).json(), 100)[0]
 
 
+def created(served, url, body):
+    """The new object's id. The server answers 503 while its database is busy."""
+    return eventually(lambda: served.api.post(url, json=body).json().get("id"))
+
+
+def start_run(served, name, /, **form):
+    url = f"/deployments/{deployment(served, name)['id']}/create_flow_run"
+    return created(served, url, {"state": {"type": "SCHEDULED"}} | form)
+
+
+def ended(served, run_id):
+    def final():
+        run = served.api.get(f"/flow_runs/{run_id}").json()
+        return run.get("state_type") in ("COMPLETED", "FAILED", "CRASHED") and run
+
+    return eventually(final)
+
+
+def killed_in_training(served, name, process, workdir):
+    """Starts a run, and kills it and `process` without warning. Returns the run's id."""
+    with Registry(workdir, name).lock("training"):  # so that the run cannot end first
+        run_id = start_run(served, f"train/{name}")
+        eventually((workdir / "runs" / f"{run_id}.run").exists)
+        children = psutil.Process(process.pid).children(recursive=True)
+        os.killpg(process.pid, signal.SIGKILL)
+        for child in children:
+            with suppress(psutil.NoSuchProcess):
+                child.kill()
+        process.wait()
+        psutil.wait_procs(children, timeout=10)
+    return run_id
+
+
 def test_the_schedule_fires_and_the_run_completes(served, scheduled_run):
     run = scheduled_run
     assert run["state_name"] == "Completed", run["state"]["message"]
     assert run["auto_scheduled"]
     assert run["name"].startswith("shop 20")
-    assert deployment(served, "train/shop")["global_concurrency_limit"]["limit"] == 1
 
     def edges():
         nodes = dict(served.api.get(f"/flow_runs/{run['id']}/graph-v2").json()["nodes"])
@@ -109,7 +151,7 @@ def test_a_run_starts_from_the_form_in_the_ui(served, scheduled_run, page):
     page.goto(f"http://127.0.0.1:{served.port}/deployments/deployment/{score}/run")
     page.get_by_text("Its ending chooses the format.").wait_for()
     for field, name in ((1, "in.csv"), (2, "out.csv")):
-        page.locator("form textarea").nth(field).fill(str(folder / name))
+        page.locator("form textarea").nth(field).fill(name)
     page.wait_for_timeout(1_000)  # the form debounces its input
     page.get_by_role("button", name="Submit").click()
     page.get_by_text("scheduled to start").first.wait_for()  # the UI may show it twice
@@ -117,28 +159,54 @@ def test_a_run_starts_from_the_form_in_the_ui(served, scheduled_run, page):
     assert pd.read_csv(folder / "out.csv")["rank"].max() == 8
 
 
-def test_a_worker_runs_the_deployments_and_a_failure_names_its_cause(served, tmp_path):
+def test_an_emptied_form_trains_the_served_config_under_the_typed_name(served, scheduled_run):
+    form = {"name": "my-try", "parameters": {"config": None, "workdir": None}}
+    run = ended(served, start_run(served, "train/shop", **form))
+    assert run["name"] == "my-try"
+    assert run["state"]["message"].startswith("Nothing has changed since shop@v1")
+
+
+def test_a_worker_names_a_mistake_and_goes_on_after_a_kill(served, tmp_path):
     config = edit(Nights(tmp_path).config, name="pooled", columns={"user": "userid"})
-    worker = ["-m", "prefect", "worker", "start", "--pool", "clickrank", "--type", "process"]
+    command = ["-m", "prefect", "worker", "start", "--pool", "clickrank", "--type", "process"]
     environment = served.env | {"PREFECT_WORKER_QUERY_SECONDS": "1"}
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with running(*worker, env=environment, cwd=tmp_path, **quiet):
+    worker = partial(
+        running, *command, env=environment, cwd=tmp_path, start_new_session=True, **quiet
+    )
+    # As `serve` of an earlier release left it.
+    flow = created(served, "/flows/", {"name": "clickrank-train"})
+    earlier = {"name": "pooled", "flow_id": flow, "paused": True, "concurrency_limit": 1}
+    created(served, "/deployments/", earlier)
+    with worker() as process:
         eventually(lambda: served.api.get("/work_pools/clickrank").is_success)
         options = ["--config", config, "--workdir", tmp_path / "work", "--timezone", ZONE]
-        done = python("-m", "flows.cli", "deploy", *options, env=served.env)
+        done = python("-m", "flows.cli", "deploy", *options, "--cron", LEAP_DAY, env=served.env)
         assert done.returncode == 0, done.stdout + done.stderr
         train = deployment(served, "train/pooled")
         assert train["schedules"][0]["schedule"]["timezone"] == ZONE
-        served.api.post(
-            f"/deployments/{train['id']}/create_flow_run", json={"state": {"type": "SCHEDULED"}}
-        )
-        run = finished_run(served, "train/pooled")
+        assert (train["paused"], train["global_concurrency_limit"]) == (False, None)
+        assert train["job_variables"]["env"] == {"CLICKRANK_STARTED_IN": str(ROOT)}
+        dead = killed_in_training(served, "pooled", process, tmp_path / "work")
+    with worker():
+        run = ended(served, start_run(served, "train/pooled"))
+        logged = {"logs": {"flow_run_id": {"any_": [run["id"]]}}}
+    assert ended(served, dead)["state_name"] == "Crashed"
     assert (run["state_name"], run["run_count"]) == ("Failed", 1)
     assert "no column 'userid'" in run["state"]["message"]
+    log = served.api.post("/logs/filter", json=logged).text
+    assert "no column 'userid'" in log
+    assert "Traceback" not in log
 
 
-def test_ctrl_c_stops_it_and_its_server(tmp_path):
-    with serving(Nights(tmp_path), "--cron", LEAP_DAY) as served:
+def test_training_goes_on_after_a_kill_and_ctrl_c_stops_it_and_its_server(tmp_path):
+    nights = Nights(tmp_path)
+    with serving(nights, "--cron", LEAP_DAY) as served:
+        dead = killed_in_training(served, "shop", served.process, nights.workdir)
+    with serving(nights, "--cron", LEAP_DAY) as served:
+        assert ended(served, dead)["state_name"] == "Crashed"
+        assert ended(served, start_run(served, "train/shop"))["state_type"] == "COMPLETED"
+        assert not list(nights.workdir.glob("runs/*"))
         served.process.send_signal(signal.SIGINT)
         assert served.process.wait(60) == 0
         assert "Traceback" not in served.log.read_text()
