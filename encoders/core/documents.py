@@ -18,13 +18,20 @@ from encoders.core.tally import look_up
 _WORD = re.compile(r"(?:[^\W_]|[\u0300-\u036f\u0900-\u0963\u0966-\u0e4e])+")
 
 
-@lru_cache(maxsize=20_000)
 def split_words(text: str) -> list[str]:
     """
     >>> split_words("Red_shoes, size 8!")
     ['red', 'shoes', 'size', '8']
     """
     return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+
+
+_remembered = lru_cache(maxsize=20_000)(split_words)
+
+
+def _split(text: str) -> list[str]:
+    """Only short texts are cached, or a stream of long queries would fill the memory."""
+    return _remembered(text) if len(text) <= 500 else split_words(text)
 
 
 @dataclass(frozen=True)
@@ -56,7 +63,7 @@ def documents_of(array: pa.Array) -> Documents:
         members = to_text(array.values).fill_null("")
         array = pc.binary_join(type(array).from_arrays(array.offsets, members), " ")
     texts = _distinct_texts(array)
-    split = pa.array(map(split_words, texts.dictionary.to_pylist()), pa.list_(pa.string()))
+    split = pa.array(map(_split, texts.dictionary.to_pylist()), pa.list_(pa.string()))
     words = levels_of(split.flatten())
     entries = np.ones(len(words.codes)), words.codes, split.offsets.to_numpy()
     counts = sparse.csr_matrix(entries, shape=(len(split), len(words.keys)), copy=True)
