@@ -7,7 +7,7 @@ import numpy as np
 from encoders.core.batch import Batch
 from encoders.core.encoder import Encoder, Output, require_choices
 
-MEASURES = ("rank", "ratio", "difference", "z")
+MEASURES = ("rank", "ratio", "difference", "z", "order")
 
 
 class RelativeEncoder(Encoder):
@@ -15,8 +15,9 @@ class RelativeEncoder(Encoder):
 
     Parameters
     ----------
-    measures : sequence of {"rank", "ratio", "difference", "z"}, default=("rank", "ratio")
-        The percentile rank, the ratio or difference to the median, and the z-score.
+    measures : sequence of {"rank", "ratio", "difference", "z", "order"}, default=("rank", "ratio")
+        The percentile rank, the ratio or difference to the median, the z-score, and the
+        rank counted from 1. Ties share their mean rank.
 
     Examples
     --------
@@ -51,13 +52,13 @@ class RelativeEncoder(Encoder):
         start, size = (sizes.cumsum() - sizes)[groups], sizes[groups]
         median = (values[start + (size - 1) // 2] + values[start + size // 2]) / 2
 
-        def rank() -> np.ndarray:
+        def ranks() -> np.ndarray:
             last_of_tie = start + size == np.arange(1, len(values) + 1)
             last_of_tie[:-1] |= values[1:] != values[:-1]
             ends = last_of_tie.nonzero()[0] + 1
             ties = ends.copy()
             ties[1:] -= ends[:-1]
-            return ((ends - ties / 2).repeat(ties) - start) / size
+            return (ends - ties / 2).repeat(ties) - start
 
         def z() -> np.ndarray:
             shifted = values - median  # so that equal values give exactly 0
@@ -66,10 +67,11 @@ class RelativeEncoder(Encoder):
             return deviation / np.where(std > 0, std, 1)
 
         formulas = {
-            "rank": rank,
+            "rank": lambda: ranks() / size,
             "ratio": lambda: values / np.where(median != 0, median, np.nan),
             "difference": lambda: values - median,
             "z": z,
+            "order": lambda: ranks() + 0.5,
         }
         for row, measure in zip(result, self.measures, strict=True):
             row[order] = formulas[measure]()

@@ -1,5 +1,6 @@
 """The TOML config. See docs/config.md."""
 
+from clickrank.config.activity import Activity
 from clickrank.config.inputs import *
 from clickrank.config.loading import load_config
 from clickrank.config.sections import *

@@ -109,6 +109,7 @@ class Columns(Section):
     session: str | None = None
     time: str | None = None
     position: str | None = None
+    engine_rank: str | None = None
     categorical: Names = []
     lists: Separators = {}
     item_key: str | None = None
@@ -132,7 +133,8 @@ class Columns(Section):
     def never_features(self) -> list[str]:
         """A search id may be made of columns that also mean something, such as the user."""
         search = [name for name in self.search if name not in (*self.query, self.user)]
-        return [*search, *self.outcomes, *filter(None, [self.session, self.time, self.position])]
+        others = [self.session, self.time, self.position, self.engine_rank]
+        return [*search, *self.outcomes, *filter(None, others)]
 
     @property
     def named(self) -> dict[str, str]:
@@ -154,6 +156,7 @@ class Columns(Section):
         if self.user_key and not self.user:
             raise ValueError("user_key needs user, the log's column that it is joined to")
         single = [self.item, self.user, self.time, self.position, *self.outcomes]
+        single += [self.engine_rank] if self.engine_rank != self.position else []
         for name in filter(None, single):
             if single.count(name) > 1 or (name != self.user and name in self.query):
                 raise ValueError(f"{name!r} has two roles; give it one")

@@ -56,7 +56,11 @@ def _with_absolute_paths(config: Config, folder: Path) -> Config:
         for entry in config.features
     ]
     data = config.data.model_copy(update=paths)
-    return config.model_copy(update={"data": data, "features": features})
+    activity = config.activity
+    activity = activity and activity.model_copy(
+        update={"events": list(map(anchor, activity.events))}
+    )
+    return config.model_copy(update={"data": data, "features": features, "activity": activity})
 
 
 def _explain(problem: Mapping[str, Any]) -> str:

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
+from clickrank.config.activity import Activity
 from clickrank.config.inputs import FORMAT_COLUMNS, Columns, Data, Labels, Names, Section, Share
 
 
@@ -91,6 +92,7 @@ class Config(Section):
     labels: Labels = Labels()
     position: Position = Position()
     split: Split = Split()
+    activity: Activity | None = None
     features: list[Feature] = []
     train: Train = Train()
     evaluate: Evaluate = Evaluate()
@@ -102,6 +104,12 @@ class Config(Section):
     @property
     def pooled(self) -> bool:
         return self.labels.pool or not self.columns.search
+
+    @property
+    def locations(self) -> dict[str, list[str]]:
+        """The paths of all input files, under each key."""
+        found = {f"data.{key}": paths for key, paths in self.data.locations.items()}
+        return found | ({"activity.events": self.activity.events} if self.activity else {})
 
     @model_validator(mode="before")
     @classmethod
@@ -126,9 +134,15 @@ class Config(Section):
                 'a pooled query has no single time or user, so split.by must be "hash". '
                 "Or set columns.search, without labels.pool, to keep searches apart"
             )
+        if self.pooled and (self.activity or self.columns.engine_rank):
+            raise ValueError(
+                f"{'[activity]' if self.activity else 'columns.engine_rank'} describes single "
+                "searches, so it needs columns.search, without labels.pool"
+            )
         if self.labels.method == "rate" and not self.pooled:
             raise ValueError('labels.method = "rate" needs pooled queries: set labels.pool = true')
         for key, role, is_set in (
+            ("[activity]", "time", self.activity),
             ("data.users", "user", self.data.users),
             ("data.window_days", "time", self.data.window_days),
             ("position.attention", "position", self.position.attention),

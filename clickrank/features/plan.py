@@ -41,6 +41,10 @@ def plan_features(
         for encoder, columns, options in default_plan(list(profiles.values()), data.columns)
         if with_defaults and (len(columns) > 1 or columns[0] not in replaced)
     ]
+    if with_defaults and (engine_rank := data.columns.engine_rank):
+        defaults.append(
+            Step(encoder="relative", columns=[engine_rank], options={"measures": ["order"]})
+        )
     repeated = [step.model_copy(update={"name": None}) for step in chosen]
     return [step for step in defaults if step not in repeated] + _with_indicators(chosen)
 

@@ -18,3 +18,6 @@ INDICES = "__indices"  # with VALUES, a row's sparse features
 VALUES = "__values"
 
 TRAIN, VALIDATION, TEST = SUBSETS = ("train", "validation", "test")
+
+ACTIVITY = "activity."  # starts the name of every activity column
+VISITOR_SILENCE = "__visitor_silence"  # the seconds since a row's visitor's last event

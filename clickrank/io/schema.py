@@ -77,7 +77,8 @@ def declared_kinds(columns: Columns) -> dict[str, Kind]:
     kinds: dict[str, Kind] = dict.fromkeys(
         [*columns.ids, *columns.flags, *columns.chosen], "category"
     )
-    kinds |= {name: "number" for name in (columns.label, columns.position) if name}
+    numbers = columns.label, columns.position, columns.engine_rank
+    kinds |= {name: "number" for name in numbers if name}
     kinds |= {name: "time" for name in [columns.time] if name}
     return kinds | dict.fromkeys(columns.lists, "list")
 

@@ -26,8 +26,8 @@ def checked_config(path: str | Path) -> Config:
 def preflight(path: str | None) -> None:
     """Also looks for the input files, so that a command need not start a server to miss them."""
     if path is not None:
-        data = checked_config(path).data
+        config = checked_config(path)
         from clickrank.io.sources import find_sources
 
-        for key, paths in data.locations.items():
-            find_sources(paths, f"data.{key}")
+        for key, paths in config.locations.items():
+            find_sources(paths, key)

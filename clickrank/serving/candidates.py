@@ -22,7 +22,7 @@ class CandidateReader:
         catalogs, roles = bundle.catalogs.values(), bundle.columns
         filled = {name for catalog in catalogs for name in catalog.attributes}
         read = list(dict.fromkeys([*(catalog.key for catalog in catalogs), *bundle.chain.columns]))
-        self.required = [name for name in read if name not in filled]
+        self.required = [name for name in read if name not in {*filled, roles.engine_rank}]
         timed = any(catalog.dated for catalog in catalogs) or any(
             link.encoder.needs_time for link in bundle.chain.links
         )
@@ -94,4 +94,8 @@ class CandidateReader:
             first = np.full(len(keys), np.inf)  # as in training, a row's time is its query's first
             np.fmin.at(first, batch.queries(), to_seconds(columns[time]))
             batch.times = first[batch.queries()]
+        if (rank := self._roles.engine_rank or "") in self.accepted and (
+            rank not in columns or columns[rank].null_count == len(keys)
+        ):
+            columns[rank] = pa.array(np.arange(len(keys), dtype=float))  # only their order counts
         return batch

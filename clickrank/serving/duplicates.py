@@ -24,8 +24,9 @@ def without_duplicates(batch: Batch, bundle: Bundle) -> tuple[Batch, np.ndarray 
     named = batch.columns[item].is_valid().to_numpy(zero_copy_only=False)
     rows = np.flatnonzero(pd.Index(keys).duplicated(keep=False) & named)
     bundle.fill(repeated := _take(batch, rows))
+    compared = {item, *bundle.chain.columns} & set(repeated.columns) - {bundle.columns.engine_rank}
     # As text, since the order within a vector or a list counts here.
-    cells = {name: as_cells(repeated.columns[name]) for name in {item, *bundle.chain.columns}}
+    cells = {name: as_cells(repeated.columns[name]) for name in compared}
     values = combine(keys[rows], row_keys(cells, list(cells)))
     _, first, kind = np.unique(values, return_index=True, return_inverse=True)
     originals = np.arange(batch.n_rows)

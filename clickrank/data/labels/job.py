@@ -35,7 +35,9 @@ class Job(NamedTuple):
     @property
     def columns(self) -> Columns:
         """The roles in the output rows. Pooled rows have no search, user, time or position."""
-        lost: dict[str, object] = dict.fromkeys(["user", "session", "time", "position"])
+        lost: dict[str, object] = dict.fromkeys(
+            ["user", "session", "time", "position", "engine_rank"]
+        )
         lost["search"] = []
         if self.inputs.columns.user in self.inputs.columns.query:
             del lost["user"]

@@ -72,7 +72,11 @@ def require_no_leaks(encoded: Encoded) -> None:
 
 def _leaks(data: Dataset, used: list[str], logged: list[str]) -> dict[str, str]:
     roles = data.columns
-    exempt = {canonical(n) for n in (roles.item, roles.user, roles.time, *roles.allow) if n}
+    exempt = {
+        canonical(n)
+        for n in (roles.item, roles.user, roles.time, roles.engine_rank, *roles.allow)
+        if n
+    }
     kinds = {name: data.schema.kinds[name] for name in used if canonical(name) not in exempt}
     part = data.training_parts[0]
     rows = data.table(part, [*kinds, roles.item]).filter(data.subsets(part) == 0)

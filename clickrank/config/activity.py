@@ -1,0 +1,48 @@
+"""The section that turns on activity features."""
+
+import re
+from typing import Literal, get_args
+
+from pydantic import field_validator
+
+from clickrank.config.inputs import Names, Section
+from clickrank.util.names import canonical
+
+Family = Literal["visitor", "attribute", "item", "query_item", "list", "engine"]
+_SECONDS = {"ms": 0.001, "s": 1, "min": 60, "h": 3_600, "d": 86_400}
+_DURATION = re.compile(rf"(\d+(?:\.\d+)?) ?({'|'.join(_SECONDS)})")
+
+
+class Activity(Section):
+    events: Names = []
+    delay: str = "0s"
+    families: list[Family] = list(get_args(Family))
+    skip: Names = []
+    user: str | None = None
+    session: str | None = None
+    time: str | None = None
+    item: str | None = None
+    event: str | None = None
+
+    @property
+    def renamed(self) -> dict[str, str]:
+        """The columns of events outside searches that are not named as the log's."""
+        roles = {"user", "session", "time", "item", "event"}
+        return self.model_dump(include=roles, exclude_none=True)
+
+    @property
+    def delay_seconds(self) -> float:
+        number, unit = _DURATION.findall(self.delay)[0]
+        return float(number) * _SECONDS[unit]
+
+    @field_validator("delay")
+    @classmethod
+    def _is_duration(cls, text: str) -> str:
+        if not _DURATION.fullmatch(text):
+            raise ValueError(f'{text!r} is not a duration like "30s", "5min", "2h" or "1d"')
+        return text
+
+    @field_validator("skip")
+    @classmethod
+    def _canonical(cls, names: list[str]) -> list[str]:
+        return list(map(canonical, names))
