@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from filelock import FileLock
 from prefect import get_client
 
 from clickrank import ClickrankError
@@ -38,6 +39,13 @@ def test_the_run_has_a_markdown_artifact(shop, train):
     with get_client(sync_client=True) as client:
         found = client.request("GET", "/artifacts/train-artifact-check/latest").json()
     assert f"{result['metrics']['ndcg@10']:.3f}" in found["data"]
+
+
+def test_a_scheduled_run_is_skipped_while_the_last_one_is_going(shop, train, monkeypatch):
+    monkeypatch.setattr("flows.train.is_scheduled", lambda: True)
+    (folder := shop.parent / "work" / "models" / "shop").mkdir(parents=True)
+    with FileLock(folder / ".scheduled.lock"):
+        assert train(shop, return_state=True).name == "Skipped"
 
 
 def test_single_label_queries_go_before_constant_columns(tmp_path, train, caplog):

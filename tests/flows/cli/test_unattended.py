@@ -97,14 +97,20 @@ def finished_run(served, name):
     return eventually(lambda: served.api.post("/flow_runs/filter", json=wanted).json(), 100)[0]
 
 
-def created(served, url, body):
+def created(api, url, body):
     """The new object's id. The server answers 503 while its database is busy."""
-    return eventually(lambda: served.api.post(url, json=body).json().get("id"))
+    return eventually(lambda: api.post(url, json=body).json().get("id"))
+
+
+def left_by_an_earlier_release(api, name):
+    flow = created(api, "/flows/", {"name": "clickrank-train"})
+    paused = {"name": name, "flow_id": flow, "paused": True, "concurrency_limit": 1}
+    created(api, "/deployments/", paused)
 
 
 def start_run(served, name, /, **form):
     url = f"/deployments/{deployment(served, name)['id']}/create_flow_run"
-    return created(served, url, {"state": {"type": "SCHEDULED"}} | form)
+    return created(served.api, url, {"state": {"type": "SCHEDULED"}} | form)
 
 
 def ended(served, run_id):
@@ -174,10 +180,7 @@ def test_a_worker_names_a_mistake_and_goes_on_after_a_kill(served, tmp_path):
     worker = partial(
         running, *command, env=environment, cwd=tmp_path, start_new_session=True, **quiet
     )
-    # As `serve` of an earlier release left it.
-    flow = created(served, "/flows/", {"name": "clickrank-train"})
-    earlier = {"name": "pooled", "flow_id": flow, "paused": True, "concurrency_limit": 1}
-    created(served, "/deployments/", earlier)
+    left_by_an_earlier_release(served.api, "pooled")
     with worker() as process:
         eventually(lambda: served.api.get("/work_pools/clickrank").is_success)
         options = ["--config", config, "--workdir", tmp_path / "work", "--timezone", ZONE]
@@ -218,8 +221,11 @@ def test_sigterm_stops_a_background_job_and_pauses_the_schedule(tmp_path, prefec
     ignoring_sigint = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
     program = ["-c", f"{ignoring_sigint}; import flows.cli.__main__"]
     nights = Nights(tmp_path)
+    with httpx.Client(base_url=prefect_url, trust_env=False) as api:
+        left_by_an_earlier_release(api, "shop")
     with serving(nights, "--cron", LEAP_DAY, api_url=prefect_url, program=program) as served:
-        assert not deployment(served, "train/shop")["paused"]
+        train = deployment(served, "train/shop")
+        assert (train["paused"], train["global_concurrency_limit"]) == (False, None)
         served.process.terminate()
         assert served.process.wait(60) == 0
         assert "Traceback" not in served.log.read_text()
