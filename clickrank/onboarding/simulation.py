@@ -10,8 +10,10 @@ import pandas as pd
 
 CATEGORIES = ["bags", "books", "cameras", "chairs", "lamps", "phones", "shoes", "tents"]
 STYLES = ["cheap", "best", "new"]
+KEYWORDS = [f"{style} {category}" for style in STYLES for category in CATEGORIES]
 TAGS = ["eco", "sale", "gift", "bulky", "handmade", "classic", "imported", "refurbished"]
 EVENTS = ["view", "click", "add_to_cart", "sale"]
+RELEVANCE_EDGES = [0.6, 1.4, 2.1, 2.8]  # in appeal
 CLICK_CHANCE = np.array([0.03, 0.1, 0.25, 0.55, 0.95])
 """For someone who looks at an item, by its true relevance."""
 START = pd.Timestamp("2025-01-01", tz="UTC")
@@ -53,7 +55,7 @@ class Shop:
 
     @cached_property
     def catalog(self) -> pd.DataFrame:
-        random, n = self._random(1), self.items
+        random, n = self.random(1), self.items
         return pd.DataFrame(
             {
                 "product_id": [f"{number:05}" for number in range(n)],
@@ -68,36 +70,29 @@ class Shop:
 
     def searches(self, count: int, day: int = 0) -> pd.DataFrame:
         """One day's lists: a row per shown item, with its true `relevance` and its `grade`."""
-        random, length = self._random(2, day), self.list_length
+        random, length = self.random(2, day), self.list_length
         wanted = random.integers(len(CATEGORIES), size=(count, 1))
         style = random.integers(len(STYLES), size=(count, 1))
         user = random.integers(self.users, size=(count, 1))
-        # The catalog is sorted by category, so a walk from the wanted one mostly finds matches.
-        per_category = self.items // len(CATEGORIES)
-        steps = random.integers(1, max(2, 2 * per_category // length), (count, length)).cumsum(1)
-        first = wanted * per_category + random.integers(
-            -per_category // 2, per_category // 2, (count, 1)
-        )
-        item = (first + steps) % self.items
-        appeal = self._appeal(item, wanted, style, user, day)
+        item = self.matches(wanted, length, random)
+        appeal = self.appeal(item, wanted, style, user, day)
         order = np.argsort(-self._old_scores(item, appeal, random), axis=1)
         item, appeal = np.take_along_axis(item, order, 1), np.take_along_axis(appeal, order, 1)
-        relevance = np.digitize(appeal, [0.6, 1.4, 2.1, 2.8])
+        relevance = np.digitize(appeal, RELEVANCE_EDGES)
         position = np.arange(1, length + 1)
         clicked = random.random(item.shape) < CLICK_CHANCE[relevance] / position**self.bias
         carted = clicked & (random.random(item.shape) < 0.1 + 0.08 * relevance)
         sold = carted & (random.random(item.shape) < 0.5)
         seconds = day * 86_400 + np.sort(random.integers(86_000, size=count))
-        keywords = [f"{s} {c}" for s in STYLES for c in CATEGORIES]
         search = np.repeat(np.arange(count), length)
         return pd.DataFrame(
             {
-                "search_id": _pick([f"s{day}-{number}" for number in range(count)], search),
+                "search_id": pick([f"s{day}-{number}" for number in range(count)], search),
                 "timestamp": START + pd.to_timedelta(seconds[search], "s"),
-                "user_id": _pick([f"u{number}" for number in range(self.users)], user[search]),
-                "keywords": _pick(keywords, (style * len(CATEGORIES) + wanted)[search]),
-                "device": _pick(["phone", "desktop"], random.integers(2, size=count)[search]),
-                "product_id": _pick(self.catalog["product_id"].tolist(), item),
+                "user_id": pick([f"u{number}" for number in range(self.users)], user[search]),
+                "keywords": pick(KEYWORDS, (style * len(CATEGORIES) + wanted)[search]),
+                "device": pick(["phone", "desktop"], random.integers(2, size=count)[search]),
+                "product_id": pick(self.catalog["product_id"].tolist(), item),
                 "position": np.tile(position, count),
                 "relevance": relevance.ravel(),
                 "grade": (clicked.astype(int) + carted + sold).ravel(),
@@ -114,18 +109,28 @@ class Shop:
         (folder / "shop.toml").write_text(CONFIG)
         return folder / "shop.toml"
 
+    def matches(self, wanted: np.ndarray, length: int, random: np.random.Generator) -> np.ndarray:
+        """For a column of wanted categories, a row of different items each."""
+        # The catalog is sorted by category, so a walk from the wanted one mostly finds matches.
+        per_category, count = self.items // len(CATEGORIES), len(wanted)
+        steps = random.integers(1, max(2, 2 * per_category // length), (count, length)).cumsum(1)
+        first = wanted * per_category + random.integers(
+            -per_category // 2, per_category // 2, (count, 1)
+        )
+        return (first + steps) % self.items
+
     @cached_property
     def _category(self) -> np.ndarray:
         return np.arange(self.items) * len(CATEGORIES) // self.items
 
     @cached_property
     def _brand(self) -> np.ndarray:
-        return self._random(3).integers(N_BRANDS, size=self.items)
+        return self.random(3).integers(N_BRANDS, size=self.items)
 
-    def _appeal(
+    def appeal(
         self, item: np.ndarray, wanted: np.ndarray, style: np.ndarray, user: np.ndarray, day: int
     ) -> np.ndarray:
-        random, catalog, angle = self._random(4), self.catalog, self.drift * day
+        random, catalog, angle = self.random(4), self.catalog, self.drift * day
         quality = np.array([np.cos(angle), np.sin(angle)]) @ random.normal(0, 0.5, (2, self.items))
         tag_appeal = dict(zip(TAGS, random.normal(0, 0.25, len(TAGS)), strict=True))
         quality += random.normal(0, 0.3, N_BRANDS)[self._brand]
@@ -149,7 +154,7 @@ class Shop:
             return 6 * self.catalog["margin"].to_numpy()[item] + 0.25 * appeal + 0.5 * noise
         return appeal + 0.3 * noise if self.old_ranker == "strong" else noise
 
-    def _random(self, *stream: int) -> np.random.Generator:
+    def random(self, *stream: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *stream])
 
 
@@ -165,5 +170,5 @@ def as_events(searches: pd.DataFrame) -> pd.DataFrame:
     return events.drop(columns=["relevance", "grade"])
 
 
-def _pick(names: list[str], codes: np.ndarray) -> pd.api.extensions.ExtensionArray:
+def pick(names: list[str], codes: np.ndarray) -> pd.api.extensions.ExtensionArray:
     return pd.array(names, dtype="str").take(codes.ravel())
