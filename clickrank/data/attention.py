@@ -9,6 +9,7 @@ from scipy.optimize import isotonic_regression
 MIN_ATTENTION = 0.01
 MIN_CLICKS = 100
 _MAX_ITERATIONS = 200
+_WHOLE_FALL = 0.85  # of the mean log decline in click rate
 _PRIOR_STD_AROUND_POWER_LAW = 0.15  # in log attention
 
 
@@ -33,12 +34,18 @@ class Attention(BaseModel):
 
 
 def find_attention(
-    positions: np.ndarray, clicked: np.ndarray, keys: Sequence[np.ndarray], given: Sequence[float]
+    positions: np.ndarray,
+    clicked: np.ndarray,
+    keys: Sequence[np.ndarray],
+    given: Sequence[float],
+    sparse: bool = False,
 ) -> Attention:
     """The given curve, or else an estimate from items shown at several positions.
 
     `keys` are alternative ids for "the same item", the strictest first. The first with enough
-    clicks is used.
+    clicks is used. `sparse` says that the lists are ranked and few items recur. An item then
+    mostly moves because it suits another search better, so an estimate that puts the whole fall in
+    clicks down to position is not believed.
     """
     known = positions >= 0
     positions, clicked = positions[known], clicked[known]
@@ -48,7 +55,7 @@ def find_attention(
         values, source = np.array(given) / max(given), "given"
     else:
         keys = [key[known] for key in keys]
-        ranks, values, source = _estimate(_ranks(positions, first), clicked, keys)
+        ranks, values, source = _estimate(_ranks(positions, first), clicked, keys, sparse)
     curve = Attention(
         ranks=ranks.tolist(), values=values.tolist(), first_position=first, source=source
     )
@@ -60,17 +67,20 @@ def _ranks(positions: np.ndarray, first: float) -> np.ndarray:
 
 
 def _estimate(
-    ranks: np.ndarray, clicked: np.ndarray, keys: Sequence[np.ndarray]
+    ranks: np.ndarray, clicked: np.ndarray, keys: Sequence[np.ndarray], sparse: bool
 ) -> tuple[np.ndarray, np.ndarray, str]:
     # Single ranks at the top, and ever wider bands further down.
     band = np.unique(np.round(10 * np.log(ranks)), return_inverse=True)[1]
     centres = np.bincount(band, ranks) / np.bincount(band)
+    views = np.bincount(band)
+    click_rates = _smoothed(centres, np.bincount(band, clicked), views * clicked.mean())
     for key in keys:
         clicks, expected = _fit_bands(band, clicked, key)
         if clicks.sum() >= MIN_CLICKS:
-            return centres, _smoothed(centres, clicks, expected), "estimated"
+            curve = _smoothed(centres, clicks, expected)
+            if not (sparse and views @ np.log(curve) < _WHOLE_FALL * views @ np.log(click_rates)):
+                return centres, curve, "estimated"
     # Position and relevance cannot be separated, so attribute half of the log decline to each.
-    click_rates = _smoothed(centres, np.bincount(band, clicked), np.bincount(band) * clicked.mean())
     return centres, np.sqrt(click_rates), "assumed"
 
 

@@ -1,5 +1,8 @@
 """The attention curve of a data set, from its training rows."""
 
+from dataclasses import replace
+from typing import Literal
+
 import numpy as np
 import pyarrow as pa
 
@@ -16,12 +19,14 @@ from encoders.core.intervals import bin_numbers, inner_edges
 from encoders.relative import RelativeEncoder
 
 _SAMPLE_PARTS, _SHUFFLE_ROWS = 2, 80_000
-_NEGLIGIBLE = 0.01  # of the variance in position
+_NEGLIGIBLE, _MAX_MARGIN = 0.01, 0.1  # of the variance in position
+_FEW_SHOWINGS = 10  # of the median row's item
 _FEW_BOTS = 0.002  # of searches
 NO_POSITIONS = "Most rows have no position, so position bias is not corrected."
 UNIDENTIFIED = (
-    "The log cannot identify the attention curve: too few clicked items were shown at more than "
-    "one position. Half of the fall in clicks is put down to position. Shuffle some lists, or set "
+    "The log cannot identify the attention curve, that is, tell position bias from a good ranking: "
+    "too few items were shown again for the same query at another position. Half of the fall in "
+    "clicks is put down to position, in the weighted metric too. Shuffle some lists, or set "
     "position.attention."
 )
 
@@ -46,10 +51,16 @@ def attention_of(data: Dataset, settings: Position) -> tuple[Attention | None, l
     warnings = [_about_bots(sample, bots, visitor)] if _share(queries, bots) >= _FEW_BOTS else []
     columns = {name: to_arrow(sample[name]) for name in names}
     keys = [row_keys(columns, key) for key in dict.fromkeys([tuple(names), (roles.item,)])]
-    attention = find_attention(np.where(bots, np.nan, positions), clicked, keys, settings.attention)
-    return attention, warnings + [UNIDENTIFIED] * (
-        settings.correct and attention.source == "assumed"
+    order = _list_order(replace(data, refit=False), [])
+    attention = find_attention(
+        np.where(bots, np.nan, positions),
+        clicked,
+        # If an item's position says nothing, the estimate is the whole fall, whatever the ranker.
+        [] if order == "unknown" else keys,
+        settings.attention,
+        sparse=order == "ranked" and bool(np.median(_occurrences(keys[-1])) < _FEW_SHOWINGS),
     )
+    return attention, warnings + [UNIDENTIFIED] * (attention.source == "assumed")
 
 
 def _share(queries: np.ndarray, marked: np.ndarray) -> float:
@@ -68,28 +79,57 @@ def _about_bots(sample: pa.Table, bots: np.ndarray, visitor: str | None) -> str:
 
 
 def looks_shuffled(data: Dataset, varying: list[str]) -> bool:
-    """Whether no column says where an item was shown. Then there is no bias, only noise."""
+    """Whether the lists are in random order. Then there is no bias, only noise.
+
+    The engine's rank counts as a column: where it predicts the position, an uncorrected model would
+    learn the bias from it.
+    """
+    return _list_order(data, [*varying, *filter(None, [data.columns.engine_rank])]) == "shuffled"
+
+
+def _list_order(data: Dataset, varying: list[str]) -> Literal["ranked", "shuffled", "unknown"]:
+    """Ranked if the item or a column predicts the position.
+
+    That nothing predicts it proves little, since a ranker may know more than the log. Shuffled
+    therefore also needs many items that were shown again for the same query.
+    """
     roles = data.columns
     part = data.training_parts[0]
     rows = data.table(part, [*varying, *roles.query, roles.item])
     batch = data.batch(rows.take(np.flatnonzero(data.subsets(part) == 0)[:_SHUFFLE_ROWS]), False)
-    indices = RelativeEncoder(["rank"]).bind([str(roles.position)]).encode(batch)[0]
-    keys = [row_keys(batch.columns, names) for names in ([roles.item], [*roles.query, roles.item])]
+    percentiles = RelativeEncoder(["rank"]).bind([str(roles.position)]).encode(batch)[0]
+    keys = [row_keys(batch.columns, names) for names in ([*roles.query, roles.item], [roles.item])]
     for name in varying:
         if data.schema.kinds[name] == "number":
             numbers = batch.numbers(name)
             keys.append(bin_numbers(numbers, inner_edges(numbers, 10, "quantile")))
         elif data.schema.kinds[name] == "category":
             keys.append(batch.levels([name]).codes)
-    shares = [_explained(np.nan_to_num(indices, nan=0.5), key) for key in keys]
-    return bool(np.fmax.reduce(shares) < _NEGLIGIBLE)
+    found = [_explained(np.nan_to_num(percentiles, nan=0.5), key) for key in keys]
+    if any(share > max(_NEGLIGIBLE, margin) for share, margin in found):
+        return "ranked"
+    return "shuffled" if found[0][1] < _MAX_MARGIN else "unknown"
 
 
-def _explained(values: np.ndarray, key: np.ndarray) -> float:
-    """The adjusted share of the variance between keys; NaN if they hardly repeat."""
-    group = np.unique(key, return_inverse=True)[1]
+def _explained(values: np.ndarray, key: np.ndarray) -> tuple[float, float]:
+    """The adjusted share of the variance between keys that recur, and its margin of error.
+
+    The margin is three standard errors of that share where the keys explain nothing.
+    """
+    recurs = _occurrences(key) > 1
+    values, group = values[recurs], np.unique(key[recurs], return_inverse=True)[1]
     sizes = np.bincount(group)
-    if 2 * len(sizes) > len(values) or not values.var():
-        return np.nan
-    residuals = values - (np.bincount(group, values) / sizes)[group]
-    return 1 - (residuals**2).sum() / (len(values) - len(sizes)) / values.var()
+    if len(sizes) < 2 or not values.var():
+        return 0, np.inf
+    residuals, freedom = (
+        values - (np.bincount(group, values) / sizes)[group],
+        len(values) - len(sizes),
+    )
+    share = 1 - (residuals**2).sum() / freedom / values.var(ddof=1)
+    return share, 3 * np.sqrt(2 * len(sizes) / freedom / len(values))
+
+
+def _occurrences(key: np.ndarray) -> np.ndarray:
+    """Per row, how many rows have its key."""
+    _, group, sizes = np.unique(key, return_inverse=True, return_counts=True)
+    return sizes[group]
