@@ -26,6 +26,7 @@ class Problem:
     catalog: pd.DataFrame
     """Its first column is the item's id."""
     context: list[str]
+    item_is_feature: bool = True
 
     def __post_init__(self) -> None:
         items = self.catalog.drop_duplicates(self.catalog.columns[0], keep="last")
@@ -47,7 +48,8 @@ class Problem:
 
     def _joined(self, rows: pd.DataFrame) -> pd.DataFrame:
         key = self.items.columns[0]
-        return rows[[key, *self.context]].merge(self.items, on=key, how="left")
+        joined = rows[[key, *self.context]].merge(self.items, on=key, how="left")
+        return joined if self.item_is_feature else joined.drop(columns=key)
 
 
 def fit_lightgbm(problem: Problem, rows: pd.DataFrame, params: dict, check: Any = None) -> Any:
