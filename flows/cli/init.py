@@ -3,6 +3,7 @@
 import re
 import shlex
 from pathlib import Path
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -14,6 +15,7 @@ def run(
     logs: list[str] = Argument(parser=location, metavar="LOG", help="a file, folder or glob"),
     items: str | None = path_option("the catalog"),
     users: str | None = path_option("a table of users"),
+    activity: Annotated[list[str] | None, path_option("events outside searches", ...)] = None,
     encoding: str = Option("utf-8", help="of the text files"),
     output: Path = Option("clickrank.toml", metavar="FILE"),
     force: bool = Option(False, "--force", help="overwrite the output"),
@@ -31,7 +33,7 @@ def run(
     except ValidationError:
         raise ClickrankError(f"{encoding!r} is not an encoding; try cp1252.") from None
     catalogs = {key: path for key, path in (("items", items), ("users", users)) if path}
-    draft = guess_config(logs, catalogs, output.absolute().parent, dialect)
+    draft = guess_config(logs, catalogs, output.absolute().parent, dialect, activity or ())
     name = re.sub(r"\W+", "-", output.stem).strip("-") or "clickrank"
     write_text(output, text := draft.text("model" if name == "clickrank" else name))
     print(f"{text}\nWrote {output}. Next: clickrank check --config {shlex.quote(str(output))}")

@@ -21,7 +21,7 @@ def guess_catalog(
     """`role` is "item" or "user", and `name` is the log's column for it."""
     shown = impressions.sample if impressions and name in impressions.sample.kinds else None
     source = shown if shown and name in draft.columns.get("parallel", ()) else log
-    key = _key(catalog, name, source.frame[name]) if name in source.kinds else None
+    key = id_column(catalog, name, source.frame[name]) if name in source.kinds else None
     if key is None:
         draft.doubts.append(f"I found no ids that the log shares with data.{role}s.")
     elif canonical(key) != canonical(name):
@@ -31,19 +31,19 @@ def guess_catalog(
     if changed and catalog.frame.duplicated(key or next(iter(catalog.kinds))).any():
         draft.columns["changed"] = changed[0]
     elif key and impressions and shown:
-        rows = catalog.frame.set_index(_as_ids(catalog.frame[key])).drop(columns=key)
-        rows = rows[~rows.index.duplicated(keep="last")].reindex(_as_ids(shown.frame[name]))
+        rows = catalog.frame.set_index(as_ids(catalog.frame[key])).drop(columns=key)
+        rows = rows[~rows.index.duplicated(keep="last")].reindex(as_ids(shown.frame[name]))
         kinds = {column: catalog.kinds[column] for column in rows.columns}
         ignore_leaks(Impressions(Sample(rows, kinds, []), impressions.positive), draft)
 
 
-def _key(catalog: Sample, name: str, ids: pd.Series) -> str | None:
+def id_column(catalog: Sample, name: str, ids: pd.Series) -> str | None:
     """The column of the same name, or else the one that holds most of the log's ids."""
     if same := [column for column in catalog.kinds if canonical(column) == canonical(name)]:
         return same[0]
-    known = set(_as_ids(ids.dropna()))
+    known = set(as_ids(ids.dropna()))
     shared = {
-        column: len(known.intersection(_as_ids(catalog.frame[column].dropna())))
+        column: len(known.intersection(as_ids(catalog.frame[column].dropna())))
         for column in catalog.of_kind("category", "number")
     }
     return max(
@@ -51,5 +51,5 @@ def _key(catalog: Sample, name: str, ids: pd.Series) -> str | None:
     )
 
 
-def _as_ids(column: pd.Series) -> pd.Series:
+def as_ids(column: pd.Series) -> pd.Series:
     return column.astype("str").str.removesuffix(".0")

@@ -9,16 +9,22 @@ import pyarrow as pa
 from clickrank.config import Dialect
 from clickrank.config.inputs import DEFAULT_GRADES, FORMAT_COLUMNS
 from clickrank.io.sources import find_sources
+from clickrank.onboarding.guessing.activity import guess_activity
 from clickrank.onboarding.guessing.catalogs import guess_catalog
 from clickrank.onboarding.guessing.draft import Draft
-from clickrank.onboarding.guessing.roles import guess_grades, guess_roles
-from clickrank.onboarding.guessing.sample import SAMPLE_FILES, guess_format, head_of, sample_of
+from clickrank.onboarding.guessing.files import heads_of, split_activity
+from clickrank.onboarding.guessing.roles import guess_grades, guess_roles, in_searches
+from clickrank.onboarding.guessing.sample import Sample, guess_format, sample_of
 from clickrank.onboarding.guessing.vocabulary import event_grade, named_like
 from clickrank.util.errors import ClickrankError
 
 
 def guess_config(
-    logs: Sequence[str], catalogs: dict[str, str], folder: Path, dialect: Dialect
+    logs: Sequence[str],
+    catalogs: dict[str, str],
+    folder: Path,
+    dialect: Dialect,
+    activity: Sequence[str] = (),
 ) -> Draft:
     """`catalogs` holds the paths of any "items" and "users"; `folder` is where the config goes."""
 
@@ -26,7 +32,10 @@ def guess_config(
         return path if "://" in path else Path(os.path.relpath(path, folder)).as_posix()
 
     format = guess_format(find_sources(logs, "the path")[0], dialect)
-    heads = {path: _heads(path, format, dialect, set(catalogs.values())) for path in logs}
+    skipped = set(catalogs.values())
+    if format == "table":
+        logs, activity = split_activity(logs, activity, dialect, skipped)
+    heads = {path: heads_of(path, format, dialect, skipped) for path in logs}
     if not any(heads.values()):
         raise ClickrankError(f"There are no events in {', '.join(logs)}.")
     paths = list(map(relative, logs))
@@ -58,15 +67,17 @@ def guess_config(
         rare = {n: g for n, g in DEFAULT_GRADES.items() if g > max(draft.labels["events"].values())}
         draft.labels["events"] |= rare
     roles = FORMAT_COLUMNS.get(format, {}) | draft.columns
+    searched = in_searches(sample, draft)
+    sample, outside = sample.rows(searched), sample.rows(~searched)
     for key, path in catalogs.items():
-        if not (tables := _heads(path, "table", dialect, set())):
-            raise ClickrankError(f"{path} has no rows.")
-        role, catalog = key.removesuffix("s"), sample_of(tables, dialect)
+        role, catalog = key.removesuffix("s"), _table_sample(path, dialect)
         guess_catalog(role, roles.get(role, ""), catalog, impressions, sample, draft)
+    files = {relative(path): _table_sample(path, dialect) for path in activity}
+    guess_activity(sample, outside, files, roles, draft)
     return draft
 
 
-def _heads(path: str, format: str, dialect: Dialect, skipped: set[str]) -> list[pa.Table]:
-    sources = [source for source in find_sources([path], "the path") if source.url not in skipped]
-    spaced = sources[:: -(-len(sources) // SAMPLE_FILES) or 1]
-    return [table for source in spaced if (table := head_of(source, format, dialect))]
+def _table_sample(path: str, dialect: Dialect) -> Sample:
+    if not (tables := heads_of(path, "table", dialect)):
+        raise ClickrankError(f"{path} has no rows.")
+    return sample_of(tables, dialect)

@@ -5,6 +5,8 @@ from typing import Any
 
 import tomlkit
 
+from clickrank.config.inputs import FORMAT_COLUMNS
+
 NOTES = {
     "interactions": "paths are relative to this file",
     "by_event": "files that each hold one kind of event",
@@ -17,6 +19,7 @@ NOTES = {
     "chosen": "names the chosen item; with its grade",
     "parallel": "one value per shown item",
     "position": "training corrects for it; scoring doesn't need it",
+    "engine_rank": "the order before reranking, 1 first",
     "lists": "delimited text",
     "changed": "when a catalog row took effect",
     "item_key": "the id column of data.items",
@@ -27,6 +30,8 @@ NOTES = {
     "skip": "events that don't count",
     "transform": "cuts the outcome into grades",
 }
+ACTIVITY_NOTE = "features of what happened before each search"
+ACTIVITY_NOTES = {"events": "events outside searches", "skip": "events that are about no item"}
 
 
 @dataclass
@@ -34,6 +39,7 @@ class Draft:
     data: dict[str, Any] = field(default_factory=dict)
     columns: dict[str, Any] = field(default_factory=dict)
     labels: dict[str, Any] = field(default_factory=dict)
+    activity: dict[str, Any] | None = None
     doubts: list[str] = field(default_factory=list)
 
     @property
@@ -58,16 +64,30 @@ class Draft:
             printable = "".join(c if c.isprintable() else " " for c in doubt)
             document.add(tomlkit.comment(f"UNSURE: {printable}"))
         document["name"] = name
-        for section in ("data", "columns", "labels"):
-            table = tomlkit.table()
-            for key, value in getattr(self, section).items():
-                if value:
-                    table[key] = _inline(value) if isinstance(value, dict) else value
-                    if key in NOTES:
-                        table[key].comment(NOTES[key])
-            if table:
-                document[section] = table
+        tables = {key: _table(getattr(self, key), NOTES) for key in ("data", "columns", "labels")}
+        if position := self._possible_engine_rank():
+            line = f"engine_rank = {tomlkit.string(position).as_string()}"
+            tables["columns"].add(tomlkit.comment(f"{line} # if the engine's order was shown"))
+        document.update({key: table for key, table in tables.items() if table})
+        if self.activity is not None:
+            document["activity"] = _table(self.activity, ACTIVITY_NOTES).comment(ACTIVITY_NOTE)
         return tomlkit.dumps(document)
+
+    def _possible_engine_rank(self) -> str | None:
+        roles = FORMAT_COLUMNS.get(self.data.get("format", ""), {}) | self.columns
+        if "parallel" in roles:
+            roles = {"search": "search_id", "position": "position"} | roles
+        return roles.get("position") if "search" in roles and "engine_rank" not in roles else None
+
+
+def _table(values: dict[str, Any], notes: dict[str, str]) -> Any:
+    table = tomlkit.table()
+    for key, value in values.items():
+        if value:
+            table[key] = _inline(value) if isinstance(value, dict) else value
+            if key in notes:
+                table[key].comment(notes[key])
+    return table
 
 
 def _inline(values: dict[str, Any]) -> Any:

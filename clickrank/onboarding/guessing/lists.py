@@ -1,5 +1,7 @@
 """Detecting delimited lists in text columns, and logs with one row per search."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -62,7 +64,7 @@ def guess_parallel_lists(sample: Sample, marks: dict[str, str], draft: Draft) ->
         draft.columns["flags"] = flags
     if not {"chosen", "flags"} & set(draft.columns):
         _guess_label_suffix(shown, sample, draft)
-    has_list = frame.index.isin(lists[item].index)
+    has_list = frame.index.isin(shown_ids(sample, draft.columns).index)
     for name in named_like("event", sample.of_kind("category"))[:1]:
         if not has_list.all():
             draft.data["filter"] = {name: sorted(frame.loc[has_list, name].dropna().unique())}
@@ -79,6 +81,15 @@ def _guess_label_suffix(shown: pd.Series, sample: Sample, draft: Draft) -> None:
         if labels.notna().mean() > 0.99 and labels.nunique() > 1 and labels.mode()[0] == "0":
             draft.columns |= {"label_suffix": mark, "label": "label"}
             return
+
+
+def shown_ids(sample: Sample, roles: dict[str, Any]) -> pd.Series:
+    """The items of the log, indexed by their rows."""
+    item = roles["item"]
+    ids = sample.frame.get(item, pd.Series())
+    if "parallel" in roles:
+        ids = _members(ids, roles["parallel"][item]).explode()
+    return ids.dropna()
 
 
 def shown_items(sample: Sample, draft: Draft) -> Sample:

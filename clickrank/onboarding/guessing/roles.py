@@ -13,7 +13,7 @@ from clickrank.onboarding.guessing.leaks import (
     impressions_of,
     positive_rows,
 )
-from clickrank.onboarding.guessing.lists import guess_parallel_lists, separators
+from clickrank.onboarding.guessing.lists import guess_parallel_lists, separators, shown_ids
 from clickrank.onboarding.guessing.sample import Sample
 from clickrank.onboarding.guessing.vocabulary import OUTCOME, event_grade, named_like, snake
 
@@ -23,15 +23,21 @@ _QUERY_TEXT = r"(?:search_|user_)?(?:query|keywords?|terms?|q)(?:_text|_string)?
 def guess_roles(sample: Sample, draft: Draft) -> Impressions:
     marks = separators(sample)
     per_search = guess_parallel_lists(sample, marks, draft)
-    for role in ("search", "item", "user", "session", "time", "position"):
+    for role in ("search", "item", "user", "session", "time", "engine_rank", "position"):
         if role not in draft.columns:
             _by_name(role, sample, draft)
+    if "position" not in draft.columns:  # the shown order may be the engine's own
+        for name in named_like("position", [draft.columns.get("engine_rank", "")]):
+            draft.columns["position"] = name
+    sample = sample.rows(in_searches(sample, draft))
     if "item" not in draft.columns:
         _most_likely_item(sample, draft)
     if not {"event", "flags", "chosen", "label"} & set(draft.columns):
         _guess_outcome(sample, draft)
     if not per_search and "search" not in draft.columns:
         _guess_search(sample, draft)
+    if not per_search and "search" not in draft.columns:
+        draft.columns.pop("engine_rank", None)
     impressions = impressions_of(sample, draft)
     ignore_log_leaks(sample, impressions, draft)
     if not per_search:
@@ -39,6 +45,17 @@ def guess_roles(sample: Sample, draft: Draft) -> Impressions:
     taken = {*draft.taken, *draft.columns.get("parallel", ())}
     draft.columns["lists"] = {name: mark for name, mark in marks.items() if name not in taken}
     return impressions
+
+
+def in_searches(sample: Sample, draft: Draft) -> pd.Series:
+    """Per row, whether it has a list of shown items or a search id. The others are activity."""
+    frame, roles = sample.frame, draft.columns
+    found = pd.Series(True, frame.index)
+    if "parallel" in roles:
+        found &= frame.index.isin(shown_ids(sample, roles).index)
+    elif "time" in roles and isinstance(roles.get("search"), str):
+        found &= frame[roles["search"]].notna()
+    return found if found.any() else ~found
 
 
 def guess_grades(events: pd.Series, draft: Draft) -> None:
@@ -56,6 +73,7 @@ def guess_grades(events: pd.Series, draft: Draft) -> None:
 
 def _by_name(role: str, sample: Sample, draft: Draft) -> None:
     kinds = {"time": ("time", "number", "category"), "position": ("number",)}
+    kinds["engine_rank"] = kinds["position"]
     unused = [n for n in sample.kinds if n not in draft.taken]
     suited = [n for n in unused if sample.kinds[n] in kinds.get(role, ("category", "number"))]
     found = named_like(role, suited)

@@ -38,6 +38,9 @@ class Sample:
     def of_kind(self, *kinds: Kind) -> list[str]:
         return [name for name, kind in self.kinds.items() if kind in kinds]
 
+    def rows(self, kept: pd.Series) -> "Sample":
+        return Sample(self.frame[kept].reset_index(drop=True), self.kinds, [])
+
     def distinct(self, name: str) -> int:
         return self.frame[name].nunique() if self.kinds[name] not in ("list", "vector") else 0
 

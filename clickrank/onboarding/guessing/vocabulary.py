@@ -39,6 +39,10 @@ ROLE_NAMES = {
         r"(?:\w+_)?(?:position|pos)|rank|slot|ordinal",
         r"(?:result|display|list)_(?:rank|index)",
     ],
+    "engine_rank": [
+        r"(?:engine|solr|es|elastic(?:search)?|opensearch|lucene|vespa|algolia|bm25|retrieval"
+        r"|first_(?:stage|pass)|orig(?:inal)?|initial|base(?:line)?|pre_?rerank)_?(?:rank|position|pos)"
+    ],
     "changed": [r"(?:updated|changed|modified|valid|effective)_?(?:at|from|on|date|time)"],
 }
 _EVENT_GRADES = [

@@ -1,5 +1,3 @@
-import tomllib
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,19 +8,6 @@ from flows.cli.main import main
 from tests.helpers import edit, grades, labelled, output, python
 
 SEARCHES = Shop(items=160, users=60, list_length=8).searches(400).drop(columns="relevance")
-
-
-@pytest.fixture
-def init(tmp_path, monkeypatch):
-    """Runs `init` and then `check`, and returns the config."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        assert main(["init", *map(str, arguments)]) == 0
-        assert main(["check", "--config", "clickrank.toml"]) == 0
-        return tomllib.loads((tmp_path / "clickrank.toml").read_text())
-
-    return run
 
 
 def test_an_event_log_with_a_leak_and_an_odd_event(init, capsys):
