@@ -39,10 +39,14 @@ def guess_activity(
         renamed = {r: n for r, n in names.items() if canonical(n) not in map(canonical, usual[r])}
         if missing := [role for role in _NEEDED if role not in names]:
             draft.doubts.append(
-                f"I left out {path}: activity needs a column for the {missing[0]}."
+                f"I left out {path}: it has no searches, and no {missing[0]} for activity."
                 if path
                 else f"Rows outside searches are activity, but I found no {missing[0]} for them."
             )
+        elif (
+            path and not {"user", "session"} & set(names) and sample.frame[names["item"]].is_unique
+        ):
+            draft.doubts.append(f"I left out {path}, which seems to be a catalog. Try --items.")
         elif clashes := [role for role, name in renamed.items() if section.get(role, name) != name]:
             role = clashes[0]
             draft.doubts.append(

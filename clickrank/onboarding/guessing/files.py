@@ -52,12 +52,12 @@ def split_activity(
 
 
 def _outside_searches(series: dict[str, list[Source]], dialect: Dialect) -> set[str]:
-    """The series that have events but no searches, provided that another has searches."""
+    """The series that have no searches, provided that another has some."""
     tables = {pattern: head_of(files[0], "table", dialect) for pattern, files in series.items()}
     samples = {pattern: sample_of([table], dialect) for pattern, table in tables.items() if table}
     search = named_like("search", (name for s in samples.values() for name in _filled(s)))[:1]
     others = [p for p, sample in samples.items() if not _has_searches(sample, search)]
-    return {p for p in others if _has_events(samples[p]) and len(others) < len(samples)}
+    return set(others) if len(others) < len(samples) else set()
 
 
 def _series(path: str, skipped: Collection[str]) -> dict[str, list[Source]]:
@@ -80,13 +80,3 @@ def _filled(sample: Sample) -> list[str]:
 def _has_searches(sample: Sample, search: list[str]) -> bool:
     has_id = not set(map(canonical, search)).isdisjoint(map(canonical, _filled(sample)))
     return has_id or guess_parallel_lists(sample, separators(sample), Draft())
-
-
-def _has_events(sample: Sample) -> bool:
-    """A catalog or a table of users may have a time too, but only one of these roles."""
-    visitor, item, event = (
-        any(named_like(role, sample.kinds) for role in roles)
-        for roles in (("user", "session"), ("item",), ("event",))
-    )
-    has_time = named_like("time", sample.kinds) or sample.of_kind("time")
-    return bool(has_time) and visitor + item + event > 1

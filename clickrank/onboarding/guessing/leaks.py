@@ -74,6 +74,7 @@ def ignore_leaks(impressions: Impressions, draft: Draft) -> None:
     """Ignores the columns whose values give the label away."""
     sample, positive = impressions
     kinds = {name: kind for name, kind in sample.kinds.items() if name not in draft.taken}
+    kinds = {name: kind for name, kind in kinds.items() if sample.frame[name].notna().any()}
     if positive.any():
         batch = Batch({name: to_arrow(sample.frame[name]) for name in kinds}, len(positive))
         draft.ignore(find_leaks(batch, kinds, positive))

@@ -87,7 +87,7 @@ def test_a_file_without_event_names_is_left_out(init, capsys):
     config = init("log.csv", "pageviews.csv")
     assert (config["data"], config["activity"]) == ({"interactions": "log.csv"}, {})
     printed = capsys.readouterr().out
-    assert "UNSURE: I left out pageviews.csv: activity needs a column for the event" in printed
+    assert "UNSURE: I left out pageviews.csv: it has no searches, and no event for" in printed
 
 
 @pytest.mark.parametrize(
@@ -104,3 +104,13 @@ def test_the_engines_rank_is_found_by_name(init, tmp_path, names, position):
     init("log.csv")
     columns = load_config(tmp_path / "clickrank.toml").columns
     assert (columns.engine_rank, columns.position) == (names[0], position)
+
+
+@pytest.mark.parametrize("more", [{}, {"created_at": "2024-01-01", "type": "shoe"}])
+def test_a_catalog_beside_the_log_is_not_activity(init, capsys, more):
+    EVENTS.to_csv("log.csv", index=False)
+    catalog = EVENTS[["product_id"]].drop_duplicates().assign(**more)
+    catalog.assign(tags=[["a", "b"]] * len(catalog)).to_parquet("catalog.parquet")
+    config = init("log.csv", "catalog.parquet")
+    assert (config["data"], config["activity"]) == ({"interactions": "log.csv"}, {})
+    assert "UNSURE: I left out catalog.parquet" in capsys.readouterr().out
