@@ -5,7 +5,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from clickrank.config.activity import Activity
+from clickrank.config.baselines import Baselines
 from clickrank.config.inputs import FORMAT_COLUMNS, Columns, Data, Labels, Names, Section, Share
+from clickrank.util.names import canonical
 
 
 class Position(Section):
@@ -53,6 +55,7 @@ class Train(Section):
 class Evaluate(Section):
     cutoffs: list[Annotated[int, Field(ge=1)]] = [5, 10]
     segments: Names | None = None
+    baselines: Baselines = {}
 
 
 class Gate(Section):
@@ -111,6 +114,12 @@ class Config(Section):
         found = {f"data.{key}": paths for key, paths in self.data.locations.items()}
         return found | ({"activity.events": self.activity.events} if self.activity else {})
 
+    @property
+    def baseline_columns(self) -> list[str]:
+        """Those in `columns.ignore` that a baseline orders by: read, but never features."""
+        wanted = {canonical(baseline.column) for baseline in self.evaluate.baselines.values()}
+        return [name for name in self.columns.ignore if canonical(name) in wanted]
+
     @model_validator(mode="before")
     @classmethod
     def _implied_columns(cls, raw: Any) -> Any:
@@ -150,6 +159,12 @@ class Config(Section):
         ):
             if is_set and not getattr(self.columns, role):
                 raise ValueError(f"{key} needs columns.{role}")
+        for name, baseline in self.evaluate.baselines.items():
+            if canonical(baseline.column) in map(canonical, self.columns.outcomes):
+                raise ValueError(
+                    f"evaluate.baselines.{name}: the grade is made from {baseline.column!r}, "
+                    "so no ranker can know it"
+                )
         needs = {"time": ["time"], "user": ["user"], "last_per_user": ["user", "time"]}
         for role in needs.get(self.split.by or "", []):
             if not getattr(self.columns, role):

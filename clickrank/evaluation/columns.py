@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from clickrank.data.dataset import Dataset
-from clickrank.features.table import Examples
+from clickrank.io.fields import QUERY
 from clickrank.model.attribution import BASE, Attribution
+from clickrank.model.bundle import Bundle
 from encoders.core.arrays import to_seconds
 from encoders.core.batch import Batch
 from encoders.core.evidence import information_value, weight_of_evidence
@@ -31,10 +33,13 @@ class Information(NamedTuple):
     band: str
 
 
-def importances(attribution: Attribution, examples: Examples) -> list[Importance]:
+def importances(bundle: Bundle, data: Dataset, rows: pa.Table) -> list[Importance]:
     """Shares of all gain, and of the SHAP values' spread within a query, which moves the order."""
-    shap = attribution.contributions(examples.matrix[:SHAP_ROWS]).drop(columns=BASE)
-    spread = (shap - shap.groupby(examples.queries[:SHAP_ROWS]).transform("mean")).abs().mean()
+    queries, attribution = rows[QUERY].to_numpy(), Attribution(bundle)
+    whole_queries = rows.filter(np.isin(queries, queries[:SHAP_ROWS]))
+    matrix = bundle.matrix(data.batch(whole_queries, training=False))
+    shap = attribution.contributions(matrix[:SHAP_ROWS]).drop(columns=BASE)
+    spread = (shap - shap.groupby(queries[:SHAP_ROWS]).transform("mean")).abs().mean()
     table = pd.DataFrame({"shap": spread, "gain": attribution.gains()})
     table = (table / table.sum()).fillna(0).sort_values("shap", ascending=False, kind="stable")
     return [Importance(*row) for row in table.itertuples()]

@@ -1,29 +1,28 @@
 """Every metric of one ranker, per query, and their summary beside the baselines."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from clickrank.config.baselines import RANKERS as RANKERS
 from clickrank.evaluation.metrics import Ranking
 from clickrank.evaluation.statistics import interval, paired_difference
 
-MODEL = "model"
+MODEL, WITHOUT_ACTIVITY = "model", "without_activity"
 NDCG, WEIGHTED = "ndcg@10", "weighted_ndcg@10"
 MIN_PROPENSITY = 0.05  # a lower one would let a few deep clicks decide the estimate
 SCALE = "scale"
 """What a perfect order would score on the weighted metric, where the mean is 1."""
-RANKERS = {
-    MODEL: "clickrank",
-    "logged_order": "logged order",
-    "popularity": "item popularity",
-    "random": "random order",
-}
 
 
 def ranker_name(key: str) -> str:
     return RANKERS.get(key, key)
+
+
+def baselines_among(names: Iterable[str]) -> list[str]:
+    return [name for name in names if name not in (MODEL, WITHOUT_ACTIVITY, SCALE)]
 
 
 def metric_name(key: str) -> str:
@@ -67,10 +66,11 @@ def summarise(rankers: dict[str, pd.DataFrame]) -> dict[str, Any]:
         intervals = {n: interval(values[n], scales.get(n)) for n in names}
         return values[names].mean().to_dict() | {"intervals": intervals}
 
-    baselines = {
+    others = {
         name: means(theirs)
         | {"lead": {m: paired_difference(ours[m], theirs[m], scales.get(m)) for m in names}}
         for name, theirs in rankers.items()
         if name != MODEL
     }
-    return means(ours) | {"baselines": baselines}
+    baselines = {name: others.pop(name) for name in baselines_among(rankers)}
+    return means(ours) | others | {"baselines": baselines}

@@ -1,7 +1,7 @@
 """Results for kinds of query, and the queries that gained and lost most."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -11,13 +11,15 @@ import pyarrow as pa
 
 from clickrank.config import Columns
 from clickrank.data.dataset import Dataset
-from clickrank.evaluation.measures import MODEL, SCALE
+from clickrank.evaluation.measures import MODEL, SCALE, WITHOUT_ACTIVITY
 from clickrank.evaluation.statistics import MIN_FOR_INTERVAL, interval
 from clickrank.features.chain import Chain
 from clickrank.features.fitting import fit_steps
 from clickrank.features.step import Step
 from clickrank.io.fields import PREFIX
 from clickrank.io.writing import as_cells
+from clickrank.serving.audit import KnownIds
+from clickrank.serving.ranker import Ranker
 from clickrank.util.groups import run_starts
 from clickrank.util.names import listing
 from clickrank.util.workers import Workers
@@ -42,6 +44,7 @@ class Segment(NamedTuple):
     best: str
     """The baseline that does best on these queries."""
     lead_interval: Interval | None
+    without_activity: float | None = None
 
     @property
     def lead(self) -> float:
@@ -84,18 +87,55 @@ class TrainingCounts:
         shares = -np.sort(-chain.links[-1].encoder.state_[0]["shares"])
         return cls(chain, shares[shares.cumsum().searchsorted(shares.sum() / 2)])
 
+    @property
+    def columns(self) -> list[str]:
+        return self.chain.columns
+
     def describe(self, batch: Batch) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """Each row's popularity, and each query's segments."""
         found, starts = self.chain.encode(batch).dense, run_starts(batch.queries())
         seen = {name.removeprefix(PREFIX): values for name, values in found.items()}
-        all_known = np.minimum.reduceat(seen["item"], starts) > 0
-        segments = {"Items": np.where(all_known, "all known", "some new")}
-        if "user" in seen:
-            segments["Users"] = np.where(seen["user"][starts] > 0, "known", "new")
+        known = {role: seen[role] > 0 for role in ("item", "user") if role in seen}
+        segments = _by_novelty(known, starts)
         if "query" in seen:
             in_head = seen["query"][starts] >= np.float32(self.head_share)
             segments["Queries"] = np.where(in_head, "head", "tail")
         return seen["popularity"], segments
+
+
+class ModelCounts:
+    """What a bundle still tells of its training rows, for a holdout."""
+
+    def __init__(self, ranker: Ranker):
+        roles, links = ranker.bundle.columns, ranker.bundle.chain.links
+        self._known = KnownIds(replace(ranker.bundle, catalogs={}))  # listed is not trained on
+        self._roles = {"item": roles.item, "user": roles.user or ""}
+        self.columns = list(dict.fromkeys([roles.item, *self._known.columns]))
+        self.popularity = [
+            link
+            for link in links
+            if (link.step.encoder, link.step.columns) == ("target", [roles.item])
+        ][:1]
+
+    def describe(self, batch: Batch) -> tuple[np.ndarray | None, dict[str, np.ndarray]]:
+        known = {
+            role: self._known.has(name, batch)
+            for role, name in self._roles.items()
+            if name in self._known.columns
+        }
+        encoded = Chain(self.popularity).encode(batch).dense
+        return next(iter(encoded.values()), None), _by_novelty(known, run_starts(batch.queries()))
+
+
+def _by_novelty(known: dict[str, np.ndarray], starts: np.ndarray) -> dict[str, np.ndarray]:
+    """`known` says for each row whether training had its "item" and its "user"."""
+    segments = {}
+    if "item" in known:
+        all_known = np.minimum.reduceat(known["item"], starts)
+        segments["Items"] = np.where(all_known, "all known", "some new")
+    if "user" in known:
+        segments["Users"] = np.where(known["user"][starts], "known", "new")
+    return segments
 
 
 def query_texts(batch: Batch, names: Sequence[str]) -> dict[str, pd.Series]:
@@ -135,12 +175,13 @@ def by_segment(values: pd.DataFrame, segments: pd.DataFrame) -> Iterator[Segment
 def _segment(by: str, name: str, values: pd.DataFrame) -> Segment:
     ours, scales = values[MODEL], values[SCALE]
     means = (values.drop(columns=SCALE).sum() / scales.sum()).to_dict()
-    model, best = means.pop(MODEL), max(means, key=means.__getitem__)
+    model, without_activity = means.pop(MODEL), means.pop(WITHOUT_ACTIVITY, None)
+    best = max(means, key=means.__getitem__)
     spread, lead = (
         interval(measured, scales) if len(values) >= MIN_FOR_INTERVAL else None
         for measured in (ours, ours - values[best])
     )
-    return Segment(by, name, len(values), model, spread, means, best, lead)
+    return Segment(by, name, len(values), model, spread, means, best, lead, without_activity)
 
 
 def movers(values: pd.DataFrame, names: pd.Series, reference: str) -> Movers:

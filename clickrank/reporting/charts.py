@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from clickrank.data.attention import Attention
 from clickrank.results.run import Fit
 
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 460, 240, 52, 440, 14, 196
@@ -17,8 +18,7 @@ def learning_curve(fit: Fit) -> str | None:
     return _chart(rounds, curve, "trees", fit.trained.rounds) if len(curve) > 1 else None
 
 
-def attention_curve(fit: Fit) -> str | None:
-    curve = fit.features.attention
+def attention_curve(curve: Attention | None) -> str | None:
     if not curve or len(curve.ranks) < 2:
         return None
     return _chart(np.array(curve.ranks), np.array(curve.values), "position", y_range=(0, 1))

@@ -2,31 +2,33 @@
 
 from datetime import UTC, datetime
 from functools import cache
+from pathlib import Path
+from typing import Any
 
 import jinja2
 
+from clickrank.data.attention import Attention
 from clickrank.evaluation.measures import WEIGHTED, metric_name, ranker_name
 from clickrank.io.fields import TRAIN
 from clickrank.reporting import charts, words
 from clickrank.reporting.text import plan_rows
+from clickrank.results.holdout import Holdout
 from clickrank.results.release import Release
 from clickrank.results.run import Run
+from clickrank.util.names import listing
 
 
 def render_report(run: Run, released: Release | None = None, created: str | None = None) -> str:
     """`created` is the version's time, in ISO format."""
     data, fit = run.labelled, run.fit
     kept = {subset: sum(sizes) for subset, sizes in fit.cleaned.rows.items()}
-    return _template().render(
-        vars(run.evaluated),
-        run=run,
+    return _render(
+        run,
+        fit.features.attention,
+        fit=fit,
         released=released,
         created=created and f"{datetime.fromisoformat(created).astimezone(UTC):%Y-%m-%d %H:%M} UTC",
-        data=data,
         split=run.split,
-        words=words,
-        rankers=words.rankers(run),
-        weighted=run.evaluated.deciding_metric == WEIGHTED,
         funnel={
             "Events read": data.events,
             "Rows, one per query and item": data.rows,
@@ -34,8 +36,32 @@ def render_report(run: Run, released: Release | None = None, created: str | None
             "Training rows": kept[TRAIN],
         },
         learning_curve=charts.learning_curve(fit),
-        attention_curve=charts.attention_curve(fit),
         plan=plan_rows(fit.encoded),
+    )
+
+
+def render_holdout_report(holdout: Holdout) -> str:
+    """The same report, without the sections on training."""
+    data = holdout.labelled
+    return _render(
+        holdout,
+        holdout.attention,
+        **dict.fromkeys(["fit", "released", "created", "learning_curve"]),
+        files=listing(Path(file).name for file in data.files),
+        funnel={"Events read": data.events, "Rows, one per query and item": data.rows},
+    )
+
+
+def _render(run: Run | Holdout, attention: Attention | None, **more: Any) -> str:
+    return _template().render(
+        vars(run.evaluated) | more,
+        run=run,
+        data=run.labelled,
+        words=words,
+        rankers=words.rankers(run),
+        weighted=run.evaluated.deciding_metric == WEIGHTED,
+        attention=attention,
+        attention_curve=charts.attention_curve(attention),
     )
 
 

@@ -26,7 +26,10 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 def run_markdown(run: Run, released: Release) -> str:
     plan = plan_rows(run.fit.encoded)
-    plots = {"Learning curve": learning_curve(run.fit), "Attention": attention_curve(run.fit)}
+    plots = {
+        "Learning curve": learning_curve(run.fit),
+        "Attention": attention_curve(run.fit.features.attention),
+    }
     sections = [
         f"# {literal(run.name)}",
         f"**{literal(str(released))}**",

@@ -1,12 +1,15 @@
-"""What a training run ends with in the terminal."""
+"""What a training run or an evaluation ends with in the terminal."""
 
 import textwrap
+from pathlib import Path
 
 from clickrank.evaluation.measures import WEIGHTED
-from clickrank.reporting.text import WIDTH, aligned, labelled_lines, printable, run_rows
+from clickrank.reporting.text import WIDTH, aligned, data_rows, labelled_lines, printable, run_rows
 from clickrank.reporting.words import WHY_LOGGED_LOOKS_GOOD, left_out, score_table, verdict
+from clickrank.results.holdout import Holdout
 from clickrank.results.release import REPORT, Release
 from clickrank.results.run import Run
+from clickrank.util.names import listing
 
 
 def gate_rows(released: Release) -> list[tuple[str, str]]:
@@ -16,12 +19,24 @@ def gate_rows(released: Release) -> list[tuple[str, str]]:
 
 
 def summary(run: Run, released: Release) -> str:
-    notes, folder = [verdict(run)[1], left_out(run)], released.version.path
+    folder = released.version.path
+    outputs = [*gate_rows(released), ("model", str(folder)), ("report", str(folder / REPORT))]
+    return _summary(run, run_rows(run), outputs)
+
+
+def holdout_summary(holdout: Holdout, report: Path) -> str:
+    rows = [("holdout", listing(holdout.labelled.files)), *data_rows(holdout.labelled)]
+    return _summary(holdout, rows, [("report", str(report))]).lstrip()
+
+
+def _summary(
+    run: Run | Holdout, rows: list[tuple[str, str]], outputs: list[tuple[str, str]]
+) -> str:
+    notes = [verdict(run)[1], left_out(run)]
     if run.evaluated.deciding_metric == WEIGHTED:
         notes.append(WHY_LOGGED_LOOKS_GOOD)
-    outputs = [*gate_rows(released), ("model", str(folder)), ("report", str(folder / REPORT))]
     sections = [
-        f"\n{run.name}\n{labelled_lines(run_rows(run))}",
+        f"\n{run.name}\n{labelled_lines(rows)}",
         aligned(*score_table(run)),
         "\n".join(textwrap.fill(printable(note), WIDTH) for note in notes),
         *(labelled_lines([("warning", warning)]) for warning in run.warnings),

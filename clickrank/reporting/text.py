@@ -36,10 +36,7 @@ def plan_rows(encoded: Encoded) -> list[tuple[str, str]]:
     return [*rows, ("not used", listing(encoded.unused, 20))] if encoded.unused else rows
 
 
-def data_rows(data: Labelled, split: SplitQueries) -> list[tuple[str, str]]:
-    sizes = ", ".join(
-        f"{subset} {n.all:,} ({n.usable:,} usable)" for subset, n in split.queries.items()
-    )
+def data_rows(data: Labelled, split: SplitQueries | None = None) -> list[tuple[str, str]]:
     rows = [
         ("data", f"{data.events:,} events, {data.rows:,} rows, {data.queries:,} queries"),
         (
@@ -47,11 +44,16 @@ def data_rows(data: Labelled, split: SplitQueries) -> list[tuple[str, str]]:
             ", ".join(f"{n:,} × {g}" for g, n in data.grades.items())
             + GRADINGS.get(data.grading, ""),
         ),
-        ("split", f"by {split.by}: {sizes}"),
+        *([("split", _split_text(split))] if split else []),
         *(("counted", f"{count:,} {what}") for what, count in data.counts.items()),
         *(("rejected", f"{count:,}: {why}") for why, count in data.rejected.items()),
     ]
     return [*rows, ("", f"listed in {data.path / REJECTED}")] if data.rejected else rows
+
+
+def _split_text(split: SplitQueries) -> str:
+    sizes = (f"{subset} {n.all:,} ({n.usable:,} usable)" for subset, n in split.queries.items())
+    return f"by {split.by}: {', '.join(sizes)}"
 
 
 def run_rows(run: Run) -> list[tuple[str, str]]:

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from clickrank.evaluation.measures import MODEL, metric_name, ranker_name
+from clickrank.evaluation.measures import MODEL, WITHOUT_ACTIVITY, metric_name, ranker_name
 from clickrank.evaluation.statistics import MIN_FOR_INTERVAL, Difference, is_clear
+from clickrank.results.holdout import Holdout
 from clickrank.results.run import Run
 
 WHY_LOGGED_LOOKS_GOOD = (
@@ -13,18 +14,23 @@ WHY_LOGGED_LOOKS_GOOD = (
 )
 
 
-def rankers(run: Run) -> dict[str, dict[str, Any]]:
-    """The model's metrics, and then those of the baselines, the strongest first."""
-    metrics, metric = run.evaluated.metrics, run.evaluated.deciding_metric
-    strongest = sorted(metrics["baselines"].items(), key=lambda entry: -entry[1][metric])
-    return {MODEL: metrics} | dict(strongest)
+def rankers(run: Run | Holdout) -> dict[str, dict[str, Any]]:
+    """The model's metrics, with activity and without, and then the baselines', strongest first."""
+    metrics = run.evaluated.metrics
+    without = {key: metrics[key] for key in [WITHOUT_ACTIVITY] if key in metrics}
+    return {MODEL: metrics} | without | baselines(run)
 
 
-def other_metrics(run: Run) -> list[str]:
+def baselines(run: Run | Holdout) -> dict[str, dict[str, Any]]:
+    found, metric = run.evaluated.metrics["baselines"], run.evaluated.deciding_metric
+    return dict(sorted(found.items(), key=lambda entry: -entry[1][metric]))
+
+
+def other_metrics(run: Run | Holdout) -> list[str]:
     return [n for n in run.evaluated.metrics["intervals"] if n != run.evaluated.deciding_metric]
 
 
-def has_intervals(run: Run) -> bool:
+def has_intervals(run: Run | Holdout) -> bool:
     return run.evaluated.metrics["queries"] >= MIN_FOR_INTERVAL
 
 
@@ -32,12 +38,12 @@ def lead_tone(lead: Difference) -> str:
     return "level" if not is_clear(lead) else "good" if lead["mean"] > 0 else "bad"
 
 
-def verdict(run: Run) -> tuple[str, str]:
+def verdict(run: Run | Holdout) -> tuple[str, str]:
     """A tone ("good", "unsure" or "bad"), and one sentence."""
     metrics, metric = run.evaluated.metrics, run.evaluated.deciding_metric
-    baselines = metrics["baselines"]
-    _, best, *_ = rankers(run)
-    lead, over_random = baselines[best]["lead"][metric], baselines["random"]["lead"][metric]
+    others = baselines(run)
+    best, *_ = others
+    lead, over_random = others[best]["lead"][metric], others["random"]["lead"][metric]
     if not (is_clear(over_random) and over_random["mean"] > 0):
         tone, best, claim = "bad", "random", "is not clearly better than a random order"
     elif run.evaluated.is_near_perfect:
@@ -48,19 +54,20 @@ def verdict(run: Run) -> tuple[str, str]:
         tone, claim = "good", "beats every baseline"
     else:
         tone, claim = "bad", "is behind a baseline"
-    figures = f"{metrics[metric]:.3f} against {baselines[best][metric]:.3f} for {ranker_name(best)}"
+    figures = f"{metrics[metric]:.3f} against {others[best][metric]:.3f} for {ranker_name(best)}"
     return tone, f"The model {claim}: {metric_name(metric)} is {figures}."
 
 
-def left_out(run: Run) -> str:
+def left_out(run: Run | Holdout) -> str:
     used, single = run.evaluated.metrics["queries"], run.evaluated.metrics["single_label_queries"]
-    measured = f"Measured on {used:,} test {'query' if used == 1 else 'queries'}"
+    subset = "holdout" if isinstance(run, Holdout) else "test"
+    measured = f"Measured on {used:,} {subset} {'query' if used == 1 else 'queries'}"
     too_few = "" if has_intervals(run) else ", too few for intervals"
     reason = f"; {single:,} more left out because all their items have one grade" if single else ""
     return f"{measured}{too_few}{reason}."
 
 
-def score_table(run: Run) -> tuple[list[str], list[list[str]]]:
+def score_table(run: Run | Holdout) -> tuple[list[str], list[list[str]]]:
     """The header and rows: the deciding metric, the model's lead on it, and then the others."""
     deciding, others, rows = run.evaluated.deciding_metric, other_metrics(run), []
     spread = " ({low:+.3f} to {high:+.3f})" if has_intervals(run) else ""

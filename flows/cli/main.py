@@ -10,7 +10,20 @@ from pathlib import Path
 import typer
 
 from clickrank.util.errors import ClickrankError
-from flows.cli import api, check, deploy, export, init, models, prune, score, serve, train, tune
+from flows.cli import (
+    api,
+    check,
+    deploy,
+    evaluate,
+    export,
+    init,
+    models,
+    prune,
+    score,
+    serve,
+    train,
+    tune,
+)
 
 app = typer.Typer(
     help="Interaction logs in, a ranking model out.",
@@ -18,7 +31,20 @@ app = typer.Typer(
     rich_markup_mode=None,  # importing rich would slow --help
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for module in (init, check, train, tune, score, export, models, prune, api, serve, deploy):
+for module in (
+    init,
+    check,
+    train,
+    tune,
+    evaluate,
+    score,
+    export,
+    models,
+    prune,
+    api,
+    serve,
+    deploy,
+):
     name, about = module.__name__.rpartition(".")[2], module.__doc__
     app.command(name, help=about, short_help=about)(module.run)
 

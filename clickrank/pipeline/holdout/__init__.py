@@ -1,0 +1,1 @@
+"""A published model on a labelled log of the user's own."""

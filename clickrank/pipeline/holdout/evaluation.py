@@ -1,0 +1,132 @@
+"""A holdout's rows as the model takes them, and their evaluation."""
+
+import tempfile
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from clickrank.config import Config, Evaluate
+from clickrank.data.dataset import Dataset
+from clickrank.data.position_bias import attention_of, looks_shuffled
+from clickrank.evaluation.comparison import usable_test_rows
+from clickrank.evaluation.segments import ModelCounts
+from clickrank.io.artifact import Artifact, write_part
+from clickrank.io.fields import FOLD, PREFIX, QUERY, SPLIT, SUBSETS, TEST
+from clickrank.model.registry import LINEAGE, Version
+from clickrank.pipeline.cache import Cache
+from clickrank.pipeline.holdout.overlap import overlap
+from clickrank.pipeline.holdout.reading import holdout_config, label_holdout
+from clickrank.pipeline.stages.evaluate import evaluate_ranker, stored_columns
+from clickrank.results.holdout import Holdout
+from clickrank.results.rows import Labelled, QueryCount
+from clickrank.serving.audit import Audit
+from clickrank.serving.ranker import Ranker
+from clickrank.util.errors import ClickrankError
+from clickrank.util.groups import run_starts
+from clickrank.util.names import canonical, listing
+from encoders.core.arrays import to_arrow
+
+_OWN_EDGES = (
+    "With labels.transform, the holdout's own outcomes decide the edges of its grades, so they "
+    "differ somewhat from training's."
+)
+_NO_POPULARITY = "Item popularity is no baseline here: the model has no target encoding of items."
+
+
+def evaluate_holdout(
+    folder: Path,
+    inputs: list[str],
+    cache: Cache,
+    *,
+    config: Config | None = None,
+    trusted: Collection[str] = (),
+) -> Holdout:
+    """`folder` is the bundle's. `config` takes the place of the one in its lineage."""
+    ranker = Ranker.load(folder, trusted=trusted)
+    config, warnings = holdout_config(folder, ranker.bundle, config, inputs)
+    labelled = label_holdout(config, ranker.bundle, cache)
+    seen, about_overlap = overlap(folder, labelled)
+    with tempfile.TemporaryDirectory(prefix=".holdout", dir=cache.folder) as scratch:
+        data, about_rows = _test_rows(Path(scratch) / "rows", labelled, ranker)
+        settings, about_settings = _applicable(config.evaluate, data)
+        whole = replace(data, refit=True)
+        attention, about_attention = attention_of(whole, config.position)
+        is_biased = bool(attention) and (
+            bool(config.position.attention) or not looks_shuffled(whole, data.candidates)
+        )
+        counts = ModelCounts(ranker)
+        evaluated = evaluate_ranker(
+            Path(scratch) / "scores",
+            cache.workers,
+            settings,
+            data,
+            ranker,
+            counts=counts,
+            attention=attention,
+            is_biased=is_biased,
+            queries=QueryCount(labelled.queries, _usable_queries(data, labelled)),
+            lowest_grade=min(labelled.grades),
+        )
+    warnings = [*about_overlap, *warnings, *about_rows, *about_settings]
+    warnings += about_attention if is_biased else []
+    warnings += [_OWN_EDGES] if config.labels.transform else []
+    warnings += [] if counts.popularity else [_NO_POPULARITY]
+    if ranker.bundle.columns.position and not attention:
+        warnings.append("The holdout has no positions, so no click is weighted by its attention.")
+    is_version = (folder / LINEAGE).exists() and folder.parents[1].name == "models"
+    name = str(Version(folder)) if is_version else folder.name
+    return Holdout(name, labelled, evaluated, attention, seen, warnings)
+
+
+def _test_rows(out: Path, labelled: Labelled, ranker: Ranker) -> tuple[Dataset, list[str]]:
+    """In the model's schema, with its catalogs joined. Every query is a test query."""
+    audit, origin, bundle = Audit(ranker.known_ids), listing(labelled.files, 2), ranker.bundle
+    for part in labelled.parts:
+        rows = labelled.read(part)
+        batch = ranker.reader.read(rows, origin, rows[QUERY].to_numpy(), audit)
+        bundle.fill(batch)
+        subsets = np.full(len(rows), SUBSETS.index(TEST), np.int8)
+        columns = {name: to_arrow(rows[name]) for name in rows.column_names} | batch.columns
+        columns[SPLIT] = pa.DictionaryArray.from_arrays(subsets, list(SUBSETS))
+        write_part(out, part, pa.table(columns | {FOLD: np.zeros_like(subsets)}))
+    kinds = labelled.schema.kinds | {n: bundle.schema.kinds[n] for n in batch.columns}
+    schema = labelled.schema.model_copy(update={"kinds": kinds})
+    joined = [name for name in batch.columns if name not in rows.column_names]
+    candidates = [n for n in [*labelled.candidates, *joined] if not n.startswith(PREFIX)]
+    candidates = [name for name in candidates if name not in bundle.columns.ignore]
+    artifact = Artifact(out)
+    return Dataset(artifact, artifact, labelled.columns, schema, candidates, 1), audit.warnings
+
+
+def _usable_queries(data: Dataset, labelled: Labelled) -> int:
+    keys = (
+        data.labelled.read(part, [QUERY])[QUERY].to_numpy()[usable_test_rows(data, part)]
+        for part in data.parts
+    )
+    if usable := sum(len(run_starts(part)) for part in keys):
+        return usable
+    raise ClickrankError(
+        f"None of the {labelled.queries:,} queries in {listing(labelled.files, 2)} has items of "
+        "different grades. A holdout must also hold the items that were shown and not clicked."
+    )
+
+
+def _applicable(settings: Evaluate, data: Dataset) -> tuple[Evaluate, list[str]]:
+    """Without the baselines and segments whose columns the holdout lacks."""
+    present = set(map(canonical, stored_columns(data)))
+    baselines = {n: b for n, b in settings.baselines.items() if canonical(b.column) in present}
+    warnings = [
+        f"The baseline {name!r} is left out: the holdout has no column {baseline.column!r}."
+        for name, baseline in settings.baselines.items()
+        if name not in baselines
+    ]
+    segments = settings.segments and [n for n in settings.segments if n in data.candidates]
+    warnings += [
+        f"There are no segments by {name!r}: the holdout has no such column."
+        for name in settings.segments or []
+        if name not in data.candidates
+    ]
+    return settings.model_copy(update={"baselines": baselines, "segments": segments}), warnings

@@ -1,0 +1,82 @@
+"""A holdout through `ingest` and `label`, read as the model's own log was."""
+
+from pathlib import Path
+from typing import Any
+
+from clickrank.config import Columns, Config, Data
+from clickrank.io.ingest import IngestedFile
+from clickrank.io.schema import Schema
+from clickrank.model.bundle import Bundle
+from clickrank.model.registry import LINEAGE, Version
+from clickrank.pipeline.cache import Cache
+from clickrank.pipeline.order import Pipeline
+from clickrank.results.rows import Labelled
+from clickrank.util.names import canonical
+
+_SECTIONS = ("columns", "labels", "position", "split", "evaluate", "limits")
+NO_CONFIG = (
+    "The bundle has no lineage, so the holdout is read as a table and graded by the default "
+    "[labels]. Pass --config to read it as the model's log was read."
+)
+
+
+def holdout_config(
+    folder: Path, bundle: Bundle, given: Config | None, inputs: list[str]
+) -> tuple[Config, list[str]]:
+    """The given config, or else the model's own, with the holdout as its only data."""
+    raw: dict[str, Any] = {"data": {}, "columns": bundle.columns.model_dump()}
+    warnings = []
+    if given:
+        raw = given.model_dump()
+    elif (folder / LINEAGE).exists():
+        raw = Version(folder).lineage["config"]
+    else:
+        warnings.append(NO_CONFIG)
+    data = bundle.schema.dialect.model_dump() | raw["data"]
+    data |= {key: value for key, value in _learned_dialect(bundle.schema).items() if not data[key]}
+    others = {"by_event": {}, "items": [], "users": [], "window_days": None}
+    sections = {name: raw[name] for name in _SECTIONS if name in raw}
+    config = Config(data=Data(**data | others | {"interactions": inputs}), **sections)
+    return config, warnings
+
+
+def _learned_dialect(schema: Schema) -> dict[str, Any]:
+    """What all of the log's columns agreed on. A short holdout may not show it again."""
+    found = {
+        key: {getattr(dialect, key) for dialect in schema.dialects.values()} - {None}
+        for key in ("decimal", "day_first")
+    }
+    return {key: values.pop() for key, values in found.items() if len(values) == 1}
+
+
+def label_holdout(config: Config, bundle: Bundle, cache: Cache) -> Labelled:
+    """It may lack the catalogs' columns, the positions, and whatever else the model never reads."""
+    columns, kinds = config.columns, bundle.schema.kinds
+    needed = {*bundle.chain.columns, *(b.column for b in config.evaluate.baselines.values())}
+    ignore = [name for name in columns.ignore if canonical(name) not in map(canonical, needed)]
+    # Declared, since a few rows of codes such as 007 would look like numbers.
+    text = [n for n, kind in kinds.items() if kind == "category" and n not in columns.named]
+    categorical = [*columns.categorical, *(name for name in text if name not in ignore)]
+    columns = _changed(columns, ignore=ignore, categorical=categorical)
+    ingested = Pipeline(config.model_copy(update={"columns": columns}), cache).ingested
+
+    files = list(map(IngestedFile.load, ingested.members))
+    present = {name for file in files for counts in file.kind_counts.values() for name in counts}
+    optional = ["session", "position"]
+    optional += [] if columns.engine_rank in needed else ["engine_rank"]
+    columns = _changed(
+        columns,
+        categorical=[name for name in categorical if name in present],
+        lists={name: separator for name, separator in columns.lists.items() if name in present},
+        ignore=[name for name in ignore if any(name in file.columns for file in files)],
+        allow=[],
+        **dict.fromkeys(["changed", "item_key", "user_key"]),
+        **{role: None for role in optional if getattr(columns, role) not in present},
+    )
+    pipeline = Pipeline(config.model_copy(update={"columns": columns}), cache)
+    pipeline.ingested = ingested
+    return pipeline.labelled
+
+
+def _changed(columns: Columns, **changes: Any) -> Columns:
+    return columns.model_copy(update=changes)
