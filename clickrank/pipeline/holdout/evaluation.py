@@ -14,7 +14,7 @@ from clickrank.data.position_bias import attention_of, looks_shuffled
 from clickrank.evaluation.comparison import usable_test_rows
 from clickrank.evaluation.segments import ModelCounts
 from clickrank.io.artifact import Artifact, write_part
-from clickrank.io.fields import FOLD, PREFIX, QUERY, SPLIT, SUBSETS, TEST
+from clickrank.io.fields import FOLD, PREFIX, QUERY, SPLIT, TEST, TRAIN
 from clickrank.model.registry import LINEAGE, Version
 from clickrank.pipeline.cache import Cache
 from clickrank.pipeline.holdout.overlap import overlap
@@ -50,9 +50,10 @@ def evaluate_holdout(
     labelled = label_holdout(config, ranker.bundle, cache)
     seen, about_overlap = overlap(folder, labelled)
     with tempfile.TemporaryDirectory(prefix=".holdout", dir=cache.folder) as scratch:
-        data, about_rows = _test_rows(Path(scratch) / "rows", labelled, ranker)
+        data, about_rows = _test_rows(Path(scratch), labelled, ranker)
         settings, about_settings = _applicable(config.evaluate, data)
-        whole = replace(data, refit=True)
+        # Attention and information values are estimated on training rows, which here are all.
+        whole = replace(data, split=_all_in(TRAIN, Path(scratch), labelled))
         attention, about_attention = attention_of(whole, config.position)
         is_biased = bool(attention) and (
             bool(config.position.attention) or not looks_shuffled(whole, data.candidates)
@@ -64,6 +65,7 @@ def evaluate_holdout(
             settings,
             data,
             ranker,
+            profiled=whole,
             counts=counts,
             attention=attention,
             is_biased=is_biased,
@@ -81,24 +83,31 @@ def evaluate_holdout(
     return Holdout(name, labelled, evaluated, attention, seen, warnings)
 
 
-def _test_rows(out: Path, labelled: Labelled, ranker: Ranker) -> tuple[Dataset, list[str]]:
+def _test_rows(scratch: Path, labelled: Labelled, ranker: Ranker) -> tuple[Dataset, list[str]]:
     """In the model's schema, with its catalogs joined. Every query is a test query."""
     audit, origin, bundle = Audit(ranker.known_ids), listing(labelled.files, 2), ranker.bundle
     for part in labelled.parts:
         rows = labelled.read(part)
         batch = ranker.reader.read(rows, origin, rows[QUERY].to_numpy(), audit)
         bundle.fill(batch)
-        subsets = np.full(len(rows), SUBSETS.index(TEST), np.int8)
         columns = {name: to_arrow(rows[name]) for name in rows.column_names} | batch.columns
-        columns[SPLIT] = pa.DictionaryArray.from_arrays(subsets, list(SUBSETS))
-        write_part(out, part, pa.table(columns | {FOLD: np.zeros_like(subsets)}))
+        write_part(scratch / "rows", part, pa.table(columns))
     kinds = labelled.schema.kinds | {n: bundle.schema.kinds[n] for n in batch.columns}
     schema = labelled.schema.model_copy(update={"kinds": kinds})
     joined = [name for name in batch.columns if name not in rows.column_names]
     candidates = [n for n in [*labelled.candidates, *joined] if not n.startswith(PREFIX)]
     candidates = [name for name in candidates if name not in bundle.columns.ignore]
-    artifact = Artifact(out)
-    return Dataset(artifact, artifact, labelled.columns, schema, candidates, 1), audit.warnings
+    stored, split = Artifact(scratch / "rows"), _all_in(TEST, scratch, labelled)
+    return Dataset(stored, split, labelled.columns, schema, candidates, 1), audit.warnings
+
+
+def _all_in(subset: str, scratch: Path, labelled: Labelled) -> Artifact:
+    """A split that puts every query in one subset."""
+    for part in labelled.parts:
+        zeros = np.zeros(len(labelled.read(part, [QUERY])), np.int8)
+        names = pa.DictionaryArray.from_arrays(zeros, [subset])
+        write_part(scratch / subset, part, pa.table({SPLIT: names, FOLD: zeros}))
+    return Artifact(scratch / subset)
 
 
 def _usable_queries(data: Dataset, labelled: Labelled) -> int:

@@ -44,6 +44,7 @@ def evaluate(
         settings,
         data,
         Ranker(replace(fit.bundle(labelled), catalogs={})),  # the rows are joined already
+        profiled=data,
         counts=TrainingCounts.of(data, labelled.pooled, workers),
         attention=fit.features.attention,
         is_biased=fit.features.is_biased,
@@ -59,13 +60,17 @@ def evaluate_ranker(
     data: Dataset,
     ranker: Ranker,
     *,
+    profiled: Dataset,
     counts: TrainingCounts | ModelCounts,
     attention: Attention | None,
     is_biased: bool,
     queries: QueryCount,
     lowest_grade: int,
 ) -> Evaluated:
-    """On the test queries of `data`, which is a training run's or a user's holdout."""
+    """On the test queries of `data`, which is a training run's or a user's holdout.
+
+    Information values are those of the training rows of `profiled`.
+    """
     available = [name for name in stored_columns(data) if not name.startswith(PREFIX)]
     orders = built_in_orders(data, available) | named_orders(settings.baselines, data, available)
     segmented = _segment_columns(data, settings)
@@ -82,10 +87,6 @@ def evaluate_ranker(
     values[SCALE] = rankers[MODEL][SCALE] if is_biased else 1.0
     sizes = {"queries": queries.usable, "single_label_queries": queries.all - queries.usable}
     strongest = str(values[measures.baselines_among(values)].sum().idxmax())
-    # A holdout has no training rows, so its columns are judged on all that it has.
-    judged = replace(
-        data, attention=attention if is_biased else None, refit=not data.training_parts
-    )
     return Evaluated(
         out,
         measures.summarise(rankers) | sizes,
@@ -95,7 +96,9 @@ def evaluate_ranker(
             values, pd.concat(names, ignore_index=True), "logged_order" if is_biased else strongest
         ),
         importances(ranker.bundle, data, comparison.rows(parts[0])),
-        information_values(judged, data.candidates),
+        information_values(
+            replace(profiled, attention=attention if is_biased else None), data.candidates
+        ),
     )
 
 
