@@ -95,7 +95,9 @@ class TrainingCounts:
         """Each row's popularity, and each query's segments."""
         found, starts = self.chain.encode(batch).dense, run_starts(batch.queries())
         seen = {name.removeprefix(PREFIX): values for name, values in found.items()}
-        known = {role: seen[role] > 0 for role in ("item", "user") if role in seen}
+        known: dict[str, np.ndarray] = {
+            role: seen[role] > 0 for role in ("item", "user") if role in seen
+        }
         segments = _by_novelty(known, starts)
         if "query" in seen:
             in_head = seen["query"][starts] >= np.float32(self.head_share)

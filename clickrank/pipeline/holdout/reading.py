@@ -34,7 +34,7 @@ def holdout_config(
         warnings.append(NO_CONFIG)
     data = bundle.schema.dialect.model_dump() | raw["data"]
     data |= {key: value for key, value in _learned_dialect(bundle.schema).items() if not data[key]}
-    others = {"by_event": {}, "items": [], "users": [], "window_days": None}
+    others: dict[str, Any] = {"by_event": {}, "items": [], "users": [], "window_days": None}
     sections = {name: raw[name] for name in _SECTIONS if name in raw}
     config = Config(data=Data(**data | others | {"interactions": inputs}), **sections)
     return config, warnings
