@@ -23,7 +23,12 @@ from tasks.progress import run_name, say
 
 @flow(name="clickrank-score", flow_run_name=run_name)
 def score(
-    model: str, input: str, output: str, workdir: str | None = None, trust: list[str] | None = None
+    model: str,
+    input: str,
+    output: str,
+    workdir: str | None = None,
+    trust: list[str] | None = None,
+    activity: str | None = None,
 ) -> int:
     """Write the input's rows again, in their order, with a score and a rank within the query.
 
@@ -33,6 +38,7 @@ def score(
         output: Path or URL to write. Its ending chooses the format.
         workdir: Folder that holds the named model.
         trust: Encoders of your own, as module:Class, that the model may import.
+        activity: Path or URL of events in the log's shape, for a model with [activity].
     """
     input, output = full_location(input), full_location(output)
     if Path(model).name != model or Path(full_location(model), MANIFEST).exists():
@@ -41,7 +47,9 @@ def score(
     # Elsewhere the workdir may be read-only, or absent.
     with alive(open_workdir(workdir)) if deployment.id else nullcontext():
         ranker = Ranker.load(model, workdir=workdir, trusted=trust or ())
-        rows, warnings = score_file(ranker, input, output)
+        rows, warnings = score_file(
+            ranker, input, output, activity=[full_location(activity)] if activity else []
+        )
     for warning in warnings:
         say(warning)
     say(f"Scored {rows:,} rows of {input} into {output}")

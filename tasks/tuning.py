@@ -23,7 +23,9 @@ def search(pipeline: Pipeline, cache: PrefectCache, seconds: float) -> tuple[Var
     @task(name="search", task_run_name="search", cache_policy=NO_CACHE)  # it has its journal
     def run(sources: object) -> tuple[Variant, list[Trial]]:
         validation = CrossValidation(
-            pipeline.labelled.dataset(pipeline.split), given.features, config
+            pipeline.labelled.dataset(pipeline.split, activity=pipeline.activity),
+            given.features,
+            config,
         )
         key = [given.trained, config.split, source_digest(Path(tuning.__file__).parent)]
         journal = Journal(cache.artifact_for("tuning", "evaluation", key).path)

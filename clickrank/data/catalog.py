@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -48,9 +49,20 @@ class Catalog:
         if not self.dated:
             return look_up(self._ids, self._latest, ids.keys, -1)[ids.codes]
         times = np.full(batch.n_rows, np.inf) if batch.times is None else batch.times
+        return self.rows_of(ids.keys[ids.codes], times)
+
+    def rows_of(self, keys: np.ndarray, times: np.ndarray) -> np.ndarray:
+        if not self.dated:
+            return look_up(self._ids, self._latest, keys, -1)
         inclusive = np.nextafter(np.where(np.isfinite(times), times, time.time()), np.inf)
-        start, end = span_before(self._versions, ids.keys[ids.codes], inclusive)
+        start, end = span_before(self._versions, keys, inclusive)
         return np.where(end > start, end - 1, -1)
+
+    @cached_property
+    def as_batch(self) -> Batch:
+        """The attributes, with a last row of missing values, which row -1 gets."""
+        rows = pa.array([*range(len(self.table)), None], pa.int64())
+        return Batch({name: values.take(rows) for name, values in self._columns.items()}, len(rows))
 
     def fill(self, batch: Batch) -> np.ndarray:
         """Add the attributes where the batch has no value. Returns the catalog rows used."""

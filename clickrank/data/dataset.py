@@ -9,11 +9,31 @@ import pyarrow as pa
 from clickrank.config import Columns
 from clickrank.data.attention import Attention
 from clickrank.io.artifact import Artifact
-from clickrank.io.fields import FOLD, GRADE, OUTCOME_TIME, QUERY, SPLIT, SUBSETS
+from clickrank.io.fields import FOLD, GRADE, OUTCOME_TIME, QUERY, ROW, SPLIT, SUBSETS
 from clickrank.io.schema import Schema
 from clickrank.util.groups import run_numbers
 from encoders.core.arrays import to_arrow, to_seconds
 from encoders.core.batch import Batch
+
+
+@dataclass(frozen=True)
+class ExtraColumns(Artifact):
+    """Numbers for some rows of each part of a data set. `ROW` says for which."""
+
+    columns: list[str]
+    with_percentiles: bool
+    """Whether the default plan also ranks them within their query."""
+
+    def added_to(self, table: pa.Table, part: int, names: Collection[str]) -> pa.Table:
+        """The table is the part's. Its other rows get missing values."""
+        if not (wanted := [name for name in self.columns if name in names]):
+            return table
+        stored, index = self.read(part, [*wanted, ROW]), np.full(len(table), -1)
+        index[stored[ROW].to_numpy()] = np.arange(len(stored))
+        found = {
+            name: np.append(stored[name].to_numpy(), np.float32("nan"))[index] for name in wanted
+        }
+        return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | found)
 
 
 @dataclass(frozen=True)
@@ -27,12 +47,17 @@ class Dataset:
     n_folds: int
     refit: bool = False
     """Whether every row counts as a training row."""
+    activity: ExtraColumns | None = None
     attention: Attention | None = None
     """Set where labels are to be corrected for position."""
 
     @property
     def parts(self) -> range:
         return self.labelled.parts
+
+    @property
+    def activity_columns(self) -> list[str]:
+        return self.activity.columns if self.activity else []
 
     @property
     def training_parts(self) -> list[int]:
@@ -48,11 +73,13 @@ class Dataset:
         """The named columns, with all that a batch needs besides."""
         extra = [self.columns.time, self.columns.position, QUERY, GRADE]
         extra += [OUTCOME_TIME] if self.columns.time else []
-        wanted = list(dict.fromkeys([*names, *filter(None, extra)]))
+        computed = set(self.activity_columns)
+        wanted = [n for n in dict.fromkeys([*names, *filter(None, extra)]) if n not in computed]
         kinds = self.schema.kinds
         text = [n for n in wanted if kinds.get(n) == "category"]
         text += [f"{n}.list.element" for n in wanted if kinds.get(n) == "list"]
         table = self.labelled.read(part, wanted, dictionaries=text)
+        table = self.activity.added_to(table, part, set(names)) if self.activity else table
         return table.append_column(FOLD, self.split.read(part, [FOLD])[FOLD])
 
     def batch(self, table: pa.Table, training: bool, seed: int = 0) -> Batch:

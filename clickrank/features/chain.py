@@ -66,6 +66,11 @@ class Chain:
         lineage = set(map(id, with_ancestors(steps, [*self.steps, *steps])))
         return Chain([link for link in self.links if id(link.step) in lineage])
 
+    def making(self, features: Collection[str]) -> "Chain":
+        """The links that are needed for the features."""
+        wanted = set(features)
+        return self.needed_for([link.step for link in self.links if wanted & set(link.features)])
+
     def encode(self, batch: Batch, start: int = 0) -> Block:
         """The features of the links from `start` on. Named outputs are added to the batch."""
         if start:

@@ -1,10 +1,13 @@
 """The encoding that a column gets when the config says nothing about it."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from clickrank.config import Columns
 from clickrank.features.profile import Profile
+from clickrank.io.fields import ACTIVITY
+from clickrank.io.values import Kind
 
 FEW_LEVELS = 32
 MAX_INDICATORS = 10_000
@@ -15,6 +18,10 @@ MAX_CROSSED_QUERY_COLUMNS = 2
 NEARLY_UNIQUE = 0.95
 WORDS_OF_FREE_TEXT = 2.5
 VECTOR_COMPONENTS = 8
+MAX_ACTIVITY_NUMBERS, MAX_ACTIVITY_CATEGORIES = 2, 3
+_WORTH_A_PERCENTILE = re.compile(
+    r"\.(item_(showings_\w*(min|h)|clicks_1[hd]|click_rate_1h|age)|query_item_click_rate_7d)$"
+)
 
 
 class Proposal(NamedTuple):
@@ -27,6 +34,27 @@ def default_plan(profiles: Sequence[Profile], roles: Columns) -> list[Proposal]:
     useful = [p for p in profiles if not is_serial_number(p, roles)]
     single = [proposal for column in useful for proposal in _single_column(column, roles)]
     return [*single, *_relative(useful), *_matches(useful), *_crosses(useful, roles)]
+
+
+def activity_plan(columns: Sequence[str], with_percentiles: bool) -> list[Proposal]:
+    names = [name for name in columns if name.startswith(ACTIVITY)]
+    ranked = [name for name in names if with_percentiles and _WORTH_A_PERCENTILE.search(name)]
+    numbers = [Proposal("number", [name]) for name in names]
+    return numbers + [Proposal("relative", [name], {"measures": ["rank"]}) for name in ranked]
+
+
+def activity_attributes(
+    profiles: Sequence[Profile], roles: Columns, in_catalog: Collection[str]
+) -> dict[str, Kind]:
+    """The item columns to compare with those of the items that a visitor touched."""
+    own = [
+        p for p in profiles if p.varies and p.name != roles.item and not is_serial_number(p, roles)
+    ]
+    numbers = [p for p in profiles if p.varies and p.kind == "number" and p.levels > 2]
+    numbers.sort(key=lambda p: "price" not in p.name.lower())
+    named = [p for p in own if describes_items(p) and (p.kind != "list" or p.name in in_catalog)]
+    chosen = [*numbers[:MAX_ACTIVITY_NUMBERS], *named[:MAX_ACTIVITY_CATEGORIES]]
+    return {p.name: p.kind for p in chosen}
 
 
 def is_serial_number(column: Profile, roles: Columns) -> bool:

@@ -72,7 +72,8 @@ def _learn(
     indices = [index for index, encoder in enumerate(built) if encoder.mergeable or part == first]
     if not indices:
         return {}
-    batch = rows(part, source_columns([*before.steps, *wave], [*before.steps, *wave]))
+    steps = [*before.steps, *(wave[index] for index in indices)]
+    batch = rows(part, source_columns(steps, steps))
     before.encode(batch)
     learned = {}
     for index in indices:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from clickrank.config import Feature
 from clickrank.data.dataset import Dataset
-from clickrank.features.defaults import default_plan
+from clickrank.features.defaults import activity_plan, default_plan
 from clickrank.features.entries import make_step
 from clickrank.features.profile import Profile, profiles_of
 from clickrank.features.step import Step, source_columns
@@ -26,19 +26,24 @@ def plan_features(
 
     def varies(columns: list[str], earlier: list[Step]) -> bool:
         sources = source_columns([probe := Step(encoder="", columns=columns)], [*earlier, probe])
-        return any(profiles[name].varies for name in sources if name in profiles)
+        return any(
+            profiles[n].varies if n in profiles else n in data.activity_columns for n in sources
+        )
 
     chosen: list[Step] = []
     replaced: set[str] = set()
     for number, entry in enumerate(entries, 1):
-        columns = _resolved(entry, number, chosen, data, list(profiles))
+        columns = _resolved(entry, number, chosen, data, [*profiles, *data.activity_columns])
         step = make_step(entry.encoder, columns, folds, varies(columns, chosen), entry.name)
         chosen.append(step.model_copy(update={"options": step.options | entry.options}))
         replaced.update(columns if entry.replace else ())
 
+    proposals = default_plan(list(profiles.values()), data.columns)
+    if data.activity:
+        proposals += activity_plan(data.activity.columns, data.activity.with_percentiles)
     defaults = [
         make_step(encoder, columns, folds, varies(columns, []), **options)
-        for encoder, columns, options in default_plan(list(profiles.values()), data.columns)
+        for encoder, columns, options in proposals
         if with_defaults and (len(columns) > 1 or columns[0] not in replaced)
     ]
     if with_defaults and (engine_rank := data.columns.engine_rank):

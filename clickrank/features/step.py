@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from clickrank.io.fields import ACTIVITY
 from encoders.core.encoder import Encoder
 from encoders.registry import encoder_class
 
@@ -26,6 +27,10 @@ class Step(BaseModel):
 
     def makes(self, column: str) -> bool:
         return bool(self.name) and self.name in (column, re.sub(r"\.\d+$", "", column))
+
+    @property
+    def reads_activity(self) -> bool:
+        return any(column.startswith(ACTIVITY) for column in self.columns)
 
     @property
     def key(self) -> str:
@@ -59,5 +64,6 @@ def source_columns(wanted: Iterable[Step], steps: Sequence[Step]) -> list[str]:
 
 
 def sees_labels(step: Step, steps: Sequence[Step]) -> bool:
+    """Activity is made of other searches' labels, so a step that reads it counts too."""
     lineage = with_ancestors([step], [s for s in steps if s.name or s is step])
-    return any(ancestor.build().supervised for ancestor in lineage)
+    return any(ancestor.build().supervised or ancestor.reads_activity for ancestor in lineage)

@@ -58,10 +58,12 @@ class FeatureTable(Artifact):
     constant: list[str]
     """Stored, but left out when reading."""
     rows: dict[str, list[int]]
+    left_out: list[str]
+    """The features that only another model of this table reads."""
 
     @cached_property
     def selection(self) -> Selection:
-        return Selection(self.stored, self.stored.without(self.constant))
+        return Selection(self.stored, self.stored.without([*self.constant, *self.left_out]))
 
     def sizes(self, subset: str) -> list[int]:
         return self.rows[subset]

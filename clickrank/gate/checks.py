@@ -13,7 +13,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from clickrank.evaluation.measures import NDCG, RANKERS, WEIGHTED, measure, metric_name, normalised
+from clickrank.evaluation.measures import (
+    NDCG,
+    WEIGHTED,
+    measure,
+    metric_name,
+    normalised,
+    ranker_name,
+)
 from clickrank.evaluation.statistics import is_clear, paired_difference
 from clickrank.gate.changes import sudden_changes
 from clickrank.gate.seen import SeenQueries, fingerprints
@@ -71,6 +78,11 @@ def _check_against(
     needed = {canonical(name) for bundle in (published, rival) for name in bundle.chain.columns}
     if wanted := [name for name in run.labelled.columns.ignore if canonical(name) in needed]:
         rows = _with_columns_of(relabel(wanted), rows)
+    if described := run.fit.activity:
+        starts = np.cumsum([0, *(len(data.subsets(part)) for part in parts)])
+        rows = pa.concat_tables(
+            described.added_to(rows[starts[p] : starts[p + 1]], p, described.columns) for p in parts
+        )
     rows = rows.append_column(SPLIT, pa.array(np.concatenate(list(map(data.subsets, parts)))))
     keys = rows[QUERY].to_numpy()
     usable = has_mixed_grades(keys, rows[GRADE].to_numpy())[run_numbers(keys)]
@@ -106,7 +118,7 @@ def _check_baselines(decision: Decision, run: Run) -> None:
         return
     for name in sorted(metrics["baselines"], key=lambda name: name != "random"):
         baseline = metrics["baselines"][name]
-        lead, ranker = baseline["lead"][metric], RANKERS[name]
+        lead, ranker = baseline["lead"][metric], ranker_name(name)
         figures = f"{metric_name(metric)} is {metrics[metric]:.3f} against {baseline[metric]:.3f}"
         if name in ("random", "popularity") and lead["mean"] <= 0:
             decision.refusals.append(f"It does not beat {ranker}: {figures}.")
@@ -173,7 +185,11 @@ def _measured(run: Run, rows: pa.Table, bundle: Bundle | None) -> pd.DataFrame:
     keys, scores = rows[QUERY].to_numpy(), np.zeros(len(rows))
     if bundle:
         ranker = Ranker(bundle)
-        scores = ranker.score_batch(ranker.reader.read(rows, "Today's log", keys))
+        batch = ranker.reader.read(rows, "Today's log", keys)
+        batch.columns |= {
+            n: to_arrow(rows[n]) for n in ranker.activity_columns if n in rows.column_names
+        }
+        scores = ranker.score_batch(batch)
     attention, position = run.fit.features.attention, run.labelled.columns.position
     weights = attention.at(to_floats(to_arrow(rows[position]))) if attention and position else None
     return normalised([measure(keys, rows[GRADE].to_numpy(), scores, weights)])

@@ -11,7 +11,7 @@ import pyarrow as pa
 from clickrank.config import Dialect
 from clickrank.io.sources import Source
 
-Subject = Literal["events", "items", "users", "searches"]
+Subject = Literal["events", "items", "users", "searches", "activity"]
 
 
 class Chunk(NamedTuple):

@@ -19,7 +19,7 @@ from clickrank.io.letor import read_letor
 from clickrank.io.metarank import read_metarank
 from clickrank.io.numbers import Clues, initials_as_digits, parse_numbers
 from clickrank.io.schema import declared_kinds
-from clickrank.io.shapes import filtered, one_row_per_item
+from clickrank.io.shapes import filtered, one_row_per_item, outside_searches
 from clickrank.io.sources import Source, find_sources
 from clickrank.io.tables import read_table
 from clickrank.io.times import day_clues, parse_times
@@ -37,6 +37,11 @@ READERS: dict[str, Callable[[ReadContext], Iterator[Chunk]]] = {
 }
 REJECTIONS = "_rejections.json"
 _TYPICAL_LIST = 25
+_SUBJECTS: dict[str, Subject] = {
+    "data.items": "items",
+    "data.users": "users",
+    "activity.events": "activity",
+}
 
 
 class InputFile(BaseModel):
@@ -49,6 +54,8 @@ class InputFile(BaseModel):
     columns: Columns
     filter: dict[str, list[Any]]
     part_rows: int
+    has_activity: bool = False
+    """Whether rows outside searches are set apart as activity."""
     left_out: dict[str, str] = {}
     """The first file carries the names of the files that are passed over, with the reasons."""
 
@@ -75,10 +82,9 @@ class IngestedFile(Artifact):
 def input_files(config: Config) -> list[InputFile]:
     data, files = config.data, dict[str, InputFile]()
     left_out: dict[str, str] = {}
-    for key, paths in data.locations.items():
-        subject: Subject = "items" if key == "items" else "users" if key == "users" else "events"
-        event = key.partition(".")[2]
-        for source in find_sources(paths, f"data.{key}", left_out):
+    for key, paths in config.locations.items():
+        subject, event = _SUBJECTS.get(key, "events"), key.partition("data.by_event.")[2]
+        for source in find_sources(paths, key, left_out):
             constants = source.partition | ({str(config.columns.event): event} if event else {})
             file = InputFile(
                 source=source.model_copy(update={"partition": constants}),
@@ -88,9 +94,12 @@ def input_files(config: Config) -> list[InputFile]:
                 columns=config.columns.model_copy(update={"allow": []}),
                 filter=data.filter if subject == "events" else {},
                 part_rows=config.limits.part_rows,
+                has_activity=config.activity is not None,
             )
             files.setdefault(source.name, file)  # a catalog may lie among the logs
-    first, *others = sorted(files.values(), key=lambda file: file.subject)
+    first, *others = sorted(
+        files.values(), key=lambda file: (file.subject != "events", file.subject)
+    )
     left_out = {name: left_out[name] for name in sorted(left_out) if name not in files}
     return [first.model_copy(update={"left_out": left_out}), *others]
 
@@ -115,7 +124,9 @@ def ingest_file(out: Path, file: InputFile) -> IngestedFile:
 
     def store(job: tuple[int, Chunk]) -> tuple[Subject, dict[str, KindCounts], dict[str, Clues]]:
         part, (subject, table) = job
-        typed, file_schema, own_clues = _typed(table, file)
+        typed, file_schema, own_clues = (
+            (table, {}, {}) if subject == "activity" else _typed(table, file)
+        )
         write_part(subject_folder(out, subject, file.subject), part, typed)
         return subject, file_schema, own_clues
 
@@ -123,7 +134,7 @@ def ingest_file(out: Path, file: InputFile) -> IngestedFile:
         clues |= {name: own | clues.get(name, {}) for name, own in own_clues.items() if own}
         for name, counts in file_schema.items():
             kind_counts.setdefault(subject, {}).setdefault(name, Counter()).update(counts)
-    if file.subject != "events" and not any(rows.get(file.subject, [])):
+    if file.subject in ("items", "users") and not any(rows.get(file.subject, [])):
         raise ClickrankError(f"{file.source.name} (data.{file.subject}) has no rows.")
     if not rows and not context.rejections and not +context.counts:
         context.notes["empty files"] += 1
@@ -164,6 +175,17 @@ def _chunks(file: InputFile, context: ReadContext, seen: set[str]) -> Iterator[C
     for subject, table in chunks:
         table = table.rename_columns(match_names(table.column_names, known))
         seen.update(name for name in table.column_names if name != LINE)
+        if subject == "activity":
+            yield Chunk(subject, table)
+            continue
+        if (
+            subject == "events"
+            and file.has_activity
+            and (outside := outside_searches(table, columns)).any()
+        ):
+            context.counts["rows outside searches, which count as activity"] += int(outside.sum())
+            yield Chunk("activity", table.filter(outside))
+            table = table.filter(~outside)
         if subject == "events":
             table = filtered(table, early, context)
         if subject == "events" and columns.parallel:

@@ -10,11 +10,11 @@ from clickrank.config import Columns, Dialect
 from clickrank.io.context import ReadContext, Rejection, as_json
 from clickrank.io.fields import LINE
 from clickrank.io.suffixes import split_labels
-from clickrank.io.values import convert
+from clickrank.io.values import clean_text, convert, per_level
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import row_keys
 from clickrank.util.names import canonical, suggestion
-from encoders.core.arrays import list_lengths, to_arrow, to_text
+from encoders.core.arrays import decoded, is_list, is_text, list_lengths, to_arrow, to_text
 from encoders.core.levels import ranges
 
 UNSHOWN_CHOICE = "searches whose {!r} is none of their items"
@@ -38,6 +38,25 @@ def filtered(
         context.counts[f"rows left out by the filter on {name!r}"] += keep.false_count
         table = table.filter(keep)
     return table
+
+
+def outside_searches(table: pa.Table, columns: Columns) -> np.ndarray:
+    """Which rows of a log are events of their own: they have no search id, or list no items."""
+    if columns.parallel:
+        names = [columns.item]
+    else:  # without an event's name, a row that lacks its search is only damaged
+        names = [
+            name for name in columns.search if columns.event and name in columns.never_features
+        ]
+    outside = np.full(len(table), bool(names) and set(names) <= set(table.column_names))
+    for name in names if outside.any() else ():
+        values = decoded(to_arrow(table[name]))
+        if is_list(values.type):
+            outside &= list_lengths(values) == 0
+        else:
+            values = per_level(values, clean_text) if is_text(values.type) else values
+            outside &= values.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
+    return outside
 
 
 def one_row_per_item(table: pa.Table, columns: Columns, context: ReadContext) -> pa.Table:

@@ -11,10 +11,14 @@ import pyarrow as pa
 from clickrank.io.fields import QUERY
 
 
-def scatter(events: pa.Table, path: Path, n_buckets: int) -> None:
+def scatter(events: pa.Table, path: Path, n_buckets: int, key: str = QUERY) -> None:
+    scatter_to(events, path, (events[key].to_numpy() >> 32) * n_buckets >> 32, n_buckets)
+
+
+def scatter_to(events: pa.Table, path: Path, buckets: np.ndarray, n_buckets: int) -> None:
     """Write one record batch per bucket."""
     path.parent.mkdir(exist_ok=True)
-    buckets = ((events[QUERY].to_numpy() >> 32) * n_buckets >> 32).astype(np.uint16)
+    buckets = buckets.astype(np.uint16)
     if n_buckets > 1:
         events = events.take(buckets.argsort(kind="stable"))
     whole = pa.record_batch([c.combine_chunks() for c in events.columns], schema=events.schema)

@@ -3,10 +3,13 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path, PurePath
+from typing import Any, NamedTuple
 
 import xgboost
 from scipy import sparse
 
+from clickrank.activity.history import History
+from clickrank.activity.spec import Spec
 from clickrank.config import Columns
 from clickrank.data.catalog import Catalog
 from clickrank.features.block import Layout, Selection, as_matrix
@@ -15,6 +18,18 @@ from clickrank.io.schema import Schema
 from clickrank.model.manifest import checked_manifest, write_manifest
 from clickrank.util.errors import ClickrankError
 from encoders.core.batch import Batch
+
+
+class Trees(NamedTuple):
+    layout: Layout
+    booster: xgboost.Booster
+
+
+class BundledActivity(NamedTuple):
+    spec: Spec
+    history: History
+    fallback: Trees | None = None
+    """The model for searches about which nothing recent is known."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +41,13 @@ class Bundle:
     layout: Layout
     """The booster's features, in its order."""
     booster: xgboost.Booster
+    activity: BundledActivity | None = None
+
+    def without_activity(self) -> "Bundle | None":
+        if not self.activity or not (trees := self.activity.fallback):
+            return None
+        chain = self.chain.making(trees.layout.names)
+        return Bundle(self.columns, self.schema, self.catalogs, chain, *trees)
 
     def fill(self, batch: Batch) -> None:
         for catalog in self.catalogs.values():
@@ -46,12 +68,19 @@ class Bundle:
         (folder / "booster.ubj").write_bytes(self.booster.save_raw("ubj"))
         for subject, catalog in self.catalogs.items():
             catalog.save(folder / f"{subject}.parquet")
-        description = {
+        description: dict[str, Any] = {
             "columns": self.columns.model_dump(),
             "schema": self.schema.model_dump(),
             "catalogs": list(self.catalogs),
             "features": self.layout.model_dump(),
         }
+        if self.activity:
+            spec, history, fallback = self.activity
+            history.save(folder / "activity")
+            description["activity"] = spec.model_dump(mode="json")
+            if fallback:
+                (folder / "fallback.ubj").write_bytes(fallback.booster.save_raw("ubj"))
+                description["fallback_features"] = fallback.layout.model_dump()
         write_manifest(folder, description)
 
     @classmethod
@@ -61,12 +90,26 @@ class Bundle:
             chain = Chain.load(folder / "encoders", trusted)
         except ValueError as error:
             raise ClickrankError(f"Cannot load {folder}. {error}") from None
-        booster = xgboost.Booster(model_file=bytearray((folder / "booster.ubj").read_bytes()))
+
+        def trees(file: str, key: str) -> Trees:
+            booster = xgboost.Booster(model_file=bytearray((folder / file).read_bytes()))
+            return Trees(Layout(**manifest[key]), booster)
+
+        activity = None
+        if "activity" in manifest:
+            fallback = (
+                trees("fallback.ubj", "fallback_features")
+                if "fallback_features" in manifest
+                else None
+            )
+            activity = BundledActivity(
+                Spec(**manifest["activity"]), History.load(folder / "activity"), fallback
+            )
         return cls(
             Columns.model_construct(**manifest["columns"]),
             Schema(**manifest["schema"]),
             {name: Catalog.load(folder / f"{name}.parquet") for name in manifest["catalogs"]},
             chain,
-            Layout(**manifest["features"]),
-            booster,
+            *trees("booster.ubj", "features"),
+            activity,
         )

@@ -8,6 +8,7 @@ from clickrank.io.artifact import Artifact
 from clickrank.io.ingest import input_files
 from clickrank.pipeline.cache import Cache
 from clickrank.pipeline.digests import module_files
+from clickrank.pipeline.stages.activity import activity, spec_of
 from clickrank.pipeline.stages.clean import clean
 from clickrank.pipeline.stages.encode import encode, require_no_leaks
 from clickrank.pipeline.stages.evaluate import evaluate
@@ -17,6 +18,7 @@ from clickrank.pipeline.stages.publish import publish
 from clickrank.pipeline.stages.split import split
 from clickrank.pipeline.stages.target_encode import target_encode
 from clickrank.pipeline.stages.train import train
+from clickrank.results.activity import Described
 from clickrank.results.fit import Cleaned, Encoded, Features, Trained
 from clickrank.results.rows import Ingested, Labelled, SplitQueries
 from clickrank.results.run import Fit, Run
@@ -29,7 +31,7 @@ class Pipeline:
 
     config: Config
     cache: Cache
-    tested: Trained | None = None
+    tested: Fit | None = None
     """Set for a refit of that model, in which all queries are training queries."""
 
     @cached_property
@@ -60,12 +62,26 @@ class Pipeline:
         return self.cache.cached("split", split, "data")(self.labelled, self.config.split)
 
     @cached_property
+    def activity(self) -> Described | None:
+        if not (config := self.config).activity:
+            return None
+        stage, spec = (
+            self.cache.cached("activity", activity, "features"),
+            spec_of(config, config.activity),
+        )
+        settings = spec, config.position, config.limits.part_rows
+        described = stage(self.ingested, self.labelled, self.split, *settings)
+        require_few_rejections(described, config.limits)
+        return described
+
+    @cached_property
     def encoded(self) -> Encoded:
         config, refit = self.config, bool(self.tested)
         contents = list(map(self.cache.content, _files_behind_features(config)))
         encoded = self.cache.cached(self._named("encode"), encode, "features", contents)(
             self.labelled,
             self.split,
+            self.activity,
             config.features,
             config.default_features,
             config.limits,
@@ -83,15 +99,19 @@ class Pipeline:
     def features(self) -> Features:
         stage = self.cache.cached(self._named("target_encode"), target_encode, "features")
         settings = self.config.position, self.config.limits.levels
-        return stage(self.labelled, self.split, self.encoded, self.cleaned, *settings)
+        return stage(
+            self.labelled, self.split, self.activity, self.encoded, self.cleaned, *settings
+        )
 
     @cached_property
     def fit(self) -> Fit:
-        backend = type(self.cache.workers).__name__  # a cluster's trees differ slightly
-        stage = self.cache.cached(self._named("train"), train, "model", backend)
-        settings = self.config.train.model_copy(update={"refit": False})  # which changes no tree
-        trained = stage(self.features, self.encoded, settings, self.tested)
-        return Fit(self.encoded, self.cleaned, self.features, trained)
+        features, tested, fallback = self.features, self.tested, None
+        trained = self._train("train", tested.trained if tested else None, with_activity=True)
+        if self.activity and features.without_activity().selection.kept.names:
+            fallback = self._train(
+                "train_fallback", tested.fallback if tested else None, with_activity=False
+            )
+        return Fit(self.encoded, self.cleaned, features, trained, self.activity, fallback)
 
     @cached_property
     def run(self) -> Run:
@@ -101,15 +121,21 @@ class Pipeline:
 
     @cached_property
     def published(self) -> Artifact:
-        refit = self.variant(self.config, self.fit.trained)
+        refit = self.variant(self.config, self.fit)
         final = refit.fit if self.config.train.refit else self.fit
         return self.cache.cached("publish", publish, "model")(self.labelled, final)
 
-    def variant(self, config: Config, tested: Trained | None = None) -> "Pipeline":
+    def variant(self, config: Config, tested: Fit | None = None) -> "Pipeline":
         """The stages from `encode` on again, with the same rows and split."""
         other = Pipeline(config, self.cache, tested)
-        other.labelled, other.split = self.labelled, self.split
+        other.labelled, other.split, other.activity = self.labelled, self.split, self.activity
         return other
+
+    def _train(self, name: str, tested: Trained | None, with_activity: bool) -> Trained:
+        backend = type(self.cache.workers).__name__  # a cluster's trees differ slightly
+        stage = self.cache.cached(self._named(name), train, "model", backend)
+        settings = self.config.train.model_copy(update={"refit": False})  # which changes no tree
+        return stage(self.features, self.encoded, settings, tested, with_activity)
 
     def _named(self, stage: str) -> str:
         return f"refit_{stage}" if self.tested else stage

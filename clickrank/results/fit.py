@@ -1,6 +1,6 @@
 """The results of the stages from `encode` to `train`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -42,6 +42,11 @@ class Features(FeatureTable):
     shuffled: bool
     corrected: bool
     warnings: list[str]
+    of_activity: list[str]
+    """The features that are made of activity."""
+
+    def without_activity(self) -> "Features":
+        return replace(self, left_out=self.of_activity)
 
     @property
     def is_biased(self) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from clickrank.config import Columns
-from clickrank.data.dataset import Dataset
+from clickrank.data.dataset import Dataset, ExtraColumns
 from clickrank.io.artifact import Artifact
 from clickrank.io.schema import Schema
 
@@ -64,8 +64,11 @@ class Labelled(Artifact):
     def rows(self) -> int:
         return self.grades.total()
 
-    def dataset(self, split: SplitQueries, refit: bool = False) -> Dataset:
-        return Dataset(self, split, self.columns, self.schema, self.candidates, split.folds, refit)
+    def dataset(
+        self, split: SplitQueries, refit: bool = False, activity: ExtraColumns | None = None
+    ) -> Dataset:
+        described = self.columns, self.schema, self.candidates
+        return Dataset(self, split, *described, split.folds, refit, activity)
 
 
 def catalog_path(labelled: Path, subject: str) -> Path:

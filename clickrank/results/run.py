@@ -6,9 +6,11 @@ from typing import Any
 
 import xgboost
 
+from clickrank.activity.history import History
 from clickrank.data.catalog import Catalog
 from clickrank.features.chain import Chain
-from clickrank.model.bundle import Bundle
+from clickrank.model.bundle import Bundle, BundledActivity, Trees
+from clickrank.results.activity import HISTORY, Described
 from clickrank.results.evaluation import Evaluated
 from clickrank.results.fit import BOOSTER, ENCODERS, Cleaned, Encoded, Features, Trained
 from clickrank.results.rows import Labelled, SplitQueries, catalog_path
@@ -28,19 +30,32 @@ class Fit:
     cleaned: Cleaned
     features: Features
     trained: Trained
+    activity: Described | None = None
+    fallback: Trained | None = None
+    """With activity, the model of the other features."""
 
     def bundle(self, labelled: Labelled) -> Bundle:
         """Without the steps that left no feature, so that scoring doesn't ask for their columns."""
+        boosted = [(self.features.selection.kept, self.trained)]
+        if self.fallback:
+            boosted.append((self.features.without_activity().selection.kept, self.fallback))
+        model, *fallback = (
+            Trees(layout, xgboost.Booster(model_file=trained.path / BOOSTER))
+            for layout, trained in boosted
+        )
         chain = Chain.load(self.features.path / ENCODERS)
-        kept = set((layout := self.features.selection.kept).names)
-        chain = chain.needed_for([link.step for link in chain.links if kept & set(link.features)])
+        chain = chain.making({name for layout, _ in boosted for name in layout.names})
+        needed = [*chain.columns, *(self.activity.spec.attributes if self.activity else ())]
         catalogs = {
-            subject: Catalog.load(catalog_path(labelled.path, subject)).only(chain.columns)
+            subject: Catalog.load(catalog_path(labelled.path, subject)).only(needed)
             for subject, attributes in labelled.catalogs.items()
-            if set(attributes) & set(chain.columns)
+            if set(attributes) & set(needed)
         }
-        booster = xgboost.Booster(model_file=self.trained.path / BOOSTER)
-        return Bundle(labelled.columns, labelled.schema, catalogs, chain, layout, booster)
+        activity = None
+        if self.activity:
+            history = History.load(self.activity.path / HISTORY)
+            activity = BundledActivity(self.activity.spec, history, *fallback)
+        return Bundle(labelled.columns, labelled.schema, catalogs, chain, *model, activity)
 
     @property
     def constant_columns(self) -> list[str]:

@@ -27,7 +27,7 @@ class KnownIds:
     """The items and users that a bundle's catalogs list, or that its encoders were fitted on."""
 
     def __init__(self, bundle: Bundle):
-        self.item = bundle.columns.item
+        self.item, self.expects_new = bundle.columns.item, bundle.activity is not None
         self._catalogs = {catalog.key: catalog for catalog in bundle.catalogs.values()}
         roles = filter(None, [self.item, bundle.columns.user])
         self._fitted = {name: list(_fitted_keys(bundle, name)) for name in roles}
@@ -103,16 +103,19 @@ class Audit:
 
     @property
     def warnings(self) -> list[str]:
-        return self.mistakes + [
+        unknown = (
             self._unknown_ids(name, list(examples))
             for name, examples in self._unknown_examples.items()
             if len(examples) >= (1 if name == self._ids.item else MIN_USERS)
             and self._unknown[name] >= NEARLY_ALL * self._present[name]
-        ]
+        )
+        return self.mistakes + list(filter(None, unknown))
 
-    def _unknown_ids(self, name: str, examples: list[str]) -> str:
+    def _unknown_ids(self, name: str, examples: list[str]) -> str | None:
         share = f"{self._unknown[name]:,} of {self._present[name]:,} ids in {name!r}"
         for id in examples[:3]:
             if known := self._ids.respelled(name, id):
                 return f"{share} are unknown to the model: it knows {known!r}, but not {id!r}."
+        if self._ids.expects_new:  # a model with activity is made for ids that are newer than it
+            return None
         return f"{share} are unknown to the model, such as {listing(map(repr, examples[:3]))}."

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from clickrank.activity.features import Describer
+from clickrank.io.fields import ACTIVITY
 from clickrank.model.bundle import Bundle
 from clickrank.serving.audit import Audit
 from clickrank.util.errors import ClickrankError
@@ -17,17 +19,28 @@ from encoders.core.batch import Batch
 
 
 class CandidateReader:
-    def __init__(self, bundle: Bundle):
+    def __init__(self, bundle: Bundle, describer: Describer | None):
         self._roles, self._schema = bundle.columns, bundle.schema
         catalogs, roles = bundle.catalogs.values(), bundle.columns
         filled = {name for catalog in catalogs for name in catalog.attributes}
-        read = list(dict.fromkeys([*(catalog.key for catalog in catalogs), *bundle.chain.columns]))
+        read = [*(catalog.key for catalog in catalogs), *bundle.chain.columns]
+        read += [roles.item] if describer else []
+        read = [name for name in dict.fromkeys(read) if not name.startswith(ACTIVITY)]
         self.required = [name for name in read if name not in {*filled, roles.engine_rank}]
         timed = any(catalog.dated for catalog in catalogs) or any(
             link.encoder.needs_time for link in bundle.chain.links
         )
         context = [*roles.search, *roles.query, roles.user, roles.time if timed else None]
-        self.accepted = list(dict.fromkeys([*read, roles.item, *filter(None, context)]))
+        self.accepted = list(
+            dict.fromkeys(
+                [
+                    *read,
+                    roles.item,
+                    *filter(None, context),
+                    *(describer.inputs if describer else ()),
+                ]
+            )
+        )
 
     def read(
         self,
@@ -78,7 +91,9 @@ class CandidateReader:
 
     def query_keys(self, columns: Mapping[str, pa.Array], n_rows: int) -> np.ndarray:
         roles = self._roles
-        names = [name for name in (*roles.query, roles.user) if name and name in columns]
+        names = [
+            name for name in (*roles.query, roles.user, roles.session) if name and name in columns
+        ]
         if roles.search and all(name in columns for name in roles.search):
             if not any(columns[name].null_count for name in roles.search):
                 return row_keys(columns, roles.search)

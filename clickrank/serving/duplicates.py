@@ -23,7 +23,7 @@ def without_duplicates(batch: Batch, bundle: Bundle) -> tuple[Batch, np.ndarray 
         return batch, slice(None)
     named = batch.columns[item].is_valid().to_numpy(zero_copy_only=False)
     rows = np.flatnonzero(pd.Index(keys).duplicated(keep=False) & named)
-    bundle.fill(repeated := _take(batch, rows))
+    bundle.fill(repeated := batch.take(rows))
     compared = {item, *bundle.chain.columns} & set(repeated.columns) - {bundle.columns.engine_rank}
     # As text, since the order within a vector or a list counts here.
     cells = {name: as_cells(repeated.columns[name]) for name in compared}
@@ -32,10 +32,4 @@ def without_duplicates(batch: Batch, bundle: Bundle) -> tuple[Batch, np.ndarray 
     originals = np.arange(batch.n_rows)
     originals[rows] = rows[first[kind]]
     kept, places = np.unique(originals, return_inverse=True)
-    return _take(batch, kept), places
-
-
-def _take(batch: Batch, rows: np.ndarray) -> Batch:
-    columns = {name: values.take(rows) for name, values in batch.columns.items()}
-    times = None if batch.times is None else batch.times[rows]
-    return Batch(columns, len(rows), groups=batch.queries()[rows], times=times)
+    return batch.take(kept), places

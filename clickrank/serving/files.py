@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from clickrank.activity.events import Events
 from clickrank.io.context import ReadContext
 from clickrank.io.fields import LINE, QUERY, ROW
 from clickrank.io.schema import Schema
@@ -14,6 +15,7 @@ from clickrank.io.shuffle import gather, scatter
 from clickrank.io.sources import Source, find_sources
 from clickrank.io.tables import read_table
 from clickrank.io.writing import as_cells, check_output, write_table
+from clickrank.serving.activity import read_activity, require_matching_items
 from clickrank.serving.audit import Audit
 from clickrank.serving.lists import Unfolding, holds_lists
 from clickrank.serving.ranker import Ranker
@@ -28,13 +30,18 @@ _TYPICAL_LIST = 25
 
 
 def score_file(
-    ranker: Ranker, input: str, output: str, part_rows: int = PART_ROWS
+    ranker: Ranker,
+    input: str,
+    output: str,
+    part_rows: int = PART_ROWS,
+    activity: Sequence[str] = (),
 ) -> tuple[int, list[str]]:
     """Returns the number of rows written, and warnings. A query's rows may lie anywhere."""
     check_output(output)
     bundle, audit = ranker.bundle, Audit(ranker.known_ids)
     unfolding, left_out = Unfolding(bundle, input), dict[str, str]()
     sources = find_sources([input], "--input", left_out)
+    events, warnings = read_activity(bundle, activity) if activity else (None, [])
     with tempfile.TemporaryDirectory(prefix="clickrank-") as name:
         folder = Path(name)
         parts = _spill(_read(bundle.schema, sources, part_rows), folder / "rows", input)
@@ -42,10 +49,10 @@ def score_file(
         if bundle.columns.parallel and any(holds_lists(_load(part), bundle) for part in parts):
             searches = _sliced(parts, max(part_rows // _TYPICAL_LIST, 1))
             parts = _spill(map(unfolding.table, searches), folder / "items", input)
-        scores, ranks = _score(ranker, parts, folder / "shuffle", input, audit)
+        scores, ranks = _score(ranker, parts, folder / "shuffle", input, audit, events)
         write_table(_with_results(parts, scores, ranks), output)
     skipped = [f"{name} is left out: {reason}." for name, reason in left_out.items()]
-    return len(scores), skipped + unfolding.warnings + audit.warnings
+    return len(scores), skipped + unfolding.warnings + audit.warnings + warnings
 
 
 def _read(schema: Schema, sources: list[Source], part_rows: int) -> Iterator[pa.Table]:
@@ -85,24 +92,33 @@ def _sliced(parts: list[Path], rows: int) -> Iterator[pa.Table]:
 
 
 def _score(
-    ranker: Ranker, parts: list[Path], scratch: Path, origin: str, audit: Audit
+    ranker: Ranker,
+    parts: list[Path],
+    scratch: Path,
+    origin: str,
+    audit: Audit,
+    events: Events | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     reader, schema, n_rows = ranker.reader, _common_schema(parts), 0
+    items = [np.zeros(0, np.uint64)]
     for number, part in enumerate(parts):
         table = _in_schema(_load(part), schema)
         columns = reader.columns(table, origin, audit)
-        audit.add_ids(Batch(columns, len(table)))
+        audit.add_ids(batch := Batch(columns, len(table)))
+        items += [] if events is None else [batch.levels([ranker.bundle.columns.item]).keys]
         indices = np.arange(n_rows, n_rows + len(table))
         keyed = pa.table(columns | {QUERY: reader.query_keys(columns, len(table)), ROW: indices})
         scatter(keyed, scratch / f"{number:06}.arrow", len(parts))
         n_rows += len(table)
+    require_matching_items(ranker.bundle, events, np.concatenate(items))
+    memory = ranker.memory(events)
     scores, ranks = np.empty(n_rows), np.empty(n_rows, np.int64)
 
     def score_bucket(bucket: int) -> None:
         rows = gather(scratch, bucket)
         columns = {name: to_arrow(rows[name]) for name in rows.column_names}
         indices, keys = columns.pop(ROW).to_numpy(), columns.pop(QUERY).to_numpy()
-        scores[indices] = ranker.score_batch(reader.batch(columns, keys))
+        scores[indices] = ranker.score_batch(reader.batch(columns, keys), memory)
         ranks[indices] = ranks_within(keys, scores[indices])
 
     list(Threads().map(score_bucket, range(len(parts))))

@@ -1,14 +1,12 @@
 """The feature matrix for scoring. It equals `Bundle.matrix` in the features that the trees use."""
 
 import numpy as np
-import pyarrow as pa
 from scipy import sparse
 
 from clickrank.features.block import Block, Layout, Selection, as_array, as_matrix
 from clickrank.features.chain import Chain, FittedStep
 from clickrank.model.bundle import Bundle
 from clickrank.model.trees import used_features
-from encoders.core.arrays import to_arrow
 from encoders.core.batch import Batch
 
 MAX_PRECOMPUTED_ITEMS = 200_000
@@ -49,10 +47,7 @@ class _Items:
         self._attributes = set(catalog.attributes)
         self._catalog = catalog.only(live.columns)
         self._others = [other for other in bundle.catalogs.values() if other is not catalog]
-        rows = pa.array([*range(len(catalog.table)), None])
-        every = Batch(
-            {n: to_arrow(catalog.table[n]).take(rows) for n in self._attributes}, len(rows)
-        )
+        every = catalog.as_batch
         self._block = Selection(fixed.layout(), fixed.layout().only(layout.names)).block(
             fixed.encode(every)
         )

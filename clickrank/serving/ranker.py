@@ -2,15 +2,23 @@
 
 import warnings
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from clickrank.activity.events import Events
+from clickrank.activity.features import ITEM_SILENCE, Describer
+from clickrank.activity.history import Memory, Passed
+from clickrank.io.fields import ACTIVITY, VISITOR_SILENCE
+from clickrank.io.values import TYPES
 from clickrank.model.attribution import Attribution
 from clickrank.model.bundle import Bundle
 from clickrank.model.registry import find_bundle
 from clickrank.model.trees import narrowed
+from clickrank.serving.activity import activity_of, require_matching_items
 from clickrank.serving.audit import Audit, InputWarning, KnownIds
 from clickrank.serving.candidates import CandidateReader
 from clickrank.serving.duplicates import without_duplicates
@@ -30,7 +38,20 @@ class Ranker:
     """
 
     def __init__(self, bundle: Bundle):
-        self.bundle, self.reader = bundle, CandidateReader(bundle)
+        self.bundle, self.describer = bundle, None
+        if bundle.activity:
+            spec, catalog = bundle.activity.spec, bundle.catalogs.get("items")
+            self.describer = Describer(
+                spec, bundle.columns, catalog and catalog.only(spec.attributes)
+            )
+        self.reader = CandidateReader(bundle, self.describer)
+        self.fallback = (other := bundle.without_activity()) and Ranker(other)
+        read = [name for name in bundle.chain.columns if name.startswith(ACTIVITY)]
+        silences = [
+            VISITOR_SILENCE,
+            *[ITEM_SILENCE] * bool(self.describer and "item" in self.describer.scopes),
+        ]
+        self.activity_columns = list(dict.fromkeys([*read, *silences])) if bundle.activity else []
         self.known_ids = KnownIds(bundle)
         self._matrix = MatrixBuilder(bundle)
         self._booster = narrowed(bundle.booster, bundle.layout.names, self._matrix.features)
@@ -69,13 +90,16 @@ class Ranker:
         """
         return list(self.reader.required)
 
-    def score(self, frame: pd.DataFrame) -> np.ndarray:
+    def score(self, frame: pd.DataFrame, activity: pd.DataFrame | None = None) -> np.ndarray:
         """One float per row. Higher is better; only the order within a query means something.
 
         Parameters
         ----------
         frame : DataFrame
             One row per candidate, of any number of queries.
+        activity : DataFrame, optional
+            Events in the log's shape, for a model with `[activity]`. A search sees those strictly
+            before its time. Events that the model was trained on count once.
 
         Examples
         --------
@@ -84,9 +108,9 @@ class Ranker:
         >>> Ranker.load("shop").score(candidates).shape
         (2,)
         """
-        return self.score_batch(self._read(frame))
+        return self.score_batch(*self._read(frame, activity))
 
-    def rank(self, frame: pd.DataFrame) -> pd.DataFrame:
+    def rank(self, frame: pd.DataFrame, activity: pd.DataFrame | None = None) -> pd.DataFrame:
         """The rows with `score` and `rank`: query after query, each best first.
 
         Parameters
@@ -94,6 +118,8 @@ class Ranker:
         frame : DataFrame
             As for `score`. Its own `score` and `rank` come back with the prefix `input_`.
             If the log had one row per search, this may too; the result has one row per item.
+        activity : DataFrame, optional
+            As for `score`.
 
         Examples
         --------
@@ -107,18 +133,21 @@ class Ranker:
             frame = unfolding.frame(frame)
             for warning in unfolding.warnings:
                 warnings.warn(warning, InputWarning, stacklevel=2)
-        scores = self.score_batch(batch := self._read(frame))
+        batch, memory = self._read(frame, activity)
+        scores = self.score_batch(batch, memory)
         ranks = ranks_within(batch.queries(), scores)
         own = {name: f"input_{name}" for name in ("score", "rank")}
         ranked = frame.rename(columns=own).assign(score=scores, rank=ranks)
         return ranked.iloc[np.lexsort((ranks, batch.queries()))]
 
-    def explain(self, frame: pd.DataFrame) -> pd.DataFrame:
+    def explain(self, frame: pd.DataFrame, activity: pd.DataFrame | None = None) -> pd.DataFrame:
         """What each column adds to each row's score. With `(base)`, a row adds up to its score.
 
         Parameters
         ----------
         frame : DataFrame
+            As for `score`.
+        activity : DataFrame, optional
             As for `score`.
 
         Examples
@@ -129,26 +158,82 @@ class Ranker:
         >>> np.allclose(ranker.explain(candidates).sum(axis=1), ranker.score(candidates), atol=1e-5)
         True
         """
-        batch, places = without_duplicates(self._read(frame), self.bundle)
-        contributions = Attribution(self.bundle).contributions(self.bundle.matrix(batch))
-        return contributions.iloc[places].set_axis(frame.index)
+        batch, memory = self._read(frame, activity)
+        batch, places = without_duplicates(batch, self.bundle)
+        is_stale = self._is_stale(batch, memory)
+        found = Attribution(self.bundle).contributions(self.bundle.matrix(batch))
+        if self.fallback and is_stale.any():
+            bundle = self.fallback.bundle
+            others = Attribution(bundle).contributions(bundle.matrix(batch))
+            found.loc[is_stale] = others.reindex(columns=found.columns, fill_value=0).loc[is_stale]
+        return found.iloc[places].set_axis(frame.index)
 
-    def score_batch(self, batch: Batch) -> np.ndarray:
-        """For clickrank's own use: files, the service, the gate and evaluation all score here."""
+    # The methods below are for clickrank's own use.
+
+    def features(self, frame: pd.DataFrame, activity: pd.DataFrame | None = None) -> pd.DataFrame:
+        """The activity columns."""
+        batch, memory = self._read(frame, activity)
+        self.describe(batch, memory)
+        found = {n: v.to_numpy() for n, v in batch.columns.items() if n.startswith(ACTIVITY)}
+        return pd.DataFrame(found, frame.index)
+
+    def memory(self, events: Events | None = None) -> Memory | None:
+        """What the bundle kept of training, together with the events."""
+        return self.bundle.activity and Passed(self.bundle.activity.history, events)
+
+    def describe(self, batch: Batch, memory: Memory | None = None) -> None:
+        """Adds the activity columns to the batch."""
+        if not self.describer or not (memory := memory or self.memory()):
+            return
+        own, kinds = replace(batch, columns=dict(batch.columns)), self.describer.spec.attributes
+        if self.describer.catalog:
+            self.describer.catalog.fill(own)
+        own.columns |= {
+            n: pa.nulls(own.n_rows, TYPES[k]) for n, k in kinds.items() if n not in own.columns
+        }
+        batch.columns |= {n: pa.array(v) for n, v in self.describer.describe(own, memory).items()}
+
+    def score_batch(self, batch: Batch, memory: Memory | None = None) -> np.ndarray:
+        """Files, the service, the gate and evaluation all score here."""
         if not batch.n_rows:
             return np.zeros(0)
         batch, places = without_duplicates(batch, self.bundle)
-        matrix = self._matrix.build(batch)
-        scores = self._booster.inplace_predict(matrix, validate_features=False)
-        return scores.astype(np.float64)[places]
+        is_stale = self._is_stale(batch, memory)
+        if not self.fallback or not is_stale.any():
+            return self._predict(batch)[places]
+        others = self.fallback._predict(replace(batch, columns=dict(batch.columns)))
+        return (others if is_stale.all() else np.where(is_stale, others, self._predict(batch)))[
+            places
+        ]
 
-    def _read(self, frame: pd.DataFrame) -> Batch:
+    def _predict(self, batch: Batch) -> np.ndarray:
+        matrix = self._matrix.build(batch)
+        return self._booster.inplace_predict(matrix, validate_features=False).astype(np.float64)
+
+    def _is_stale(self, batch: Batch, memory: Memory | None) -> np.ndarray:
+        """Describes the batch, unless it has its activity columns from a training run."""
+        if not self.describer:
+            return np.zeros(batch.n_rows, bool)
+        if VISITOR_SILENCE not in batch.columns:
+            self.describe(batch, memory)
+        for name in set(self.activity_columns) - set(batch.columns):
+            batch.columns[name] = pa.nulls(batch.n_rows, pa.float32())
+        return self.describer.is_stale(batch)
+
+    def _read(
+        self, frame: pd.DataFrame, activity: pd.DataFrame | None
+    ) -> tuple[Batch, Memory | None]:
         if holds_lists(frame, self.bundle):
             raise ClickrankError(
                 f"The frame, column {self.bundle.columns.item!r}: give one item per row, not "
                 "lists. `Ranker.rank` takes lists, and returns one row per item."
             )
         batch = self.reader.read(frame, audit=(audit := Audit(self.known_ids)))
-        for warning in audit.warnings:
+        events, found = (None, []) if activity is None else activity_of(self.bundle, activity)
+        if events is not None:
+            require_matching_items(
+                self.bundle, events, batch.levels([self.bundle.columns.item]).keys
+            )
+        for warning in audit.warnings + found:
             warnings.warn(warning, InputWarning, stacklevel=3)
-        return batch
+        return batch, self.memory(events)

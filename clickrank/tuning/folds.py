@@ -49,7 +49,7 @@ def _development_rows(data: Dataset) -> tuple[pa.Table, Queries]:
     for part in data.parts:
         if sum(map(len, tables)) >= MAX_ROWS:
             break
-        table = data.table(part, data.candidates)
+        table = data.table(part, [*data.candidates, *data.activity_columns])
         tables.append(table.filter(data.subsets(part) != SUBSETS.index(TEST)))
         keys, times, users, _ = splitting.describe_queries(data.labelled, data.columns, part)
         kept = np.isin(keys, tables[-1][QUERY].to_numpy())

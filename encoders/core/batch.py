@@ -39,6 +39,12 @@ class Batch:
     def training(self) -> bool:
         return self.folds is not None
 
+    def take(self, rows: np.ndarray) -> "Batch":
+        """Some rows to encode, without labels. Their queries are numbered anew."""
+        columns = {name: values.take(rows) for name, values in self.columns.items()}
+        groups = np.unique(self.queries()[rows], return_inverse=True)[1]
+        return Batch(columns, len(rows), groups, None if self.times is None else self.times[rows])
+
     def once(self, key: Hashable, make: Callable[["Batch"], T]) -> T:
         """`make(self)`, computed once per key and shared by all encoders of this batch."""
         if key not in self._cache:

@@ -29,7 +29,7 @@ def write_state(path: Path, tree: Any) -> None:
 
 
 def read_state(path: Path) -> Any:
-    with np.load(path, allow_pickle=False) as arrays:
+    with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
         return json.loads(
             arrays["outline"].tobytes(),
             object_hook=lambda node: arrays[node[_ARRAY]] if _ARRAY in node else node,

@@ -9,6 +9,7 @@ def run(
     trust: Trust = None,
     input: str = path_option("candidates", ...),
     output: str = path_option("the same rows, with score and rank", ...),
+    activity: str | None = path_option("events before the searches, for a model with [activity]"),
 ) -> None:
     from clickrank.io.sources import find_sources
     from clickrank.io.writing import check_output
@@ -19,8 +20,16 @@ def run(
     bundle = find_bundle(model, workdir)
     checked_manifest(bundle)
     find_sources([input], "--input")
+    find_sources([activity] if activity else [], "--activity")
     check_output(output)
     with prefect_server() as server:
         from flows.score import score
 
-        server.run(score, model=str(bundle), input=input, output=output, trust=trust or [])
+        server.run(
+            score,
+            model=str(bundle),
+            input=input,
+            output=output,
+            trust=trust or [],
+            activity=activity,
+        )

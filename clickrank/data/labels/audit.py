@@ -1,8 +1,9 @@
 """Counts and rejected rows, collected while events are turned into graded rows."""
 
 import csv
+import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pyarrow as pa
 
 from clickrank.io.context import Rejection, as_json
 from clickrank.io.fields import EVENTS, LINE, PREFIX, SOURCE
+from clickrank.io.ingest import REJECTIONS, IngestedFile
 from clickrank.io.writing import spreadsheet_safe
 
 MAX_QUOTED_ROWS = 1_000  # per part and reason; the rest are listed by file and line alone
@@ -27,6 +29,15 @@ class RowAudit:
     """The names of the events that occur."""
     clicked: Counter[bool] = field(default_factory=Counter)
     """Positive rows, by whether their item may ever have been shown."""
+
+    @classmethod
+    def of(cls, files: Iterable[IngestedFile]) -> "RowAudit":
+        """What the readers counted and rejected."""
+        audit = cls()
+        for file in files:
+            rejections = json.loads((file.path / REJECTIONS).read_text())
+            audit.add(cls(file.notes, [Rejection(*row) for row in rejections], file.filtered))
+        return audit
 
     def add(self, *others: "RowAudit") -> None:
         for other in others:

@@ -1,6 +1,5 @@
 """The ingested files, seen as one log with one schema."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
@@ -14,10 +13,10 @@ from clickrank.config.inputs import FORMAT_COLUMNS
 from clickrank.data.catalog import Catalog
 from clickrank.data.labels.audit import RowAudit
 from clickrank.io.artifact import Artifact
-from clickrank.io.context import Rejection, Subject
+from clickrank.io.context import Subject
 from clickrank.io.fields import CHANGED, SOURCE
 from clickrank.io.inference import KindCounts
-from clickrank.io.ingest import REJECTIONS, IngestedFile, subject_folder
+from clickrank.io.ingest import IngestedFile, subject_folder
 from clickrank.io.metarank import scoped_names
 from clickrank.io.schema import Schema, merge_schemas
 from clickrank.io.values import unreadable
@@ -40,10 +39,11 @@ class Inputs:
     def __init__(
         self, files: Sequence[IngestedFile], columns: Columns, dialect: Dialect, format: str
     ):
+        files = [file for file in files if file.subject != "activity"]
         self.ingested, self.format = files, format
         self.files = [file.url for file in files]
         if not self.count("events"):
-            audit = self.audit()
+            audit = RowAudit.of(files)
             rejected = audit.rejections
             cause = f" Line {rejected[0].line}: {rejected[0].reason}." if rejected else ""
             cause += "".join(
@@ -141,14 +141,6 @@ class Inputs:
         note = f"duplicate keys among the {subject}; the last row holds"
         audit.counts[note] += catalog.duplicates
         return catalog.carried_forward() if self.format == "metarank" and catalog.dated else catalog
-
-    def audit(self) -> RowAudit:
-        """What the readers counted and rejected."""
-        audit = RowAudit()
-        for file in self.ingested:
-            rejections = json.loads((file.path / REJECTIONS).read_text())
-            audit.add(RowAudit(file.notes, [Rejection(*row) for row in rejections], file.filtered))
-        return audit
 
     def _file_schemas(self, subject: Subject) -> Iterator[dict[str, KindCounts]]:
         for file in self.ingested:

@@ -15,6 +15,7 @@ from clickrank.features.plan import plan_features, profile_columns
 from clickrank.features.step import sees_labels, source_columns
 from clickrank.io.artifact import write_part
 from clickrank.io.fields import GRADE, QUERY
+from clickrank.results.activity import Described
 from clickrank.results.fit import ENCODERS, Encoded
 from clickrank.results.rows import Labelled, SplitQueries
 from clickrank.util.errors import ClickrankError
@@ -31,13 +32,14 @@ def encode(
     workers: Workers,
     labelled: Labelled,
     split: SplitQueries,
+    activity: Described | None,
     entries: list[Feature],
     defaults: bool,
     limits: Limits,
     refit: bool,
 ) -> Encoded:
     # A refit plans from the same rows as the evaluated model, so both have the same plan.
-    held_out = labelled.dataset(split)
+    held_out = labelled.dataset(split, activity=activity)
     profiles = profile_columns(held_out)
     plan = plan_features(held_out, profiles, entries, defaults)
     data = labelled.dataset(split, refit)
@@ -77,7 +79,11 @@ def _leaks(data: Dataset, used: list[str], logged: list[str]) -> dict[str, str]:
         for n in (roles.item, roles.user, roles.time, roles.engine_rank, *roles.allow)
         if n
     }
-    kinds = {name: data.schema.kinds[name] for name in used if canonical(name) not in exempt}
+    kinds = {
+        name: data.schema.kinds[name]
+        for name in used
+        if canonical(name) not in exempt and name in data.schema.kinds
+    }
     part = data.training_parts[0]
     rows = data.table(part, [*kinds, roles.item]).filter(data.subsets(part) == 0)
     queries, grades = rows[QUERY].to_numpy(), rows[GRADE].to_numpy()

@@ -23,6 +23,7 @@ from clickrank.io.fields import GRADE, QUERY
 from clickrank.io.ingest import IngestedFile
 from clickrank.io.shapes import UNSHOWN_CHOICE
 from clickrank.io.shuffle import scatter
+from clickrank.results.activity import Described
 from clickrank.results.rows import REJECTED, Ingested, Labelled, catalog_path
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import run_starts
@@ -44,7 +45,7 @@ def label(
     split: Split | None,
 ) -> Labelled:
     inputs = Inputs(list(map(IngestedFile.load, logs.members)), columns, dialect, format)
-    audit = inputs.audit()
+    audit = RowAudit.of(inputs.ingested)
     lines = len(audit.rejections) + sum(map(inputs.count, SUBJECTS))
     records = lines + audit.filtered.total()
     window = Window.of(inputs, window_days) if window_days and inputs.columns.time else None
@@ -98,17 +99,19 @@ def label(
     )
 
 
-def require_few_rejections(labelled: Labelled, limits: Limits) -> None:
+def require_few_rejections(result: Labelled | Described, limits: Limits) -> None:
     """Apart from the stage, so that the file of rejected rows outlives the failure."""
-    rejected = labelled.rejected
-    if rejected.total() > limits.rejected_share * labelled.lines or not labelled.rows:
+    rejected = result.rejected
+    if rejected.total() > limits.rejected_share * result.lines:
         reasons = "; ".join(f"{reason} ({n:,})" for reason, n in rejected.most_common(3))
         raise ClickrankError(
-            f"{rejected.total():,} of {labelled.lines:,} rows were rejected: {reasons}.\n"
-            f"They are listed in {labelled.path / REJECTED}.\n"
+            f"{rejected.total():,} of {result.lines:,} rows were rejected: {reasons}.\n"
+            f"They are listed in {result.path / REJECTED}.\n"
             f"Mend the log, or raise limits.rejected_share (now {limits.rejected_share:g})."
-            if rejected
-            else f"The log is empty once these are left out: {listing(labelled.filtered)}. "
+        )
+    if isinstance(result, Labelled) and not result.rows:
+        raise ClickrankError(
+            f"The log is empty once these are left out: {listing([*result.filtered, *rejected])}. "
             "Check labels.skip and data.filter."
         )
 

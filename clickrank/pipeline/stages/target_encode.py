@@ -17,10 +17,11 @@ from clickrank.features.block import Block, Selection
 from clickrank.features.chain import Chain
 from clickrank.features.constants import ValueRange, constant_columns, extreme_rows, value_range
 from clickrank.features.fitting import fit_steps
-from clickrank.features.step import sees_labels, source_columns
+from clickrank.features.step import sees_labels, source_columns, with_ancestors
 from clickrank.features.table import EXTREMES
 from clickrank.io.artifact import write_part
 from clickrank.io.fields import OFFSET, ROW, SUBSETS, TRAIN, VALIDATION
+from clickrank.results.activity import Described
 from clickrank.results.fit import ENCODERS, Cleaned, Encoded, Features
 from clickrank.results.rows import Labelled, SplitQueries
 from clickrank.util.errors import ClickrankError
@@ -51,12 +52,13 @@ def target_encode(
     workers: Workers,
     labelled: Labelled,
     split: SplitQueries,
+    activity: Described | None,
     encoded: Encoded,
     cleaned: Cleaned,
     position: Position,
     max_levels: int,
 ) -> Features:
-    data = labelled.dataset(split, encoded.refit)
+    data = labelled.dataset(split, encoded.refit, activity)
     attention, warnings = attention_of(data, position)
     # Judged on the same rows in a refit, so that the published model is trained as the tested one.
     shuffled = bool(attention and not position.attention) and looks_shuffled(
@@ -85,7 +87,30 @@ def target_encode(
         )
     warnings += _coverage_warnings(rows, chain, start, parts[0])
     corrected = rows.data.attention is not None
-    return Features(out, stored, constant, sizes, attention, shuffled, corrected, warnings)
+    of_activity, left_out = _activity_features(chain, data)
+    return Features(
+        out,
+        stored,
+        constant,
+        sizes,
+        left_out,
+        attention,
+        shuffled,
+        corrected,
+        warnings,
+        of_activity,
+    )
+
+
+def _activity_features(chain: Chain, data: Dataset) -> tuple[list[str], list[str]]:
+    """The features that are made of activity, and those that it supersedes."""
+    made, superseded = [], []
+    for link in chain.links if data.activity else ():
+        if any(step.reads_activity for step in with_ancestors([link.step], chain.steps)):
+            made += link.features
+        elif data.columns.item in link.step.columns:
+            superseded += link.features
+    return made, superseded
 
 
 def _part(

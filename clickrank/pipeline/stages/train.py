@@ -26,8 +26,10 @@ def train(
     encoded: Encoded,
     settings: Train,
     tested: Trained | None,
+    with_activity: bool = True,
 ) -> Trained:
     """A refit is trained like the `tested` model: as many rounds, and the same handling of gaps."""
+    features = features if with_activity else features.without_activity()
     schedule, layout = Schedule.of(settings), features.selection.kept
     known = [
         *features.stored.names,

@@ -1,0 +1,1 @@
+"""What happened before a search, as columns. See docs/activity.md."""

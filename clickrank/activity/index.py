@@ -1,0 +1,31 @@
+"""Finding each key's entries before a given time."""
+
+import numpy as np
+import pandas as pd
+
+
+class TimeIndex:
+    """Entries sorted by key and then time. Entries with equal times keep their order."""
+
+    def __init__(self, keys: np.ndarray, times: np.ndarray, wanted: np.ndarray):
+        """`wanted` holds the keys that `before` will be asked about."""
+        codes = pd.factorize(np.concatenate([keys, wanted]))[0].astype(np.int64) << 32
+        by_time = times.argsort(kind="stable")
+        self._times, self._wanted = times[by_time], codes[len(keys) :]
+        # One sort of (key, rank in time) packed into an integer is faster than a sort on two keys.
+        self._packed = np.sort(codes[by_time] | np.arange(len(keys)))
+        self.order = by_time[self._packed & 0xFFFFFFFF]
+        self.is_first = np.diff(self._packed >> 32, prepend=-1) != 0
+
+    def before(self, times: np.ndarray | float) -> np.ndarray:
+        """For each wanted key, where its entries from strictly before its time end in `order`."""
+        return _search(self._packed, self._wanted | _search(self._times, np.atleast_1d(times)))
+
+
+def _search(ascending: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """`searchsorted`, which on large arrays is several times faster for sorted values."""
+    if len(values) < 5_000:
+        return ascending.searchsorted(values)
+    order, found = values.argsort(), np.empty(len(values), np.intp)
+    found[order] = ascending.searchsorted(values[order])
+    return found

@@ -1,0 +1,255 @@
+"""Rows of a log, or of events outside searches, as `Events`. Training and scoring share this."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+
+from clickrank.activity.events import CLICKED, NO_KEY, SHOWN, VALUE, VISITED, Events
+from clickrank.activity.spec import Spec
+from clickrank.config import Columns
+from clickrank.data.labels.grading import flag_values
+from clickrank.io.context import ReadContext, as_json
+from clickrank.io.fields import GRADE, LINE, PREFIX
+from clickrank.io.schema import Schema
+from clickrank.io.shapes import filtered, one_row_per_item, outside_searches
+from clickrank.io.values import convert
+from clickrank.util.errors import ClickrankError
+from clickrank.util.groups import row_keys
+from clickrank.util.names import canonical, match_names, suggestion
+from encoders.core.arrays import decoded, is_text, to_arrow, to_floats, to_seconds
+from encoders.core.hashing import hash_text
+
+CLICK = "click"
+"""The name of the event in a log that has a grade or a chosen item, and no event names."""
+_QUOTED_ROWS = 1_000
+
+
+@lru_cache(maxsize=1_024)
+def name_key(name: str) -> np.uint64:
+    return hash_text(pa.array([name]))[0]
+
+
+def id_keys(
+    columns: Mapping[str, pa.Array], names: Sequence[str | None], n_rows: int
+) -> np.ndarray:
+    """NO_KEY where the id is missing, or its columns are."""
+    present = [name for name in names if name and name in columns]
+    if not present or len(present) < len(names):
+        return np.full(n_rows, NO_KEY)
+    keys = row_keys(columns, present)
+    for name in (name for name in present if columns[name].null_count):
+        keys[columns[name].is_null().to_numpy(zero_copy_only=False)] = NO_KEY
+    return keys
+
+
+@dataclass
+class EventReader:
+    spec: Spec
+    columns: Columns
+    schema: Schema
+    names: Counter[str] = field(default_factory=Counter)
+    """The touches read so far, by name."""
+    page_events: set[str] = field(default_factory=set)
+
+    def read(self, table: pa.Table, context: ReadContext) -> Events:
+        """Rows as a user passes them: in the log's shape, as single events, or a mix of both."""
+        roles = self.columns
+        table = self.with_known_names(table)
+        if not {roles.item, *roles.outcomes} <= set(table.column_names):
+            return self.single_events(table, context)
+        outside = outside_searches(table, roles)
+        wanted = {
+            name: kept for name, kept in self.spec.filter.items() if name in table.schema.names
+        }
+        log = table.filter(~outside) if outside.any() else table
+        log = filtered(log, wanted if self.spec.format == "table" else {}, context)
+        if roles.parallel:
+            present = {n: mark for n, mark in roles.parallel.items() if n in log.column_names}
+            log = one_row_per_item(log, roles.model_copy(update={"parallel": present}), context)
+        events = [self.log_events(log, context)]
+        if outside.any():
+            events.append(self.single_events(table.filter(outside), context))
+        return Events.joined(events)
+
+    def with_known_names(self, table: pa.Table) -> pa.Table:
+        """With line numbers, too."""
+        known = [
+            *self.schema.kinds,
+            *self.spec.filter,
+            "event",
+            *self.spec.settings.renamed.values(),
+        ]
+        table = table.rename_columns(match_names(table.column_names, known))
+        if LINE in table.column_names:
+            return table
+        return table.append_column(LINE, pa.array(np.arange(1, len(table) + 1)))
+
+    def single_events(self, table: pa.Table, context: ReadContext) -> Events:
+        """A row per event, under the names in `[activity]` or else the log's."""
+        roles, renamed, given = self.columns, self.spec.settings.renamed, table.column_names
+        is_filled = {name for name in given if table[name].null_count < len(table)}
+        defaults: dict[str, list[str | None]] = {
+            role: [getattr(roles, role)] for role in ("user", "session", "time")
+        }
+        defaults["item"] = [*roles.chosen, roles.item]
+        defaults["event"] = [roles.event, "event", *self.spec.filter]
+        names: dict[str, str | None] = {}
+        for role, usual in defaults.items():
+            choices = [name for name in (renamed.get(role), *usual) if name in given]
+            names[role] = next(iter([n for n in choices if n in is_filled] or choices), None)
+            if not names[role] and role in ("time", "item", "event"):
+                name = renamed.get(role) or getattr(roles, role) or role
+                raise ClickrankError(
+                    f"{context.source.name} has no column {name!r}, the {role} of the activity. "
+                    f"{suggestion(name, [n for n in given if n != LINE])} Or set activity.{role}."
+                )
+        return self._events(table, names, context)
+
+    def log_events(self, table: pa.Table, context: ReadContext) -> Events:
+        """A row per item and search, with an event's name, or with flags or a grade."""
+        roles, given = self.columns, table.column_names
+        names = {
+            role: getattr(roles, role) for role in ("user", "session", "time", "item", "event")
+        }
+        if roles.time not in given:
+            raise ClickrankError(
+                f"{context.source.name} has no column {roles.time!r}, and activity needs each "
+                "event's time."
+            )
+        return self._events(
+            table, {r: n if n in given else None for r, n in names.items()}, context
+        )
+
+    def _events(
+        self, table: pa.Table, names: dict[str, str | None], context: ReadContext
+    ) -> Events:
+        spec, roles, origin, size = self.spec, self.columns, context.source.name, len(table)
+
+        def typed(name: str | None, like: str | None = None) -> dict[str, pa.Array]:
+            """A column, read as the log's column `like` is."""
+            if not name or name not in table.column_names:
+                return {}
+            values = to_arrow(table[name])
+            if self.schema.kinds.get(like or name, "category") == "category":
+                values = decoded(values).dictionary_encode() if is_text(values.type) else values
+                return {name: _as_category(values, name, origin, self.schema)}
+            return {name: self.schema.column(like or name, values, origin)}
+
+        def keys(*columns: str | None) -> np.ndarray:
+            found = {n: v for name in columns for n, v in typed(name).items()}
+            return id_keys(found, columns, size)
+
+        (times,) = typed(names["time"], roles.time).values()
+        events = Events(time=to_seconds(times), search=keys(*roles.search), query=keys(spec.query))
+        events |= {role: keys(names[role]) for role in ("item", "user", "session")}
+        events["looks"] = np.ones(size, np.float32)
+        if spec.attention and (positions := typed(roles.position)):
+            events["looks"][:] = spec.attention.weights(to_floats(*positions.values()))
+        for name in spec.logged:
+            if spec.attributes[name] == "number":
+                events[VALUE + name] = to_floats(
+                    typed(name).get(name, pa.nulls(size, pa.float64()))
+                )
+            else:
+                events[VALUE + name] = keys(name)
+
+        missing: dict[str | None, np.ndarray] = {
+            names["time"]: np.isnan(events["time"]),
+            names["item"]: events["item"] == NO_KEY,
+        }
+        if size and missing[names["time"]].all():
+            example = table[names["time"]][0].as_py()
+            raise ClickrankError(
+                f"{origin}, column {names['time']!r}: no value is a time, such as {example!r}. "
+                "Activity needs each event's time."
+            )
+        if names["event"]:
+            usable = self._name_events(events, table, names["event"], context)
+            missing[names["event"]] = usable < 0
+            context.counts["events left out by activity.skip"] += int((usable == 0).sum())
+            kept = _reject(table, {n: m & (usable != 0) for n, m in missing.items()}, context)
+            return events if (kept := kept & (usable > 0)).all() else events.take(kept)
+        return self._with_outcomes(events, table, _reject(table, missing, context))
+
+    def _name_events(
+        self, events: Events, table: pa.Table, column: str, context: ReadContext
+    ) -> np.ndarray:
+        """Sets `name` and `kind`. Returns 1 for an event, 0 for a skipped one, -1 for no name."""
+        spec = self.spec
+        given = _as_category(to_arrow(table[column]), column, context.source.name, self.schema)
+        levels = given if pa.types.is_dictionary(given.type) else given.dictionary_encode()
+        names = [*(canonical(text or "") for text in levels.dictionary.to_pylist()), ""]
+        codes = levels.indices.fill_null(len(names) - 1).to_numpy()
+        grades = np.array([spec.grades.get(name, -1) for name in names])[codes]
+        usable = np.array([int(n not in spec.settings.skip) if n else -1 for n in names])[codes]
+        if GRADE in table.column_names:  # the Metarank and UBI readers grade impressions themselves
+            is_graded = table[GRADE].is_valid().to_numpy() & (usable < 0)
+            grades[is_graded], usable[is_graded] = 0, 1
+        is_page = np.array([spec.page_events is None or n in spec.page_events for n in names])[
+            codes
+        ]
+        is_page &= (events["search"] == NO_KEY) & (grades == 0)
+        kinds = np.where(grades > 0, CLICKED, np.where((grades < 0) | is_page, VISITED, SHOWN))
+        events["kind"] = kinds.astype(np.int8)
+        events["name"] = np.where(
+            kinds == SHOWN, NO_KEY, np.array(list(map(name_key, names)))[codes]
+        )
+        touches = np.bincount(codes[(kinds != SHOWN) & (usable > 0)], minlength=len(names))
+        for name, count in zip(names, touches.tolist(), strict=True):
+            self.names[name] += count
+        self.page_events.update(names[code] for code in np.unique(codes[is_page]))
+        return usable
+
+    def _with_outcomes(self, events: Events, table: pa.Table, usable: np.ndarray) -> Events:
+        """Each row is a showing, and each of its flags a touch at the same time."""
+        roles, origin = self.columns, "Activity"
+        marked = {
+            name: flag_values(self.schema.column(name, to_arrow(table[name]), origin)) > 0
+            for name, grade in (roles.flags | roles.chosen).items()
+            if grade and name in table.column_names
+        }
+        if roles.label and roles.label in table.column_names:
+            grades = self.schema.column(roles.label, to_arrow(table[roles.label]), origin)
+            marked[roles.label] = to_floats(grades) > 0
+        events["kind"], events["name"] = (
+            np.full(events.size, SHOWN, np.int8),
+            events["item"] * NO_KEY,
+        )
+        found = [events.take(usable)]
+        for column, rows in marked.items():
+            name = canonical(column) if column in roles.flags else CLICK
+            found.append(touches := events.take(rows & usable))
+            touches["kind"][:], touches["name"][:] = CLICKED, name_key(name)
+            self.names[name] += touches.size
+        return Events.joined(found)
+
+
+def _as_category(values: pa.Array, name: str, origin: str, schema: Schema) -> pa.Array:
+    """Each distinct id of a dictionary array is cleaned once."""
+    try:
+        if not pa.types.is_dictionary(values.type):
+            return convert(values, "category", schema.dialect, None)
+        cleaned = convert(values.dictionary, "category", schema.dialect, None)
+    except (ClickrankError, pa.ArrowException) as error:
+        raise ClickrankError(f"{origin}, column {name!r}: {error}") from None
+    return cleaned.dictionary_encode().take(values.indices)
+
+
+def _reject(
+    table: pa.Table, missing: dict[str | None, np.ndarray], context: ReadContext
+) -> np.ndarray:
+    """Returns the rows that are left."""
+    usable = np.ones(len(table), bool)
+    for name, is_missing in missing.items():
+        if (is_missing := is_missing & usable).any():
+            rows = table.filter(is_missing)
+            own = rows.select([n for n in rows.column_names if not n.startswith(PREFIX)])
+            quoted = iter(own[:_QUOTED_ROWS].to_pylist())
+            for line in rows[LINE].to_pylist():
+                context.reject(line, f"no readable value in {name!r}", as_json(next(quoted, {})))
+            usable &= ~is_missing
+    return usable

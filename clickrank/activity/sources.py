@@ -1,0 +1,110 @@
+"""The events of a training log and of its activity files, read into the shuffle."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from clickrank.activity.context import lacks_context, searches_of
+from clickrank.activity.events import NO_KEY, VISITORS, Arrays, Events
+from clickrank.activity.partitioned import Shuffle
+from clickrank.activity.reading import EventReader
+from clickrank.data.labels.audit import RowAudit
+from clickrank.data.labels.inputs import FilePart, Inputs
+from clickrank.data.labels.window import DAY, newest_plausible
+from clickrank.io.artifact import Artifact
+from clickrank.io.context import ReadContext
+from clickrank.io.ingest import IngestedFile, subject_folder
+from clickrank.io.sources import Source
+from clickrank.util.errors import ClickrankError
+
+IDS = ("item", *VISITORS)
+_MINUTE = 60
+
+
+class OutsidePart(NamedTuple):
+    """One part of a file's events outside searches."""
+
+    file: IngestedFile
+    number: int
+
+
+@dataclass
+class Survey:
+    """What reading some parts found."""
+
+    audit: RowAudit = field(default_factory=RowAudit)
+    names: Counter[str] = field(default_factory=Counter)
+    page_events: set[str] = field(default_factory=set)
+    minutes: Counter[int] = field(default_factory=Counter)
+    """The events of each minute."""
+    ids: dict[tuple[bool, str], np.ndarray] = field(default_factory=dict)
+    """The distinct keys of each kind of id, outside searches (True) and in them."""
+    searches: list[Arrays] = field(default_factory=list)
+    waiting: list[Events] = field(default_factory=list)
+    """Touches that are not shuffled yet, since only their search says whose they are."""
+    newest: dict[int, float] = field(default_factory=dict)
+    """Per day."""
+
+    def add(self, other: "Survey") -> None:
+        self.audit.add(other.audit)
+        self.names += other.names
+        self.minutes.update(other.minutes)
+        self.page_events |= other.page_events
+        self.searches += other.searches
+        self.waiting += other.waiting
+        self.newest |= {d: max(t, self.newest.get(d, t)) for d, t in other.newest.items()}
+        for kind, keys in other.ids.items():
+            self.ids[kind] = pd.unique(np.append(keys, self.ids.get(kind, keys[:0])))
+
+    def span(self, max_events: int) -> tuple[float, float]:
+        """When the newest `max_events` or so start, and the newest plausible time."""
+        minutes, counts = np.array(sorted(self.minutes.items())).T
+        per_day = pd.Series(counts).groupby(minutes * _MINUTE // DAY).sum()
+        end = newest_plausible(
+            np.array([self.newest[d] for d in per_day.index]), per_day.to_numpy()
+        )
+        older = minutes[counts[::-1].cumsum()[::-1] > max_events]
+        return min(older[-1] * _MINUTE, end) if len(older) else -np.inf, end
+
+    def require_matching_ids(self) -> None:
+        for kind in IDS:
+            theirs, ours = (self.ids.get((outside, kind), ()) for outside in (True, False))
+            if len(theirs) and len(ours) and not np.isin(theirs, ours).any():
+                raise ClickrankError(
+                    f"None of the {len(theirs):,} {kind} ids in the events outside searches occurs "
+                    f"in the log. Check that both spell them alike, and activity.{kind}."
+                )
+
+
+def read_part(shuffle: Shuffle, inputs: Inputs, job: tuple[int, FilePart | OutsidePart]) -> Survey:
+    (number, part), describer = job, shuffle.describer
+    reader = EventReader(describer.spec, inputs.columns, inputs.schema)
+    url = part.file.url if isinstance(part, OutsidePart) else inputs.files[part.source]
+    context, survey = ReadContext(Source(url=url), inputs.schema.dialect, 0), Survey()
+    if isinstance(part, OutsidePart):
+        folder = subject_folder(part.file.path, "activity", part.file.subject)
+        events = reader.single_events(
+            reader.with_known_names(Artifact(folder).read(part.number)), context
+        )
+        # The `label` stage accounts for the log's other rows.
+        survey.audit = RowAudit(
+            rejections=context.rejections, filtered=context.counts, used=events.size
+        )
+    else:
+        events = reader.log_events(inputs.read(part), context)
+    waiting = lacks_context(events, describer.context)
+    shuffle.add_events(events.take(~waiting) if waiting.any() else events, f"{number:06}")
+    survey.names, survey.page_events = +reader.names, reader.page_events
+    survey.searches, survey.waiting = [searches_of(events)], [events.take(waiting)]
+    times = np.sort(events["time"])
+    minutes, counts = np.unique(times // _MINUTE, return_counts=True)
+    survey.minutes.update(dict(zip(minutes.astype(int).tolist(), counts.tolist(), strict=True)))
+    last = times[np.diff(times // DAY, append=np.inf) > 0]
+    survey.newest = {int(time // DAY): float(time) for time in last}
+    for kind in IDS:
+        keys = pd.unique(events[kind])
+        survey.ids[isinstance(part, OutsidePart), kind] = keys[keys != NO_KEY]
+    return survey

@@ -1,0 +1,36 @@
+"""All that defines a model's activity features. The bundle stores it."""
+
+import math
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from clickrank.config import Activity
+from clickrank.data.attention import Attention
+from clickrank.io.values import Kind
+
+
+class Spec(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    settings: Activity
+    format: str = "table"
+    filter: dict[str, list[Any]] = {}
+    grades: dict[str, int]
+    query: str | None = None
+    """The column whose values are the queries of the query × item counts."""
+    attributes: dict[str, Kind] = {}
+    """The item columns that are compared with those of the touched items."""
+    logged: list[str] = []
+    """Of the attributes, those that events carry, since no catalog has them."""
+    attention: Attention | None = None
+
+    page_events: list[str] | None = None
+    """Grade 0 events that training saw outside searches, where they are visits, not showings."""
+    counted_events: list[str] = []
+    """The commonest events, which are counted by name."""
+    click_rate: float = 0.05
+    max_silence: float = math.inf
+    """The seconds without an event after which what is known of a list's items is out of date."""
+    end: float = 0
+    """The time of the newest event in training."""

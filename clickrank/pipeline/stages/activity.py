@@ -1,0 +1,142 @@
+"""What happened before each search, as columns; and the history that the bundle keeps."""
+
+import shutil
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from clickrank.activity.context import with_context
+from clickrank.activity.counters import Counters
+from clickrank.activity.events import Arrays, Events
+from clickrank.activity.features import Describer
+from clickrank.activity.history import History
+from clickrank.activity.partitioned import Shuffle
+from clickrank.activity.sources import OutsidePart, Survey, read_part
+from clickrank.activity.spec import Spec
+from clickrank.config import Activity, Config, Position
+from clickrank.data.catalog import Catalog
+from clickrank.data.dataset import Dataset
+from clickrank.data.labels.audit import RowAudit
+from clickrank.data.labels.inputs import Inputs
+from clickrank.data.position_bias import attention_of, looks_shuffled
+from clickrank.features.defaults import activity_attributes
+from clickrank.features.plan import profile_columns
+from clickrank.io.artifact import Artifact
+from clickrank.io.fields import ROW
+from clickrank.io.ingest import IngestedFile
+from clickrank.results.activity import HISTORY, Described
+from clickrank.results.rows import REJECTED, Ingested, Labelled, SplitQueries, catalog_path
+from clickrank.util.errors import ClickrankError
+from clickrank.util.names import canonical
+from clickrank.util.workers import Workers
+
+MAX_SINGLE_EVENTS = 300_000
+"""The bundle keeps this many of the newest events, and sums up the older ones."""
+_COUNTED_EVENTS = 6
+_MIN_SILENCE_SECONDS = 3_600.0
+
+
+def activity(
+    out: Path,
+    workers: Workers,
+    logs: Ingested,
+    labelled: Labelled,
+    split: SplitQueries,
+    spec: Spec,
+    position: Position,
+    part_rows: int,
+) -> Described:
+    data, files = labelled.dataset(split), list(map(IngestedFile.load, logs.members))
+    if not labelled.columns.time:
+        raise ClickrankError("[activity] needs each event's time, and the log has none.")
+    inputs = Inputs(files, labelled.columns, labelled.schema.dialect, spec.format)
+    describer = _describer(spec, labelled, data, position)
+    outside = [OutsidePart(f, n) for f in files for n in range(len(f.rows.get("activity", [])))]
+    n_events = inputs.count("events") + sum(sum(f.rows.get("activity", [])) for f in files)
+    shuffle = Shuffle(out / "_shuffle", -(-n_events // part_rows), describer, data)
+    shuffle.folder.mkdir()
+
+    survey, parts = (
+        Survey(RowAudit.of(f for f in files if f.subject == "activity")),
+        inputs.file_parts("events"),
+    )
+    for found in workers.map(partial(read_part, shuffle, inputs), enumerate([*parts, *outside])):
+        survey.add(found)
+    survey.require_matching_ids()
+    shuffle.add_events(
+        with_context(Events.joined(survey.waiting), Arrays.joined(survey.searches)), "late"
+    )
+    clicked, shown = np.sum(list(workers.map(shuffle.add_searches, data.parts)), axis=0)
+    start, end = survey.span(MAX_SINGLE_EVENTS)
+    commonest = sorted(survey.names, key=lambda name: (-survey.names[name], name))
+    learned = {
+        "page_events": sorted(survey.page_events),
+        "counted_events": sorted(commonest[:_COUNTED_EVENTS]),
+        "click_rate": float(max(clicked, 1) / shown),
+        "end": end,
+    }
+    describer = replace(describer, spec=describer.spec.model_copy(update=learned))
+    shuffle, buckets = replace(shuffle, describer=describer), range(shuffle.n_buckets)
+
+    kept = list(workers.map(partial(shuffle.count_items, start), buckets))
+    counters = {s: Counters.joined(k.counters[s] for k in kept) for s in describer.scopes}
+    for scope in describer.visitors:
+        kept += workers.map(partial(shuffle.recall_visitors, start, scope), buckets)
+    events = Events.joined(k.events for k in kept).distinct()
+    History({s: c.take(c["key"].argsort()) for s, c in counters.items()}, events, start, end).save(
+        out / HISTORY
+    )
+    silences = np.concatenate(list(workers.map(partial(shuffle.write, out), data.parts)))
+    shutil.rmtree(shuffle.folder)
+
+    usual = np.quantile(np.append(silences[~np.isnan(silences)], 0), 0.99)
+    spec = describer.spec.model_copy(
+        update={"max_silence": max(2 * float(usual), _MIN_SILENCE_SECONDS)}
+    )
+    audit = survey.audit
+    audit.write_rejections(out / REJECTED)
+    columns = [name for name in Artifact(out).read(0).column_names if name != ROW]
+    rejected = Counter(rejection.reason for rejection in audit.rejections)
+    return Described(
+        out,
+        columns,
+        "list" in spec.settings.families,
+        spec,
+        audit.used,
+        audit.filtered + audit.counts,
+        rejected,
+    )
+
+
+def spec_of(config: Config, settings: Activity) -> Spec:
+    """As far as the config decides it. Paths stay out of the bundle."""
+    return Spec(
+        settings=settings.model_copy(update={"events": []}),
+        format=config.data.format,
+        filter=config.data.filter,
+        grades={canonical(name): grade for name, grade in config.labels.events.items()},
+    )
+
+
+def _describer(spec: Spec, labelled: Labelled, data: Dataset, position: Position) -> Describer:
+    profiles, in_catalog = profile_columns(data), labelled.catalogs.get("items", [])
+    attributes = activity_attributes(list(profiles.values()), data.columns, in_catalog)
+    attention = attention_of(data, position)[0] if position.correct else None
+    varying = [name for name, profile in profiles.items() if profile.varies]
+    if attention and not position.attention and looks_shuffled(data, varying):
+        attention = None
+    queries = [profiles[name] for name in data.columns.query if name in profiles]
+    queries = [p for p in queries if p.kind == "category" and p.name != data.columns.user]
+    chosen = {
+        "query": queries[0].name if queries else None,
+        "attributes": attributes if "attribute" in spec.settings.families else {},
+        "logged": [name for name in attributes if name not in in_catalog],
+        "attention": attention,
+    }
+    catalog = Catalog.load(catalog_path(labelled.path, "items")) if in_catalog else None
+    spec = spec.model_copy(update=chosen)
+    spec = spec.model_copy(update={"logged": [n for n in spec.logged if n in spec.attributes]})
+    return Describer(spec, data.columns, catalog and catalog.only(spec.attributes))

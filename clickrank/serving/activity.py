@@ -1,0 +1,94 @@
+"""A caller's activity, from a frame or from files, as events."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from clickrank.activity.context import searches_of, with_context
+from clickrank.activity.events import Events
+from clickrank.activity.reading import EventReader
+from clickrank.io.context import ReadContext
+from clickrank.io.ingest import READERS
+from clickrank.io.sources import Source, find_sources
+from clickrank.io.tables import read_table
+from clickrank.model.bundle import Bundle
+from clickrank.util.errors import ClickrankError
+from clickrank.util.names import listing
+from encoders.core.arrays import to_arrow
+
+NOT_USED = "The model was trained without [activity], so the activity is not used."
+PART_ROWS = 250_000
+_MANY_ITEMS = 20
+
+
+def read_activity(bundle: Bundle, paths: Sequence[str]) -> tuple[Events | None, list[str]]:
+    """The distinct events of some files, and warnings."""
+    left_out, parts = dict[str, str](), []
+    for source in find_sources(paths, "--activity", left_out):
+        context = ReadContext(source, bundle.schema.dialect, PART_ROWS, list(bundle.schema.kinds))
+        parts.append((context, _tables(bundle, context)))
+    events, warnings = _events(bundle, parts)
+    return events, warnings + [f"{name} was not read: {why}." for name, why in left_out.items()]
+
+
+def activity_of(
+    bundle: Bundle, rows: pd.DataFrame | pa.Table, origin: str = "The activity"
+) -> tuple[Events | None, list[str]]:
+    if isinstance(rows, pd.DataFrame):
+        rows = pa.table({str(name): _readable(rows[name]) for name in rows.columns})
+    context = ReadContext(Source(url=origin), bundle.schema.dialect, len(rows))
+    return _events(bundle, [(context, [rows] if len(rows) else [])])
+
+
+def require_matching_items(bundle: Bundle, events: Events | None, candidates: np.ndarray) -> None:
+    """A few events may all be about new items; many are misspelt."""
+    if (
+        not bundle.activity
+        or events is None
+        or len(items := pd.unique(events["item"])) < _MANY_ITEMS
+    ):
+        return
+    if not np.isin(items, candidates).any() and not bundle.activity.history.knows(items):
+        raise ClickrankError(
+            f"None of the activity's {len(items):,} items occurs in the candidates or in the "
+            f"training log. Check that it spells {bundle.columns.item!r} as they do."
+        )
+
+
+def _readable(column: pd.Series) -> pa.Array:
+    try:
+        return to_arrow(column)
+    except pa.ArrowException as error:
+        raise ClickrankError(
+            f"The activity, column {column.name!r} cannot be read: {error}"
+        ) from None
+
+
+def _tables(bundle: Bundle, context: ReadContext) -> Iterable[pa.Table]:
+    """Metarank and UBI records where the log has them and the file is JSON, else a table."""
+    format = bundle.activity.spec.format if bundle.activity else "table"
+    if format not in READERS or "json" not in context.source.suffix:
+        return read_table(context)
+    return (chunk.table for chunk in READERS[format](context) if chunk.subject == "events")
+
+
+def _events(
+    bundle: Bundle, parts: Sequence[tuple[ReadContext, Iterable[pa.Table]]]
+) -> tuple[Events | None, list[str]]:
+    if not bundle.activity:
+        return None, [NOT_USED]
+    reader = EventReader(bundle.activity.spec, bundle.columns, bundle.schema)
+    found = [reader.read(table, context) for context, tables in parts for table in tables]
+    warnings = [
+        f"{context.source.name}: {len(rejected):,} rows are left out, such as "
+        + listing((f"row {row.line} ({row.reason})" for row in rejected), 3)
+        + "."
+        for context, _ in parts
+        if (rejected := context.rejections)
+    ]
+    if not found:
+        return None, warnings
+    events = Events.joined(found)
+    return with_context(events, searches_of(events)).distinct(), warnings
