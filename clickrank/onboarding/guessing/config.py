@@ -17,6 +17,7 @@ from clickrank.onboarding.guessing.roles import guess_grades, guess_roles, in_se
 from clickrank.onboarding.guessing.sample import Sample, guess_format, sample_of
 from clickrank.onboarding.guessing.vocabulary import event_grade, named_like
 from clickrank.util.errors import ClickrankError
+from clickrank.util.names import match_names
 
 
 def guess_config(
@@ -73,6 +74,11 @@ def guess_config(
         role, catalog = key.removesuffix("s"), _table_sample(path, dialect)
         guess_catalog(role, roles.get(role, ""), catalog, impressions, sample, draft)
     files = {relative(path): _table_sample(path, dialect) for path in activity}
+    if time := draft.columns.get("time"):
+        for path, tables in heads.items():
+            if any(time not in match_names(table.column_names, [time]) for table in tables):
+                draft.doubts.append(f"[activity] needs {time!r} in every file of {relative(path)}.")
+                roles.pop("time", None)
     guess_activity(sample, outside, files, roles, draft)
     return draft
 

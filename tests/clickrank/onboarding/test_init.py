@@ -71,6 +71,7 @@ def test_separate_files_and_a_catalog(init):
         "clicks": ["clicks.csv"],
     }
     assert config["columns"]["lists"] == {"tags": "|"}
+    assert "activity" not in config  # the clicks have no time
 
 
 def test_shown_ids_beside_clicked_ids(init):

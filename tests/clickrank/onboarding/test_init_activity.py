@@ -26,6 +26,14 @@ def test_activity_needs_a_time_and_single_searches(init, capsys):
         assert "UNSURE: I left out pages.csv" in capsys.readouterr().out
 
 
+def test_rows_without_a_search_id_change_no_other_guess(init):
+    EVENTS.to_csv("log.csv", index=False)
+    alone = init("log.csv")
+    home = PAGES.assign(event="Home page", product_id=None).head(20)
+    pd.concat([*[PAGES] * 15, home, EVENTS]).to_csv("log.csv", index=False)
+    assert init("log.csv", "--force") == alone | {"activity": {"skip": ["home page"]}}
+
+
 def test_events_about_no_item_are_skipped_in_a_log_of_lists(init):
     rows = SEARCHES.assign(id=(pd.factorize(SEARCHES["product_id"])[0] + 1_000).astype(str))
     lists = rows.groupby("search_id")
@@ -114,3 +122,12 @@ def test_a_catalog_beside_the_log_is_not_activity(init, capsys, more):
     config = init("log.csv", "catalog.parquet")
     assert (config["data"], config["activity"]) == ({"interactions": "log.csv"}, {})
     assert "UNSURE: I left out catalog.parquet" in capsys.readouterr().out
+
+
+def test_a_few_rows_without_a_search_id_or_an_event_name(init, capsys):
+    log = SEARCHES.drop(columns="grade").assign(clicked=SEARCHES["grade"] > 0)
+    log.assign(search_id=log["search_id"].mask(np.arange(len(log)) < 3)).to_csv(
+        "log.csv", index=False
+    )
+    assert init("log.csv")["activity"] == {}
+    assert "UNSURE: Rows outside searches are activity" in capsys.readouterr().out
