@@ -11,10 +11,11 @@ import pyarrow as pa
 from clickrank.data.attention import Attention
 from clickrank.data.dataset import Dataset
 from clickrank.evaluation.baselines import Order, order_scores
-from clickrank.evaluation.measures import MODEL, measure
+from clickrank.evaluation.measures import MODEL, WITHOUT_ACTIVITY, measure
 from clickrank.evaluation.segments import (
     ModelCounts,
     TrainingCounts,
+    by_activity,
     naming_columns,
     query_names,
     query_texts,
@@ -55,6 +56,7 @@ class Comparison:
     def rows(self, part: int) -> pa.Table:
         names = [*self._keys, *self.segmented, *naming_columns(self.data.columns)]
         names += [*self.counts.columns, *self.ranker.bundle.chain.columns]
+        names += self.ranker.activity_columns
         names += [key.column for order in self.orders.values() for key in order]
         return self.data.table(part, names).take(usable_test_rows(self.data, part))
 
@@ -65,6 +67,10 @@ class Comparison:
         batch = self.data.batch(rows, training=False)
         popularity, segments = self.counts.describe(batch)
         scores = {MODEL: self.ranker.score_batch(batch)}
+        if fallback := self.ranker.fallback:
+            scores[WITHOUT_ACTIVITY] = fallback.score_batch(self.data.batch(rows, training=False))
+        if self.ranker.describer and self.ranker.describer.visitors:
+            segments = by_activity(batch) | segments
         scores |= {} if popularity is None else {"popularity": popularity}
         scores["random"] = np.zeros(len(rows))
         scores |= {name: order_scores(order, batch) for name, order in self.orders.items()}

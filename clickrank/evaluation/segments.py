@@ -16,7 +16,7 @@ from clickrank.evaluation.statistics import MIN_FOR_INTERVAL, interval
 from clickrank.features.chain import Chain
 from clickrank.features.fitting import fit_steps
 from clickrank.features.step import Step
-from clickrank.io.fields import PREFIX
+from clickrank.io.fields import PREFIX, VISITOR_SILENCE
 from clickrank.io.writing import as_cells
 from clickrank.serving.audit import KnownIds
 from clickrank.serving.ranker import Ranker
@@ -138,6 +138,11 @@ def _by_novelty(known: dict[str, np.ndarray], starts: np.ndarray) -> dict[str, n
     if "user" in known:
         segments["Users"] = np.where(known["user"][starts], "known", "new")
     return segments
+
+
+def by_activity(batch: Batch) -> dict[str, np.ndarray]:
+    silence = batch.numbers(VISITOR_SILENCE)[run_starts(batch.queries())]
+    return {"Visitor's earlier activity": np.where(np.isnan(silence), "none", "some")}
 
 
 def query_texts(batch: Batch, names: Sequence[str]) -> dict[str, pd.Series]:

@@ -9,7 +9,7 @@ import jinja2
 
 from clickrank.data.attention import Attention
 from clickrank.evaluation.measures import WEIGHTED, metric_name, ranker_name
-from clickrank.io.fields import TRAIN
+from clickrank.io.fields import ACTIVITY, TRAIN
 from clickrank.reporting import charts, words
 from clickrank.reporting.text import plan_rows
 from clickrank.results.holdout import Holdout
@@ -61,6 +61,7 @@ def _render(run: Run | Holdout, attention: Attention | None, **more: Any) -> str
         rankers=words.rankers(run),
         weighted=run.evaluated.deciding_metric == WEIGHTED,
         attention=attention,
+        of_activity=[row for row in run.evaluated.importances if row.column.startswith(ACTIVITY)],
         attention_curve=charts.attention_curve(attention),
     )
 
@@ -82,4 +83,5 @@ def _template() -> jinja2.Template:
     }.items():
         environment.filters[name] = layout.format
     environment.filters.update(metric=metric_name, ranker=ranker_name)
+    environment.globals.update(ACTIVITY=ACTIVITY)
     return environment.get_template("report.html")

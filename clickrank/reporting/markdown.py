@@ -7,7 +7,13 @@ from clickrank.evaluation.measures import WEIGHTED
 from clickrank.reporting.charts import attention_curve, learning_curve
 from clickrank.reporting.summary import gate_rows
 from clickrank.reporting.text import plan_rows, printable, run_rows
-from clickrank.reporting.words import WHY_LOGGED_LOOKS_GOOD, left_out, score_table, verdict
+from clickrank.reporting.words import (
+    WHY_LOGGED_LOOKS_GOOD,
+    left_out,
+    score_table,
+    verdict,
+    without_activity,
+)
 from clickrank.results.release import REPORT, Release
 from clickrank.results.run import Run
 
@@ -33,7 +39,7 @@ def run_markdown(run: Run, released: Release) -> str:
     sections = [
         f"# {literal(run.name)}",
         f"**{literal(str(released))}**",
-        f"**{literal(verdict(run)[1])}** {left_out(run)}",
+        f"**{literal(verdict(run)[1])}** {left_out(run)} {without_activity(run)}".rstrip(),
         *(f"> **Warning:** {literal(warning)}" for warning in run.warnings),
         # A code block, so that the path can be copied exactly.
         f"The full report:\n\n    {printable(str(released.version.path / REPORT))}",

@@ -5,7 +5,13 @@ from pathlib import Path
 
 from clickrank.evaluation.measures import WEIGHTED
 from clickrank.reporting.text import WIDTH, aligned, data_rows, labelled_lines, printable, run_rows
-from clickrank.reporting.words import WHY_LOGGED_LOOKS_GOOD, left_out, score_table, verdict
+from clickrank.reporting.words import (
+    WHY_LOGGED_LOOKS_GOOD,
+    left_out,
+    score_table,
+    verdict,
+    without_activity,
+)
 from clickrank.results.holdout import Holdout
 from clickrank.results.release import REPORT, Release
 from clickrank.results.run import Run
@@ -32,7 +38,7 @@ def holdout_summary(holdout: Holdout, report: Path) -> str:
 def _summary(
     run: Run | Holdout, rows: list[tuple[str, str]], outputs: list[tuple[str, str]]
 ) -> str:
-    notes = [verdict(run)[1], left_out(run)]
+    notes = list(filter(None, [verdict(run)[1], left_out(run), without_activity(run)]))
     if run.evaluated.deciding_metric == WEIGHTED:
         notes.append(WHY_LOGGED_LOOKS_GOOD)
     sections = [

@@ -3,6 +3,8 @@
 import textwrap
 from collections.abc import Sequence
 
+from clickrank.io.fields import ACTIVITY
+from clickrank.results.activity import Described
 from clickrank.results.fit import Encoded, Features
 from clickrank.results.rows import REJECTED, Labelled, SplitQueries
 from clickrank.results.run import Run
@@ -51,6 +53,18 @@ def data_rows(data: Labelled, split: SplitQueries | None = None) -> list[tuple[s
     return [*rows, ("", f"listed in {data.path / REJECTED}")] if data.rejected else rows
 
 
+def activity_rows(activity: Described | None) -> list[tuple[str, str]]:
+    if not activity:
+        return []
+    columns = sum(name.startswith(ACTIVITY) for name in activity.columns)
+    rows = [
+        ("activity", f"{columns:,} columns; {activity.used:,} events outside searches"),
+        *(("counted", f"{count:,} {what}") for what, count in activity.counts.items()),
+        *(("rejected", f"{count:,}: {why}") for why, count in activity.rejected.items()),
+    ]
+    return [*rows, ("", f"listed in {activity.path / REJECTED}")] if activity.rejected else rows
+
+
 def _split_text(split: SplitQueries) -> str:
     sizes = (f"{subset} {n.all:,} ({n.usable:,} usable)" for subset, n in split.queries.items())
     return f"by {split.by}: {', '.join(sizes)}"
@@ -61,6 +75,7 @@ def run_rows(run: Run) -> list[tuple[str, str]]:
     names = f": {listing(constant)}" if constant else ""
     return [
         *data_rows(run.labelled, run.split),
+        *activity_rows(fit.activity),
         ("dropped", f"{run.dropped['queries']:,} single-label queries"),
         ("", f"{len(constant):,} of {fit.n_columns:,} columns as constant{names}"),
         *_position_rows(fit.features),

@@ -67,6 +67,17 @@ def left_out(run: Run | Holdout) -> str:
     return f"{measured}{too_few}{reason}."
 
 
+def without_activity(run: Run | Holdout) -> str:
+    """Empty for a model that has no activity features."""
+    metrics, metric = run.evaluated.metrics, run.evaluated.deciding_metric
+    if WITHOUT_ACTIVITY not in metrics:
+        return ""
+    return (
+        f"Without activity, {metric_name(metric)} is {metrics[WITHOUT_ACTIVITY][metric]:.3f}. "
+        "That model ranks the searches about which nothing recent is known."
+    )
+
+
 def score_table(run: Run | Holdout) -> tuple[list[str], list[list[str]]]:
     """The header and rows: the deciding metric, the model's lead on it, and then the others."""
     deciding, others, rows = run.evaluated.deciding_metric, other_metrics(run), []

@@ -8,6 +8,7 @@ from typing import Annotated
 from flows.cli.options import Json, Model, Trust, Workdir, path_option
 
 _CONFIG = "take columns, labels and baselines from this config (default: the model's own)"
+_ACTIVITY = "more events, for a model with [activity]; may be repeated"
 _OUTPUT = "the HTML report (default: a file under reports/ in the workdir)"
 
 
@@ -16,6 +17,7 @@ def run(
     input: Annotated[list[str], path_option("a holdout in the log's shape; may be repeated", ...)],
     workdir: Workdir = None,
     trust: Trust = None,
+    activity: Annotated[list[str] | None, path_option(_ACTIVITY, ...)] = None,
     config: str | None = path_option(_CONFIG),
     output: str | None = path_option(_OUTPUT),
     as_json: Json = False,
@@ -29,6 +31,7 @@ def run(
         raise ClickrankError(f"--output must be a local file that ends in .html, not {output}.")
     folder, settings = find_bundle(model, workdir), load_config(config) if config else None
     find_sources(input, "--input")
+    find_sources(activity or [], "--activity")
 
     from clickrank.pipeline.cache import Cache
     from clickrank.pipeline.digests import digest
@@ -39,7 +42,9 @@ def run(
     from clickrank.util.workdir import open_workdir
 
     with Cache.open(open_workdir(workdir)) as cache:
-        holdout = evaluate_holdout(folder, input, cache, config=settings, trusted=trust or [])
+        holdout = evaluate_holdout(
+            folder, input, cache, activity=activity or [], config=settings, trusted=trust or []
+        )
     name = f"{holdout.name}-{digest([folder, holdout.labelled])[:8]}.html"
     report = Path(output) if output else cache.workdir / "reports" / name
     write_text(report, render_holdout_report(holdout))

@@ -1,20 +1,21 @@
 """A holdout's rows as the model takes them, and their evaluation."""
 
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
+from clickrank.activity.history import Memory
 from clickrank.config import Config, Evaluate
 from clickrank.data.dataset import Dataset
 from clickrank.data.position_bias import attention_of, looks_shuffled
 from clickrank.evaluation.comparison import usable_test_rows
 from clickrank.evaluation.segments import ModelCounts
 from clickrank.io.artifact import Artifact, write_part
-from clickrank.io.fields import FOLD, PREFIX, QUERY, SPLIT, TEST, TRAIN
+from clickrank.io.fields import FOLD, QUERY, SPLIT, TEST, TRAIN
 from clickrank.model.registry import LINEAGE, Version
 from clickrank.pipeline.cache import Cache
 from clickrank.pipeline.holdout.overlap import overlap
@@ -22,6 +23,7 @@ from clickrank.pipeline.holdout.reading import holdout_config, label_holdout
 from clickrank.pipeline.stages.evaluate import evaluate_ranker, stored_columns
 from clickrank.results.holdout import Holdout
 from clickrank.results.rows import Labelled, QueryCount
+from clickrank.serving.activity import read_activity
 from clickrank.serving.audit import Audit
 from clickrank.serving.ranker import Ranker
 from clickrank.util.errors import ClickrankError
@@ -41,16 +43,23 @@ def evaluate_holdout(
     inputs: list[str],
     cache: Cache,
     *,
+    activity: Sequence[str] = (),
     config: Config | None = None,
     trusted: Collection[str] = (),
 ) -> Holdout:
-    """`folder` is the bundle's. `config` takes the place of the one in its lineage."""
+    """`folder` is the bundle's. `config` takes the place of the one in its lineage.
+
+    For a model with activity, the holdout's own events count as such, beside `activity`.
+    """
     ranker = Ranker.load(folder, trusted=trusted)
     config, warnings = holdout_config(folder, ranker.bundle, config, inputs)
     labelled = label_holdout(config, ranker.bundle, cache)
     seen, about_overlap = overlap(folder, labelled)
+    events, about_activity = None, list[str]()
+    if ranker.bundle.activity or activity:
+        events, about_activity = read_activity(ranker.bundle, [*inputs, *activity])
     with tempfile.TemporaryDirectory(prefix=".holdout", dir=cache.folder) as scratch:
-        data, about_rows = _test_rows(Path(scratch), labelled, ranker)
+        data, about_rows = _test_rows(Path(scratch), labelled, ranker, ranker.memory(events))
         settings, about_settings = _applicable(config.evaluate, data)
         # Attention and information values are estimated on training rows, which here are all.
         whole = replace(data, split=_all_in(TRAIN, Path(scratch), labelled))
@@ -72,7 +81,7 @@ def evaluate_holdout(
             queries=QueryCount(labelled.queries, _usable_queries(data, labelled)),
             lowest_grade=min(labelled.grades),
         )
-    warnings = [*about_overlap, *warnings, *about_rows, *about_settings]
+    warnings = [*about_overlap, *warnings, *about_rows, *about_activity, *about_settings]
     warnings += about_attention if is_biased else []
     warnings += [_OWN_EDGES] if config.labels.transform else []
     warnings += [] if counts.popularity else [_NO_POPULARITY]
@@ -83,20 +92,25 @@ def evaluate_holdout(
     return Holdout(name, labelled, evaluated, attention, seen, warnings)
 
 
-def _test_rows(scratch: Path, labelled: Labelled, ranker: Ranker) -> tuple[Dataset, list[str]]:
-    """In the model's schema, with its catalogs joined. Every query is a test query."""
+def _test_rows(
+    scratch: Path, labelled: Labelled, ranker: Ranker, memory: Memory | None
+) -> tuple[Dataset, list[str]]:
+    """In the model's schema, with its catalogs and activity columns. All are test queries."""
     audit, origin, bundle = Audit(ranker.known_ids), listing(labelled.files, 2), ranker.bundle
     for part in labelled.parts:
         rows = labelled.read(part)
         batch = ranker.reader.read(rows, origin, rows[QUERY].to_numpy(), audit)
+        ranker.describe(batch, memory)
         bundle.fill(batch)
         columns = {name: to_arrow(rows[name]) for name in rows.column_names} | batch.columns
         write_part(scratch / "rows", part, pa.table(columns))
-    kinds = labelled.schema.kinds | {n: bundle.schema.kinds[n] for n in batch.columns}
+    kinds = labelled.schema.kinds | {
+        n: k for n, k in bundle.schema.kinds.items() if n in batch.columns
+    }
     schema = labelled.schema.model_copy(update={"kinds": kinds})
     joined = [name for name in batch.columns if name not in rows.column_names]
-    candidates = [n for n in [*labelled.candidates, *joined] if not n.startswith(PREFIX)]
-    candidates = [name for name in candidates if name not in bundle.columns.ignore]
+    barred = {*bundle.columns.ignore, *bundle.columns.never_features} - {*labelled.columns.named}
+    candidates = [n for n in [*labelled.candidates, *joined] if n in kinds and n not in barred]
     stored, split = Artifact(scratch / "rows"), _all_in(TEST, scratch, labelled)
     return Dataset(stored, split, labelled.columns, schema, candidates, 1), audit.warnings
 

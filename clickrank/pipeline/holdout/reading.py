@@ -36,6 +36,10 @@ def holdout_config(
     data |= {key: value for key, value in _learned_dialect(bundle.schema).items() if not data[key]}
     others: dict[str, Any] = {"by_event": {}, "items": [], "users": [], "window_days": None}
     sections = {name: raw[name] for name in _SECTIONS if name in raw}
+    if activity := (
+        bundle.activity.spec.settings.model_dump() if bundle.activity else raw.get("activity")
+    ):
+        sections["activity"] = activity | {"events": []}  # it sets rows outside searches apart
     config = Config(data=Data(**data | others | {"interactions": inputs}), **sections)
     return config, warnings
 
@@ -63,7 +67,7 @@ def label_holdout(config: Config, bundle: Bundle, cache: Cache) -> Labelled:
     files = list(map(IngestedFile.load, ingested.members))
     present = {name for file in files for counts in file.kind_counts.values() for name in counts}
     optional = ["session", "position"]
-    optional += [] if columns.engine_rank in needed else ["engine_rank"]
+    optional += [] if columns.engine_rank in needed or bundle.activity else ["engine_rank"]
     columns = _changed(
         columns,
         categorical=[name for name in categorical if name in present],

@@ -37,7 +37,7 @@ def evaluate(
     split: SplitQueries,
     fit: Fit,
 ) -> Evaluated:
-    data = labelled.dataset(split)
+    data = labelled.dataset(split, activity=fit.activity)
     return evaluate_ranker(
         out,
         workers,
@@ -103,7 +103,7 @@ def evaluate_ranker(
 
 
 def stored_columns(data: Dataset) -> list[str]:
-    return pq.read_schema(part_path(data.labelled.path, 0)).names
+    return [*pq.read_schema(part_path(data.labelled.path, 0)).names, *data.activity_columns]
 
 
 def _segment_columns(data: Dataset, settings: Evaluate) -> list[str]:

@@ -10,8 +10,14 @@ import pytest
 from sklearn.metrics import ndcg_score
 
 from clickrank import Ranker
+from clickrank.config.inputs import DEFAULT_GRADES
 from clickrank.gate.release import release
-from clickrank.model.registry import Registry
+from clickrank.model.registry import Registry, Version
+from clickrank.onboarding.sessions import Sessions
+from clickrank.reporting.html import render_report
+from clickrank.reporting.markdown import run_markdown
+from clickrank.reporting.summary import summary
+from clickrank.results.release import Decision, Release
 from flows.cli.main import main
 from tests.clickrank.features.test_plan import every_kind_of_column
 from tests.helpers import GRADED, ROOT, edit, graded_rows, pipeline, project
@@ -159,3 +165,61 @@ def test_a_model_of_format_1_is_evaluated(evaluate, tmp_path):
     result = evaluate(tmp_path / "log.parquet", model="stored", workdir=workdir)
     scores = Ranker.load("stored", workdir=workdir).score(rows)
     assert result["metrics"]["ndcg@10"] == pytest.approx(mean_ndcg(rows, scores))
+
+
+@pytest.fixture(scope="module")
+def visits(tmp_path_factory):
+    """A model with activity, trained on all days but the last."""
+    folder = tmp_path_factory.mktemp("visits")
+    config = Sessions().write(folder, sessions=700, days=4)
+    (folder / "logs" / "day-03.csv").rename(folder / "later.csv")
+    pages = pd.read_csv(folder / "pages.csv", dtype=str)
+    is_later = pages["timestamp"] >= pd.read_csv(folder / "later.csv")["timestamp"].min()
+    pages[is_later].to_csv(folder / "later-pages.csv", index=False)
+    pages[~is_later].to_csv(folder / "pages.csv", index=False)
+    quick = {"train": {"rounds": 20, "refit": False}, "gate": {"enabled": False}}
+    return folder, published(edit(config, name="model", **quick))
+
+
+def test_a_holdout_is_its_own_activity_beside_the_given_events(visits, evaluate):
+    folder, run = visits
+    log, pages = (pd.read_csv(folder / f"{n}.csv", dtype=str) for n in ("later", "later-pages"))
+    given = "--activity", folder / "later-pages.csv"
+    result = evaluate(folder / "later.csv", *given, workdir=folder / "work")
+    metrics, ranker = result["metrics"], Ranker.load(result["model"])
+    grades = log["event"].map(DEFAULT_GRADES).groupby([log["search_id"], log["product_id"]])
+    rows = log.assign(search=log["search_id"], grade=grades.transform("max"))
+    rows = rows[rows["event"].map(DEFAULT_GRADES) == 0]
+    activity = pd.concat([log, pages])
+    for found, scores in [
+        (metrics, ranker.score(rows, activity)),
+        (metrics["without_activity"], ranker.fallback.score(rows)),
+        (
+            metrics["baselines"]["recent_click_rate"],
+            ranker.features(rows, activity)["activity.item_click_rate_1d"],
+        ),
+    ]:
+        assert found["ndcg@10"] == pytest.approx(mean_ndcg(rows, scores))
+    assert metrics["baselines"].keys() == run.evaluated.metrics["baselines"].keys()
+    assert evaluate(activity, workdir=folder / "work")["metrics"] == metrics  # one mixed file
+
+
+def test_a_run_with_activity_gives_both_figures_and_two_more_baselines(visits):
+    run = visits[1]
+    metrics, metric = run.evaluated.metrics, run.evaluated.deciding_metric
+    baselines, without = metrics["baselines"], metrics["without_activity"]
+    assert "without_activity" not in baselines
+    assert baselines["last_touched"][metric] > baselines["random"][metric] + 0.1
+    split = {row.name: row for row in run.evaluated.segments if "activity" in row.by}
+    assert split["some"].queries + split["none"].queries == metrics["queries"]
+    assert split["some"].model > split["some"].without_activity + 0.05
+    released = Release(Version(Path("v1")), "promoted", Decision(), None)
+    for show in (summary, run_markdown, render_report):
+        shown = show(run, released)
+        assert f"is {without[metric]:.3f}. That model" in shown
+        assert "last touched first" in shown and "recent click rate" in shown
+
+
+def test_activity_for_a_model_without_it_gets_a_warning(shop, evaluate):
+    result = evaluate(log(1, "new"), "--activity", shop[0] / "log.csv")
+    assert "the activity is not used" in result["warnings"][0]
