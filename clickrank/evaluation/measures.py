@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from clickrank.config.baselines import RANKERS as RANKERS
+from clickrank.config.baselines import RANKERS
 from clickrank.evaluation.metrics import Ranking
 from clickrank.evaluation.statistics import interval, paired_difference
 

@@ -18,8 +18,8 @@ from clickrank.features.fitting import fit_steps
 from clickrank.features.step import Step
 from clickrank.io.fields import PREFIX, VISITOR_SILENCE
 from clickrank.io.writing import as_cells
+from clickrank.model.bundle import Bundle
 from clickrank.serving.audit import KnownIds
-from clickrank.serving.ranker import Ranker
 from clickrank.util.groups import run_starts
 from clickrank.util.names import listing
 from clickrank.util.workers import Workers
@@ -108,9 +108,9 @@ class TrainingCounts:
 class ModelCounts:
     """What a bundle still tells of its training rows, for a holdout."""
 
-    def __init__(self, ranker: Ranker):
-        roles, links = ranker.bundle.columns, ranker.bundle.chain.links
-        self._known = KnownIds(replace(ranker.bundle, catalogs={}))  # listed is not trained on
+    def __init__(self, bundle: Bundle):
+        roles, links = bundle.columns, bundle.chain.links
+        self._known = KnownIds(replace(bundle, catalogs={}))  # listed is not trained on
         self._roles = {"item": roles.item, "user": roles.user or ""}
         self.columns = list(dict.fromkeys([roles.item, *self._known.columns]))
         self.popularity = [

@@ -20,7 +20,7 @@ from clickrank.model.registry import LINEAGE, Version
 from clickrank.pipeline.cache import Cache
 from clickrank.pipeline.holdout.overlap import overlap
 from clickrank.pipeline.holdout.reading import holdout_config, label_holdout
-from clickrank.pipeline.stages.evaluate import evaluate_ranker, stored_columns
+from clickrank.pipeline.stages.evaluate import evaluate_model, stored_columns
 from clickrank.results.holdout import Holdout
 from clickrank.results.rows import Labelled, QueryCount
 from clickrank.serving.activity import read_activity
@@ -59,7 +59,9 @@ def evaluate_holdout(
     if ranker.bundle.activity or activity:
         events, about_activity = read_activity(ranker.bundle, [*inputs, *activity])
     with tempfile.TemporaryDirectory(prefix=".holdout", dir=cache.folder) as scratch:
-        data, about_rows = _test_rows(Path(scratch), labelled, ranker, ranker.memory(events))
+        data, about_rows = _test_rows(
+            Path(scratch), labelled, ranker, ranker.memory(events), config.data.format
+        )
         settings, about_settings = _applicable(config.evaluate, data)
         # Attention and information values are estimated on training rows, which here are all.
         whole = replace(data, split=_all_in(TRAIN, Path(scratch), labelled))
@@ -67,13 +69,13 @@ def evaluate_holdout(
         is_biased = bool(attention) and (
             bool(config.position.attention) or not looks_shuffled(whole, data.candidates)
         )
-        counts = ModelCounts(ranker)
-        evaluated = evaluate_ranker(
+        counts = ModelCounts(ranker.bundle)
+        evaluated = evaluate_model(
             Path(scratch) / "scores",
             cache.workers,
             settings,
             data,
-            ranker,
+            ranker.bundle,
             profiled=whole,
             counts=counts,
             attention=attention,
@@ -93,12 +95,15 @@ def evaluate_holdout(
 
 
 def _test_rows(
-    scratch: Path, labelled: Labelled, ranker: Ranker, memory: Memory | None
+    scratch: Path, labelled: Labelled, ranker: Ranker, memory: Memory | None, format: str
 ) -> tuple[Dataset, list[str]]:
     """In the model's schema, with its catalogs and activity columns. All are test queries."""
     audit, origin, bundle = Audit(ranker.known_ids), listing(labelled.files, 2), ranker.bundle
     for part in labelled.parts:
         rows = labelled.read(part)
+        if format == "letor":  # it leaves out zeros, so a whole feature may be absent
+            for name in sorted(set(ranker.required_columns) - set(rows.column_names)):
+                rows = rows.append_column(name, pa.array(np.zeros(len(rows))))
         batch = ranker.reader.read(rows, origin, rows[QUERY].to_numpy(), audit)
         ranker.describe(batch, memory)
         bundle.fill(batch)

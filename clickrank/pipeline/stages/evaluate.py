@@ -18,6 +18,7 @@ from clickrank.evaluation.measures import MODEL, NDCG, SCALE, WEIGHTED, normalis
 from clickrank.evaluation.segments import ModelCounts, TrainingCounts, by_segment, movers
 from clickrank.io.artifact import part_path
 from clickrank.io.fields import PREFIX, TEST
+from clickrank.model.bundle import Bundle
 from clickrank.results.evaluation import Evaluated
 from clickrank.results.rows import Labelled, QueryCount, SplitQueries
 from clickrank.results.run import Fit
@@ -38,12 +39,12 @@ def evaluate(
     fit: Fit,
 ) -> Evaluated:
     data = labelled.dataset(split, activity=fit.activity)
-    return evaluate_ranker(
+    return evaluate_model(
         out,
         workers,
         settings,
         data,
-        Ranker(replace(fit.bundle(labelled), catalogs={})),  # the rows are joined already
+        fit.bundle(labelled),
         profiled=data,
         counts=TrainingCounts.of(data, labelled.pooled, workers),
         attention=fit.features.attention,
@@ -53,12 +54,12 @@ def evaluate(
     )
 
 
-def evaluate_ranker(
+def evaluate_model(
     out: Path,
     workers: Workers,
     settings: Evaluate,
     data: Dataset,
-    ranker: Ranker,
+    bundle: Bundle,
     *,
     profiled: Dataset,
     counts: TrainingCounts | ModelCounts,
@@ -71,6 +72,7 @@ def evaluate_ranker(
 
     Information values are those of the training rows of `profiled`.
     """
+    ranker = Ranker(replace(bundle, catalogs={}))  # the rows are joined already
     available = [name for name in stored_columns(data) if not name.startswith(PREFIX)]
     orders = built_in_orders(data, available) | named_orders(settings.baselines, data, available)
     segmented = _segment_columns(data, settings)

@@ -158,6 +158,34 @@ def test_a_short_holdout_is_read_day_first_as_the_log_was(evaluate, tmp_path):
     assert result["metrics"]["queries"] + result["metrics"]["single_label_queries"] == 50
 
 
+def test_a_catalogs_lists_may_lack_some_of_the_holdouts_items(evaluate, tmp_path):
+    tags = [[f"t{n % 3}", f"t{n % 5}"] for n in range(30)]
+    items = pd.DataFrame({"item": [f"i{n}" for n in range(30)], "tags": tags})
+    items.to_parquet(tmp_path / "items.parquet")
+    sections = {"data": {"items": "items.parquet"}, "gate": {"enabled": False}}
+    published(project(tmp_path, graded_rows(), **sections))
+    result = evaluate(rows := graded_rows(seed=1), workdir=tmp_path / "work")
+    scores = Ranker.load(result["model"]).score(rows)
+    assert result["metrics"]["ndcg@10"] == pytest.approx(mean_ndcg(rows, scores))
+
+
+def test_a_letor_feature_that_the_holdout_never_lists_is_zero(evaluate, tmp_path):
+    def write(name, second):
+        rows = graded_rows().itertuples()
+        lines = (f"{r.grade} qid:{r.search[1:]} 1:{r.quality} {second(r)}\n" for r in rows)
+        (tmp_path / name).write_text("".join(lines))
+        return tmp_path / name
+
+    write("log.txt", lambda row: f"2:{row.Index % 3}")
+    data = {"interactions": "log.txt", "format": "letor"}
+    published(edit(tmp_path / "c.toml", data=data, train={"rounds": 10}, gate={"enabled": False}))
+    absent, zero = (
+        evaluate(write("holdout.txt", second), workdir=tmp_path / "work")["metrics"]
+        for second in (lambda _: "", lambda _: "2:0")
+    )
+    assert absent["ndcg@10"] == pytest.approx(zero["ndcg@10"])
+
+
 def test_a_model_of_format_1_is_evaluated(evaluate, tmp_path):
     workdir = shutil.copytree(ROOT / "tests/stored/format-1", tmp_path / "stored")
     rows = every_kind_of_column(queries=150).drop(columns="size")
