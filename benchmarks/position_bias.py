@@ -1,6 +1,7 @@
 """NDCG@10 against true relevance on the simulated shop, where attention is 1 / position."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,11 @@ from clickrank.onboarding.simulation import Shop
 
 SEEDS = (1, 2, 3)
 SIZES = [{"num_iterations": 100, "num_leaves": leaves} for leaves in (8, 31)]
+VARIANTS: dict[str, dict[str, Any]] = {
+    "clickrank, correction off": {"position": {"correct": False}},
+    "clickrank": {},
+    "clickrank with engine_rank": {"columns": {"engine_rank": "position"}},
+}
 
 
 def measure(shop: Shop) -> list[float]:
@@ -27,9 +33,9 @@ def measure(shop: Shop) -> list[float]:
     scores = [true_ndcg(shop, None), max(lightgbm)]  # with or without the user, as suits it best
     with scratch() as folder:
         config = shop_config(shop, folder)
-        for correct in (False, True):
-            write_config(config, config, position={"correct": correct})
-            model = train(str(config), str(folder / "work"))["model"]
+        for sections in VARIANTS.values():
+            variant = write_config(folder / "variant.toml", config, **sections)
+            model = train(str(variant), str(folder / "work"))["model"]
             scores.append(true_ndcg(shop, Ranker.load(model).score))
     return scores
 
@@ -40,8 +46,7 @@ def main() -> None:
         for old_ranker in ("margin", "shuffled", "strong"):
             scores = [measure(Shop(seed, old_ranker=old_ranker)) for seed in SEEDS]
             rows.append([old_ranker, *(f"{mean:.3f}" for mean in np.mean(scores, axis=0))])
-    header = ["logged order", "LightGBM, corrected", "clickrank, correction off", "clickrank"]
-    print_table(["old ranker", *header], rows)
+    print_table(["old ranker", "logged order", "LightGBM, corrected", *VARIANTS], rows)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,10 @@ def shop_problem(shop: Shop) -> Problem:
 
 
 def true_ndcg(shop: Shop, score: Callable[[pd.DataFrame], np.ndarray] | None) -> float:
-    """On 2,000 new searches. Without a scorer, of the order in which they were shown."""
+    """On 2,000 new searches. Without a scorer, of the order in which they were shown.
+
+    The scorer gets the rows in that order, which is the engine's rank for a model that uses it.
+    """
     rows = shop.searches(2_000, day=1)
     candidates = rows.drop(columns=["position", "relevance", "grade"])
     scores = score(candidates) if score else -rows["position"].to_numpy()

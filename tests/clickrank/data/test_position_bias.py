@@ -6,12 +6,14 @@ from clickrank import Ranker
 from clickrank.data.attention import find_attention
 from clickrank.evaluation.metrics import ndcg
 from clickrank.onboarding.simulation import Shop
-from tests.helpers import edit, output
+from tests.helpers import edit, output, pipeline
 
 
-def true_ndcg(shop, result):
+def true_ndcg(shop, config):
+    with pipeline(config) as stages:
+        ranker = Ranker.load(stages.published.path)
     rows = shop.searches(600, day=9)
-    scores = Ranker.load(result["model"]).score(rows.drop(columns=["position", "grade"]))
+    scores = ranker.score(rows.drop(columns=["position", "grade"]))
     return np.nanmean(
         ndcg(pd.factorize(rows["search_id"])[0], rows["relevance"].to_numpy(), scores)
     )
@@ -20,13 +22,16 @@ def true_ndcg(shop, result):
 @pytest.mark.parametrize(
     ("old_ranker", "gain"), [("margin", 0.06), ("shuffled", 0), ("strong", -0.04)]
 )
-def test_the_correction_against_true_relevance(tmp_path, train, old_ranker, gain):
-    """Copying a strong old ranker is best, and correcting costs 0.03 (docs/benchmarks.md)."""
+def test_the_correction_against_true_relevance(tmp_path, old_ranker, gain):
+    """Copying a strong old ranker is best, and correcting costs 0.03 without the engine's rank."""
     shop = Shop(items=240, list_length=12, old_ranker=old_ranker)
     config = edit(shop.write(tmp_path, searches=4_000, days=1), train={"refit": False})
-    corrected = true_ndcg(shop, train(config))
-    assert corrected >= true_ndcg(shop, train(edit(config, position={"correct": False}))) + gain
+    uncorrected = true_ndcg(shop, edit(config, position={"correct": False}))
+    corrected = true_ndcg(shop, edit(config, position={"correct": True}))
+    assert corrected >= uncorrected + gain
     assert corrected > 0.92
+    with_rank = true_ndcg(shop, edit(config, columns={"engine_rank": "position"}))
+    assert with_rank > max(corrected, uncorrected) - 0.01
 
 
 def test_a_given_curve_is_used(shop, train):
