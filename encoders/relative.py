@@ -50,7 +50,8 @@ class RelativeEncoder(Encoder):
         values, groups = values[order], groups[order]
         sizes = np.bincount(groups)
         start, size = (sizes.cumsum() - sizes)[groups], sizes[groups]
-        median = (values[start + (size - 1) // 2] + values[start + size // 2]) / 2
+        if set(self.measures) - {"rank", "order"}:
+            median = (values[start + (size - 1) // 2] + values[start + size // 2]) / 2
 
         def ranks() -> np.ndarray:
             last_of_tie = start + size == np.arange(1, len(values) + 1)

@@ -1,9 +1,7 @@
 """Exponentially decayed counts of an item's events, and the features made of them."""
 
-from collections.abc import Iterator
-
 import numpy as np
-from scipy.linalg.lapack import dtbtrs
+from scipy.linalg.blas import dtbsv
 
 from clickrank.activity.events import CLICKED, NO_KEY, SHOWN, VISITED, Arrays, Events
 from clickrank.activity.index import TimeIndex
@@ -23,7 +21,7 @@ class Counters(Arrays):
 
     @classmethod
     def of(cls, events: Events, scope: str) -> "Counters":
-        if scope == "query_item":
+        if scope == "query_item" and not events["query"].all():
             events = events.take(events["query"] != NO_KEY)
         kind, time = events["kind"], events["time"]
         sums = [np.where(kind == SHOWN, events["looks"], 0), kind == CLICKED, kind == VISITED]
@@ -36,49 +34,47 @@ class Counters(Arrays):
 
     def compacted(self) -> "Counters":
         """One row per key, in the order of the keys."""
-        index = TimeIndex(self["key"], self["time"], self["key"][:0])
-        rows = np.flatnonzero(np.roll(index.is_first, -1))
-        rows = rows[self["key"][index.order[rows]].argsort()]
-        return self._running(index, rows)
+        return RunningSums(self, self["key"][:0]).until(np.inf)
 
-    def as_of(self, keys: np.ndarray, times: np.ndarray) -> Arrays:
-        """Each key's counts from strictly before its time, its `age` and its `silence`."""
-        index = TimeIndex(self["key"], self["time"], keys)
-        last = index.before(times) - 1
-        known = np.flatnonzero(last >= 0)
-        known = known[self["key"][index.order[last[known]]] == keys[known]]
-        state, now = self._running(index, last[known]), times[known]
-        found = Arrays({name: np.full(len(keys), np.nan) for name in ("age", "silence")})
-        found["age"][known], found["silence"][known] = now - state["first"], now - state["time"]
-        for life, names in self._by_half_life():
-            decay = np.exp2((state["time"] - now) / HALF_LIVES[life])
-            for name in names:
-                found[name] = np.zeros(len(keys))
-                found[name][known] = state[name] * decay
-        return found
 
-    def _running(self, index: TimeIndex, rows: np.ndarray) -> "Counters":
-        """At some rows of the index, the sum of their key's rows so far."""
-        if not len(rows):
-            return self.take(rows)
-        order, times = index.order, self["time"][index.order]
-        starts = np.flatnonzero(index.is_first)
-        first = np.minimum.reduceat(self["first"][order], starts)[index.is_first.cumsum()[rows] - 1]
-        found = Counters(key=self["key"][order[rows]], time=times[rows], first=first)
-        gaps = np.where(index.is_first[1:], np.inf, np.diff(times))
+class RunningSums:
+    """After each row of some counters, the sum of its key's rows so far."""
+
+    def __init__(self, counters: Counters, wanted: np.ndarray):
+        self._index = index = TimeIndex(counters["key"], counters["time"], wanted, stable=False)
+        self._wanted, order = wanted, index.order
+        self._sums = sums = Counters({name: counters[name][order] for name in ("key", "time")})
+        self._lives = [life for life in HALF_LIVES if f"{COUNTS[0]}_{life}" in counters]
+        firsts = np.minimum.reduceat(counters["first"][order], np.flatnonzero(index.is_first))
+        sums["first"] = firsts[index.is_first.cumsum() - 1]
+        gaps = np.where(index.is_first[1:], np.inf, np.diff(sums["time"]))
         band = np.ones((2, len(order)), order="F")
-        for life, names in self._by_half_life():
+        for life in self._lives:
             # sum[i] = decay[i] × sum[i − 1] + value[i] is a bidiagonal system, solved in one pass.
             band[1, :-1] = -np.exp2(gaps / -HALF_LIVES[life])
-            values = np.array([self[name][order] for name in names]).T
-            sums = dtbtrs(band, values, "L", "N", "U", overwrite_b=True)[0]
-            found.update(zip(names, sums.T[:, rows], strict=True))
-        return found
+            for name in (f"{count}_{life}" for count in COUNTS):
+                sums[name] = counters[name]
+                if sums[name].any():
+                    sums[name] = dtbsv(1, band, sums[name][order], lower=1, diag=1, overwrite_x=1)
 
-    def _by_half_life(self) -> Iterator[tuple[str, list[str]]]:
-        for life in HALF_LIVES:
-            if f"{COUNTS[0]}_{life}" in self:
-                yield life, [f"{count}_{life}" for count in COUNTS]
+    def until(self, time: float) -> Counters:
+        """One row per key, of its rows up to that time, in the order of the keys."""
+        rows = self._index.last_until(time)
+        return self._sums.take(rows[self._sums["key"][rows].argsort()])
+
+    def before(self, times: np.ndarray) -> Arrays:
+        """Each wanted key's counts from strictly before its time, its `age` and its `silence`."""
+        sums, last = self._sums, self._index.before(times) - 1
+        if not sums.size:
+            sums = Counters({name: np.zeros(1, values.dtype) for name, values in sums.items()})
+        known = (last >= 0) & (sums["key"][last] == self._wanted)
+        now = np.where(known, times, np.nan)
+        found = Arrays(age=now - sums["first"][last], silence=now - sums["time"][last])
+        elapsed = np.where(known, found["silence"], np.inf)
+        for life in self._lives:
+            decay = np.exp2(elapsed / -HALF_LIVES[life])
+            found |= {f"{count}_{life}": sums[f"{count}_{life}"][last] * decay for count in COUNTS}
+        return found
 
 
 def scope_keys(rows: Arrays, scope: str) -> np.ndarray:

@@ -8,8 +8,8 @@ import numpy as np
 
 from clickrank.activity.attributes import attribute_features
 from clickrank.activity.context import not_before_their_search
-from clickrank.activity.counters import SCOPES, Counters, counter_features, scope_keys
-from clickrank.activity.events import NO_KEY, VISITORS, Candidates, Events
+from clickrank.activity.counters import SCOPES, Counters, RunningSums, counter_features, scope_keys
+from clickrank.activity.events import VISITORS, Candidates, Events
 from clickrank.activity.history import Memory
 from clickrank.activity.reading import id_keys, name_key
 from clickrank.activity.spec import Spec
@@ -72,7 +72,8 @@ class Describer:
             counters = {
                 s: Counters.joined([known.counters[s], Counters.of(items, s)]) for s in self.scopes
             }
-            columns = self.of_items(own, counters) | self.of_visitors(lists, own, visitors)
+            columns = self.of_items(own, self.running_sums(own, counters))
+            columns |= self.of_visitors(lists, own, visitors)
             if lists is batch:
                 return columns
             for name, values in columns.items():
@@ -90,14 +91,17 @@ class Describer:
             rows | {n: id_keys(batch.columns, c, batch.n_rows) for n, c in ids.items()}
         )
 
-    def of_items(self, rows: Candidates, counters: Mapping[str, Counters]) -> Found:
+    def running_sums(
+        self, rows: Candidates, counters: Mapping[str, Counters]
+    ) -> dict[str, RunningSums]:
+        return {
+            scope: RunningSums(counters[scope], scope_keys(rows, scope)) for scope in self.scopes
+        }
+
+    def of_items(self, rows: Candidates, sums: Mapping[str, RunningSums]) -> Found:
         found, cutoffs = Found(), rows["time"] - self.spec.settings.delay_seconds
-        for scope in self.scopes:
-            keys = scope_keys(rows, scope)
-            if scope != "item":
-                keys = np.where(rows["query"] == NO_KEY, NO_KEY, keys)
-            counts = counters[scope].as_of(keys, cutoffs)
-            found |= counter_features(counts, scope, self.spec.click_rate)
+        for scope, own in sums.items():
+            found |= counter_features(own.before(cutoffs), scope, self.spec.click_rate)
         return _finished(found)
 
     def of_visitors(self, batch: Batch, rows: Candidates, events: Events) -> Found:

@@ -5,17 +5,24 @@ import pandas as pd
 
 
 class TimeIndex:
-    """Entries sorted by key and then time. Entries with equal times keep their order."""
+    """Entries sorted by key and then time."""
 
-    def __init__(self, keys: np.ndarray, times: np.ndarray, wanted: np.ndarray):
-        """`wanted` holds the keys that `before` will be asked about."""
+    def __init__(
+        self, keys: np.ndarray, times: np.ndarray, wanted: np.ndarray, stable: bool = True
+    ):
+        """`wanted` holds the keys that `before` is asked about. Stable ties keep their order."""
         codes = pd.factorize(np.concatenate([keys, wanted]))[0].astype(np.int64) << 32
-        by_time = times.argsort(kind="stable")
+        by_time = times.argsort(stable=stable)
         self._times, self._wanted = times[by_time], codes[len(keys) :]
         # One sort of (key, rank in time) packed into an integer is faster than a sort on two keys.
         self._packed = np.sort(codes[by_time] | np.arange(len(keys)))
         self.order = by_time[self._packed & 0xFFFFFFFF]
         self.is_first = np.diff(self._packed >> 32, prepend=-1) != 0
+
+    def last_until(self, time: float) -> np.ndarray:
+        """In `order`, each key's last entry that is not after the time."""
+        early = (self._packed & 0xFFFFFFFF) < self._times.searchsorted(time, "right")
+        return np.flatnonzero(early & np.roll(self.is_first | ~early, -1))
 
     def before(self, times: np.ndarray | float) -> np.ndarray:
         """For each wanted key, where its entries from strictly before its time end in `order`."""

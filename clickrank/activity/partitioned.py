@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from clickrank.activity.counters import Counters
 from clickrank.activity.events import NO_KEY, Arrays, Candidates, Events
 from clickrank.activity.features import ITEM_SILENCE, Describer
-from clickrank.activity.visitors import remembered, windows
+from clickrank.activity.visitors import windows
 from clickrank.data.dataset import Dataset
 from clickrank.io.artifact import write_part
 from clickrank.io.fields import GRADE, QUERY, ROW
@@ -61,19 +62,27 @@ class Shuffle:
     def count_items(self, start: float, bucket: int) -> Kept:
         events, rows = self._bucket("item", bucket)
         counters = {scope: Counters.of(events, scope) for scope in self.describer.scopes}
-        found = Arrays(row=rows["row"], **self.describer.of_items(rows, counters))
+        sums = self.describer.running_sums(rows, counters)
+        found = Arrays(row=rows["row"], **self.describer.of_items(rows, sums))
         self._send(found, rows["part"], "items", bucket)
-        early = {s: own.take(own["time"] <= start).compacted() for s, own in counters.items()}
+        early = {scope: own.until(start) for scope, own in sums.items()}
         return Kept(events.take(events["time"] > start), early)
 
     def recall_visitors(self, start: float, scope: str, bucket: int) -> Kept:
         events, lists = self._bucket(scope, bucket)
-        cutoffs = lists["time"] - self.describer.spec.settings.delay_seconds
-        seen = windows(events, scope, lists[scope], cutoffs)
-        pairs = [lists["part"][w.group].astype(np.int64) << 32 | w.entries for w in seen]
+        # The history is a part of its own, with a search by each visitor just after `start`.
+        everyone, history = pd.unique(events[scope]), len(self.data.parts)
+        visitors = np.append(lists[scope], everyone)
+        cutoffs = np.full(len(visitors), np.nextafter(start, np.inf))
+        cutoffs[: lists.size] = lists["time"] - self.describer.spec.settings.delay_seconds
+        targets = np.append(lists["part"], np.full(len(everyone), history))
+        pairs = [
+            targets[w.group] << 32 | w.entries for w in windows(events, scope, visitors, cutoffs)
+        ]
         parts, entries = np.divmod(np.unique(np.concatenate(pairs)), 1 << 32)
-        self._send(events.take(entries), parts, "visitors", bucket, scope)
-        return Kept(events.take(remembered(events, scope, start)), {})
+        is_kept = parts == history
+        self._send(events.take(entries[~is_kept]), parts[~is_kept], "visitors", bucket, scope)
+        return Kept(events.take(entries[is_kept]), {})
 
     def write(self, out: Path, part: int) -> np.ndarray:
         """Writes the columns of the rows that can be ranked. Returns each list's item silence."""

@@ -125,13 +125,3 @@ class Visits:
     def _per_row(self, values: np.ndarray) -> np.ndarray:
         """An item that is listed twice has the values of its first row."""
         return values[self._first_rows[self._pair]]
-
-
-def remembered(events: Events, scope: str, now: float) -> np.ndarray:
-    """Which of the events, distinct and in the order of their ids, a search after `now` can see."""
-    kept, visitors = np.zeros(events.size, bool), np.unique(events[scope])
-    for window in windows(
-        events, scope, visitors, np.full(len(visitors), np.nextafter(now, np.inf))
-    ):
-        kept[window.entries] = True
-    return kept
