@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from clickrank.activity.features import ITEM_SILENCE
 from clickrank.config import Position
 from clickrank.data.dataset import Dataset
 from clickrank.data.position_bias import attention_of, looks_shuffled
@@ -30,6 +31,8 @@ from encoders.core.batch import Batch
 from encoders.core.supervised import SupervisedEncoder
 
 COVERAGE_RATIO, COVERAGE_GAP, COVERAGE_ROWS = 3, 0.2, 5_000
+_STALE = ("target", "frequency", "one_hot")
+"""Of an item's id, these know its whole training period and nothing after it."""
 
 
 @dataclass(frozen=True)
@@ -105,10 +108,14 @@ def target_encode(
 def _activity_features(chain: Chain, data: Dataset) -> tuple[list[str], list[str]]:
     """The features that are made of activity, and those that it supersedes."""
     made, superseded = [], []
+    has_item_counts = ITEM_SILENCE in data.activity_columns
+    by_item_id = [
+        step for step in chain.steps if data.columns.item in step.columns and step.encoder in _STALE
+    ]
     for link in chain.links if data.activity else ():
         if any(step.reads_activity for step in with_ancestors([link.step], chain.steps)):
             made += link.features
-        elif data.columns.item in link.step.columns:
+        elif has_item_counts and link.step in by_item_id:
             superseded += link.features
     return made, superseded
 
