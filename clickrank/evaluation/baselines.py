@@ -41,11 +41,7 @@ def named_orders(
     for name, baseline in baselines.items():
         (column,) = match_names([baseline.column], available)
         if column not in available:
-            hint = (
-                "It is in columns.ignore, so it was not read. Remove it from there."
-                if column in data.columns.ignore and column not in data.schema.kinds
-                else suggestion(column, available)
-            )
+            hint = suggestion(column, available)
             raise ClickrankError(f"evaluate.baselines.{name}: no column {column!r}. {hint}")
         if (kind := data.schema.kinds.get(column, "number")) not in ("number", "time"):
             raise ClickrankError(

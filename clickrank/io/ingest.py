@@ -56,6 +56,8 @@ class InputFile(BaseModel):
     part_rows: int
     has_activity: bool = False
     """Whether rows outside searches are set apart as activity."""
+    kept: list[str] = []
+    """Ignored columns that are read all the same, for baselines."""
     left_out: dict[str, str] = {}
     """The first file carries the names of the files that are passed over, with the reasons."""
 
@@ -94,6 +96,7 @@ def input_files(config: Config) -> list[InputFile]:
                 columns=config.columns.model_copy(update={"allow": []}),
                 filter=data.filter if subject == "events" else {},
                 part_rows=config.limits.part_rows,
+                kept=config.baseline_columns,
                 has_activity=config.activity is not None,
             )
             files.setdefault(source.name, file)  # a catalog may lie among the logs
@@ -220,7 +223,7 @@ def _own_columns(table: pa.Table, subject: Subject, file: InputFile) -> pa.Table
                 f"{url}: names that start with {PREFIX} are reserved. "
                 f"Rename {name!r} or add it to columns.ignore."
             )
-    unwanted = set(columns.ignore) - set(columns.named) - set(_late_filter(file))
+    unwanted = set(columns.ignore) - {*columns.named, *_late_filter(file), *file.kept}
     return table.select([name for name in table.column_names if name not in unwanted])
 
 

@@ -7,6 +7,7 @@ from sklearn.metrics import ndcg_score
 from clickrank.config import load_config
 from clickrank.config.baselines import Baseline
 from clickrank.evaluation.baselines import order_scores
+from clickrank.gate.checks import decide
 from clickrank.model.registry import Version
 from clickrank.reporting.html import render_report
 from clickrank.reporting.markdown import run_markdown
@@ -70,3 +71,14 @@ def test_a_baseline_needs_a_column_with_an_order(tmp_path):
         config = project(tmp_path, graded_rows(), evaluate={"baselines": {"a": column}})
         with pipeline(config) as stages, pytest.raises(ClickrankError, match=message):
             stages.run  # noqa: B018
+
+
+def test_an_ignored_column_is_a_baseline_but_no_feature_and_passes_the_gate(tmp_path):
+    rows = graded_rows().assign(Solr_Score=lambda rows: rows["grade"] + rows["quality"])
+    columns, baselines = GRADED | {"ignore": ["solr score"]}, {"solr": "solr score"}
+    with pipeline(project(tmp_path, rows, columns, evaluate={"baselines": baselines})) as stages:
+        run, bundle = stages.run, stages.fit.bundle(stages.labelled)
+    assert run.labelled.candidates == ["item", "quality"]
+    decision = decide(run, bundle, None, [], None)
+    assert not decision.refusals
+    assert "It is behind solr" in decision.warnings[0]
