@@ -7,7 +7,7 @@ import numpy as np
 from encoders.core.batch import Batch
 from encoders.core.encoder import Encoder, Output, require_choices
 
-MEASURES = ("rank", "ratio", "difference", "z", "order")
+MEASURES = ("rank", "ratio", "difference", "z", "order", "of_max")
 
 
 class RelativeEncoder(Encoder):
@@ -15,9 +15,9 @@ class RelativeEncoder(Encoder):
 
     Parameters
     ----------
-    measures : sequence of {"rank", "ratio", "difference", "z", "order"}, default=("rank", "ratio")
-        The percentile rank, the ratio or difference to the median, the z-score, and the
-        rank counted from 1. Ties share their mean rank.
+    measures : sequence of str, default=("rank", "ratio")
+        "rank" is the percentile, and "order" the rank from 1; ties share their mean. "ratio" and
+        "difference" are to the median, "of_max" is the ratio to the largest, and "z" the z-score.
 
     Examples
     --------
@@ -50,7 +50,7 @@ class RelativeEncoder(Encoder):
         values, groups = values[order], groups[order]
         sizes = np.bincount(groups)
         start, size = (sizes.cumsum() - sizes)[groups], sizes[groups]
-        if set(self.measures) - {"rank", "order"}:
+        if set(self.measures) - {"rank", "order", "of_max"}:
             median = (values[start + (size - 1) // 2] + values[start + size // 2]) / 2
 
         def ranks() -> np.ndarray:
@@ -60,6 +60,10 @@ class RelativeEncoder(Encoder):
             ties = ends.copy()
             ties[1:] -= ends[:-1]
             return (ends - ties / 2).repeat(ties) - start
+
+        def of_max() -> np.ndarray:
+            largest = values[start + size - 1]
+            return values / np.where(largest != 0, largest, np.nan)
 
         def z() -> np.ndarray:
             shifted = values - median  # so that equal values give exactly 0
@@ -72,6 +76,7 @@ class RelativeEncoder(Encoder):
             "ratio": lambda: values / np.where(median != 0, median, np.nan),
             "difference": lambda: values - median,
             "z": z,
+            "of_max": of_max,
             "order": lambda: ranks() + 0.5,
         }
         for row, measure in zip(result, self.measures, strict=True):

@@ -120,6 +120,8 @@ class Describer:
             if "engine" in families and engine_rank:
                 (ranks,) = RelativeEncoder(["order"]).bind([engine_rank]).encode(batch)
                 found[f"{scope}_ranks_below_last_touched"] = visits.rank_distance(ranks)
+        if "list" in families:  # in a long list, a showing says less and a click more
+            found["list_length"] = np.bincount(rows["group"])[rows["group"]]
         return _finished(found) | {VISITOR_SILENCE: silence.astype(np.float32)}
 
     def is_stale(self, batch: Batch) -> np.ndarray:

@@ -40,7 +40,9 @@ def activity_plan(columns: Sequence[str], with_percentiles: bool) -> list[Propos
     names = [name for name in columns if name.startswith(ACTIVITY)]
     ranked = [name for name in names if with_percentiles and _WORTH_A_PERCENTILE.search(name)]
     numbers = [Proposal("number", [name]) for name in names]
-    return numbers + [Proposal("relative", [name], {"measures": ["rank"]}) for name in ranked]
+    return numbers + [
+        Proposal("relative", [name], {"measures": ["rank", "of_max"]}) for name in ranked
+    ]
 
 
 def activity_attributes(

@@ -11,13 +11,18 @@ def run(config_file: Config, workdir: Workdir = None) -> None:
     from clickrank.onboarding.diagnosis import likely_problems
     from clickrank.pipeline.cache import Cache
     from clickrank.pipeline.order import Pipeline
-    from clickrank.reporting.text import data_rows, labelled_lines, plan_rows
+    from clickrank.reporting.text import activity_rows, data_rows, labelled_lines, plan_rows
     from clickrank.util.workdir import open_workdir
 
     with Cache.open(open_workdir(workdir)) as cache:
         pipeline = Pipeline(config, cache)
         labelled, split = pipeline.labelled, pipeline.split
-        print(config.name, labelled_lines(data_rows(labelled, split)), sep="\n", flush=True)
+        print(
+            config.name,
+            labelled_lines([*data_rows(labelled, split), *activity_rows(pipeline.activity)]),
+            sep="\n",
+            flush=True,
+        )
         print("\nFeature plan", labelled_lines(plan_rows(pipeline.encoded)), sep="\n")
         found = [("-", text) for text in likely_problems(config, labelled, split, pipeline.encoded)]
         print(f"\nLikely problems\n{labelled_lines(found)}" if found else "\nNo problems found.")

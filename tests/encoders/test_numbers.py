@@ -92,8 +92,9 @@ def test_relative_measures_agree_with_pandas():
         price - query.transform("median"),
         (price - query.transform("mean")) / query.transform("std", ddof=0).replace(0, 1),
         query.rank(),
+        price / query.transform("max"),
     ]
-    encoder = encoders.RelativeEncoder(["rank", "ratio", "difference", "z", "order"])
+    encoder = encoders.RelativeEncoder(["rank", "ratio", "difference", "z", "order", "of_max"])
     encoded = encoder.fit_transform(FRAME[["price"]], groups=EXTRAS["groups"])
     assert_allclose(encoded, np.column_stack(expected), atol=1e-12)
 

@@ -1,17 +1,52 @@
-"""Writes a fixture for a new format: `python -m tests.stored.make FOLDER`. Keep the old ones."""
+"""Writes a fixture for a new format: `python -m tests.stored.make FOLDER [activity]`.
+
+Keep the old ones.
+"""
 
 import shutil
 import sys
 import tempfile
 from pathlib import Path
 
+import pandas as pd
+
 from clickrank import Ranker
+from tests.clickrank.activity import logs
 from tests.clickrank.features.test_plan import CHAINS, every_kind_of_column, parquet_project
 from tests.encoders.cases import CASES, DATA
 from tests.helpers import edit, python
 
 
-def main(target):
+def with_activity(target):
+    """Format 2. Few events are kept singly, so that the fixture has sums of older ones too."""
+    with tempfile.TemporaryDirectory(prefix="stored-") as folder:
+        folder, (searches, pages) = Path(folder), logs.SHOP.log(sessions=150, days=2)
+        events = logs.every_event(searches, pages)
+        is_late = events["timestamp"] >= events["timestamp"].quantile(0.9)
+        config = logs.write(folder, events[~is_late], name="stored", gate={"enabled": False})
+        edit(config, position={"correct": True}, activity={"delay": "2s"}, train={"rounds": 15})
+        script = (
+            "import sys, clickrank.pipeline.stages.activity as a; a.MAX_SINGLE_EVENTS = 500\n"
+            "from flows.cli.main import main; sys.exit(main(sys.argv[1:]))"
+        )
+        assert (
+            python("-c", script, "train", "--config", config, "--workdir", folder).returncode == 0
+        )
+        shutil.copytree(
+            folder / "models", target / "models", ignore=shutil.ignore_patterns(".*", "*.html")
+        )
+        shutil.copy(config, target / "config.toml")
+        events[is_late].to_parquet(target / "activity.parquet")
+        rows = searches[-160:].drop(columns=["grade", "relevance"])
+        rows.loc[rows.index[-8:], "timestamp"] += pd.Timedelta(
+            "9D"
+        )  # for the model without activity
+        rows.loc[rows.index[-8:], ["user_id", "session_id"]] = "new"
+        scores = Ranker.load("stored", workdir=target).score(rows, events[is_late])
+        rows.assign(score=scores).to_parquet(target / "scored.parquet")
+
+
+def with_every_encoder(target):
     with tempfile.TemporaryDirectory(prefix="stored-") as folder:
         folder, rows = Path(folder), every_kind_of_column(queries=120)
         shutil.copytree(DATA, folder, dirs_exist_ok=True)
@@ -36,4 +71,4 @@ def main(target):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    (with_activity if "activity" in sys.argv[2:] else with_every_encoder)(Path(sys.argv[1]))

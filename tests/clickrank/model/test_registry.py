@@ -155,9 +155,10 @@ def test_a_full_disk_is_named_and_leaves_the_current_model(registry, trained, tr
 
 @pytest.mark.parametrize("workdir", sorted(STORED.glob("format-*")), ids=lambda path: path.name)
 def test_what_an_earlier_release_stored_opens_and_scores_alike(workdir, capsys):
-    rows = pd.read_parquet(workdir / "scored.parquet")
+    rows, events = pd.read_parquet(workdir / "scored.parquet"), workdir / "activity.parquet"
+    activity = pd.read_parquet(events) if events.exists() else None
     np.testing.assert_allclose(
-        Ranker.load("stored", workdir=workdir).score(rows), rows["score"], atol=1e-6
+        Ranker.load("stored", workdir=workdir).score(rows, activity), rows["score"], atol=1e-6
     )
     assert load_config(workdir / "config.toml").name == "stored"
     assert main(["models", "--workdir", str(workdir)]) == 0
