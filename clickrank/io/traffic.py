@@ -1,0 +1,127 @@
+"""What the service records of its traffic, for its store and its log. See docs/bundle.md.
+
+Records keep values as the caller sent them, so they need no model, and suit any later one.
+"""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+import pyarrow as pa
+from pydantic import BaseModel, Field, TypeAdapter
+
+from clickrank.config import Columns
+from clickrank.io.fields import GRADE, LINE
+from clickrank.io.records import flatten
+from clickrank.util.names import match_names
+from encoders.core.arrays import to_arrow
+
+FORMAT_VERSION = 1
+ALIASES = {"item": ("item_id", "id", "item"), "search": ("search_id",), "event": ("event",)}
+"""Names that an event may use whatever the log's columns are called."""
+
+
+class Answer(BaseModel):
+    """One ranked list. Each list here is in the order shown, so an item's position is its index."""
+
+    format_version: Literal[1] = 1
+    type: Literal["answer"] = "answer"
+    time: str
+    """The service's clock. A time in `query` comes first."""
+    search_id: str
+    model: str | None
+    """None where the engine's order was passed through."""
+    query: dict[str, Any]
+    items: list[str | int]
+    engine_ranks: list[int]
+    """Each item's place in the request, from 1."""
+    values: dict[str, list[Any]] = {}
+    """The items' own columns."""
+    explored: bool = False
+    """Whether neighbours were swapped at random."""
+    model_ranks: list[int] = []
+    """Where explored, each item's position before that."""
+    experiment: str | None = None
+    teams: list[int] = []
+    """In an experiment, the arm (0 or 1) that placed each item, or -1 where both agreed."""
+
+
+class Reported(BaseModel):
+    """The rows of one call to `/events`."""
+
+    format_version: Literal[1] = 1
+    type: Literal["events"] = "events"
+    time: str
+    """The service's clock, for rows without a time."""
+    events: list[dict[str, Any]]
+
+
+Record = Answer | Reported
+RECORD = TypeAdapter[Record](Annotated[Record, Field(discriminator="type")])
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+def as_rows(records: Iterable[tuple[int, Record]], columns: Columns) -> pa.Table:
+    """From numbered records, a row per showing or event, under the log's column names.
+
+    A showing has no event name; its grade is 0.
+    """
+    found, n_rows = dict[str, list[Any]](), 0
+    for line, record in records:
+        own = (_showings if isinstance(record, Answer) else _events)(record, columns)  # type: ignore[operator]
+        size = len(own[GRADE])
+        for name, values in (own | {LINE: [line] * size}).items():
+            column = found.setdefault(name, [])
+            column += [None] * (n_rows - len(column)) + values
+        n_rows += size
+    return pa.table({n: to_arrow(v + [None] * (n_rows - len(v))) for n, v in found.items()})
+
+
+def _showings(answer: Answer, columns: Columns) -> dict[str, list[Any]]:
+    size, known = len(answer.items), list(columns.named)
+    shared = _known(flatten(answer.query), known)
+    if len(columns.search) == 1:
+        shared[columns.search[0]] = answer.search_id
+    if columns.time and shared.get(columns.time) is None:
+        shared[columns.time] = answer.time
+    found = {name: [value] * size for name, value in shared.items()}
+    for name, values in _known(answer.values, known).items():
+        found[name] = [shared.get(name) if value is None else value for value in values]
+    if columns.engine_rank and columns.engine_rank not in found:
+        found[columns.engine_rank] = answer.engine_ranks
+    if columns.position:
+        found[columns.position] = list(range(1, size + 1))
+    return found | {
+        columns.item: answer.items,
+        event_column(columns): [None] * size,
+        GRADE: [0] * size,
+    }
+
+
+def _events(reported: Reported, columns: Columns) -> dict[str, list[Any]]:
+    rows = [event_row(event, columns, reported.time) for event in reported.events]
+    names = dict.fromkeys(name for row in rows for name in row)
+    return {name: [row.get(name) for row in rows] for name in names} | {GRADE: [None] * len(rows)}
+
+
+def event_row(event: dict[str, Any], columns: Columns, time: str) -> dict[str, Any]:
+    row = _known(flatten(event), [*columns.named, "event"])
+    names = {"item": columns.item, "event": event_column(columns)}
+    names |= {"search": columns.search[0]} if len(columns.search) == 1 else {}
+    for role, name in names.items():
+        if name not in row:
+            row[name] = next((row.pop(alias) for alias in ALIASES[role] if alias in row), None)
+    if columns.time and row.get(columns.time) is None:
+        row[columns.time] = time
+    return row
+
+
+def event_column(columns: Columns) -> str:
+    return columns.event or "event"
+
+
+def _known(values: dict[str, Any], names: list[str]) -> dict[str, Any]:
+    return dict(zip(match_names(list(values), names), values.values(), strict=True))
