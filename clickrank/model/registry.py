@@ -20,7 +20,7 @@ from clickrank.util.names import suggestion
 from clickrank.util.workdir import workdir_path
 
 FORMAT_VERSION = 1
-LINEAGE, POINTER = "lineage.json", "current.json"
+LINEAGE, POINTER, EXPERIMENT = "lineage.json", "current.json", "experiment.json"
 DEMO = "demo"
 """The workdir's folder for the simulated shop."""
 
@@ -40,7 +40,7 @@ class Version:
 
     @cached_property
     def lineage(self) -> dict[str, Any]:
-        return _read(self.path / LINEAGE)
+        return read_record(self.path / LINEAGE)
 
     def is_intact(self) -> bool:
         try:
@@ -91,7 +91,7 @@ class Registry:
     def pointer(self) -> Pointer:
         path = self.folder / POINTER
         try:
-            return Pointer(**_read(path)) if path.exists() else Pointer()
+            return Pointer(**read_record(path)) if path.exists() else Pointer()
         except (DamagedError, ValidationError):
             raise DamagedError(
                 f"{path} is damaged, so the current version and those before it are unknown. "
@@ -147,10 +147,16 @@ class Registry:
             self._point(earlier, pointer.highest_promoted)
 
     def prune(self, keep: int) -> list[Version]:
-        """Spares the newest `keep`, the current one, and the one that a rollback goes to."""
+        """Spares the newest `keep`, the current one, a rollback's, and an experiment's arms."""
         with self.lock():
             spared, trash = self.pointer().history[-2:], self.folder / ".draft"
             old = [version for version in self.versions()[:-keep] if version.number not in spared]
+            if (running := self.folder / EXPERIMENT).exists():
+                try:
+                    arms = read_record(running)["arms"]
+                except (DamagedError, KeyError):
+                    return []  # any version might be an arm
+                old = [version for version in old if version.path.name not in arms]
             for version in old:
                 shutil.rmtree(trash, ignore_errors=True)
                 shutil.rmtree(version.path.rename(trash))
@@ -174,7 +180,7 @@ def find_bundle(model: str | Path, workdir: str | Path | None = None) -> Path:
     raise ClickrankError(f"No version of {name} has passed the gate. See `clickrank models`.")
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_record(path: Path) -> dict[str, Any]:
     try:
         record = json.loads(path.read_bytes())
         is_newer = record["format_version"] > FORMAT_VERSION
