@@ -14,6 +14,8 @@ def without_locations(lineage: dict[str, Any]) -> dict[str, Any]:
     lineage = copy.deepcopy(lineage)
     data, features = lineage["config"]["data"], lineage["config"]["features"]
     lists = [data["interactions"], data["items"], data["users"], *data["by_event"].values()]
+    if activity := lineage["config"].get("activity"):
+        lists.append(activity["events"])
     entries = [*(e for paths in lists for e in paths), *(f.get("path") for f in features)]
     found = (_FOLDER.match(entry) for entry in entries if entry)
     folders = sorted((match[0] for match in found if match), key=len, reverse=True)

@@ -24,3 +24,10 @@ def test_files_are_named_from_the_config_entry_on(entries, files, names):
     short = without_locations(lineage)
     assert (list(short["data"]), short["gate"]["files_at_fault"]) == (names, names[:1])
     assert without_locations(short) == short
+
+
+def test_the_files_of_activity_lose_their_folders_too():
+    data = {"interactions": [], "items": [], "users": [], "by_event": {}}
+    config = {"data": data, "features": [], "activity": {"events": ["/srv/a/pages.csv"]}}
+    lineage = {"config": config, "data": {}, "gate": {"files_at_fault": []}}
+    assert without_locations(lineage)["config"]["activity"] == {"events": ["pages.csv"]}
