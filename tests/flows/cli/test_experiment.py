@@ -152,3 +152,12 @@ def test_a_verdict_needs_many_visitors_and_outlives_the_version(registry, traffi
     for number in range(1_000):
         traffic.send(number, 9 if number % 5 else 8)
     assert command("report stored").startswith("v2 is better than engine.")
+
+
+def test_stored_experiments_still_open(command, monkeypatch):
+    monkeypatch.chdir(STORED / "experiment-1")
+    registry = Registry(STORED / "experiment-1", "stored")
+    assert running_experiment(registry).arms == ("v1", "engine")
+    (stopped,) = registry.folder.glob("experiments/*.json")
+    report = command(f"report stored --workdir . --id {stopped.stem} --json")
+    assert (report["wins"], report["losses"], report["ties"]) == (3, 1, 1)
