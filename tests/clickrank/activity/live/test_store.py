@@ -1,19 +1,22 @@
 import multiprocessing
 import os
+import shutil
 import signal
 import sqlite3
 from contextlib import closing
 from itertools import count
+from pathlib import Path
 
 import pytest
 
 from clickrank import ClickrankError
 from clickrank.activity.live import StoreError, open_store
 from clickrank.activity.live import store as stores
-from clickrank.activity.live.store import decoded
+from clickrank.activity.live.store import Erasure, decoded
 from clickrank.io.traffic import Answer, Reported
 
 TIME = "2026-03-01T12:00:00+00:00"
+STORED = Path(__file__).parents[3] / "stored" / "store-1"
 
 
 def reported(*events):
@@ -164,3 +167,16 @@ def test_a_bad_url_is_refused_without_its_password(url, tmp_path):
     with pytest.raises(ClickrankError, match="must be like redis://") as error:
         open_store(url, tmp_path, "shop")
     assert "pw9" not in str(error.value)
+
+
+def test_a_stored_journal_of_format_1_still_opens(tmp_path):
+    shutil.copy(STORED / "shop.sqlite", tmp_path)
+    with closing(open_store(None, tmp_path, "shop")) as store:
+        store.append(reported())
+        first, second, erasure, new = records(store)
+        assert first == answer("s1", user_id="u1")
+        assert second == reported({"search_id": "s1", "item": "007", "event": "click"})
+        assert isinstance(erasure, Erasure)
+        assert (new, store.trimmed_until()) == (reported(), 5.0)
+        store.erase("u2", "user_id")
+        assert list(store.erasures()) == [erasure.user]
