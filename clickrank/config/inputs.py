@@ -24,7 +24,9 @@ _EVENT_COLUMNS = {
     "time": "timestamp",
     "position": "position",
 }
+TRAFFIC = "clickrank"  # the format of the service's own log
 FORMAT_COLUMNS = {
+    TRAFFIC: _EVENT_COLUMNS | {"session": "session_id", "engine_rank": "engine_rank"},
     "metarank": _EVENT_COLUMNS,
     "ubi": _EVENT_COLUMNS | {"query": "user_query", "session": "session_id"},
     "letor": {"search": "search_id", "item": "item_id", "label": "grade"},
@@ -35,7 +37,7 @@ Grade = Annotated[int, Field(ge=0, le=MAX_GRADE)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Separators = dict[str, Annotated[str, Field(min_length=1)]]
 Values = Annotated[list[str | int | bool], BeforeValidator(lambda v: v if type(v) is list else [v])]
-Format = Literal["table", "metarank", "ubi", "letor"]
+Format = Literal["table", "metarank", "ubi", "letor", "clickrank"]
 
 
 class Section(BaseModel):

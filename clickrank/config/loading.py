@@ -6,12 +6,15 @@ import sys
 import tomllib
 import typing
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from clickrank.config.inputs import TRAFFIC
 from clickrank.config.sections import Config
+from clickrank.config.traffic import holds_traffic
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import suggestion
 
@@ -26,7 +29,7 @@ def load_config(path: str | Path) -> Config:
     except ValueError as error:
         raise ClickrankError(f"{path} is not valid UTF-8 TOML: {error}.") from None
     try:
-        config = Config.model_validate(raw)
+        config = Config.model_validate(_with_format(raw, path.parent))
     except ValidationError as error:
         problems = sorted(error.errors(), key=lambda problem: problem["type"] == "missing")
         raise ClickrankError("\n".join(f"{path}: {_explain(p)}" for p in problems)) from None
@@ -36,14 +39,32 @@ def load_config(path: str | Path) -> Config:
     return config
 
 
-def _with_absolute_paths(config: Config, folder: Path) -> Config:
-    def anchor(location: str) -> str:
-        if "://" in location:
-            return location
-        given = Path(location).expanduser()
-        exists = (folder / given).exists()
-        return os.path.normpath((folder if exists else Path(glob.escape(str(folder)))) / given)
+def _with_format(raw: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """The service's log implies its columns. Beside other logs, the config's own hold."""
+    data, columns = raw.get("data"), raw.get("columns", {})
+    if not isinstance(data, dict) or not isinstance(columns, dict) or "format" in data:
+        return raw
+    paths = data.get("interactions")
+    found = [
+        isinstance(path, str) and holds_traffic(_anchored(folder, path))
+        for path in (paths if isinstance(paths, list) else [paths])
+    ]
+    is_alone = all(found) and not data.get("by_event")
+    if any(found) and (is_alone or "item" not in columns):
+        return raw | {"data": data | {"format": TRAFFIC}}
+    return raw
 
+
+def _anchored(folder: Path, location: str) -> str:
+    if "://" in location:
+        return location
+    given = Path(location).expanduser()
+    exists = (folder / given).exists()
+    return os.path.normpath((folder if exists else Path(glob.escape(str(folder)))) / given)
+
+
+def _with_absolute_paths(config: Config, folder: Path) -> Config:
+    anchor = partial(_anchored, folder)
     paths: dict[str, Any] = {
         key: list(map(anchor, getattr(config.data, key)))
         for key in ("interactions", "items", "users")

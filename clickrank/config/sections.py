@@ -6,7 +6,17 @@ from pydantic import ConfigDict, Field, model_validator
 
 from clickrank.config.activity import Activity
 from clickrank.config.baselines import Baselines
-from clickrank.config.inputs import FORMAT_COLUMNS, Columns, Data, Labels, Names, Section, Share
+from clickrank.config.inputs import (
+    FORMAT_COLUMNS,
+    TRAFFIC,
+    Columns,
+    Data,
+    Labels,
+    Names,
+    Section,
+    Share,
+)
+from clickrank.config.traffic import with_implied_roles
 from clickrank.util.names import canonical
 
 
@@ -128,6 +138,10 @@ class Config(Section):
         if not isinstance(data, dict) or not isinstance(columns, dict):
             return raw
         implied = dict(FORMAT_COLUMNS.get(str(data.get("format")), {}))
+        if data.get("format") == TRAFFIC:
+            pool = isinstance(labels := raw.get("labels"), dict) and bool(labels.get("pool"))
+            columns = with_implied_roles(columns, pool)
+            implied = dict(columns)
         if data.get("by_event"):
             implied["event"] = "event"
         if columns.get("parallel"):

@@ -21,7 +21,9 @@ class Attention(BaseModel):
     """Logs count from 0 or from 1."""
     mean: float = 1
     source: str
-    """One of "given", "estimated", and "assumed" where the log cannot identify it."""
+    """One of "given", "estimated", "explored" where the service's random swaps were used too, and
+    "assumed" where the log cannot identify it.
+    """
 
     def at(self, positions: np.ndarray) -> np.ndarray:
         ranks = _ranks(positions, self.first_position)

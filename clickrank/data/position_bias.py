@@ -1,6 +1,8 @@
 """The attention curve of a data set, from its training rows."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -10,15 +12,16 @@ from clickrank.config import Position
 from clickrank.data.attention import Attention, find_attention
 from clickrank.data.bots import clicks_like_a_bot
 from clickrank.data.dataset import Dataset
+from clickrank.data.exploration import with_exploration
 from clickrank.data.splitting import visitor_keys
-from clickrank.io.fields import GRADE, QUERY
+from clickrank.io.fields import GRADE, MODEL_RANK, QUERY
 from clickrank.util.groups import row_keys
 from clickrank.util.names import listing
 from encoders.core.arrays import to_arrow, to_floats
 from encoders.core.intervals import bin_numbers, inner_edges
 from encoders.relative import RelativeEncoder
 
-_SAMPLE_PARTS, _SHUFFLE_ROWS = 2, 80_000
+_SAMPLE_ROWS, _EXPLORED_ROWS, _SHUFFLE_ROWS = 500_000, 2_000_000, 80_000
 _NEGLIGIBLE, _MAX_MARGIN = 0.01, 0.1  # of the variance in position
 _FEW_SHOWINGS = 10  # of the median row's item
 _FEW_BOTS = 0.002  # of searches
@@ -26,7 +29,8 @@ NO_POSITIONS = "Most rows have no position, so position bias is not corrected."
 UNIDENTIFIED = (
     "The log cannot identify the attention curve, that is, tell position bias from a good ranking: "
     "too few items were shown again for the same query at another position. Half of the fall in "
-    "clicks is put down to position, in the weighted metric too. Shuffle some lists, or set "
+    "clicks is put down to position, in the weighted metric too. Shuffle some lists, serve with "
+    "--explore, or set "
     "position.attention."
 )
 
@@ -38,16 +42,12 @@ def attention_of(data: Dataset, settings: Position) -> tuple[Attention | None, l
         return None, []
     names, visitor = [*roles.query, roles.item], roles.user or roles.session
     read = list(dict.fromkeys(filter(None, [*names, visitor, roles.position, QUERY, GRADE])))
-    sample = pa.concat_tables(
-        data.labelled.read(part, read).filter(data.subsets(part) == 0)
-        for part in data.training_parts[:_SAMPLE_PARTS]
-    )
+    sample = _first_rows(data, lambda part: data.labelled.read(part, read), _SAMPLE_ROWS)
     positions, grades = to_floats(to_arrow(sample[roles.position])), sample[GRADE].to_numpy()
     if np.mean(positions >= 0) < 0.5:
         return None, [NO_POSITIONS]
     clicked, queries = grades > grades.min(), sample[QUERY].to_numpy()
-    bots = clicks_like_a_bot(visitor_keys(sample, visitor), clicked)
-    bots |= clicks_like_a_bot(queries, clicked)
+    bots = _bots(sample, visitor, clicked)
     warnings = [_about_bots(sample, bots, visitor)] if _share(queries, bots) >= _FEW_BOTS else []
     columns = {name: to_arrow(sample[name]) for name in names}
     keys = [row_keys(columns, key) for key in dict.fromkeys([tuple(names), (roles.item,)])]
@@ -60,7 +60,45 @@ def attention_of(data: Dataset, settings: Position) -> tuple[Attention | None, l
         settings.attention,
         sparse=order == "ranked" and bool(np.median(_occurrences(keys[-1])) < _FEW_SHOWINGS),
     )
+    if not settings.attention and MODEL_RANK in data.labelled.column_names():
+        attention = _explored(attention, data, visitor, grades.min())
+        mean = attention.at(positions[~bots & (positions >= 0)]).mean()
+        attention = attention.model_copy(update={"mean": float(mean)})
     return attention, warnings + [UNIDENTIFIED] * (attention.source == "assumed")
+
+
+def _first_rows(
+    data: Dataset, read: Callable[[int], pa.Table], limit: int, having: str | None = None
+) -> pa.Table:
+    """Training rows. Parts are ranges of query keys, so these do not depend on their number."""
+    tables = []
+    for part in data.parts:
+        rows, kept = read(part), data.subsets(part) == 0
+        kept &= ~np.isnan(rows[having].to_numpy()) if having else True
+        tables.append(rows.take(np.flatnonzero(kept)[:limit]))
+        if not (limit := limit - len(tables[-1])):
+            break
+    return pa.concat_tables(tables)
+
+
+def _bots(rows: pa.Table, visitor: str | None, clicked: np.ndarray) -> np.ndarray:
+    by_visitor = clicks_like_a_bot(visitor_keys(rows, visitor), clicked)
+    return by_visitor | clicks_like_a_bot(rows[QUERY].to_numpy(), clicked)
+
+
+def _explored(earlier: Attention, data: Dataset, visitor: str | None, lowest: int) -> Attention:
+    """Few answers are explored, so they are sought beyond the sample."""
+    position = str(data.columns.position)
+    names = list(filter(None, [visitor, position, QUERY, GRADE, MODEL_RANK]))
+    rows = _first_rows(
+        data, lambda part: data.labelled.read(part, names), _EXPLORED_ROWS, having=MODEL_RANK
+    )
+    if not len(rows):
+        return earlier
+    clicked = rows[GRADE].to_numpy() > lowest
+    human = ~_bots(rows, visitor, clicked)
+    ranks, positions = (rows[name].to_numpy()[human] for name in (MODEL_RANK, position))
+    return with_exploration(earlier, ranks, positions, clicked[human])
 
 
 def _share(queries: np.ndarray, marked: np.ndarray) -> float:
@@ -94,9 +132,8 @@ def _list_order(data: Dataset, varying: list[str]) -> Literal["ranked", "shuffle
     therefore also needs many items that were shown again for the same query.
     """
     roles = data.columns
-    part = data.training_parts[0]
-    rows = data.table(part, [*varying, *roles.query, roles.item])
-    batch = data.batch(rows.take(np.flatnonzero(data.subsets(part) == 0)[:_SHUFFLE_ROWS]), False)
+    read = partial(data.table, names=[*varying, *roles.query, roles.item])
+    batch = data.batch(_first_rows(data, read, _SHUFFLE_ROWS), False)
     percentiles = RelativeEncoder(["rank"]).bind([str(roles.position)]).encode(batch)[0]
     keys = [row_keys(batch.columns, names) for names in ([*roles.query, roles.item], [roles.item])]
     for name in varying:

@@ -44,6 +44,9 @@ class Artifact:
         with pq.ParquetFile(part_path(self.path, part), read_dictionary=dictionaries) as file:
             return file.read(columns, use_threads=False)
 
+    def column_names(self) -> list[str]:
+        return pq.read_schema(part_path(self.path, 0)).names
+
     def read_group(self, part: int, group: int, columns: Sequence[str] | None = None) -> pa.Table:
         with pq.ParquetFile(part_path(self.path, part)) as file:
             return file.read_row_group(group, columns, use_threads=False)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from clickrank.config import Dialect
 from clickrank.io.sources import Source
 
-Subject = Literal["events", "items", "users", "searches", "activity"]
+Subject = Literal["events", "items", "users", "searches", "activity", "reported"]
 
 
 class Chunk(NamedTuple):
@@ -43,7 +43,7 @@ class ReadContext:
     notes: Counter[str] = field(default_factory=Counter)
     """Anything else worth counting."""
     ranking_fields: set[str] = field(default_factory=set)
-    """Of Metarank's columns, those that describe a ranking and not one of its items."""
+    """The columns that describe a whole ranking, where the format tells them apart."""
 
     def reject(self, line: int, reason: str, text: str) -> None:
         self.rejections.append(Rejection(self.source.name, line, reason, as_json({"text": text})))

@@ -11,9 +11,11 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from clickrank.config import Columns, Config, Dialect
+from clickrank.config.inputs import TRAFFIC
+from clickrank.config.traffic import is_traffic
 from clickrank.io.artifact import Artifact, write_part
 from clickrank.io.context import Chunk, ReadContext, Subject
-from clickrank.io.fields import CHANGED, GRADE, LINE, PREFIX
+from clickrank.io.fields import CHANGED, GRADE, LINE, MODEL_RANK, PREFIX
 from clickrank.io.inference import KindCounts, infer, settled
 from clickrank.io.letor import read_letor
 from clickrank.io.metarank import read_metarank
@@ -23,6 +25,9 @@ from clickrank.io.shapes import filtered, one_row_per_item, outside_searches
 from clickrank.io.sources import Source, find_sources
 from clickrank.io.tables import read_table
 from clickrank.io.times import day_clues, parse_times
+from clickrank.io.traffic import event_column
+from clickrank.io.traffic_log import as_it_stands
+from clickrank.io.traffic_tables import outcomes, read_traffic
 from clickrank.io.ubi import read_ubi
 from clickrank.io.values import Kind, clean_text, convert
 from clickrank.util.errors import ClickrankError
@@ -79,6 +84,8 @@ class IngestedFile(Artifact):
     """Of a format that spreads a search over several records, to apply once they are joined."""
     left_out: dict[str, str]
     ranking_fields: list[str]
+    is_traffic: bool = False
+    """Whether the service wrote it."""
 
 
 def input_files(config: Config) -> list[InputFile]:
@@ -89,9 +96,9 @@ def input_files(config: Config) -> list[InputFile]:
         for source in find_sources(paths, key, left_out):
             constants = source.partition | ({str(config.columns.event): event} if event else {})
             file = InputFile(
-                source=source.model_copy(update={"partition": constants}),
+                source=as_it_stands(source).model_copy(update={"partition": constants}),
                 subject=subject,
-                format=data.format if subject == "events" else "table",
+                format=_format(source, subject, data.format),
                 dialect=data.dialect,
                 columns=config.columns.model_copy(update={"allow": []}),
                 filter=data.filter if subject == "events" else {},
@@ -107,6 +114,13 @@ def input_files(config: Config) -> list[InputFile]:
     return [first.model_copy(update={"left_out": left_out}), *others]
 
 
+def _format(source: Source, subject: Subject, configured: str) -> str:
+    """The service's files are known by their names, so they may lie beside any others."""
+    if subject in ("events", "activity") and is_traffic(source.name):
+        return TRAFFIC
+    return configured if subject == "events" and configured != TRAFFIC else "table"
+
+
 def subject_folder(artifact: Path, subject: Subject, main: Subject) -> Path:
     """A log may also describe items, users or searches, which get folders of their own."""
     return artifact if subject == main else artifact / f"_{subject}"
@@ -120,7 +134,8 @@ def ingest_file(out: Path, file: InputFile) -> IngestedFile:
     columns: set[str] = set()
 
     def numbered() -> Iterator[tuple[int, Chunk]]:
-        for chunk in _chunks(file, context, columns):
+        read = _traffic_chunks if file.format == TRAFFIC else _chunks
+        for chunk in read(file, context, columns):
             sizes = rows.setdefault(chunk.subject, [])
             sizes.append(len(chunk.table))
             yield len(sizes) - 1, chunk
@@ -155,6 +170,7 @@ def ingest_file(out: Path, file: InputFile) -> IngestedFile:
         _late_filter(file),
         file.left_out,
         sorted(context.ranking_fields),
+        file.format == TRAFFIC,
     )
 
 
@@ -199,6 +215,22 @@ def _chunks(file: InputFile, context: ReadContext, seen: set[str]) -> Iterator[C
             yield Chunk(subject, _own_columns(table, subject, file))
 
 
+def _traffic_chunks(file: InputFile, context: ReadContext, seen: set[str]) -> Iterator[Chunk]:
+    columns = file.columns
+    for subject, table in read_traffic(context, columns, file.filter):
+        table = table.rename_columns(
+            match_names(table.column_names, [*columns.named, *columns.ignore])
+        )
+        seen.update(name for name in table.column_names if name != LINE)
+        if file.subject == "activity" or (subject == "reported" and file.has_activity):
+            yield Chunk("activity", table)
+        if file.subject == "events" and subject == "reported":
+            yield Chunk(subject, outcomes(table, columns, file.filter, context))
+        elif file.subject == "events":
+            table = table if columns.event else table.drop_columns(event_column(columns))
+            yield Chunk(subject, _own_columns(table, subject, file))
+
+
 def _own_columns(table: pa.Table, subject: Subject, file: InputFile) -> pa.Table:
     """Without those to ignore."""
     columns, url = file.columns, file.source.name
@@ -217,8 +249,9 @@ def _own_columns(table: pa.Table, subject: Subject, file: InputFile) -> pa.Table
         table = _keyed_as_the_log(table, subject, file)
     if subject != "events" and columns.changed in table.column_names:
         table = table.rename_columns({columns.changed: CHANGED})
+    ours = [LINE, GRADE, CHANGED, *([MODEL_RANK] if file.format == TRAFFIC else [])]
     for name in table.column_names:
-        if name.startswith(PREFIX) and name not in (LINE, GRADE, CHANGED, *columns.ignore):
+        if name.startswith(PREFIX) and name not in (*ours, *columns.ignore):
             raise ClickrankError(
                 f"{url}: names that start with {PREFIX} are reserved. "
                 f"Rename {name!r} or add it to columns.ignore."

@@ -12,7 +12,7 @@ from clickrank.util.errors import ClickrankError
 from encoders.core.arrays import to_arrow
 
 Record = dict[str, Any]
-_MAX_BUFFERED = 100_000  # records take far more memory than their table
+MAX_BUFFERED = 100_000  # records take far more memory than their table
 
 
 def read_records(context: ReadContext) -> Iterator[tuple[int, Record]]:
@@ -61,7 +61,7 @@ def tabulate(records: Iterable[tuple[Any, Record]], chunk_rows: int) -> Iterator
     for subject, record in records:
         rows = pending.setdefault(subject, [])
         rows.append(record)
-        if len(rows) >= min(chunk_rows, _MAX_BUFFERED):
+        if len(rows) >= min(chunk_rows, MAX_BUFFERED):
             yield Chunk(subject, _table(pending.pop(subject)))
     for subject, rows in pending.items():
         yield Chunk(subject, _table(rows))

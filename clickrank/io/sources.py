@@ -53,6 +53,10 @@ class Source(BaseModel):
     """Which file, if the URL is that of a zip archive."""
     partition: dict[str, str | None] = {}
     """Columns held in folder names, as in `logs/country=NA/part-0.parquet`."""
+    length: int | None = None
+    """Of a file that may still grow, the bytes of the complete lines that are to be read."""
+    unfinished: str = ""
+    """The start of a line after those, if its writer left it so."""
 
     @property
     def name(self) -> str:

@@ -45,6 +45,12 @@ class Answer(BaseModel):
     teams: list[int] = []
     """In an experiment, the arm (0 or 1) that placed each item, or -1 where both agreed."""
 
+    @property
+    def is_aligned(self) -> bool:
+        """Whether each list has a value per item."""
+        lists = [self.engine_ranks, *self.values.values(), *filter(None, [self.model_ranks])]
+        return all(len(values) == len(self.items) for values in lists)
+
 
 class Reported(BaseModel):
     """The rows of one call to `/events`."""
@@ -71,7 +77,7 @@ def as_rows(records: Iterable[tuple[int, Record]], columns: Columns) -> pa.Table
     """
     found, n_rows = dict[str, list[Any]](), 0
     for line, record in records:
-        own = (_showings if isinstance(record, Answer) else _events)(record, columns)  # type: ignore[operator]
+        own = _showings(record, columns) if isinstance(record, Answer) else _events(record, columns)
         size = len(own[GRADE])
         for name, values in (own | {LINE: [line] * size}).items():
             column = found.setdefault(name, [])

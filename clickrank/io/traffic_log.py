@@ -1,23 +1,32 @@
 """The folder that the service logs its traffic to, a record per line. See docs/formats.md."""
 
+import codecs
+import io
+import math
 import os
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
-from io import FileIO
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 from pydantic import ValidationError
+from pydantic_core import from_json
 
 from clickrank.config import Dialect
+from clickrank.config.traffic import SUFFIX, is_traffic
 from clickrank.io.context import ReadContext
+from clickrank.io.remote import explained
 from clickrank.io.sources import Source
-from clickrank.io.traffic import RECORD, Record
+from clickrank.io.traffic import FORMAT_VERSION, RECORD, Answer, Record
+from clickrank.util.errors import ClickrankError
 
-SUFFIX = ".clickrank.jsonl"
 MAX_FILE_BYTES = 256 * 2**20
+_BLOCK, _QUOTED_BYTES, _WRITE_SECONDS = 2**16, 1_000, 0.2
+_DAMAGED = "not a record of the service; the line may be cut off"
 
 
 class LogWriter:
@@ -26,7 +35,7 @@ class LogWriter:
     def __init__(self, folder: str | Path, max_file_bytes: int = MAX_FILE_BYTES) -> None:
         self.folder, self.max_file_bytes = Path(folder), max_file_bytes
         self._lock = threading.Lock()
-        self._file: FileIO | None = None
+        self._file: io.FileIO | None = None
         self._hour_and_process = ("", 0)
 
     def append(self, record: Record) -> None:
@@ -46,20 +55,20 @@ class LogWriter:
         with self._lock:
             self._close()
 
-    def _current(self) -> FileIO:
-        time, file = datetime.now(UTC), self._file
-        hour_and_process = f"{time:%Y%m%dT%H}", os.getpid()
+    def _current(self) -> io.FileIO:
+        now, file = datetime.now(UTC), self._file
+        hour_and_process = f"{now:%Y%m%dT%H}", os.getpid()
         if file and hour_and_process == self._hour_and_process:
             status = os.fstat(file.fileno())
             if status.st_nlink and status.st_size < self.max_file_bytes:
                 return file
         self._close()
         self.folder.mkdir(parents=True, exist_ok=True)
-        name = f"{time:%Y%m%dT%H%M%S%f}-{uuid4().hex[:8]}{SUFFIX}"
-        self._file, self._hour_and_process = FileIO(self.folder / name, "xb"), hour_and_process
+        name = f"{now:%Y%m%dT%H%M%S%f}-{uuid4().hex[:8]}{SUFFIX}"
+        self._file, self._hour_and_process = io.FileIO(self.folder / name, "xb"), hour_and_process
         return self._file
 
-    def _take_back(self, file: FileIO, start: int) -> None:
+    def _take_back(self, file: io.FileIO, start: int) -> None:
         """So that the next record does not continue a half-written line."""
         try:
             file.truncate(start)
@@ -77,14 +86,68 @@ class LogWriter:
 def read_log(folder: str | Path) -> Iterator[Record]:
     """Every whole record, file by file, so those of different processes are not in time order."""
     for path in sorted(Path(folder).rglob(f"*{SUFFIX}*")):
-        context = ReadContext(Source(url=str(path)), Dialect(), 0)
-        yield from (record for _, record in numbered_records(context))
+        if is_traffic(path.name) and not path.name.startswith("."):
+            context = ReadContext(as_it_stands(Source(url=str(path))), Dialect(), 0)
+            yield from (record for _, record in numbered_records(context))
+
+
+def as_it_stands(source: Source) -> Source:
+    """Limited to the lines that are complete now, so that its writer may go on."""
+    if "://" in source.url or not source.url.endswith(SUFFIX):
+        return source
+    with explained("read", source.url), Path(source.url).open("rb") as file:
+        status = os.fstat(file.fileno())
+        length, tail = status.st_size, b""
+        while length and b"\n" not in tail:
+            start = file.seek(max(length - _BLOCK, 0))
+            length, tail = start, file.read(length - start) + tail
+        complete, newline, tail = tail.rpartition(b"\n")
+        length += len(complete + newline)
+        if _as_object(tail):  # only its line end is missing
+            length, tail = length + len(tail), b""
+        if tail and abs(time.time() - status.st_mtime) < 1:
+            time.sleep(_WRITE_SECONDS)  # a line that is still being written is not damaged
+            tail = tail if os.fstat(file.fileno()).st_size == status.st_size else b""
+    unfinished = tail[:_QUOTED_BYTES].decode(errors="replace").strip()
+    return source.model_copy(update={"length": length, "unfinished": unfinished})
 
 
 def numbered_records(context: ReadContext) -> Iterator[tuple[int, Record]]:
-    with context.source.open() as file:
-        for number, line in enumerate(file, 1):
-            try:
-                yield number, RECORD.validate_json(line)
-            except ValidationError:
-                context.reject(number, "not a record", line.decode(errors="replace"))
+    """Lines that are not a record are rejected."""
+    source, number = context.source, 0
+    left = math.inf if source.length is None else source.length
+    # Latin-1 keeps the bytes as they are, since a line may be cut off within a character.
+    with source.open() as file, io.TextIOWrapper(file, "latin-1", newline="\n") as lines:
+        for text in lines:
+            if left <= 0:
+                break
+            left, number = left - len(text), number + 1
+            line = text.encode("latin-1").removeprefix(codecs.BOM_UTF8).strip()
+            if record := _as_record(line, source):
+                yield number, record
+            elif line:
+                context.reject(number, _DAMAGED, line.decode(errors="replace"))
+    if source.unfinished:
+        context.reject(number + 1, _DAMAGED, source.unfinished)
+
+
+def _as_record(line: bytes, source: Source) -> Record | None:
+    try:
+        record = RECORD.validate_json(line)
+    except ValidationError:
+        version = _as_object(line).get("format_version")
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise ClickrankError(
+                f"{source.name} is a log of format {version}, and this clickrank reads up to "
+                f"format {FORMAT_VERSION}. Upgrade clickrank."
+            ) from None
+        return None
+    return record if not isinstance(record, Answer) or record.is_aligned else None
+
+
+def _as_object(line: bytes) -> dict[str, Any]:
+    try:
+        found = from_json(line)
+    except ValueError:
+        return {}
+    return found if isinstance(found, dict) else {}

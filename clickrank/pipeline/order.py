@@ -12,7 +12,7 @@ from clickrank.pipeline.stages.activity import activity, spec_of
 from clickrank.pipeline.stages.clean import clean
 from clickrank.pipeline.stages.encode import encode, require_no_leaks
 from clickrank.pipeline.stages.evaluate import evaluate
-from clickrank.pipeline.stages.ingest import ingest
+from clickrank.pipeline.stages.ingest import content_digests, ingest
 from clickrank.pipeline.stages.label import label, require_few_rejections
 from clickrank.pipeline.stages.publish import publish
 from clickrank.pipeline.stages.split import split
@@ -37,7 +37,7 @@ class Pipeline:
     @cached_property
     def ingested(self) -> Ingested:
         files, cache = input_files(self.config), self.cache
-        digests = {file.source.url: cache.content(file.source.url) for file in files}
+        digests = content_digests(files, cache.folder)
         jobs = [(f, cache.artifact_for("file", "io", [f, digests[f.source.url]])) for f in files]
         return cache.cached("ingest", ingest, "io")(jobs, digests)
 

@@ -9,10 +9,13 @@ import pyarrow as pa
 from clickrank.activity.context import searches_of, with_context
 from clickrank.activity.events import Events
 from clickrank.activity.reading import EventReader
+from clickrank.config.traffic import is_traffic
 from clickrank.io.context import ReadContext
 from clickrank.io.ingest import READERS
 from clickrank.io.sources import Source, find_sources
 from clickrank.io.tables import read_table
+from clickrank.io.traffic_log import as_it_stands
+from clickrank.io.traffic_tables import read_traffic
 from clickrank.model.bundle import Bundle
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import listing
@@ -27,6 +30,7 @@ def read_activity(bundle: Bundle, paths: Sequence[str]) -> tuple[Events | None, 
     """The distinct events of some files, and warnings."""
     left_out, parts = dict[str, str](), []
     for source in find_sources(paths, "--activity", left_out):
+        source = as_it_stands(source)
         context = ReadContext(source, bundle.schema.dialect, PART_ROWS, list(bundle.schema.kinds))
         parts.append((context, _tables(bundle, context)))
     events, warnings = _events(bundle, parts)
@@ -68,6 +72,9 @@ def _readable(column: pd.Series) -> pa.Array:
 
 def _tables(bundle: Bundle, context: ReadContext) -> Iterable[pa.Table]:
     """Metarank and UBI records where the log has them and the file is JSON, else a table."""
+    if bundle.activity and is_traffic(context.source.name):
+        chunks = read_traffic(context, bundle.columns, bundle.activity.spec.filter)
+        return (chunk.table for chunk in chunks)
     format = bundle.activity.spec.format if bundle.activity else "table"
     if format not in READERS or "json" not in context.source.suffix:
         return read_table(context)
@@ -80,7 +87,14 @@ def _events(
     if not bundle.activity:
         return None, [NOT_USED]
     reader = EventReader(bundle.activity.spec, bundle.columns, bundle.schema)
-    found = [reader.read(table, context) for context, tables in parts for table in tables]
+    found = [
+        # The service logs a row per event, whatever the shape of the model's log.
+        reader.single_events(reader.with_known_names(table), context)
+        if is_traffic(context.source.name)
+        else reader.read(table, context)
+        for context, tables in parts
+        for table in tables
+    ]
     warnings = [
         f"{context.source.name}: {len(rejected):,} rows are left out, such as "
         + listing((f"row {row.line} ({row.reason})" for row in rejected), 3)

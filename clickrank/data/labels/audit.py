@@ -27,6 +27,8 @@ class RowAudit:
     used: int = 0
     events: set[str] = field(default_factory=set)
     """The names of the events that occur."""
+    ungraded: set[str] = field(default_factory=set)
+    """Of those that were reported to the service, the ones without a grade."""
     clicked: Counter[bool] = field(default_factory=Counter)
     """Positive rows, by whether their item may ever have been shown."""
 
@@ -46,6 +48,7 @@ class RowAudit:
             self.filtered.update(other.filtered)
             self.used += other.used
             self.events |= other.events
+            self.ungraded |= other.ungraded
             self.clicked.update(other.clicked)
 
     def leave_out(self, rows: pa.Table, mask: np.ndarray, reason: str) -> pa.Table:

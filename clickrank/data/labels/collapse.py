@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from clickrank.config import Columns
 from clickrank.data.labels.audit import RowAudit
 from clickrank.data.labels.inputs import Inputs
+from clickrank.data.labels.reported import is_reported
 from clickrank.data.labels.showings import NO_TIME, keys_by_showing
 from clickrank.io.fields import EVENTS, GRADE, ITEM, OUTCOME_TIME, PREFIX, QUERY, SOURCE
 from clickrank.io.times import MOMENT
@@ -27,12 +28,15 @@ def collapse(events: pa.Table, inputs: Inputs, pooled: bool, audit: RowAudit) ->
     order, pairs = _by_pair(events)
     queries, grades = events[QUERY].to_numpy()[order], events[GRADE].to_numpy()[order]
     times = _times(events, columns)[order]
-    keys = queries if pooled or not len(events) else _by_showing(queries, grades, times, columns)
+    reported, keys = is_reported(events)[order], queries
+    if not pooled and len(events):
+        keys = _by_showing(queries, grades, times, reported, columns)
     if reused := len(np.unique(keys[keys != queries])):
         audit.counts["searches told apart from an earlier one with the same id"] += reused
         events = _set_column(events.take(order), QUERY, pa.array(keys))
         order, pairs = _by_pair(events)
         queries, grades, times = keys[order], grades[order], times[order]
+        reported = reported[order]
     firsts, duplicates = _first_events(events, order, pairs, grades, times)
     if not pooled:
         audit.counts["duplicate events merged"] += duplicates
@@ -46,7 +50,7 @@ def collapse(events: pa.Table, inputs: Inputs, pooled: bool, audit: RowAudit) ->
     n_events = np.add.reduceat(events[EVENTS].to_numpy()[order], starts, dtype=np.int32)
     rows = _set_column(rows, EVENTS, pa.array(n_events))
     if columns.time:
-        first_times = np.minimum.reduceat(times, run_starts(queries))
+        first_times = np.minimum.reduceat(np.where(reported, NO_TIME, times), run_starts(queries))
         row_times = first_times[run_numbers(queries[starts])]
         no_time = row_times == NO_TIME
         rows = _set_column(rows, columns.time, pa.array(row_times, MOMENT, mask=no_time))
@@ -73,16 +77,20 @@ def _filled_within_query(rows: pa.Table, events: pa.Table, name: str) -> pa.Tabl
 
 
 def _by_showing(
-    queries: np.ndarray, grades: np.ndarray, times: np.ndarray, columns: Columns
+    queries: np.ndarray,
+    grades: np.ndarray,
+    times: np.ndarray,
+    reported: np.ndarray,
+    columns: Columns,
 ) -> np.ndarray:
     """The query keys, with new ones where a search id was used again later."""
     # A search id made of the user, the session or the query is meant to span time.
     if not columns.time or {*columns.search} <= {columns.user, columns.session, *columns.query}:
         return queries
     if columns.event:
-        return keys_by_showing(queries, times, grades == grades.min(), fewest=1)
+        return keys_by_showing(queries, times, (grades == grades.min()) & ~reported, fewest=1)
     # Without events, a lone late row may just bear the time of its outcome.
-    return keys_by_showing(queries, times, np.ones(len(queries), bool), fewest=2)
+    return keys_by_showing(queries, times, ~reported, fewest=2)
 
 
 def _by_pair(events: pa.Table) -> tuple[np.ndarray, np.ndarray]:
@@ -109,7 +117,8 @@ def _first_events(
     first, lowest = is_run_start(pairs), grades.min(initial=np.inf)
     shared = np.flatnonzero(~(first & np.roll(first, -1)))
     # An impression comes before a click on it, even if their timestamps disagree.
-    keys = [grades[shared], times[shared], grades[shared] > lowest, run_numbers(pairs)[shared]]
+    later = (grades[shared] > lowest) + 2 * is_reported(events)[order[shared]]
+    keys = [grades[shared], times[shared], later, run_numbers(pairs)[shared]]
     ranked = np.lexsort(keys)
     repeated = ~is_run_start(*(key[ranked] for key in keys))
     if repeated.any():  # break ties by content, so the order of the files does not matter

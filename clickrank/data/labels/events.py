@@ -9,8 +9,19 @@ from clickrank.data.labels.audit import RowAudit
 from clickrank.data.labels.grading import SKIPPED, checked_grades, grade_events
 from clickrank.data.labels.inputs import FilePart
 from clickrank.data.labels.job import Job
-from clickrank.io.fields import EVENTS, GRADE, ITEM, LINE, QUERY, SOURCE
-from clickrank.io.values import unreadable
+from clickrank.data.labels.reported import grade_reported
+from clickrank.io.fields import (
+    EVENT_NAME,
+    EVENTS,
+    GRADE,
+    ITEM,
+    LINE,
+    MODEL_RANK,
+    QUERY,
+    REPORTED,
+    SOURCE,
+)
+from clickrank.io.values import convert, unreadable
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import row_keys
 from encoders.core.arrays import to_arrow, to_floats
@@ -26,7 +37,14 @@ def read_events(job: Job, file_part: FilePart, audit: RowAudit) -> pa.Table:
     if job.searches:
         job.searches.fill(Batch(rows, len(raw)))
     require_short_lists(rows, job.limits, file)
-    grades = grade_events(rows, columns, labels, file)
+    is_reported, ungraded = file_part.subject == "reported", np.zeros(len(raw), bool)
+    if is_reported:
+        names = convert(to_arrow(raw[EVENT_NAME]), "category", inputs.schema.dialect, None)
+        grades, ungraded = grade_reported(names, columns, labels, audit)
+    elif inputs.ingested[file_part.source].is_traffic:
+        grades = np.zeros(len(raw))
+    else:
+        grades = grade_events(rows, columns, labels, file)
     if labels.skip and columns.event:
         audit.events.update(rows[columns.event].unique().drop_null().to_pylist())
     if columns.label and (labels.transform or labels.edges) and columns.label in raw.column_names:
@@ -39,6 +57,7 @@ def read_events(job: Job, file_part: FilePart, audit: RowAudit) -> pa.Table:
 
     usable = grades != SKIPPED
     audit.filtered["events left out by labels.skip"] += int((~usable).sum())
+    usable &= ~ungraded
     required = [columns.item, *columns.search]
     missing = {name: rows[name].is_null().to_numpy(zero_copy_only=False) for name in required}
     missing[" or ".join(columns.outcomes)] = np.isnan(grades)
@@ -53,6 +72,10 @@ def read_events(job: Job, file_part: FilePart, audit: RowAudit) -> pa.Table:
     events[ITEM] = pa.array(row_keys(rows, [columns.item]))
     events[GRADE] = pa.array(np.where(usable, grades, 0))
     events[EVENTS] = pa.array(np.ones(len(raw), np.int32))
+    if inputs.has_traffic:
+        events[REPORTED] = pa.array(np.full(len(raw), is_reported))
+        is_answer = MODEL_RANK in raw.column_names
+        events[MODEL_RANK] = raw[MODEL_RANK] if is_answer else pa.nulls(len(raw), pa.float32())
     table = pa.table(events | {SOURCE: raw[SOURCE], LINE: raw[LINE]})
     return table if usable.all() else table.filter(usable)
 

@@ -52,9 +52,13 @@ def flag_values(texts: pa.Array) -> np.ndarray:
     return to_floats(per_level(texts.fill_null("0"), parse))
 
 
-def _by_event(events: pa.Array, column: str, labels: Labels, file: str) -> np.ndarray:
+def event_grades(labels: Labels) -> dict[str, float]:
     known = {canonical(name): float(grade) for name, grade in labels.events.items()}
-    known |= {canonical(name): SKIPPED for name in labels.skip}
+    return known | {canonical(name): SKIPPED for name in labels.skip}
+
+
+def _by_event(events: pa.Array, column: str, labels: Labels, file: str) -> np.ndarray:
+    known = event_grades(labels)
     levels = events.dictionary_encode()
     names, codes = levels.dictionary.to_pylist(), levels.indices.fill_null(-1).to_numpy()
     # A prefix of a known event name that occurs only in the last row means a truncated file.

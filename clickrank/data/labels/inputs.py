@@ -24,7 +24,7 @@ from clickrank.util.errors import ClickrankError
 from clickrank.util.names import listing, match_names, suggestion
 from encoders.core.arrays import to_arrow
 
-SUBJECTS: tuple[Subject, ...] = ("events", "items", "users", "searches")
+SUBJECTS: tuple[Subject, ...] = ("events", "items", "users", "searches", "reported")
 
 
 class FilePart(NamedTuple):
@@ -42,6 +42,7 @@ class Inputs:
         files = [file for file in files if file.subject != "activity"]
         self.ingested, self.format = files, format
         self.files = [file.url for file in files]
+        self.has_traffic = any(file.is_traffic for file in files)
         if not self.count("events"):
             audit = RowAudit.of(files)
             rejected = audit.rejections
@@ -176,6 +177,8 @@ class Inputs:
     def _require_named_columns(self) -> None:
         in_log = [*self.names("events"), *self.names("searches")]
         keys = {name: f"columns.{key}" for name, key in self.columns.named.items()}
+        if all(file.is_traffic for file in self.ingested if file.subject == "events"):
+            keys = {name: key for name, key in keys.items() if name not in self.columns.outcomes}
         for name, key in (dict.fromkeys(self.filter, "data.filter") | keys).items():
             anywhere = key in ("columns.categorical", "columns.lists")
             available = self.schema.kinds if anywhere else in_log

@@ -28,6 +28,12 @@ def idle_names(inputs: Inputs, labels: Labels, events: Collection[str]) -> Itera
                 f"columns.allow has no effect on {name!r}: as columns."
                 f"{columns.named.get(name, 'ignore')}, it is never a feature."
             )
+    if inputs.has_traffic and columns.position and columns.engine_rank == columns.position:
+        yield (
+            "columns.engine_rank names the position, so the engine's ranks in the service's log "
+            "are not read, and the model learns from its own order instead. Give the older "
+            "files a copy of that column, and name the copy as columns.engine_rank."
+        )
     for name in labels.skip:
         if canonical(name) not in map(canonical, events):
             nearest = suggestion(name, sorted(events)) if events else "It needs columns.event."

@@ -7,7 +7,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from clickrank.config import Dialect
-from clickrank.config.inputs import DEFAULT_GRADES, FORMAT_COLUMNS
+from clickrank.config.inputs import DEFAULT_GRADES, FORMAT_COLUMNS, TRAFFIC
+from clickrank.config.traffic import is_traffic
 from clickrank.io.sources import find_sources
 from clickrank.onboarding.guessing.activity import guess_activity
 from clickrank.onboarding.guessing.catalogs import guess_catalog
@@ -15,6 +16,7 @@ from clickrank.onboarding.guessing.draft import Draft
 from clickrank.onboarding.guessing.files import heads_of, split_activity
 from clickrank.onboarding.guessing.roles import guess_grades, guess_roles, in_searches
 from clickrank.onboarding.guessing.sample import Sample, guess_format, sample_of
+from clickrank.onboarding.guessing.traffic import guess_traffic
 from clickrank.onboarding.guessing.vocabulary import event_grade, named_like
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import match_names
@@ -32,14 +34,20 @@ def guess_config(
     def relative(path: str) -> str:
         return path if "://" in path else Path(os.path.relpath(path, folder)).as_posix()
 
-    format = guess_format(find_sources(logs, "the path")[0], dialect)
-    skipped = set(catalogs.values())
+    sources = find_sources(logs, "the path")
+    traffic = [source for source in sources if is_traffic(source.name)]
+    others = [source for source in sources if not is_traffic(source.name)]
+    format = guess_format(others[0], dialect) if others else TRAFFIC
+    # Beside other logs, the service's is read under their names, so it has no say in the guesses.
+    served = [p for p in logs if all(s in traffic for s in find_sources([p], "the path"))]
+    logs = [path for path in logs if path not in served]
+    skipped = {*catalogs.values(), *(source.url for source in traffic)}
     if format == "table":
         logs, activity = split_activity(logs, activity, dialect, skipped)
     heads = {path: heads_of(path, format, dialect, skipped) for path in logs}
-    if not any(heads.values()):
+    if others and not any(heads.values()):
         raise ClickrankError(f"There are no events in {', '.join(logs)}.")
-    paths = list(map(relative, logs))
+    paths = list(map(relative, [*logs, *served]))
     draft = Draft(data={"interactions": paths if paths[1:] else paths[0]})
     draft.data |= {key: relative(path) for key, path in catalogs.items()}
     draft.data |= dialect.model_dump(exclude_defaults=True)
@@ -53,16 +61,17 @@ def guess_config(
         for path, event in events.items():
             by_event.setdefault(event, []).append(relative(path))
             heads[path] = [t.append_column("event", pa.repeat(event, len(t))) for t in heads[path]]
-        draft.data = {"by_event": by_event} | draft.data | {"interactions": None}
+        draft.data = {"by_event": by_event} | draft.data | {"interactions": paths[len(logs) :]}
 
-    sample = sample_of([table for tables in heads.values() for table in tables], dialect)
+    tables = [table for tables in heads.values() for table in tables]
+    sample = sample_of(tables, dialect) if others else guess_traffic(traffic, dialect, draft)
     draft.doubts += sample.doubts
     impressions = None
     if format == "table":
         impressions = guess_roles(sample, draft)
     else:
         draft.data["format"] = format
-        if "event" in sample.kinds:
+        if others and "event" in sample.kinds:
             guess_grades(sample.frame["event"].dropna(), draft)
     if draft.labels.get("events"):  # the sample may lack the rarer ones
         rare = {n: g for n, g in DEFAULT_GRADES.items() if g > max(draft.labels["events"].values())}

@@ -58,10 +58,15 @@ def in_searches(sample: Sample, draft: Draft) -> pd.Series:
     return found if found.any() else ~found
 
 
-def guess_grades(events: pd.Series, draft: Draft) -> None:
+def guess_grades(events: pd.Series, draft: Draft, has_showings: bool = True) -> None:
     counts = events.str.strip().str.lower().value_counts()
     grades = {name: event_grade(name) for name in counts.index}
-    if len(counts) and 0 not in grades.values() and grades[counts.index[0]] is None:
+    if (
+        has_showings
+        and len(counts)
+        and 0 not in grades.values()
+        and grades[counts.index[0]] is None
+    ):
         grades[counts.index[0]] = 0
         draft.doubts.append(f"{counts.index[0]!r} is the commonest event, so I gave it grade 0.")
     known = {name: grade for name, grade in grades.items() if grade is not None}

@@ -11,6 +11,11 @@ from clickrank.util.errors import ClickrankError
 from clickrank.util.workers import Workers
 
 
+def content_digests(files: list[InputFile], cache: Path) -> dict[str, str]:
+    sources = (file.source for file in files)
+    return {s.url: content_digest(s.url, cache / DIGESTS, s.length) for s in sources}
+
+
 def ingest(
     out: Path, workers: Workers, jobs: list[tuple[InputFile, Artifact]], digests: dict[str, str]
 ) -> Ingested:
@@ -29,7 +34,7 @@ def _ingest(job: tuple[InputFile, Artifact, str]) -> None:
         ingested = ingest_file(out, file)
         filesystem, path = locate(url)
         filesystem.invalidate_cache(path)
-        if content_digest(url, artifact.path.parent / DIGESTS) != digest:
+        if content_digest(url, artifact.path.parent / DIGESTS, file.source.length) != digest:
             raise ClickrankError(
                 f"{url} changed while it was being read. Run again once it is complete, "
                 "or leave out the file that is still being written."

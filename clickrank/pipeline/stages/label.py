@@ -16,6 +16,7 @@ from clickrank.data.labels.job import Job
 from clickrank.data.labels.names import idle_names
 from clickrank.data.labels.outcomes import grade_outcomes
 from clickrank.data.labels.pooling import Rates
+from clickrank.data.labels.reported import about_reported
 from clickrank.data.labels.rows import regroup_by_query, write_rows
 from clickrank.data.labels.window import BEFORE, Window
 from clickrank.io.artifact import Artifact
@@ -45,6 +46,11 @@ def label(
     split: Split | None,
 ) -> Labelled:
     inputs = Inputs(list(map(IngestedFile.load, logs.members)), columns, dialect, format)
+    if inputs.has_traffic and columns.label and (labels.transform or labels.edges):
+        raise ClickrankError(
+            "The service's log is graded by the names of its events, which labels.transform and "
+            "labels.edges cannot cut. Remove them, and grade the events in labels.events."
+        )
     audit = RowAudit.of(inputs.ingested)
     lines = len(audit.rejections) + sum(map(inputs.count, SUBJECTS))
     records = lines + audit.filtered.total()
@@ -52,6 +58,8 @@ def label(
     file_parts = [p for p in inputs.file_parts("events") if not window or p not in window.expired]
     events = sum(map(inputs.size, file_parts))
     audit.filtered[BEFORE] += inputs.count("events") - events
+    file_parts += inputs.file_parts("reported")
+    events += inputs.count("reported")
     searches = inputs.catalog("searches", next(iter(columns.search), None), audit)
     job = Job(out, inputs, labels, limits, split, window, searches, -(-events // limits.part_rows))
     catalogs, buckets, rates = _catalogs(job, audit), range(job.n_buckets), None
@@ -86,7 +94,7 @@ def label(
         pooled=job.pooled,
         grading="rate" if rates else labels.transform or "strongest",
         lines=lines,
-        events=inputs.count("events"),
+        events=inputs.count("events") + inputs.count("reported"),
         queries=queries,
         grades=Counter(dict(sorted(grades.items()))),
         counts=counts + audit.filtered + audit.counts + _by_reason(left_out),
@@ -95,7 +103,10 @@ def label(
         used=audit.used,
         filtered=+audit.filtered,
         left_out_files=left_out,
-        warnings=list(idle_names(inputs, labels, audit.events)),
+        warnings=[
+            *idle_names(inputs, labels, audit.events),
+            *about_reported(audit, inputs.count("reported"), bool(window)),
+        ],
     )
 
 
@@ -177,7 +188,8 @@ def _candidates(job: Job, catalogs: dict[str, Catalog]) -> list[str]:
 def _scatter(job: Job, part: FilePart) -> RowAudit:
     audit = RowAudit()
     events = read_events(job, part, audit)
-    scatter(events, job.by_search / f"{part.source:06}-{part.number:06}.arrow", job.n_buckets)
+    name = f"{part.source:06}-{part.subject}-{part.number:06}.arrow"
+    scatter(events, job.by_search / name, job.n_buckets)
     return audit
 
 
