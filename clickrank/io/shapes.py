@@ -17,6 +17,7 @@ from clickrank.util.names import canonical, suggestion
 from encoders.core.arrays import decoded, is_list, is_text, list_lengths, to_arrow, to_text
 from encoders.core.levels import ranges
 
+FILTERED = "rows left out by the filter on"
 UNSHOWN_CHOICE = "searches whose {!r} is none of their items"
 
 
@@ -35,7 +36,7 @@ def filtered(
     url = context.source.name
     for name, values in wanted.items():
         keep = is_wanted(_column(table, name, "data.filter", url), values)
-        context.counts[f"rows left out by the filter on {name!r}"] += keep.false_count
+        context.counts[f"{FILTERED} {name!r}"] += keep.false_count
         table = table.filter(keep)
     return table
 

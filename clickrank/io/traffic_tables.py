@@ -12,7 +12,7 @@ from clickrank.io.records import MAX_BUFFERED, flatten
 from clickrank.io.shapes import filtered
 from clickrank.io.traffic import Answer, Record, as_rows, event_column
 from clickrank.io.traffic_log import numbered_records
-from encoders.core.arrays import to_arrow
+from encoders.core.arrays import is_list, to_arrow
 
 Filter = Mapping[str, Sequence[object]]
 
@@ -21,8 +21,12 @@ def read_traffic(context: ReadContext, columns: Columns, wanted: Filter) -> Iter
     """The answers' rows as "events", and the rows sent to `/events` as "reported"."""
     for subject, records in _batches(context):
         table = as_rows(records, columns)
-        names = [n for n in table.column_names if n in (LINE, GRADE) or not n.startswith(PREFIX)]
-        table = table.select([name for name in names if name])
+        names = [field.name for field in table.schema if _is_usable(field)]
+        for name in set(table.column_names) - set(names):
+            context.notes[f"values of {name!r} left out: its name or shape is no column's"] += (
+                len(table) - table[name].null_count
+            )
+        table = table.select(names)
         if answers := [record for _, record in records if isinstance(record, Answer)]:
             context.ranking_fields.update(name for a in answers for name in flatten(a.query))
             ranks = np.concatenate(list(map(_model_ranks, answers)))
@@ -50,6 +54,13 @@ def outcomes(
     inside = np.all(has_key, axis=0) if columns.search else np.any(has_key, axis=0)
     context.counts["events outside searches, which grade nothing"] += int((~inside).sum())
     return table.append_column(EVENT_NAME, to_arrow(reported[event])).filter(inside)
+
+
+def _is_usable(field: pa.Field) -> bool:
+    """Callers may send any JSON, and one such request must not stop every later run."""
+    inner = field.type.value_type if is_list(field.type) else field.type
+    is_reserved = field.name.startswith(PREFIX) and field.name not in (LINE, GRADE)
+    return bool(field.name) and not is_reserved and not pa.types.is_nested(inner)
 
 
 def _batches(context: ReadContext) -> Iterator[tuple[Subject, list[tuple[int, Record]]]]:

@@ -46,14 +46,15 @@ def without_unmatched(events: pa.Table, audit: RowAudit) -> pa.Table:
     return audit.leave_out(events, reported & ~np.isin(pairs, pairs[~reported]), UNMATCHED)
 
 
-def about_reported(audit: RowAudit, n_reported: int, windowed: bool) -> Iterator[str]:
+def about_reported(audit: RowAudit, n_reported: int, narrowed: bool) -> Iterator[str]:
+    """`narrowed` says that a window or a filter leaves out answers on purpose."""
     if audit.ungraded:
         yield (
             f"{audit.filtered[UNGRADED]:,} events give no grade, since labels.events lacks "
             f"{listing(map(repr, sorted(audit.ungraded)))}. They still count as activity. "
             "Grade them, or list them in labels.skip."
         )
-    if 2 * audit.filtered[UNMATCHED] > n_reported and not windowed:
+    if 2 * audit.filtered[UNMATCHED] > n_reported and not narrowed:
         yield (
             f"{audit.filtered[UNMATCHED]:,} of {n_reported:,} events match no logged answer. "
             "Check that each carries the search_id of its answer, and spells items as it does."

@@ -13,7 +13,7 @@ from clickrank.data.labels.pooling import Rates, tally_impressions
 from clickrank.data.labels.reported import without_unmatched
 from clickrank.io.artifact import write_part
 from clickrank.io.fields import EVENTS, GRADE, ITEM, LINE, OUTCOME_TIME, QUERY, REPORTED
-from clickrank.io.shapes import is_wanted
+from clickrank.io.shapes import FILTERED, is_wanted
 from clickrank.io.shuffle import gather, scatter
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import row_keys, run_starts
@@ -67,7 +67,7 @@ def _impressions(job: Job, bucket: int, audit: RowAudit) -> pa.Table:
         typed = job.inputs.schema.column(name, pa.array(map(str, kept), pa.string()), "data.filter")
         values = to_text(typed).drop_null().to_pylist() if typed.type == pa.float64() else []
         wanted = is_wanted(to_arrow(rows[name]), [*kept, *values]).to_numpy(zero_copy_only=False)
-        rows = audit.leave_out(rows, ~wanted, f"rows left out by the filter on {name!r}")
+        rows = audit.leave_out(rows, ~wanted, f"{FILTERED} {name!r}")
     return job.window.apply(rows, audit) if job.window else rows
 
 

@@ -22,7 +22,7 @@ from clickrank.data.labels.window import BEFORE, Window
 from clickrank.io.artifact import Artifact
 from clickrank.io.fields import GRADE, QUERY
 from clickrank.io.ingest import IngestedFile
-from clickrank.io.shapes import UNSHOWN_CHOICE
+from clickrank.io.shapes import FILTERED, UNSHOWN_CHOICE
 from clickrank.io.shuffle import scatter
 from clickrank.results.activity import Described
 from clickrank.results.rows import REJECTED, Ingested, Labelled, catalog_path
@@ -82,6 +82,7 @@ def label(
         raise RuntimeError(f"{records:,} records were read, but they are {_account(audit)}.")
     _require_chosen_items(job, audit, grades)
     left_out = {name: why for file in inputs.ingested for name, why in file.left_out.items()}
+    narrowed = bool(window) or any(FILTERED in reason for reason in +audit.filtered)
     counts = Counter({f"records: {_account(audit)}": records} if audit.used < records else {})
     return Labelled(
         out,
@@ -105,7 +106,7 @@ def label(
         left_out_files=left_out,
         warnings=[
             *idle_names(inputs, labels, audit.events),
-            *about_reported(audit, inputs.count("reported"), bool(window)),
+            *about_reported(audit, inputs.count("reported"), narrowed),
         ],
     )
 

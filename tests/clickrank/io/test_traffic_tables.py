@@ -19,8 +19,8 @@ from tests.helpers import edit, grades, labelled, pipeline
 
 def test_the_folder_needs_no_columns(tmp_path):
     shown = answer(query={"keyword": "lamp"}, values={"price": [3, 2, 1]}, experiment="e")
-    click = event(order_value=9, **{"__query": 1, "basket": [{"id": 1}]})
-    rows, result = labelled(served(tmp_path, [shown, click]))
+    click = event(order_value=9, **{"__query": 1, "basket": [{}]})
+    rows, result = labelled(served(tmp_path, [shown, click], activity={}))
     rows = rows.sort_values("position")
     assert rows["__grade"].tolist() == [0, 1, 0]
     assert rows["engine_rank"].tolist() == [3, 2, 1]
