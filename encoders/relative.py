@@ -1,6 +1,7 @@
 """A number compared with the rest of its query."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from encoders.core.batch import Batch
 from encoders.core.encoder import Encoder, Output, require_choices
 
 MEASURES = ("rank", "ratio", "difference", "z", "order", "of_max")
+_VALUES_PER_PASS = 20_000
 
 
 class RelativeEncoder(Encoder):
@@ -35,11 +37,15 @@ class RelativeEncoder(Encoder):
 
     def encode(self, batch: Batch) -> Output:
         groups = np.zeros(batch.n_rows, np.intp) if batch.groups is None else batch.groups
-        return [
-            values
-            for name in self.columns_
-            for values in self._measure(batch.numbers(name), groups)
-        ]
+        output, width = list[Any](), max(_VALUES_PER_PASS // max(batch.n_rows, 1), 1)
+        # Short columns are measured in one pass, end to end, as if they were further queries.
+        for start in range(0, len(self.columns_), width):
+            values = np.array([batch.numbers(name) for name in self.columns_[start:][:width]])
+            apart = groups + np.arange(len(values))[:, None] * (groups.max(initial=0) + 1)
+            found = self._measure(values.ravel(), apart.ravel())
+            for measures in found.reshape(len(found), *values.shape).swapaxes(0, 1):
+                output.extend(measures)
+        return output
 
     def output_names(self) -> list[str]:
         return [f"{name}_{measure}_in_query" for name in self.columns_ for measure in self.measures]

@@ -4,11 +4,10 @@ import numpy as np
 
 from clickrank.activity.events import NO_KEY, VALUE
 from clickrank.activity.spec import Spec
-from clickrank.activity.visitors import Visits
+from clickrank.activity.visitors import Visits, or_nan
 from clickrank.data.catalog import Catalog
 from encoders.core.batch import Batch
 from encoders.core.hashing import MISSING_KEY, combine
-from encoders.core.tally import look_up
 
 
 def attribute_features(
@@ -31,7 +30,7 @@ def attribute_features(
                 touched = listed.numbers(name)[items]
             else:
                 touched = touches.events[VALUE + name]
-                touched = np.where(np.isnan(touched), np.append(own, np.nan)[touches.row], touched)
+                touched = np.where(np.isnan(touched), or_nan(own, touches.row), touched)
             last, mean = _last_and_mean(visits, touched)
             with np.errstate(all="ignore"):
                 found[f"{stem}_over_last_touched"] = own / last
@@ -46,9 +45,10 @@ def attribute_features(
             in_list = np.append(levels.row_keys(), MISSING_KEY)[touches.row]
             keys = np.where(keys == NO_KEY, in_list, keys)
         known = keys != MISSING_KEY
-        pairs, counts = np.unique(combine(groups[known], keys[known]), return_counts=True)
+        pairs = np.sort(combine(groups[known], keys[known]))
         group = visits.rows["group"]
-        alike = look_up(pairs, counts, combine(levels.spread(group), levels.keys[levels.codes]), 0)
+        own = combine(levels.spread(group), levels.keys[levels.codes])
+        alike = pairs.searchsorted(own, "right") - pairs.searchsorted(own)
         with np.errstate(invalid="ignore"):
             found[f"{stem}_share_of_touched"] = levels.gather(alike) / touches.sizes[group]
     return found
@@ -61,4 +61,4 @@ def _last_and_mean(visits: Visits, values: np.ndarray) -> tuple[np.ndarray, np.n
     np.maximum.at(newest, groups, known)
     with np.errstate(invalid="ignore"):
         mean = np.bincount(groups, values[known], n_lists) / np.bincount(groups, minlength=n_lists)
-    return np.append(values, np.nan)[newest][visits.rows["group"]], mean[visits.rows["group"]]
+    return or_nan(values, newest)[visits.rows["group"]], mean[visits.rows["group"]]

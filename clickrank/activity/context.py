@@ -46,6 +46,8 @@ def with_context(events: Events, searches: Arrays) -> Events:
 
 def not_before_their_search(events: Events, rows: Candidates) -> Events:
     """Dates a candidate search's own events no earlier than it, so that it never sees them."""
+    if not events.size or not rows["search"].any():  # no candidate names its search
+        return events
     ids, firsts = np.unique(rows["search"], return_index=True)
     own = look_up(ids, firsts, events["search"], -1)
     early = (own >= 0) & (events["search"] != NO_KEY) & (events["time"] < rows["time"][own])

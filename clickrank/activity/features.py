@@ -2,21 +2,23 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 
 from clickrank.activity.attributes import attribute_features
 from clickrank.activity.context import not_before_their_search
 from clickrank.activity.counters import SCOPES, Counters, RunningSums, counter_features, scope_keys
 from clickrank.activity.events import VISITORS, Candidates, Events
 from clickrank.activity.history import Memory
-from clickrank.activity.reading import id_keys, name_key
+from clickrank.activity.reading import batch_ids, name_key
 from clickrank.activity.spec import Spec
-from clickrank.activity.visitors import Visits
+from clickrank.activity.visitors import Lists, Visits
 from clickrank.config import Columns
 from clickrank.data.catalog import Catalog
 from clickrank.io.fields import ACTIVITY, VISITOR_SILENCE
+from clickrank.io.values import TYPES
 from encoders.core.batch import Batch
 from encoders.relative import RelativeEncoder
 
@@ -58,6 +60,19 @@ class Describer:
         names = [roles.item, roles.user, roles.session, roles.time, roles.engine_rank, spec.query]
         return [*roles.search, *filter(None, names), *spec.attributes]
 
+    def with_attributes(self, batch: Batch) -> Batch:
+        """A copy with all attributes. Those that it has no value for are the catalog's."""
+        catalog, kinds = self.catalog, self.spec.attributes
+        if catalog and batch.columns.keys().isdisjoint(catalog.attributes):
+            own = batch.beside(catalog.as_batch, catalog.rows(batch))
+        else:
+            own = replace(batch, columns=dict(batch.columns))
+            if catalog:
+                catalog.fill(own)
+        for name in kinds.keys() - own.columns.keys():
+            own.columns[name] = pa.nulls(own.n_rows, TYPES[kinds[name]])
+        return own
+
     def describe(self, batch: Batch, memory: Memory) -> Found:
         """The batch must have the attributes, with the catalog's filled in."""
         rows, found = self.candidates(batch), Found()
@@ -87,9 +102,7 @@ class Describer:
         }
         ids |= {"search": roles.search, "query": [self.spec.query]}
         rows = Candidates(group=batch.queries(), time=_times(batch))
-        return Candidates(
-            rows | {n: id_keys(batch.columns, c, batch.n_rows) for n, c in ids.items()}
-        )
+        return Candidates(rows | {role: batch_ids(batch, names) for role, names in ids.items()})
 
     def running_sums(
         self, rows: Candidates, counters: Mapping[str, Counters]
@@ -108,8 +121,12 @@ class Describer:
         """The events must be distinct, and in the order of their ids."""
         spec, found, silence = self.spec, Found(), np.full(batch.n_rows, np.nan)
         families, engine_rank = spec.settings.families, self.columns.engine_rank
+        ranks = None
+        if "engine" in families and engine_rank and self.visitors:
+            (ranks,) = RelativeEncoder(["order"]).bind([engine_rank]).encode(batch)
+        lists = Lists(rows)
         for scope in self.visitors:
-            visits = Visits(rows, events, scope, spec.settings.delay_seconds)
+            visits = Visits(lists, events, scope, spec.settings.delay_seconds)
             silence = np.fmin(silence, visits.silence())
             if "visitor" in families:
                 found |= visits.item_features(
@@ -117,8 +134,7 @@ class Describer:
                 )
             if "attribute" in families:
                 found |= attribute_features(visits, batch, spec, self.catalog)
-            if "engine" in families and engine_rank:
-                (ranks,) = RelativeEncoder(["order"]).bind([engine_rank]).encode(batch)
+            if ranks is not None:
                 found[f"{scope}_ranks_below_last_touched"] = visits.rank_distance(ranks)
         if "list" in families:  # in a long list, a showing says less and a click more
             found["list_length"] = np.bincount(rows["group"])[rows["group"]]

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import numpy as np
-import pandas as pd
 import pyarrow.parquet as pq
 
 from clickrank.activity.counters import Counters, scope_keys
 from clickrank.activity.events import NO_KEY, VISITORS, Candidates, Events
+from clickrank.util.groups import is_run_start
 from encoders.core.levels import ranges
 
 
@@ -38,7 +38,7 @@ class ByKey:
         self._keys = keys[self._order]
 
     def rows(self, wanted: np.ndarray) -> np.ndarray:
-        wanted = pd.unique(wanted[wanted != NO_KEY])
+        wanted = _unique(wanted[wanted != NO_KEY])
         start = self._keys.searchsorted(wanted)
         return self._order[ranges(start, self._keys.searchsorted(wanted, "right") - start)]
 
@@ -49,9 +49,15 @@ class IndexedEvents:
 
     def of(self, rows: Candidates, *scopes: str) -> Events:
         """The events of the rows' items or visitors, in their stored order."""
-        for scope in set(scopes) - set(self._indexes):
+        if not self.all.size:
+            return self.all
+        found = [self.index(scope).rows(rows[scope]) for scope in scopes]
+        return self.all.take(_unique(np.concatenate(found)))
+
+    def index(self, scope: str) -> ByKey:
+        if scope not in self._indexes:
             self._indexes[scope] = ByKey(self.all[scope])
-        return self.all.take(np.unique(np.hstack([self._indexes[s].rows(rows[s]) for s in scopes])))
+        return self._indexes[scope]
 
 
 @dataclass(frozen=True)
@@ -95,6 +101,10 @@ class History:
         }
         return History(counters, self.events.take(time > self.end), self.end, self.end)
 
+    def warm_up(self) -> None:
+        """Builds the indexes that searches after `end` need."""
+        _ = self.ids, self.settled.indexed.index("item"), [*map(self.indexed.index, VISITORS)]
+
     def knows(self, items: np.ndarray) -> bool:
         """Whether any of the items has an event here."""
         counted = self.counters["item"]["key"] if "item" in self.counters else items[:0]
@@ -117,7 +127,7 @@ class Passed:
     def recall(self, rows: Candidates, delay: float) -> Iterator[tuple[np.ndarray, Recalled]]:
         history = self._history
         eras = np.searchsorted([history.start, history.end], rows["time"] - delay)
-        for era in np.unique(eras):
+        for era in _unique(eras):
             own = rows.take(chosen := np.flatnonzero(eras == era))
             visitors = self._passed.of(own, *VISITORS)
             if era == 0:  # the stored counters hold events from after these searches
@@ -133,6 +143,12 @@ class Passed:
 
 def _with_keys(counters: Counters, keys: np.ndarray) -> Counters:
     """Compacted counters are in the order of their keys."""
-    keys = np.unique(keys)
+    keys = _unique(keys)
     start = counters["key"].searchsorted(keys)
     return counters.take(ranges(start, counters["key"].searchsorted(keys, "right") - start))
+
+
+def _unique(values: np.ndarray) -> np.ndarray:
+    """`np.unique`, which is several times slower."""
+    values = np.sort(values)
+    return values[is_run_start(values)]

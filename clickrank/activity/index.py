@@ -3,6 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from clickrank.util.groups import is_run_start
+from encoders.core.levels import distinct
+
+_FEW = 2_000
+
 
 class TimeIndex:
     """Entries sorted by key and then time."""
@@ -11,13 +16,14 @@ class TimeIndex:
         self, keys: np.ndarray, times: np.ndarray, wanted: np.ndarray, stable: bool = True
     ):
         """`wanted` holds the keys that `before` is asked about. Stable ties keep their order."""
-        codes = pd.factorize(np.concatenate([keys, wanted]))[0].astype(np.int64) << 32
+        every = np.concatenate([keys, wanted])
+        codes = (distinct(every)[1] if len(every) < _FEW else pd.factorize(every)[0]) << 32
         by_time = times.argsort(stable=stable)
         self._times, self._wanted = times[by_time], codes[len(keys) :]
         # One sort of (key, rank in time) packed into an integer is faster than a sort on two keys.
         self._packed = np.sort(codes[by_time] | np.arange(len(keys)))
         self.order = by_time[self._packed & 0xFFFFFFFF]
-        self.is_first = np.diff(self._packed >> 32, prepend=-1) != 0
+        self.is_first = is_run_start(self._packed >> 32)
 
     def last_until(self, time: float) -> np.ndarray:
         """In `order`, each key's last entry that is not after the time."""
@@ -31,7 +37,7 @@ class TimeIndex:
 
 def _search(ascending: np.ndarray, values: np.ndarray) -> np.ndarray:
     """`searchsorted`, which on large arrays is several times faster for sorted values."""
-    if len(values) < 5_000:
+    if len(values) < _FEW:
         return ascending.searchsorted(values)
     order, found = values.argsort(), np.empty(len(values), np.intp)
     found[order] = ascending.searchsorted(values[order])

@@ -18,9 +18,9 @@ from clickrank.io.schema import Schema
 from clickrank.io.shapes import filtered, one_row_per_item, outside_searches
 from clickrank.io.values import convert
 from clickrank.util.errors import ClickrankError
-from clickrank.util.groups import row_keys
 from clickrank.util.names import canonical, match_names, suggestion
 from encoders.core.arrays import decoded, is_text, to_arrow, to_floats, to_seconds
+from encoders.core.batch import Batch
 from encoders.core.hashing import hash_text
 
 CLICK = "click"
@@ -36,11 +36,16 @@ def name_key(name: str) -> np.uint64:
 def id_keys(
     columns: Mapping[str, pa.Array], names: Sequence[str | None], n_rows: int
 ) -> np.ndarray:
+    return batch_ids(Batch(dict(columns), n_rows), names)
+
+
+def batch_ids(batch: Batch, names: Sequence[str | None]) -> np.ndarray:
     """NO_KEY where the id is missing, or its columns are."""
+    columns = batch.columns
     present = [name for name in names if name and name in columns]
     if not present or len(present) < len(names):
-        return np.full(n_rows, NO_KEY)
-    keys = row_keys(columns, present)
+        return np.full(batch.n_rows, NO_KEY)
+    keys = batch.row_keys(present)
     for name in (name for name in present if columns[name].null_count):
         keys[columns[name].is_null().to_numpy(zero_copy_only=False)] = NO_KEY
     return keys

@@ -8,8 +8,9 @@ import numpy as np
 from clickrank.activity.events import NO_KEY, SHOWN, Candidates, Events
 from clickrank.activity.index import TimeIndex
 from clickrank.data.labels.window import DAY
+from clickrank.util.groups import is_run_start
 from encoders.core.hashing import combine
-from encoders.core.levels import ranges
+from encoders.core.levels import distinct, ranges
 from encoders.core.tally import look_up
 
 
@@ -20,6 +21,7 @@ class LookBack(NamedTuple):
 
 TOUCHES, SHOWINGS = LookBack(100, 30 * DAY), LookBack(200, DAY)
 """A touch is any event but a showing."""
+_NAN = np.array([np.nan])
 
 
 class Window(NamedTuple):
@@ -39,7 +41,7 @@ def windows(events: Events, scope: str, visitors: np.ndarray, cutoffs: np.ndarra
         index = TimeIndex(events[scope][chosen], events["time"][chosen], visitors)
         end = index.before(cutoffs)
         sizes = np.minimum(end - index.before(cutoffs - limit.seconds), limit.events)
-        entries, group = ranges(end - sizes, sizes), np.repeat(np.arange(len(sizes)), sizes)
+        entries, group = ranges(end - sizes, sizes), np.arange(len(sizes)).repeat(sizes)
         found.append(Window(chosen[index.order[entries]], group, end[group] - entries, sizes))
     return found
 
@@ -62,17 +64,29 @@ class Recent(NamedTuple):
         return np.where(self.sizes > 0, self.sizes.cumsum() - 1, -1)
 
 
+class Lists:
+    """Finds a list's first row, and its row with an item."""
+
+    def __init__(self, rows: Candidates):
+        self.rows = rows
+        self.firsts = _first_rows(rows["group"])
+        self._pairs, pair = distinct(combine(rows["group"], rows["item"]))
+        self._pair_rows = _first_rows(pair)
+        self.originals = self._pair_rows[pair]
+        """An item that is listed twice has the values of its first row."""
+
+    def row_of(self, groups: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """-1 for an item that is not in the list."""
+        return look_up(self._pairs, self._pair_rows, combine(groups, items), -1)
+
+
 class Visits:
     """The candidates of one kind of visitor, beside what each list's visitor did before it."""
 
-    def __init__(self, rows: Candidates, events: Events, scope: str, delay: float):
-        self.rows, self.scope = rows, scope
-        firsts = np.unique(rows["group"], return_index=True)[1]
-        self.times = rows["time"][firsts]
-        self._pairs, self._first_rows, self._pair = np.unique(
-            combine(rows["group"], rows["item"]), return_index=True, return_inverse=True
-        )
-        seen = windows(events, scope, rows[scope][firsts], self.times - delay)
+    def __init__(self, lists: Lists, events: Events, scope: str, delay: float):
+        self._lists, self.rows, self.scope = lists, lists.rows, scope
+        self.times = self.rows["time"][lists.firsts]
+        seen = windows(events, scope, self.rows[scope][lists.firsts], self.times - delay)
         self.touches, self.showings = (self._recent(events, window) for window in seen)
 
     def item_features(self, names: Mapping[str, np.uint64]) -> dict[str, np.ndarray]:
@@ -101,15 +115,15 @@ class Visits:
 
     def rank_distance(self, rank: np.ndarray) -> np.ndarray:
         """How far below the last touched item a row is in the engine's order, if that is listed."""
-        return rank - self.of_newest(self.touches, np.append(rank, np.nan)[self.touches.row])
+        return rank - self.of_newest(self.touches, or_nan(rank, self.touches.row))
 
     def of_newest(self, recent: Recent, values: np.ndarray) -> np.ndarray:
         """Per row, the value of its list's newest entry."""
-        return np.append(values, np.nan)[recent.newest][self.rows["group"]]
+        return or_nan(values, recent.newest)[self.rows["group"]]
 
     def _recent(self, events: Events, window: Window) -> Recent:
         found = events.take(window.entries)
-        row = look_up(self._pairs, self._first_rows, combine(window.group, found["item"]), -1)
+        row = self._lists.row_of(window.group, found["item"])
         return Recent(found, window.group, window.steps, row, window.sizes)
 
     def _count(self, recent: Recent, name: np.uint64 | None = None) -> np.ndarray:
@@ -120,8 +134,18 @@ class Visits:
         """Per row, the value of the newest entry about its item."""
         newest = np.full(self.rows.size + 1, -1)
         np.maximum.at(newest, recent.row, np.arange(len(values)))
-        return np.append(values, np.nan)[self._per_row(newest)]
+        return or_nan(values, self._per_row(newest))
 
     def _per_row(self, values: np.ndarray) -> np.ndarray:
-        """An item that is listed twice has the values of its first row."""
-        return values[self._first_rows[self._pair]]
+        return values[self._lists.originals]
+
+
+def or_nan(values: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """The values at the indices, and NaN for -1."""
+    return np.concatenate((values, _NAN))[indices]
+
+
+def _first_rows(codes: np.ndarray) -> np.ndarray:
+    """For each code that occurs, in ascending order, its first row."""
+    order = codes.argsort(stable=True)
+    return order[is_run_start(codes[order])]

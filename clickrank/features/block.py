@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -90,8 +91,14 @@ class Block:
 def side_by_side(matrices: Sequence[sparse.csr_matrix], n_rows: int) -> sparse.csr_matrix:
     non_empty = [matrix for matrix in matrices if matrix.shape[1]]
     if not non_empty:
-        return sparse.csr_matrix((n_rows, 0), dtype=np.float32)
+        return _no_indicators(n_rows)
     return non_empty[0] if len(non_empty) == 1 else sparse.hstack(non_empty, format="csr")
+
+
+@lru_cache(maxsize=16)
+def _no_indicators(n_rows: int) -> sparse.csr_matrix:
+    """Cached, since building even an empty matrix takes longer than a request's typical step."""
+    return sparse.csr_matrix((n_rows, 0), dtype=np.float32)
 
 
 class Selection:
@@ -126,6 +133,7 @@ def as_array(dense: Sequence[np.ndarray], indicators: sparse.csr_matrix) -> np.n
     n_rows, width = indicators.shape[0], len(dense)
     array = np.full((n_rows, width + indicators.shape[1]), np.nan, np.float32)
     array[:, :width] = np.array(dense, np.float32).reshape(width, n_rows).T
-    rows = np.repeat(np.arange(n_rows), np.diff(indicators.indptr))
-    array[rows, width + indicators.indices] = indicators.data
+    if len(indicators.data):
+        rows = np.arange(n_rows).repeat(indicators.indptr[1:] - indicators.indptr[:-1])
+        array[rows, width + indicators.indices] = indicators.data
     return array

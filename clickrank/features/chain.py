@@ -4,11 +4,11 @@ import json
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from scipy import sparse
 
 import encoders
 from clickrank.features.block import Block, Layout, side_by_side
@@ -17,6 +17,8 @@ from clickrank.util.errors import ClickrankError
 from encoders.core.batch import Batch
 from encoders.core.encoder import Encoder
 from encoders.core.names import distinct_names
+from encoders.number import NumberEncoder
+from encoders.relative import RelativeEncoder
 
 _LARGEST = np.finfo(np.float32).max
 _INDEX = "steps.json"
@@ -75,20 +77,36 @@ class Chain:
         """The features of the links from `start` on. Named outputs are added to the batch."""
         if start:
             Chain(self.links[:start]).needed_for(self.steps[start:]).encode(batch)
-        dense: dict[str, np.ndarray] = {}
-        indicators: list[sparse.csr_matrix] = []
-        for link in self.links[start:]:
-            with naming_step_in_errors(link.step):
-                output = link.encoder.encode(batch)
-            if not isinstance(output, list):
-                indicators.append(output.astype(np.float32, copy=False))
-                continue
-            for number, (name, values) in enumerate(zip(link.outputs, output, strict=True)):
-                if isinstance(values, np.ndarray):
-                    dense[name] = _single_precision(values)
-                if link.step.name:
-                    batch.columns[link.step.output(number)] = pa.array(values, from_pandas=True)
-        return Block(dense, side_by_side(indicators, batch.n_rows))
+        links, names, indicators = self.links[start:], list[str](), []
+        width = sum(len(link.outputs) for link in links if not link.encoder.sparse_output)
+        dense = np.empty((width, batch.n_rows), np.float32)
+        with np.errstate(over="ignore"):  # what single precision cannot hold is clipped below
+            for link in links:
+                with naming_step_in_errors(link.step):
+                    output = link.encoder.encode(batch)
+                if not isinstance(output, list):
+                    indicators.append(output.astype(np.float32, copy=False))
+                    continue
+                for number, (name, values) in enumerate(zip(link.outputs, output, strict=True)):
+                    if isinstance(values, np.ndarray):
+                        dense[len(names)] = values
+                        names.append(name)
+                    if link.step.name:
+                        batch.columns[link.step.output(number)] = pa.array(values, from_pandas=True)
+        dense.clip(-_LARGEST, _LARGEST, out=dense)
+        return Block(dict(zip(names, dense, strict=False)), side_by_side(indicators, batch.n_rows))
+
+    def merged(self) -> "Chain":
+        """With the same features in fewer calls: neighbours that differ only in columns are one."""
+        links = []
+        for _, run in groupby(self.links, _merge_key):
+            first, *others = alike = list(run)
+            if others:
+                columns = [name for link in alike for name in link.step.columns]
+                step = first.step.model_copy(update={"columns": columns})
+                first = FittedStep(step, step.build(), [n for link in alike for n in link.outputs])
+            links.append(first)
+        return Chain(links)
 
     def save(self, folder: Path) -> None:
         folder.mkdir()
@@ -118,5 +136,7 @@ def naming_step_in_errors(step: Step) -> Iterator[None]:
         raise ClickrankError(f"Feature {step}: {error}") from error
 
 
-def _single_precision(values: np.ndarray) -> np.ndarray:
-    return np.minimum(np.maximum(values, -_LARGEST), _LARGEST).astype(np.float32)
+def _merge_key(link: FittedStep) -> object:
+    """These encoders have no state, and treat each column by itself."""
+    mergeable = type(link.encoder) in (NumberEncoder, RelativeEncoder) and not link.step.name
+    return (link.step.encoder, link.step.options) if mergeable else object()

@@ -1,7 +1,6 @@
 """Warnings about candidates that get a score, but perhaps not the one that was meant."""
 
 from collections import Counter
-from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -30,16 +29,13 @@ class KnownIds:
         self.item, self.expects_new = bundle.columns.item, bundle.activity is not None
         self._catalogs = {catalog.key: catalog for catalog in bundle.catalogs.values()}
         roles = filter(None, [self.item, bundle.columns.user])
-        self._fitted = {name: list(_fitted_keys(bundle, name)) for name in roles}
-        self.columns = [n for n, keys in self._fitted.items() if keys or n in self._catalogs]
+        self._fitted = {name: _fitted_keys(bundle, name) for name in roles}
+        self.columns = [n for n, keys in self._fitted.items() if len(keys) or n in self._catalogs]
 
     def has(self, name: str, batch: Batch) -> np.ndarray:
         """For each row, whether its id is known."""
-        levels = batch.levels([name])
-        known = np.zeros(len(levels.keys), bool)
-        for keys in self._fitted[name]:
-            known |= look_up(keys, keys, levels.keys, 0) == levels.keys
-        known = known[levels.codes]
+        levels, keys = batch.levels([name]), self._fitted[name]
+        known = (look_up(keys, keys, levels.keys, 0) == levels.keys)[levels.codes]
         if name in self._catalogs and not known.all():
             known |= self._catalogs[name].rows(batch) >= 0
         return known
@@ -52,12 +48,14 @@ class KnownIds:
         return spellings[known.argmax()] if known.any() else None
 
 
-def _fitted_keys(bundle: Bundle, name: str) -> Iterator[np.ndarray]:
+def _fitted_keys(bundle: Bundle, name: str) -> np.ndarray:
+    found = [np.zeros(0, np.uint64)]
     for link in bundle.chain.links:
         if isinstance(link.encoder, CategoricalEncoder):
             for key, table in zip(link.encoder.keys, link.encoder.state_, strict=True):
                 if key == [name] and isinstance(table, dict) and "keys" in table:
-                    yield table["keys"]
+                    found.append(table["keys"])
+    return np.unique(np.concatenate(found))
 
 
 class Audit:
@@ -79,11 +77,12 @@ class Audit:
         for name in self._ids.columns:
             if (ids := batch.columns.get(name)) is None:
                 continue
-            unknown = ids.filter(~self._ids.has(name, batch)).drop_null()
             self._present[name] += len(ids) - ids.null_count
-            self._unknown[name] += len(unknown)
             examples = self._unknown_examples.setdefault(name, {})
-            examples |= dict.fromkeys(unknown.unique()[:MIN_USERS].to_pylist())
+            if not (known := self._ids.has(name, batch)).all():
+                unknown = ids.filter(~known).drop_null()
+                self._unknown[name] += len(unknown)
+                examples |= dict.fromkeys(unknown.unique()[:MIN_USERS].to_pylist())
 
     def add_unknown_fields(self, names: list[str], known: list[str]) -> None:
         for name in names[:_MAX_NAMED_FIELDS]:

@@ -12,7 +12,6 @@ from clickrank.io.fields import ACTIVITY
 from clickrank.model.bundle import Bundle
 from clickrank.serving.audit import Audit
 from clickrank.util.errors import ClickrankError
-from clickrank.util.groups import row_keys
 from clickrank.util.names import listing, match_names
 from encoders.core.arrays import to_arrow, to_seconds
 from encoders.core.batch import Batch
@@ -50,9 +49,8 @@ class CandidateReader:
         audit: Audit | None = None,
     ) -> Batch:
         """`keys` holds each row's query, where the caller knows it."""
-        columns = self.columns(frame, origin, audit)
-        keys = self.query_keys(columns, len(frame)) if keys is None else keys
-        batch = self.batch(columns, keys)
+        batch = Batch(self.columns(frame, origin, audit), len(frame))
+        self._group(batch, self._query_keys(batch) if keys is None else keys)
         if audit:
             audit.add_ids(batch)
         return batch
@@ -90,21 +88,29 @@ class CandidateReader:
         return typed
 
     def query_keys(self, columns: Mapping[str, pa.Array], n_rows: int) -> np.ndarray:
-        roles = self._roles
+        return self._query_keys(Batch(dict(columns), n_rows))
+
+    def batch(self, columns: dict[str, pa.Array], keys: np.ndarray) -> Batch:
+        self._group(batch := Batch(columns, len(keys)), keys)
+        return batch
+
+    def _query_keys(self, batch: Batch) -> np.ndarray:
+        roles, columns = self._roles, batch.columns
         names = [
             name for name in (*roles.query, roles.user, roles.session) if name and name in columns
         ]
         if roles.search and all(name in columns for name in roles.search):
-            if not any(columns[name].null_count for name in roles.search):
-                return row_keys(columns, roles.search)
+            by_search = batch.row_keys(roles.search)
+            if not names or not any(columns[name].null_count for name in roles.search):
+                return by_search
             unnamed = columns[roles.search[0]].is_null().to_numpy(zero_copy_only=False)
-            by_search = row_keys(columns, roles.search)
-            return np.where(unnamed, row_keys(columns, names), by_search) if names else by_search
-        return row_keys(columns, names) if names else np.zeros(n_rows, np.uint64)
+            return np.where(unnamed, batch.row_keys(names), by_search)
+        return batch.row_keys(names) if names else np.zeros(batch.n_rows, np.uint64)
 
-    def batch(self, columns: dict[str, pa.Array], keys: np.ndarray) -> Batch:
+    def _group(self, batch: Batch, keys: np.ndarray) -> None:
         """Queries are numbered in the order in which they first appear."""
-        batch = Batch(columns, len(keys), groups=pd.factorize(keys)[0])
+        columns, is_one = batch.columns, (keys == keys[:1]).all()
+        batch.groups = np.zeros(len(keys), np.intp) if is_one else pd.factorize(keys)[0]
         if (time := self._roles.time or "") in columns:  # without one, the time is now
             first = np.full(len(keys), np.inf)  # as in training, a row's time is its query's first
             np.fmin.at(first, batch.queries(), to_seconds(columns[time]))
@@ -113,4 +119,3 @@ class CandidateReader:
             rank not in columns or columns[rank].null_count == len(keys)
         ):
             columns[rank] = pa.array(np.arange(len(keys), dtype=float))  # only their order counts
-        return batch

@@ -18,9 +18,11 @@ def without_duplicates(batch: Batch, bundle: Bundle) -> tuple[Batch, np.ndarray 
     item = bundle.columns.item
     if item not in batch.columns:
         return batch, slice(None)
-    keys = combine(batch.queries().astype(np.uint64), batch.levels([item]).row_keys())
-    if len(pd.unique(keys)) == len(keys):
+    levels = batch.levels([item])
+    pairs = np.sort(batch.queries() * len(levels.keys) + levels.codes)
+    if (pairs[1:] != pairs[:-1]).all():
         return batch, slice(None)
+    keys = combine(batch.queries().astype(np.uint64), levels.row_keys())
     named = batch.columns[item].is_valid().to_numpy(zero_copy_only=False)
     rows = np.flatnonzero(pd.Index(keys).duplicated(keep=False) & named)
     bundle.fill(repeated := batch.take(rows))

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Collection
-from dataclasses import replace
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +17,7 @@ from clickrank.io.values import TYPES
 from clickrank.model.attribution import Attribution
 from clickrank.model.bundle import Bundle
 from clickrank.model.registry import find_bundle
-from clickrank.model.trees import narrowed
+from clickrank.model.trees import Predictor, narrowed
 from clickrank.serving.activity import activity_of, require_matching_items
 from clickrank.serving.audit import Audit, InputWarning, KnownIds
 from clickrank.serving.candidates import CandidateReader
@@ -54,7 +54,9 @@ class Ranker:
         self.activity_columns = list(dict.fromkeys([*read, *silences])) if bundle.activity else []
         self.known_ids = KnownIds(bundle)
         self._matrix = MatrixBuilder(bundle)
-        self._booster = narrowed(bundle.booster, bundle.layout.names, self._matrix.features)
+        self._trees = Predictor(
+            narrowed(bundle.booster, bundle.layout.names, self._matrix.features)
+        )
 
     @classmethod
     def load(
@@ -185,13 +187,19 @@ class Ranker:
         """Adds the activity columns to the batch."""
         if not self.describer or not (memory := memory or self.memory()):
             return
-        own, kinds = replace(batch, columns=dict(batch.columns)), self.describer.spec.attributes
-        if self.describer.catalog:
-            self.describer.catalog.fill(own)
-        own.columns |= {
-            n: pa.nulls(own.n_rows, TYPES[k]) for n, k in kinds.items() if n not in own.columns
-        }
-        batch.columns |= {n: pa.array(v) for n, v in self.describer.describe(own, memory).items()}
+        batch.add_numbers(self.describer.describe(self.describer.with_attributes(batch), memory))
+
+    def warm_up(self) -> None:
+        """Builds what the first request would otherwise wait for."""
+        if self.bundle.activity:
+            self.bundle.activity.history.warm_up()
+        kinds = self.bundle.schema.kinds
+        blank = {name: pa.nulls(1, TYPES[kinds[name]]) for name in self.reader.required}
+        for ranker in filter(None, (self, self.fallback)):
+            batch = self.reader.batch(dict(blank), np.zeros(1))
+            ranker._is_stale(batch, None)
+            with suppress(ClickrankError):  # an encoder of the user's may refuse missing values
+                ranker._predict(batch)
 
     def score_batch(self, batch: Batch, memory: Memory | None = None) -> np.ndarray:
         """Files, the service, the gate and evaluation all score here."""
@@ -201,14 +209,13 @@ class Ranker:
         is_stale = self._is_stale(batch, memory)
         if not self.fallback or not is_stale.any():
             return self._predict(batch)[places]
-        others = self.fallback._predict(replace(batch, columns=dict(batch.columns)))
+        others = self.fallback._predict(batch.copy())
         return (others if is_stale.all() else np.where(is_stale, others, self._predict(batch)))[
             places
         ]
 
     def _predict(self, batch: Batch) -> np.ndarray:
-        matrix = self._matrix.build(batch)
-        return self._booster.inplace_predict(matrix, validate_features=False).astype(np.float64)
+        return self._trees(self._matrix.build(batch))
 
     def _is_stale(self, batch: Batch, memory: Memory | None) -> np.ndarray:
         """Describes the batch, unless it has its activity columns from a training run."""

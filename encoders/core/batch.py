@@ -1,14 +1,17 @@
 """The rows that an encoder is fitted on or encodes."""
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from collections import UserDict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
 
 from encoders.core.arrays import to_floats
 from encoders.core.documents import Documents, documents_of
+from encoders.core.hashing import combine
 from encoders.core.levels import Levels, levels_of
 
 T = TypeVar("T")
@@ -56,20 +59,43 @@ class Batch:
         *others, last = names
         if others:
             return self.once(("levels", *names), lambda b: b.levels(others).cross(b.levels([last])))
-        return self.once(("levels", last), lambda b: levels_of(b.columns[last]))
+        return self._converted("levels", last, levels_of)
 
-    def adopt_levels(self, name: str, levels: Levels) -> None:
-        """Cache a column's precomputed levels."""
-        self._cache["levels", name] = levels
+    def row_keys(self, names: Sequence[str]) -> np.ndarray:
+        """A stable 64-bit key of each row's values. The order within a list doesn't matter."""
+        return reduce(combine, (self.levels([name]).row_keys() for name in sorted(names)))
+
+    def copy(self) -> "Batch":
+        """One to which columns can be added, without converting the present ones again."""
+        other = replace(self, columns=dict(self.columns))
+        other._cache = dict(self._cache)
+        return other
+
+    def beside(self, other: "Batch", rows: np.ndarray) -> "Batch":
+        """With the columns of some rows of a lasting batch, which converts each column only once.
+
+        Row -1 is its last.
+        """
+        joined = self.copy()
+        rows = np.where(rows < 0, other.n_rows - 1, rows)
+        joined.columns = cast(dict[str, pa.Array], _JoinedColumns(self.columns, other, rows))
+        return joined
+
+    def add_numbers(self, columns: Mapping[str, np.ndarray]) -> None:
+        """New columns, which `numbers` need not convert back from Arrow."""
+        numbers = np.array(list(columns.values()), np.float64)
+        numbers[np.isinf(numbers)] = np.nan
+        for (name, values), converted in zip(columns.items(), numbers, strict=True):
+            self.columns[name], self._cache["numbers", name] = pa.array(values), converted
 
     def numbers(self, name: str) -> np.ndarray:
         try:
-            return self.once(("numbers", name), lambda b: to_floats(b.columns[name]))
+            return self._converted("numbers", name, to_floats)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
             raise ValueError(f"Column {name!r} must hold numbers: {error}") from None
 
     def documents(self, name: str) -> Documents:
-        return self.once(("documents", name), lambda b: documents_of(b.columns[name]))
+        return self._converted("documents", name, documents_of)
 
     def labels(self) -> np.ndarray:
         if self.y is None:
@@ -91,3 +117,32 @@ class Batch:
         weighted = values if self.weights is None else values * self.weights
         totals, weight_sums = np.bincount(groups, weighted), np.bincount(groups, self.weights)
         return values - totals[groups] / weight_sums[groups]
+
+    def _converted(self, form: str, name: str, convert: Callable[[pa.Array], Any]) -> Any:
+        if (key := (form, name)) not in self._cache:
+            columns: object = self.columns
+            if isinstance(columns, _JoinedColumns) and name in columns.joined:
+                self._cache[key] = columns.other._converted(form, name, convert).take(columns.rows)
+            else:
+                self._cache[key] = convert(self.columns[name])
+        return self._cache[key]
+
+
+class _JoinedColumns(UserDict[str, pa.Array]):
+    """The other batch's columns are copied only when read. Most encoders need only conversions."""
+
+    def __init__(self, own: Mapping[str, pa.Array], other: Batch, rows: np.ndarray):
+        self.other, self.rows, self.joined = other, rows, other.columns.keys() - own.keys()
+        self.data = dict.fromkeys(other.columns) | dict(own)
+
+    def __getitem__(self, name: str) -> pa.Array:
+        if self.data[name] is None:
+            self.data[name] = self.other.columns[name].take(self.rows)
+        return self.data[name]
+
+    def __setitem__(self, name: str, values: pa.Array) -> None:
+        self.data[name] = values
+        self.joined.discard(name)
+
+    def __or__(self, other: Any) -> Any:
+        return dict(self) | other

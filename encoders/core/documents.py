@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from encoders.core.arrays import is_list, to_text
-from encoders.core.levels import Levels, levels_of
+from encoders.core.levels import Levels, levels_of, ranges, renumbered
 from encoders.core.tally import look_up
 
 # Combining accents and the vowel signs of Indic scripts and Thai are parts of words too.
@@ -45,6 +45,15 @@ class Documents:
     @property
     def lengths(self) -> np.ndarray:
         return self.counts @ np.ones(self.counts.shape[1])
+
+    def take(self, rows: np.ndarray) -> "Documents":
+        """With only the texts and the words of these rows."""
+        texts, codes = renumbered(self.codes[rows], self.counts.shape[0])
+        entries, sizes = _entries(self.counts, texts)
+        words = replace(self.words, codes=self.counts.indices).take(entries)
+        offsets = np.concatenate(([0], sizes.cumsum()))
+        counts = _matrix(self.counts.data[entries], words.codes, offsets, len(words.keys))
+        return Documents(words, counts, codes)
 
     def rows_per_word(self) -> np.ndarray:
         return self.counts.sign().T @ np.bincount(self.codes, minlength=self.counts.shape[0])
@@ -87,6 +96,24 @@ def paired(query: Documents, item: Documents) -> tuple[sparse.csr_matrix, np.nda
     """
     pair_codes = query.codes * item.counts.shape[0] + item.codes
     _, first_rows, pairs = np.unique(pair_codes, return_index=True, return_inverse=True)
-    indices = look_up(item.words.keys, np.arange(len(item.words.keys)), query.words.keys, -1)
-    query_words = query.counts_at(indices, len(item.words.keys)).sign()[query.codes[first_rows]]
-    return query_words.multiply(item.counts[item.codes[first_rows]]).tocsr(), first_rows, pairs
+    width, held = len(item.words.keys), item.counts
+    entries, sizes = _entries(query.counts, query.codes[first_rows])
+    as_items = look_up(item.words.keys, np.arange(width), query.words.keys, -1)
+    words, pair = as_items[query.counts.indices[entries]], np.arange(len(sizes)).repeat(sizes)
+    cells = np.arange(held.shape[0]).repeat(np.diff(held.indptr)) * width + held.indices
+    counts = look_up(cells, held.data, item.codes[first_rows][pair] * width + words, 0)
+    shared = (words >= 0) & (counts > 0)
+    offsets = pair[shared].searchsorted(np.arange(len(sizes) + 1))
+    return _matrix(counts[shared], words[shared], offsets, width), first_rows, pairs
+
+
+def _entries(matrix: sparse.csr_matrix, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where the rows' entries are stored, and how many each row has."""
+    sizes = matrix.indptr[rows + 1] - (starts := matrix.indptr[rows])
+    return ranges(starts, sizes), sizes
+
+
+def _matrix(
+    values: np.ndarray, columns: np.ndarray, offsets: np.ndarray, width: int
+) -> sparse.csr_matrix:
+    return sparse.csr_matrix((values, columns, offsets), shape=(len(offsets) - 1, width))

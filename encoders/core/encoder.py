@@ -1,6 +1,6 @@
 """The protocol that every encoder follows, and scikit-learn's interface on top of it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, ClassVar, Self, TypeAlias
 from weakref import WeakKeyDictionary
 
@@ -23,7 +23,7 @@ Output: TypeAlias = list[np.ndarray | pa.Array] | sparse.csr_matrix
 """One array per output (numpy for numbers, Arrow for categories), or one sparse matrix."""
 
 # Kept apart from the encoders, since scikit-learn wants `transform` to leave them unchanged.
-_derived: WeakKeyDictionary["Encoder", tuple[State, Any]] = WeakKeyDictionary()
+_derived: WeakKeyDictionary["Encoder", tuple[State, dict[Hashable, Any]]] = WeakKeyDictionary()
 
 
 class Encoder(TransformerMixin, BaseEstimator):
@@ -90,11 +90,14 @@ class Encoder(TransformerMixin, BaseEstimator):
         """How many of its outputs are categories. They come first."""
         return 0
 
-    def derived(self, build: Callable[[], Any]) -> Any:
+    def derived(self, build: Callable[[], Any], key: Hashable = None) -> Any:
         """The result of `build`, such as a search tree, cached per `state_` and not saved."""
-        if self not in _derived or _derived[self][0] is not self.state_:
-            _derived[self] = self.state_, build()
-        return _derived[self][1]
+        entry = _derived.get(self)
+        if entry is None or entry[0] is not self.state_:
+            entry = _derived[self] = self.state_, {}
+        if key not in entry[1]:
+            entry[1][key] = build()
+        return entry[1][key]
 
     def bind(self, columns: Sequence[str]) -> Self:
         """Name the input columns."""

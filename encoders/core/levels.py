@@ -40,11 +40,13 @@ class Levels:
         """Where each row's entries start, and where the last row's end."""
         if self.sizes is None:
             return np.arange(self.n_rows + 1)
-        return np.concatenate(([0], np.cumsum(self.sizes)))
+        offsets = np.zeros(len(self.sizes) + 1, np.intp)
+        self.sizes.cumsum(out=offsets[1:])
+        return offsets
 
     def spread(self, per_row: np.ndarray) -> np.ndarray:
         """Row values repeated for each of the row's entries."""
-        return per_row if self.sizes is None else np.repeat(per_row, self.sizes, axis=0)
+        return per_row if self.sizes is None else per_row.repeat(self.sizes, axis=0)
 
     def gather(self, per_entry: np.ndarray, how: str = "mean") -> np.ndarray:
         """Entry values aggregated to one per row."""
@@ -69,7 +71,7 @@ class Levels:
     def take(self, rows: np.ndarray) -> "Levels":
         sizes = None if self.sizes is None else self.sizes[rows]
         entries = rows if sizes is None else ranges(self.offsets[:-1][rows], sizes)
-        used, codes = np.unique(self.codes[entries], return_inverse=True)
+        used, codes = renumbered(self.codes[entries], len(self.keys))
         return Levels(self.keys[used], codes, sizes, lambda selected: self.names(used[selected]))
 
     def row_keys(self) -> np.ndarray:
@@ -80,6 +82,8 @@ class Levels:
 
     def cross(self, other: "Levels") -> "Levels":
         """Every pair of a row's levels here with its levels in `other`."""
+        if self.sizes is None and len(self.keys) == 1:
+            return other._after(self)
         sizes: np.ndarray | None
         if self.sizes is None or other.sizes is None:
             left, right = other.spread(self.codes), self.spread(other.codes)
@@ -91,16 +95,11 @@ class Levels:
             right = other.codes[ranges(self.spread(other.offsets[:-1]), repeats)]
         width = len(other.keys)
         if len(self.keys) * width > 4 * len(left):
-            keys, codes = np.unique(
-                combine(self.keys[left], other.keys[right]), return_inverse=True
-            )
+            keys, codes = distinct(combine(self.keys[left], other.keys[right]))
         else:  # few enough pairs to count them, which saves sorting the entries
-            pairs = left * width + right
-            code_of = np.bincount(pairs, minlength=len(self.keys) * width)
-            present = np.flatnonzero(code_of)
-            hashed = combine(self.keys[present // width], other.keys[present % width])
-            keys, code_of[present] = np.unique(hashed, return_inverse=True)
-            codes = code_of.take(pairs)
+            pairs, codes = renumbered(left * width + right, len(self.keys) * width)
+            keys, order = distinct(combine(self.keys[pairs // width], other.keys[pairs % width]))
+            codes = order.take(codes)
 
         def names(selected: np.ndarray) -> list[str]:
             example = np.empty(len(keys), np.intp)
@@ -110,6 +109,22 @@ class Levels:
             return [f"{a} × {b}" for a, b in pairs]
 
         return Levels(keys, codes, sizes, names)
+
+    def _after(self, single: "Levels") -> "Levels":
+        """The cross with one level, as of a request's user with its items, needs no sorting.
+
+        `combine` adds one number to all keys, so they stay in order except that they wrap around.
+        """
+        keys = combine(single.keys, self.keys)
+        turn, size = keys.argmin() if len(keys) else 0, len(keys)
+        codes = np.concatenate((np.arange(size - turn, size), np.arange(size - turn)))
+
+        def names(selected: np.ndarray) -> list[str]:
+            (first,) = single.names(np.zeros(1, np.intp))
+            return [f"{first} × {name}" for name in self.names((selected + turn) % size)]
+
+        keys = np.concatenate((keys[turn:], keys[:turn]))
+        return Levels(keys, codes.take(self.codes), self.sizes, names)
 
 
 def levels_of(array: pa.Array) -> Levels:
@@ -121,7 +136,7 @@ def levels_of(array: pa.Array) -> Levels:
     if indices.null_count:
         indices = indices.cast(pa.int32()).fill_null(len(texts))
         texts = pa.concat_arrays([texts, pa.nulls(1, pa.string())])
-    keys, text_codes = np.unique(hash_text(texts), return_inverse=True)
+    keys, text_codes = distinct(hash_text(texts))
 
     def names(selected: np.ndarray) -> list[str]:
         example = np.empty(len(keys), np.intp)
@@ -138,7 +153,33 @@ def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     >>> ranges(np.array([5, 0]), np.array([2, 3]))
     array([5, 6, 0, 1, 2])
     """
-    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+    shifts = (starts - (lengths.cumsum() - lengths)).repeat(lengths)
+    return shifts + np.arange(len(shifts))
+
+
+def distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`np.unique` with the inverse, without the overhead that dominates on a request's few rows.
+
+    >>> distinct(np.array([7, 3, 7]))
+    (array([3, 7]), array([1, 0, 1]))
+    """
+    order, codes = keys.argsort(), np.zeros(len(keys), np.intp)
+    ascending = keys[order]
+    is_first = np.empty(len(keys), bool)
+    is_first[:1], is_first[1:] = True, ascending[1:] != ascending[:-1]
+    codes[order[1:]] = is_first[1:].cumsum()
+    return ascending[is_first], codes
+
+
+def renumbered(codes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """`distinct` for codes below `count`. Unless they are few, marking them beats sorting them."""
+    if count > 50 * len(codes):
+        return distinct(codes)
+    is_used, places = np.zeros(count, bool), np.empty(count, np.intp)
+    is_used[codes] = True
+    (used,) = is_used.nonzero()
+    places[used] = np.arange(len(used))
+    return used, places.take(codes)
 
 
 def _list_levels(array: pa.Array) -> Levels:

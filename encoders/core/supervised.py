@@ -10,7 +10,9 @@ from encoders.core.categorical import CategoricalEncoder
 from encoders.core.encoder import Output, State, require_at_least, require_choice, require_choices
 from encoders.core.levels import AGGREGATES, Levels
 from encoders.core.schemes import KFold, LeaveOneOut, Ordered, Scheme
-from encoders.core.tally import look_up
+from encoders.core.tally import Directory, look_up
+
+_MANY_KEYS = 20_000
 
 
 class LeakWarning(UserWarning):
@@ -80,8 +82,11 @@ class SupervisedEncoder(CategoricalEncoder):
                 sums["levels"], sums["all"], levels, y, batch, self.formula
             )
         else:
-            values = look_up(table["keys"], table["values"], levels.keys, table["unseen"])
-            values = values[levels.codes]
+            keys, directory = table["keys"], None
+            if len(levels.keys) < _MANY_KEYS < len(keys):  # a request, and a large table
+                directory = self.derived(lambda: Directory(keys), id(keys))
+            values = look_up(keys, table["values"], levels.keys, table["unseen"], directory)
+            values = values.take(levels.codes)
         columns = [levels.gather(values, how) for how in self.aggregates]
         if batch.training and self.noise:
             random = np.random.default_rng([self.seed, batch.seed, *table["keys"][:1]])
