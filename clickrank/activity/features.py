@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -66,7 +66,7 @@ class Describer:
         if catalog and batch.columns.keys().isdisjoint(catalog.attributes):
             own = batch.beside(catalog.as_batch, catalog.rows(batch))
         else:
-            own = replace(batch, columns=dict(batch.columns))
+            own = batch.copy()
             if catalog:
                 catalog.fill(own)
         for name in kinds.keys() - own.columns.keys():
@@ -161,4 +161,5 @@ def _times(batch: Batch) -> np.ndarray:
 def _finished(found: Found) -> Found:
     """Single precision, so that the order in which sums were made cannot break a tie."""
     with np.errstate(over="ignore"):
-        return {ACTIVITY + name: values.astype(np.float32) for name, values in found.items()}
+        single = np.array(list(found.values()), np.float32)
+    return {ACTIVITY + name: values for name, values in zip(found, single, strict=True)}

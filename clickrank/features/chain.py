@@ -15,7 +15,7 @@ from clickrank.features.block import Block, Layout, side_by_side
 from clickrank.features.step import Step, source_columns, with_ancestors
 from clickrank.util.errors import ClickrankError
 from encoders.core.batch import Batch
-from encoders.core.encoder import Encoder
+from encoders.core.encoder import Encoder, Output
 from encoders.core.names import distinct_names
 from encoders.number import NumberEncoder
 from encoders.relative import RelativeEncoder
@@ -34,6 +34,13 @@ class FittedStep:
     @property
     def features(self) -> list[str]:
         return self.outputs[self.encoder.category_outputs :]
+
+    def encode(self, batch: Batch) -> Output:
+        try:
+            return self.encoder.encode(batch)
+        except Exception:  # entering the context costs more than some steps do
+            with naming_step_in_errors(self.step):
+                raise
 
 
 @dataclass
@@ -82,8 +89,7 @@ class Chain:
         dense = np.empty((width, batch.n_rows), np.float32)
         with np.errstate(over="ignore"):  # what single precision cannot hold is clipped below
             for link in links:
-                with naming_step_in_errors(link.step):
-                    output = link.encoder.encode(batch)
+                output = link.encode(batch)
                 if not isinstance(output, list):
                     indicators.append(output.astype(np.float32, copy=False))
                     continue

@@ -48,7 +48,7 @@ class Predictor:
 
     def __init__(self, booster: xgboost.Booster):
         self._parallel, self._serial = booster, booster.copy()
-        self._serial.set_param("nthread", 1)
+        self._serial.set_param({"nthread": 1})
 
     def __call__(self, matrix: Any) -> np.ndarray:
         booster = self._serial if matrix.shape[0] < _ROWS_WORTH_THREADS else self._parallel

@@ -198,7 +198,7 @@ class Ranker:
         for ranker in filter(None, (self, self.fallback)):
             batch = self.reader.batch(dict(blank), np.zeros(1))
             ranker._is_stale(batch, None)
-            with suppress(ClickrankError):  # an encoder of the user's may refuse missing values
+            with suppress(Exception):  # an encoder of the user's may fail on missing values
                 ranker._predict(batch)
 
     def score_batch(self, batch: Batch, memory: Memory | None = None) -> np.ndarray:

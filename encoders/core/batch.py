@@ -82,11 +82,13 @@ class Batch:
         return joined
 
     def add_numbers(self, columns: Mapping[str, np.ndarray]) -> None:
-        """New columns, which `numbers` need not convert back from Arrow."""
-        numbers = np.array(list(columns.values()), np.float64)
-        numbers[np.isinf(numbers)] = np.nan
-        for (name, values), converted in zip(columns.items(), numbers, strict=True):
-            self.columns[name], self._cache["numbers", name] = pa.array(values), converted
+        """New columns in single precision, which `numbers` need not convert back from Arrow."""
+        single = np.array(list(columns.values()), np.float32)
+        joined, size = pa.array(single.ravel()), self.n_rows
+        numbers = np.where(np.isinf(single), np.nan, single).astype(np.float64)
+        for place, name in enumerate(columns):
+            self.columns[name] = column = joined.slice(place * size, size)
+            self._cache["numbers", name] = column, numbers[place]
 
     def numbers(self, name: str) -> np.ndarray:
         try:
@@ -119,13 +121,18 @@ class Batch:
         return values - totals[groups] / weight_sums[groups]
 
     def _converted(self, form: str, name: str, convert: Callable[[pa.Array], Any]) -> Any:
-        if (key := (form, name)) not in self._cache:
-            columns: object = self.columns
-            if isinstance(columns, _JoinedColumns) and name in columns.joined:
-                self._cache[key] = columns.other._converted(form, name, convert).take(columns.rows)
+        """Cached for as long as the column is not replaced, as when a catalog fills its gaps."""
+        columns: object = self.columns
+        is_joined = isinstance(columns, _JoinedColumns) and name in columns.joined
+        source: Any = columns if is_joined else self.columns[name]
+        cached, result = self._cache.get((form, name), (None, None))
+        if cached is not source:
+            if is_joined:
+                result = source.other._converted(form, name, convert).take(source.rows)
             else:
-                self._cache[key] = convert(self.columns[name])
-        return self._cache[key]
+                result = convert(source)
+            self._cache[form, name] = source, result
+        return result
 
 
 class _JoinedColumns(UserDict[str, pa.Array]):

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import accumulate, chain
 
 import numpy as np
 import pyarrow as pa
@@ -71,22 +72,23 @@ def documents_of(array: pa.Array) -> Documents:
     if is_list(array.type):
         members = to_text(array.values).fill_null("")
         array = pc.binary_join(type(array).from_arrays(array.offsets, members), " ")
-    texts = _distinct_texts(array)
-    split = pa.array(map(_split, texts.dictionary.to_pylist()), pa.list_(pa.string()))
-    words = levels_of(split.flatten())
-    entries = np.ones(len(words.codes)), words.codes, split.offsets.to_numpy()
-    counts = sparse.csr_matrix(entries, shape=(len(split), len(words.keys)), copy=True)
+    texts, codes = _distinct_texts(array)
+    split = [_split(text or "") for text in to_text(texts).to_pylist()]
+    words = levels_of(pa.array(list(chain.from_iterable(split)), pa.string()))
+    offsets = np.array([0, *accumulate(map(len, split))])
+    counts = _matrix(np.ones(len(words.codes)), words.codes.copy(), offsets, len(words.keys))
     counts.sum_duplicates()
-    return Documents(words, counts, texts.indices.to_numpy().astype(np.intp))
+    return Documents(words, counts, codes)
 
 
-def _distinct_texts(array: pa.Array) -> pa.DictionaryArray:
-    """A dictionary array is never expanded, since its texts may be long."""
+def _distinct_texts(array: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """And each row's place among them. A dictionary is never expanded: its texts may be long."""
     if not pa.types.is_dictionary(array.type):
-        return to_text(array).fill_null("").dictionary_encode()
-    used = array.indices.dictionary_encode(null_encoding="encode")
-    texts = to_text(array.dictionary.take(used.dictionary)).fill_null("")
-    return pa.DictionaryArray.from_arrays(used.indices, texts)
+        array = to_text(array).dictionary_encode()
+    if array.indices.null_count or len(array.dictionary) > 1:
+        used = array.indices.dictionary_encode(null_encoding="encode")
+        return array.dictionary.take(used.dictionary), used.indices.to_numpy().astype(np.intp)
+    return array.dictionary[: len(array)], np.zeros(len(array), np.intp)
 
 
 def paired(query: Documents, item: Documents) -> tuple[sparse.csr_matrix, np.ndarray, np.ndarray]:

@@ -5,7 +5,11 @@ import pandas as pd
 import pyarrow as pa
 
 MISSING_KEY = np.uint64(0x6D697373696E6721)
-_GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
+_GOLDEN_GAMMA = 0x9E3779B97F4A7C15
+# As arrays, which numpy combines with others faster than it does scalars.
+_SHIFT_1, _FACTOR_1, _SHIFT_2, _FACTOR_2, _SHIFT_3 = (
+    np.array(value, np.uint64) for value in (30, 0xBF58476D1CE4E5B9, 27, 0x94D049BB133111EB, 31)
+)
 _KNOWN_KEYS = {
     "": 0xC52B3556B868926E,
     "7": 0x4EB843DB3398EDA6,
@@ -34,12 +38,12 @@ def require_stable_hash() -> None:
 
 def scramble(keys: np.ndarray, salt: int = 0) -> np.ndarray:
     """The SplitMix64 finaliser: for each salt, an unrelated one-to-one mapping of keys."""
-    mixed = keys.astype(np.uint64, copy=False) + np.uint64((salt + 1) * int(_GOLDEN_GAMMA) % 2**64)
-    mixed ^= mixed >> np.uint64(30)
-    mixed *= np.uint64(0xBF58476D1CE4E5B9)
-    mixed ^= mixed >> np.uint64(27)
-    mixed *= np.uint64(0x94D049BB133111EB)
-    mixed ^= mixed >> np.uint64(31)
+    mixed = keys.astype(np.uint64, copy=False) + np.uint64((salt + 1) * _GOLDEN_GAMMA % 2**64)
+    mixed ^= mixed >> _SHIFT_1
+    mixed *= _FACTOR_1
+    mixed ^= mixed >> _SHIFT_2
+    mixed *= _FACTOR_2
+    mixed ^= mixed >> _SHIFT_3
     return mixed
 
 

@@ -44,6 +44,10 @@ class Levels:
         self.sizes.cumsum(out=offsets[1:])
         return offsets
 
+    @cached_property
+    def _scrambled(self) -> np.ndarray:
+        return scramble(self.keys)
+
     def spread(self, per_row: np.ndarray) -> np.ndarray:
         """Row values repeated for each of the row's entries."""
         return per_row if self.sizes is None else per_row.repeat(self.sizes, axis=0)
@@ -78,7 +82,7 @@ class Levels:
         """One key per row; a list counts as a set."""
         if self.sizes is None:
             return self.keys[self.codes]
-        return self.gather(scramble(self.keys)[self.codes], "sum")
+        return self.gather(self._scrambled[self.codes], "sum")
 
     def cross(self, other: "Levels") -> "Levels":
         """Every pair of a row's levels here with its levels in `other`."""
@@ -115,16 +119,17 @@ class Levels:
 
         `combine` adds one number to all keys, so they stay in order except that they wrap around.
         """
-        keys = combine(single.keys, self.keys)
-        turn, size = keys.argmin() if len(keys) else 0, len(keys)
-        codes = np.concatenate((np.arange(size - turn, size), np.arange(size - turn)))
+        keys, size = single._scrambled + self.keys, len(self.keys)
+        turn = int(keys.argmin()) if size else 0
+        codes = self.codes - turn
+        codes += size * (codes < 0)
 
         def names(selected: np.ndarray) -> list[str]:
             (first,) = single.names(np.zeros(1, np.intp))
             return [f"{first} × {name}" for name in self.names((selected + turn) % size)]
 
         keys = np.concatenate((keys[turn:], keys[:turn]))
-        return Levels(keys, codes.take(self.codes), self.sizes, names)
+        return Levels(keys, codes, self.sizes, names)
 
 
 def levels_of(array: pa.Array) -> Levels:
@@ -163,11 +168,13 @@ def distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     >>> distinct(np.array([7, 3, 7]))
     (array([3, 7]), array([1, 0, 1]))
     """
+    if len(keys) < 2:
+        return keys, np.zeros(len(keys), np.intp)
     order, codes = keys.argsort(), np.zeros(len(keys), np.intp)
     ascending = keys[order]
     is_first = np.empty(len(keys), bool)
     is_first[:1], is_first[1:] = True, ascending[1:] != ascending[:-1]
-    codes[order[1:]] = is_first[1:].cumsum()
+    codes[order[1:]] = is_first[1:].astype(np.intp).cumsum()
     return ascending[is_first], codes
 
 
