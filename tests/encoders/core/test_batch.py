@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from encoders import Bm25Encoder, OverlapEncoder, RelativeEncoder
+from encoders import BM25Encoder, OverlapEncoder, RelativeEncoder
 from encoders.core.batch import Batch
 from encoders.core.hashing import combine
 from encoders.core.tally import Directory, look_up
@@ -24,7 +24,7 @@ def test_a_joined_batch_encodes_as_one_with_copied_columns():
     joined = Batch(own, 5).beside(Batch(CATALOG, 5), ROWS)
     copied = Batch(own | {name: values.take(ROWS % 5) for name, values in CATALOG.items()}, 5)
     assert entries(joined.levels(["query", "tags"])) == entries(copied.levels(["query", "tags"]))
-    bm25 = Bm25Encoder().bind(["query", "title"])
+    bm25 = BM25Encoder().bind(["query", "title"])
     bm25.state_ = bm25.finish(bm25.learn(copied))
     overlap, relative = OverlapEncoder().bind(["query", "title"]), RelativeEncoder().bind(["price"])
     for encoder in (bm25, overlap, relative):
