@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from clickrank.activity.counters import Counters, scope_keys
 from clickrank.activity.events import Candidates, Events
 from clickrank.activity.live.scratch import Packing, select_in, signed
+from clickrank.util.groups import is_run_start
 
 UNDO_EVENTS = 100_000
 """How many folded events a late search can still be kept from seeing."""
@@ -42,7 +42,7 @@ class ItemCounts:
 
     def fold(self, before: float) -> None:
         """Moves the tail's events from before that time into the counters. Commits."""
-        if not (tail := self._tail(before)).size:
+        if not (tail := self._packing.unpack(self._tail(before))).size:
             return
         events = tail.take(is_old := tail["time"] < before)
         fold = Fold(events, float(events["time"].max()), {}, {})
@@ -51,7 +51,7 @@ class ItemCounts:
             self.add(tail.take(~is_old))
             for scope, packing in self._packings.items():
                 new = Counters.of(events, scope)
-                fold.keys[scope] = np.unique(new["key"])
+                fold.keys[scope] = _distinct(new["key"])
                 fold.before[scope] = self._counters(scope, fold.keys[scope])
                 if new.size:
                     sums = Counters.joined([fold.before[scope], new]).compacted()
@@ -67,10 +67,12 @@ class ItemCounts:
         self, rows: Candidates, delay: float, has_own_events: bool
     ) -> tuple[dict[str, Counters], Events]:
         """The counters of the rows' items, and their events that those lack."""
-        keys = {scope: pd.unique(scope_keys(rows, scope)) for scope in self._packings}
+        keys = {scope: _distinct(scope_keys(rows, scope)) for scope in self._packings}
         counters = {scope: self._counters(scope, own) for scope, own in keys.items()}
         earliest, latest = rows["time"].min() - delay, rows["time"].max() - delay
-        events, items = [self._tail(float(latest))], np.unique(rows["item"])
+        items = _distinct(rows["item"])
+        tail = self._tail(float(latest))
+        events = [self._packing.unpack(tail, lambda own: is_among(own["item"], items))]
         is_unseen = [
             fold.newest >= earliest
             or (has_own_events and np.isin(fold.events["search"], rows["search"]).any())
@@ -78,29 +80,34 @@ class ItemCounts:
         ]
         undone = list(self._folds)[is_unseen.index(True) :] if any(is_unseen) else []
         for fold in reversed(undone):
-            events.append(fold.events)
+            events.append(fold.events.take(is_among(fold.events["item"], items)))
             for scope, own in counters.items():
                 before = fold.before[scope]
                 counters[scope] = Counters.joined(
                     [
                         own.take(~is_among(own["key"], fold.keys[scope])),
-                        before.take(np.isin(before["key"], keys[scope])),
+                        before.take(is_among(before["key"], keys[scope])),
                     ]
                 )
-        return counters, Events.joined(own.take(is_among(own["item"], items)) for own in events)
+        return counters, Events.joined(events)
 
     def expire(self, before: float) -> None:
         for scope in self._packings:
             self._db.execute(f"delete from {scope} where time < ?", [before])
 
-    def _tail(self, before: float) -> Events:
+    def _tail(self, before: float) -> list[bytes]:
         """At least the events from before that time."""
         rows = self._db.execute("select data from tail where oldest < ?", [before])
-        return self._packing.unpack([data for (data,) in rows])
+        return [data for (data,) in rows]
 
     def _counters(self, scope: str, keys: np.ndarray) -> Counters:
         rows = select_in(self._db, f"select data from {scope} where key in ({{}})", signed(keys))
         return self._packings[scope].unpack([data for (data,) in rows])
+
+
+def _distinct(keys: np.ndarray) -> np.ndarray:
+    """Sorted. Several times as fast as `np.unique`."""
+    return (ordered := np.sort(keys))[is_run_start(ordered)]
 
 
 def is_among(keys: np.ndarray, ordered: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """A follower's private database, and arrays as its blobs."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -21,11 +21,13 @@ def open_scratch() -> sqlite3.Connection:
     return db
 
 
-def select_in(db: sqlite3.Connection, query: str, values: Sequence[Any]) -> Iterator[Any]:
+def select_in(db: sqlite3.Connection, query: str, values: Sequence[Any]) -> list[Any]:
     """The rows of a query in which `{}` stands for the list of values."""
+    found = []
     for start in range(0, len(values), _MAX_PARAMETERS):
         some = values[start : start + _MAX_PARAMETERS]
-        yield from db.execute(query.format(",".join("?" * len(some))), some).fetchall()
+        found += db.execute(query.format(",".join("?" * len(some))), some).fetchall()
+    return found
 
 
 def signed(keys: np.ndarray) -> list[int]:
@@ -47,6 +49,10 @@ class Packing(Generic[A]):
             packed[name] = rows[name]
         return packed.tobytes()
 
-    def unpack(self, blobs: Iterable[bytes]) -> A:
+    def unpack(
+        self, blobs: Iterable[bytes], where: Callable[[np.ndarray], np.ndarray] | None = None
+    ) -> A:
         packed = np.frombuffer(b"".join(blobs), self._dtype)
+        if where:
+            packed = packed.take(np.flatnonzero(where(packed)))
         return self._type({name: packed[name].copy() for name in self._names})

@@ -10,7 +10,7 @@ from clickrank.activity.context import CONTEXT, lacks_context, searches_of, with
 from clickrank.activity.events import SHOWN, VISITORS, Arrays, Candidates, Events
 from clickrank.activity.live.scratch import Packing, select_in, signed
 from clickrank.activity.visitors import SHOWINGS, TOUCHES
-from clickrank.util.groups import run_starts
+from clickrank.util.groups import is_run_start, run_starts
 
 _TABLES = """
 create table runs (time real, user, session, search, query, shown, data blob);
@@ -32,15 +32,9 @@ class Seen:
     def unseen(self, events: Events) -> Events:
         """Those that are not here yet, each once, with the context of their searches."""
         events = self._with_context(events)
-        starts = run_starts(*(events[name] for name in ("time", *_KEYS)))
-        runs = zip(
-            events["time"][starts].tolist(),
-            *(signed(events[name][starts]) for name in _KEYS[:3]),
-            strict=True,
-        )
-        blobs = [blob for run in set(runs) for blob in self._of_moment(*run)]
+        blobs = self._of_moments(events)
         ids = events.ids()
-        if len(np.unique(ids)) < len(ids):
+        if not is_run_start(np.sort(ids)).all():
             events = events.distinct()
             events = events.take(np.lexsort([events["search"], events["time"]]))
             ids = events.ids()
@@ -97,7 +91,7 @@ class Seen:
             "where search != 0 and search in ({}) and shown"
         )
         searches = searches_of(events)
-        if rows := list(select_in(self._db, query, list(set(signed(events["search"][lacking]))))):
+        if rows := select_in(self._db, query, list(set(signed(events["search"][lacking])))):
             stored = Arrays(
                 (name, np.array(own) if name == "time" else np.array(own).view(np.uint64))
                 for name, own in zip(("search", "time", *CONTEXT), zip(*rows), strict=True)  # noqa: B905
@@ -105,11 +99,18 @@ class Seen:
             searches = Arrays.joined([stored, searches])
         return with_context(events, searches)
 
-    def _of_moment(self, time: float, user: int, session: int, search: int) -> list[bytes]:
-        """The runs that may hold the same event. See `Events.ids`."""
-        keys = [user] if user else [0, session] if session else [0, 0, search]
-        query = _OF_MOMENT[len(keys)]
-        return [blob for (blob,) in self._db.execute(query, [time, *keys])]
+    def _of_moments(self, events: Events) -> list[bytes]:
+        """The runs that may hold the same events. See `Events.ids`."""
+        times, found = events["time"], list[bytes]()
+        query = "select 1 from runs where time between ? and ? limit 1"
+        if not self._db.execute(query, [float(times.min()), float(times.max())]).fetchall():
+            return found
+        starts = run_starts(times, *(events[name] for name in _KEYS[:3]))
+        ids = (signed(events[name][starts]) for name in _KEYS[:3])
+        for time, user, session, search in set(zip(times[starts].tolist(), *ids, strict=True)):
+            keys = [user] if user else [0, session] if session else [0, 0, search]
+            found += [blob for (blob,) in self._db.execute(_OF_MOMENT[len(keys)], [time, *keys])]
+        return found
 
     def _remembered(
         self, scope: str, visitor: int, cutoff: float, searches: set[int]
