@@ -27,7 +27,7 @@ from clickrank.activity.visitors import TOUCHES
 from clickrank.config import Columns
 from clickrank.data.labels.window import DAY
 from clickrank.io.schema import Schema
-from clickrank.io.traffic import Record
+from clickrank.io.traffic import Answer, Record
 
 KEPT_SECONDS = TOUCHES.seconds + DAY
 COUNTER_SECONDS = 180 * DAY
@@ -118,7 +118,7 @@ class LiveActivity:
                 with self._db:
                     self._seen.erase(found.user)
                 self._erased, records = (self._erased or {}) | {found.user: found.time}, {}
-            elif found is None:
+            elif found is None or (isinstance(found, Answer) and not found.is_aligned):
                 self.n_unreadable += 1
             else:
                 records[entry.position] = found
@@ -171,6 +171,7 @@ class LiveActivity:
                 self._swept_at = now
             if used_bytes(self._db) > MAX_SCRATCH_BYTES:
                 self._seen.drop_oldest(self.n_events - self._tidied_at)
+                self._items.drop_after(time.time() + DAY)
         self._tidied_at = self.n_events
 
     def _trim_journal(self) -> None:

@@ -95,6 +95,10 @@ class ItemCounts:
         for scope in self._packings:
             self._db.execute(f"delete from {scope} where time < ?", [before])
 
+    def drop_after(self, time: float) -> None:
+        """Events from a wrong clock would wait in the tail for years."""
+        self._db.execute("delete from tail where oldest > ?", [time])
+
     def _tail(self, before: float) -> list[bytes]:
         """At least the events from before that time."""
         rows = self._db.execute("select data from tail where oldest < ?", [before])

@@ -205,6 +205,19 @@ def test_old_traffic_expires_by_the_events_times_and_the_gap_is_told(store, rank
     assert follow(store, ranker).problem == live.problem
 
 
+def test_a_full_scratch_database_forgets_its_oldest_events(store, ranker, monkeypatch):
+    monkeypatch.setattr(follower, "MAX_SCRATCH_BYTES", 300_000)
+    live = follow(store, ranker)
+    for step in range(120):
+        time = "2099-01-01" if step % 3 == 0 else END - pd.Timedelta(seconds=120 - step)
+        store.append(reported(*(touch(time, user_id=f"{step}-{i}") for i in range(100))))
+        live.catch_up()
+    assert follower.used_bytes(live._db) < 350_000
+    for user, touches in (("1-0", 0), ("119-0", 1)):
+        found = features(ranker, live, NEXT.assign(user_id=user))
+        assert found["activity.user_all_touches"].iloc[0] == touches
+
+
 def test_a_spent_budget_raises_and_loses_nothing(store, ranker):
     live = follow(store, ranker)
     fill(store, LATE)
