@@ -17,6 +17,7 @@ from encoders.core.state import read_state, write_state
 from encoders.cosine import CosineEncoder
 from encoders.cross import CrossEncoder
 from encoders.date import DateEncoder
+from encoders.embedding import EmbeddingEncoder
 from encoders.frequency import FrequencyEncoder
 from encoders.group_statistics import GroupStatisticsEncoder
 from encoders.history import HistoryEncoder
@@ -46,6 +47,7 @@ ENCODERS: dict[str, type[Encoder]] = {
     "cosine": CosineEncoder,
     "cross": CrossEncoder,
     "date": DateEncoder,
+    "embedding": EmbeddingEncoder,
     "frequency": FrequencyEncoder,
     "group_statistics": GroupStatisticsEncoder,
     "history": HistoryEncoder,

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -56,6 +57,10 @@ class Dataset:
         return self.labelled.parts
 
     @property
+    def cache_folder(self) -> Path:
+        return self.labelled.path.parent
+
+    @property
     def activity_columns(self) -> list[str]:
         return self.activity.columns if self.activity else []
 
@@ -87,6 +92,7 @@ class Dataset:
         columns = {name: to_arrow(table[name]) for name in table.column_names}
         queries, grades, folds = (columns.pop(name).to_numpy() for name in (QUERY, GRADE, FOLD))
         batch = Batch(columns, len(table), groups=run_numbers(queries), seed=seed)
+        batch.cache_folder = self.cache_folder
         if self.columns.time:
             batch.times = to_seconds(columns[self.columns.time])
             batch.outcome_times = to_seconds(columns.pop(OUTCOME_TIME))

@@ -4,6 +4,7 @@ import inspect
 from typing import Any
 
 from clickrank.config import Config, Feature
+from clickrank.features.chain import naming_step_in_errors
 from clickrank.features.step import Step
 from clickrank.io.sources import find_sources
 from clickrank.util.errors import ClickrankError
@@ -38,6 +39,14 @@ def check_entries(config: Config) -> None:
             raise ClickrankError(f"[[features]] entry {number}: {error}") from None
 
 
+def files_read(entry: Feature) -> list[str]:
+    """The files whose content shapes the entry's features."""
+    step = Step(encoder=entry.encoder, columns=entry.columns, options=entry.options)
+    with naming_step_in_errors(step):
+        files = list(map(str, step.build().files()))
+    return files or ([entry.options["path"]] if "path" in entry.options else [])
+
+
 def _check(entry: Feature, config: Config) -> None:
     if entry.encoder not in ENCODERS and not {":", "."} & set(entry.encoder):
         raise ValueError(
@@ -50,11 +59,11 @@ def _check(entry: Feature, config: Config) -> None:
         if option not in accepted:
             choices = [*accepted, *Feature.model_fields]
             raise ValueError(f"unknown key {option!r}. {suggestion(option, choices)}")
-    if "path" in entry.options:
-        find_sources([entry.options["path"]], "its path")
     for column in set(entry.columns) & set(config.columns.ignore):
         raise ValueError(f"{column!r} is in columns.ignore.")
     encoder = Step(encoder=entry.encoder, columns=entry.columns, options=entry.options).build()
+    if not encoder.files() and "path" in entry.options:
+        find_sources([entry.options["path"]], "its path")
     if encoder.needs_time and (config.pooled or not config.columns.time):
         raise ValueError("it needs columns.time, and queries that are not pooled.")
 

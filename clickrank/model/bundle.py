@@ -88,6 +88,8 @@ class Bundle:
         manifest = checked_manifest(folder)
         try:
             chain = Chain.load(folder / "encoders", trusted)
+            for link in chain.links:
+                link.encoder.warm_up()
         except ValueError as error:
             raise ClickrankError(f"Cannot load {folder}. {error}") from None
 

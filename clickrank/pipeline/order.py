@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from clickrank.config import Config
+from clickrank.features.entries import files_read
 from clickrank.io.artifact import Artifact
 from clickrank.io.ingest import input_files
 from clickrank.pipeline.cache import Cache
@@ -146,6 +147,5 @@ def _files_behind_features(config: Config) -> list[str]:
     for entry in config.features:
         if entry.encoder not in ENCODERS:
             files += module_files(encoder_class(entry.encoder).__module__)
-        if "path" in entry.options:
-            files.append(entry.options["path"])
+        files += files_read(entry)
     return files

@@ -4,6 +4,7 @@ from collections import UserDict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -36,6 +37,8 @@ class Batch:
     """Differs between batches of one data set, so that their noise is independent."""
     outcome_times: np.ndarray | None = None
     """When each row's label became known, if that is later than `times`."""
+    cache_folder: Path | None = None
+    """Where encoders may keep slow results between runs. At scoring there is none."""
     _cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property

@@ -68,17 +68,25 @@ class Documents:
 
 
 def documents_of(array: pa.Array) -> Documents:
-    """A list counts as the text of its members, and a missing value as an empty text."""
-    if is_list(array.type):
-        members = to_text(array.values).fill_null("")
-        array = pc.binary_join(type(array).from_arrays(array.offsets, members), " ")
-    texts, codes = _distinct_texts(array)
-    split = [_split(text or "") for text in to_text(texts).to_pylist()]
+    texts, codes = texts_of(array)
+    split = list(map(_split, texts))
     words = levels_of(pa.array(list(chain.from_iterable(split)), pa.string()))
     offsets = np.array([0, *accumulate(map(len, split))])
     counts = _matrix(np.ones(len(words.codes)), words.codes.copy(), offsets, len(words.keys))
     counts.sum_duplicates()
     return Documents(words, counts, codes)
+
+
+def texts_of(array: pa.Array) -> tuple[list[str], np.ndarray]:
+    """The distinct texts, and each row's place among them.
+
+    A list counts as the text of its members, and a missing value as an empty text.
+    """
+    if is_list(array.type):
+        members = to_text(array.values).fill_null("")
+        array = pc.binary_join(type(array).from_arrays(array.offsets, members), " ")
+    texts, codes = _distinct_texts(array)
+    return [text or "" for text in to_text(texts).to_pylist()], codes
 
 
 def _distinct_texts(array: pa.Array) -> tuple[pa.Array, np.ndarray]:

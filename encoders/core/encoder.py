@@ -1,6 +1,7 @@
 """The protocol that every encoder follows, and scikit-learn's interface on top of it."""
 
 from collections.abc import Callable, Hashable, Sequence
+from pathlib import Path
 from typing import Any, ClassVar, Self, TypeAlias
 from weakref import WeakKeyDictionary
 
@@ -50,6 +51,10 @@ class Encoder(TransformerMixin, BaseEstimator):
     def check(self) -> None:
         """Raise ValueError if the options don't suit each other or `columns_`."""
 
+    def files(self) -> list[Path]:
+        """The files that fitting reads, unless a `path` option names the only one."""
+        return []
+
     def learn(self, batch: Batch) -> State:
         """Statistics of some training rows."""
         return None
@@ -61,6 +66,12 @@ class Encoder(TransformerMixin, BaseEstimator):
     def finish(self, statistics: State) -> State:
         """`state_`, from the statistics of all training rows."""
         return statistics
+
+    def precompute(self, batch: Batch) -> None:
+        """Add to `state_` what is slow to compute for these items. Some columns may be absent."""
+
+    def warm_up(self) -> None:
+        """Build what the first `encode` would, or raise ValueError if that cannot be done."""
 
     def encode(self, batch: Batch) -> Output:
         raise NotImplementedError

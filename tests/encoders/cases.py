@@ -40,6 +40,7 @@ CASES = [
     Case("cosine", ["vector", "other_vector"]),
     Case("cross", ["brand", "tags"]),
     Case("date", ["day"], {"country": "DE"}),
+    Case("embedding", ["keywords", "title", "tags"], {"path": DATA / "embedder"}),
     Case("frequency", ["brand", "tags"]),
     Case("group_statistics", ["tags", "price"], {"statistics": ["mean", "median", "std"]}),
     Case("history", ["brand"], {"lags": [1, 2]}),

@@ -18,6 +18,7 @@ UNCHECKABLE = {
     "bm25": "takes exactly two columns",
     "overlap": "takes exactly two columns",
     "cosine": "takes exactly two columns, of vectors",
+    "embedding": "takes two or more columns, of text",
     "list_slots": "takes exactly one column",
     "lookup": "takes as many columns as its table has keys",
     "history": "needs times",

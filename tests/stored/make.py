@@ -62,6 +62,7 @@ def with_every_encoder(target):
         )
         for name in ("config.toml", "brands.csv", "vectors.txt"):
             shutil.copy(folder / name, target)
+        shutil.copytree(folder / "embedder", target / "embedder")
         for path in target.rglob("lineage.json"):
             path.write_text(path.read_text().replace(f"{folder}/", ""))
         rows = rows[:40].drop(columns=["grade", "size"])

@@ -12,12 +12,13 @@ from clickrank.data.leaks import find_leaks
 from clickrank.features.chain import Chain
 from clickrank.features.fitting import fit_steps
 from clickrank.features.plan import plan_features, profile_columns
+from clickrank.features.precomputing import precompute
 from clickrank.features.step import sees_labels, source_columns
 from clickrank.io.artifact import write_part
 from clickrank.io.fields import GRADE, QUERY
 from clickrank.results.activity import Described
 from clickrank.results.fit import ENCODERS, Encoded
-from clickrank.results.rows import Labelled, SplitQueries
+from clickrank.results.rows import Labelled, SplitQueries, catalog_path
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import has_mixed_grades, row_keys, run_numbers
 from clickrank.util.names import canonical
@@ -48,6 +49,7 @@ def encode(
         Chain(), steps, data.training_batch, data.training_parts, workers, limits.levels
     )
     _require_few_indicators(chain, limits)
+    precompute(chain, data, catalog_path(labelled.path, "items"))
     chain.save(out / ENCODERS)
     list(workers.map(partial(_write, out, data, chain), data.parts))
     used = source_columns(plan, plan)
