@@ -17,6 +17,7 @@ from clickrank.pipeline.order import Pipeline
 from clickrank.pipeline.preflight import checked_config
 from clickrank.reporting.markdown import table
 from clickrank.tuning.results import write_trials, write_tuned_config
+from clickrank.tuning.search import TOGETHER
 from clickrank.util.errors import ClickrankError
 from clickrank.util.workdir import open_workdir
 from tasks import tuning
@@ -63,8 +64,9 @@ def tune(
         after = pipeline.variant(checked_config(target)).run.evaluated
 
     kept, metric = [t.change for t in trials if t.outcome == "kept"], after.deciding_metric
+    tried = sum(t.change != TOGETHER for t in trials)
     outcome = (
-        f"Kept {len(kept)} of {len(trials)} changes. On the test queries, {metric_name(metric)} is "
+        f"Kept {len(kept)} of {tried} changes. On the test queries, {metric_name(metric)} is "
         f"{after.metrics[metric]:.3f}; it was {before.metrics[metric]:.3f}."
     )
     rows = [[t.change, f"{t.gain:+.4f} ± {t.standard_error:.4f}", t.outcome] for t in trials]

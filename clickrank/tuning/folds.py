@@ -14,10 +14,9 @@ from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import has_mixed_grades, run_numbers
 from encoders.core.batch import Batch
 
-N_FOLDS = 3
+N_FOLDS = 4
 MAX_ROWS = 400_000
-_FOLD_SHARE = 0.2
-_MIN_QUERIES = 10
+_MIN_QUERIES, _ENOUGH_QUERIES = 10, 3_000
 
 
 @dataclass(frozen=True)
@@ -28,17 +27,22 @@ class Fold:
 
 
 def validation_folds(data: Dataset, settings: Split) -> list[Fold]:
+    """The first confirms the search's result. No other fold holds its validation queries."""
     rows, queries = _development_rows(data)
     keys, grades = rows[QUERY].to_numpy(), rows[GRADE].to_numpy()
-    usable, query, folds = has_mixed_grades(keys, grades), run_numbers(keys), []
-    by = splitting.split_rule(data.columns, settings)
+    usable, query, folds = has_mixed_grades(keys, grades), run_numbers(keys), list[Fold]()
+    by, searched = splitting.split_rule(data.columns, settings), 0
+    if by == "last_per_user" and (_cut(queries, by, 0, 1)[1] & usable).sum() < _MIN_QUERIES:
+        by = "hash"  # few users have a query to spare for each fold
     for number in range(N_FOLDS):
         masks = [m & usable for m in _cut(queries, by, settings.seed, number)]
-        if min(mask.sum() for mask in masks) >= _MIN_QUERIES:
-            training, validation = (rows.filter(mask[query]) for mask in masks)
-            batches = data.batch(training, training=True), data.batch(validation, training=False)
-            folds.append(Fold(*batches, validation[GRADE].to_numpy()))
-    if not folds:
+        if min(mask.sum() for mask in masks) < _MIN_QUERIES or searched >= _ENOUGH_QUERIES:
+            break
+        training, validation = (rows.filter(mask[query]) for mask in masks)
+        batches = data.batch(training, training=True), data.batch(validation, training=False)
+        folds.append(Fold(*batches, validation[GRADE].to_numpy()))
+        searched += masks[1].sum() if number else 0
+    if len(folds) < 2:
         raise ClickrankError("Too few usable queries to tune on. Add data.")
     return folds
 
@@ -64,8 +68,5 @@ def _cut(queries: Queries, by: str, seed: int, number: int) -> tuple[np.ndarray,
         later, earlier = splitting.user_query_counts(queries)
         return (later > number) | (earlier == 0), (later == number) & (earlier > 0)
     fraction = splitting.split_fraction(queries, by, seed)
-    if by == "time":
-        block = (1 - fraction) // _FOLD_SHARE
-        return block > number, block == number
-    block = fraction / (fraction.max() + 1e-9) * N_FOLDS // 1
-    return block != number, block == number
+    block = (1 - fraction / (fraction.max() + 1e-9)) * N_FOLDS // 1
+    return (block > number if by == "time" else (block != number) & (block > 0)), block == number

@@ -36,17 +36,22 @@ def from_splits(
     return gains, [pair for pair, gain in pairs.most_common() if gain > 0]
 
 
-def from_residuals(batch: Batch, scores: np.ndarray, profiles: Sequence[Profile]) -> list[Pair]:
-    """Pairs with a significant interaction in the model's residuals, strongest first.
-
-    This finds pairs without main effects, which greedy tree splits miss.
-    """
+def residuals(batch: Batch, scores: np.ndarray) -> np.ndarray:
+    """The part of each label's difference from its query's mean that the scores do not explain."""
     y, scores = batch.centred(batch.divide_by_attention(batch.labels())), batch.centred(scores)
     attention_weights = np.ones(len(y)) if batch.weights is None else batch.weights
     edges = inner_edges(scores, 50, "quantile")
     band = np.unique(bin_numbers(scores, edges), return_inverse=True)[1]
     explained = np.bincount(band, y * attention_weights) / np.bincount(band, attention_weights)
-    y = ((y - explained[band]) * attention_weights)[:_SAMPLE_ROWS]
+    return (y - explained[band]) * attention_weights
+
+
+def from_residuals(batch: Batch, scores: np.ndarray, profiles: Sequence[Profile]) -> list[Pair]:
+    """Pairs with a significant interaction in the model's residuals, strongest first.
+
+    This finds pairs without main effects, which greedy tree splits miss.
+    """
+    y = residuals(batch, scores)[:_SAMPLE_ROWS]
     usable = [
         p
         for p in profiles

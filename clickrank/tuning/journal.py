@@ -4,11 +4,12 @@ import hashlib
 import time
 from collections.abc import Callable
 from pathlib import Path
-
-import numpy as np
+from typing import Any, TypeVar
 
 from clickrank.util.files import replacing
 from encoders.core.state import read_state, write_state
+
+T = TypeVar("T")
 
 
 class Journal:
@@ -17,9 +18,9 @@ class Journal:
         self.seconds = 0.0
         """The trials' original run time, so that a replay uses up the same time budget."""
         self.replayed = 0
-        self._known: dict[str, np.ndarray] = {}
+        self._known: dict[str, Any] = {}
 
-    def recall(self, what: object, measure: Callable[[], np.ndarray]) -> np.ndarray:
+    def recall(self, what: object, measure: Callable[[], T]) -> T:
         key = hashlib.sha256(repr(what).encode()).hexdigest()[:24]
         if key not in self._known:
             if (path := self.folder / f"{key}.npz").exists():

@@ -1,7 +1,7 @@
-"""Changes to the feature plan that are worth a try, the most promising first."""
+"""Changes to the feature plan that may be worth a try."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice, product, zip_longest
+from itertools import chain, combinations, islice, product, zip_longest
 from typing import Any
 
 from clickrank.config import Columns, Feature
@@ -11,7 +11,7 @@ from clickrank.features.step import Step
 from clickrank.tuning.interactions import Pair
 
 Proposal = tuple[Feature, ...]
-_PAIRS, _FIRST_PAIRS = 12, 2
+_PAIRS, _COMBINED_NUMBERS = 12, 6
 _BANDS = 6
 
 
@@ -30,10 +30,17 @@ def proposals(
         known = ((named[a], named[b]) for a, b in pairs if a in named and b in named)
         return (found for pair in islice(known, _PAIRS) for found in _crosses(*pair))
 
-    yield from crossed(clear_pairs[:_FIRST_PAIRS])
+    numbers = [p.name for p in columns if _is_continuous(p)][:_COMBINED_NUMBERS]
     kinds = [
+        crossed(clear_pairs),
+        crossed(split_pairs),
+        (
+            found
+            for a, b in [*clear_pairs[:_PAIRS], *combinations(numbers, 2), *split_pairs[:_PAIRS]]
+            if a in named and b in named
+            for found in _arithmetic(named[a], named[b])
+        ),
         (found for column in columns for found in _other_encoders(column, roles)),
-        crossed([*clear_pairs[_FIRST_PAIRS:], *split_pairs]),
         _other_smoothing(plan, named),
         _relative(columns),
         _group_statistics(columns),
@@ -57,12 +64,20 @@ def _entry(encoder: str, *columns: str, **keys: Any) -> Feature:
 def _crosses(a: Profile, b: Profile) -> Iterator[Proposal]:
     if not (a.varies or b.varies) or not {a.kind, b.kind} <= {"number", "category", "list"}:
         return
-    continuous = [p for p in (a, b) if p.kind == "number" and p.levels > FEW_LEVELS]
+    continuous = [p for p in (a, b) if _is_continuous(p)]
     bands = [_entry("bins", p.name, name=f"{p.name}_band", bins=_BANDS) for p in continuous]
     names = (f"{p.name}_band" if p in continuous else p.name for p in (a, b))
     yield *bands, _entry("target", *names)
-    for operation in ("ratio", "product", "difference") if len(continuous) == 2 else ():
-        yield (_entry("arithmetic", a.name, b.name, operation=operation),)
+
+
+def _arithmetic(a: Profile, b: Profile) -> Iterator[Proposal]:
+    if (a.varies or b.varies) and _is_continuous(a) and _is_continuous(b):
+        for operation in ("ratio", "product", "difference"):
+            yield (_entry("arithmetic", *sorted([a.name, b.name]), operation=operation),)
+
+
+def _is_continuous(column: Profile) -> bool:
+    return column.kind == "number" and column.levels > FEW_LEVELS
 
 
 def _other_encoders(column: Profile, roles: Columns) -> Iterator[Proposal]:

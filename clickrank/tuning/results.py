@@ -8,7 +8,7 @@ import tomlkit
 
 from clickrank.config import Config
 from clickrank.tuning.search import Trial
-from clickrank.tuning.validation import Variant
+from clickrank.tuning.variants import Variant
 from clickrank.util.files import replacing, write_text
 
 
@@ -25,6 +25,10 @@ def write_tuned_config(source: Path, config: Config, best: Variant, output: Path
         params = tomlkit.inline_table()
         params.update(best.params)
         document.setdefault("train", {})["params"] = params
+    if best.rounds != config.train.rounds:
+        document.setdefault("train", {})["rounds"] = best.rounds
+    if config.activity and list(best.half_lives) != config.activity.half_lives:
+        document["activity"]["half_lives"] = list(best.half_lives)
     entries = [entry.model_dump(exclude_defaults=True) for entry in best.entries]
     if entries and (moved or len(entries) > len(config.features)):
         given = document.pop("features", [])

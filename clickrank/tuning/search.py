@@ -1,127 +1,113 @@
-"""The search: features one at a time, and then XGBoost's parameters."""
+"""The search: collect changes that seem to help, then test them together on unseen queries."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import optuna
 
-from clickrank.io.fields import TRAIN
-from clickrank.tuning.interactions import from_residuals, from_splits
+from clickrank.config import Feature
+from clickrank.pipeline.digests import source_digest
+from clickrank.pipeline.order import Pipeline
+from clickrank.tuning.decision import Gain
 from clickrank.tuning.journal import Journal
-from clickrank.tuning.proposals import describe, proposals
-from clickrank.tuning.validation import CrossValidation, Variant
+from clickrank.tuning.proposals import describe
+from clickrank.tuning.screening import screened, with_features
+from clickrank.tuning.validation import CONFIRMATION, CrossValidation
+from clickrank.tuning.variants import Change, Variant, setting_changes
 
-MIN_GAIN = 0.002
-CLEAR, CONFIRMED = 2.5, 2.0  # standard errors: on the first seed, and again on a second
-MAX_PARAMETER_TRIALS = 60
+TOGETHER = "all promising changes together"
+PROMISING = "promising"
+SEARCH_SHARE = 0.8  # of the time; the rest is for the confirmation
+_TRIALS_PER_SCREENING = 10
 
 
 class Trial(NamedTuple):
     change: str
     gain: float
-    """In the deciding metric, on the validation folds that were run."""
+    """In the deciding metric, over the changes that were promising before it."""
     standard_error: float
     outcome: str
 
 
-@dataclass
 class Search:
-    validation: CrossValidation
-    journal: Journal
-    best: Variant
-    report: Callable[[Trial], None]
-    trials: list[Trial] = field(default_factory=list)
+    def __init__(self, pipeline: Pipeline, report: Callable[[Trial], None] = lambda _: None):
+        config = pipeline.config
+        key = [pipeline.features, config.train, config.split, source_digest(Path(__file__).parent)]
+        self.journal = Journal(pipeline.cache.artifact_for("tuning", "evaluation", key).path)
+        self.validation, self.trials = CrossValidation(pipeline), list[Trial]()
+        self._start = self._best = self._screened = Variant.of(config)
+        self._report = report
 
-    def try_features(self, until: float) -> None:
-        validation, quick = self.validation, self.best._replace(quick=True)
-        booster, rows, sources = validation.fit(quick, 0, 0)
-        gains, split_pairs = from_splits(booster, sources)
-        columns = sorted(validation.profiles.values(), key=lambda column: -gains[column.name])
-        clear_pairs = from_residuals(
-            rows.fold.training, booster.inplace_predict(rows.examples(0, TRAIN).matrix), columns
-        )
-        plan, tried = validation.plan(quick.entries), []
-        for proposal in proposals(columns, validation.data.columns, plan, clear_pairs, split_pairs):
-            if self.journal.seconds >= until:
-                return
-            new = tuple(entry for entry in proposal if entry not in quick.entries)
-            taken = {*validation.data.schema.kinds, *(e.name for e in quick.entries if e.name)}
-            if proposal in tried or any(entry.name in taken for entry in new):
-                continue
-            tried.append(proposal)
-            candidate = quick._replace(entries=quick.entries + new)
-            before, after = (set(map(repr, validation.plan(v.entries))) for v in (quick, candidate))
-            if before != after and self._judge(describe(proposal), candidate, quick):
-                quick, self.best = candidate, candidate._replace(quick=False)
-
-    def try_parameters(self, until: float) -> None:
-        """Optuna's best must then beat the noise like any other change, on seeds it never saw."""
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
-        sampler = optuna.samplers.TPESampler(seed=0, n_startup_trials=6)
-        study, longest = optuna.create_study(direction="maximize", sampler=sampler), 0.0
-        # The verdict on the best takes up to four more trials' time.
-        while (
-            self.journal.seconds + 5 * longest < until and len(study.trials) < MAX_PARAMETER_TRIALS
-        ):
-            trial = study.ask()
-            params, started = _suggest(trial), self.journal.seconds
-            gain, error = self._gain(self._with(params), self.best, len(self.validation.folds), 0)
-            study.tell(trial, gain)
-            longest = self.journal.seconds - started
-            self._note(Trial(_described(params), gain, error, "explored"))
-        if study.trials and study.best_value >= MIN_GAIN:
-            params = _rounded(study.best_params)
-            if self._judge(_described(params), self._with(params), self.best, seed=2):
-                self.best = self._with(params)
-
-    def _judge(self, change: str, candidate: Variant, incumbent: Variant, seed: int = 0) -> bool:
-        n_folds = len(self.validation.folds)
-        for folds in range(1, n_folds + 1):  # most proposals show on the first fold that they lose
-            gain, error = self._gain(candidate, incumbent, folds, seed)
-            if gain <= (folds - 1) * error / 2:
+    def run(self, seconds: float = math.inf, max_trials: int | None = None) -> Variant:
+        """The config's own variant, unless a better one is confirmed."""
+        for change, candidate in islice(self._changes(), max_trials):
+            self._try(change, candidate)
+            if self.journal.seconds >= SEARCH_SHARE * seconds:
                 break
-        outcome = "no gain" if gain <= 0 else "within the noise"
-        if folds == n_folds and gain >= max(CLEAR * error, MIN_GAIN):
-            as_trained = candidate._replace(quick=False), incumbent._replace(quick=False)
-            again, spread = self._gain(*as_trained, n_folds, seed + 1)
-            outcome = "kept" if again >= max(CONFIRMED * spread, MIN_GAIN) else "not confirmed"
-        self._note(Trial(change, gain, error, outcome))
-        return outcome == "kept"
+        confirmed = self._best != self._start and self._confirm()
+        verdict = "kept" if confirmed else "not confirmed"
+        self.trials = [
+            t._replace(outcome=verdict) if t.outcome == PROMISING else t for t in self.trials
+        ]
+        return self._best if confirmed else self._start
+
+    def _changes(self) -> Iterator[Change]:
+        """Each is a change to the best variant so far. Features and settings take turns."""
+        screened_at = 0
+        while True:
+            tried = {trial.change for trial in self.trials}
+            kinds = [self._features(), setting_changes(self._best)]
+            turns = chain(*(kinds[::-1] if len(self.trials) % 2 else kinds))
+            waiting = next((change for change in turns if change[0] not in tried), None)
+            if waiting:
+                yield waiting
+            elif self._screened == self._best:
+                return
+            if not waiting or len(self.trials) >= screened_at + _TRIALS_PER_SCREENING:
+                self._screened, screened_at = self._best, len(self.trials)
+
+    def _features(self) -> Iterator[Change]:
+        screen = partial(screened, self.validation, self._screened)
+        for entries in self.journal.recall(("screening", self._screened), screen):
+            proposal = tuple(Feature(**entry) for entry in entries)
+            candidate = with_features(self._best, proposal)
+            names = [entry.name for entry in candidate.entries if entry.name]
+            if candidate != self._best and len(set(names)) == len(names):
+                yield describe(proposal), candidate
+
+    def _try(self, change: str, candidate: Variant) -> None:
+        folds = self.validation.search_folds
+        for end in range(1, len(folds) + 1):  # most changes show on the first fold that they lose
+            if not (gain := self._gain(candidate, self._best, folds[:end], [0])).exceeds(0):
+                break
+        if promising := gain.exceeds(0.5):  # a second seed averages out some of training's luck
+            gain = self._gain(candidate, self._best, folds, [0, 1])
+            promising = gain.exceeds(1)
+        self._best = candidate if promising else self._best
+        unclear = "within the noise" if gain.exceeds(0) else "no gain"
+        self._note(change, gain, PROMISING if promising else unclear)
+
+    def _confirm(self) -> bool:
+        """The only test that keeps anything, so trying more changes cannot make it err more."""
+        gain = self._gain(self._best, self._start, [CONFIRMATION], [0])
+        self._note(TOGETHER, gain, "confirmed" if gain.is_significant else "not confirmed")
+        return gain.is_significant
 
     def _gain(
-        self, candidate: Variant, incumbent: Variant, folds: int, seed: int
-    ) -> tuple[float, float]:
-        def scores(variant: Variant, fold: int) -> np.ndarray:
-            return self.journal.recall(
-                (variant, fold, seed), partial(self.validation.scores, variant, fold, seed)
+        self, candidate: Variant, incumbent: Variant, folds: Sequence[int], seeds: Sequence[int]
+    ) -> Gain:
+        def scores(variant: Variant, seed: int) -> np.ndarray:
+            measure = partial(self.validation.scores, variant)
+            return np.concatenate(
+                [self.journal.recall((variant, f, seed), partial(measure, f, seed)) for f in folds]
             )
 
-        gains = np.concatenate([scores(candidate, f) - scores(incumbent, f) for f in range(folds)])
-        return float(gains.mean()), float(gains.std(ddof=1) / np.sqrt(len(gains)))
+        return Gain.of(np.mean([scores(candidate, s) - scores(incumbent, s) for s in seeds], 0))
 
-    def _with(self, params: dict[str, Any]) -> Variant:
-        return self.best._replace(params=self.best.params | params)
-
-    def _note(self, trial: Trial) -> None:
-        self.trials.append(trial)
-        self.report(trial)
-
-
-def _suggest(trial: optuna.Trial) -> dict[str, Any]:
-    trial.suggest_int("max_depth", 2, 8)
-    trial.suggest_float("min_child_weight", 0.5, 100, log=True)
-    trial.suggest_float("subsample", 0.5, 1)
-    trial.suggest_float("colsample_bytree", 0.2, 1)
-    trial.suggest_float("lambda", 0.5, 200, log=True)
-    return _rounded(trial.params)
-
-
-def _rounded(params: dict[str, Any]) -> dict[str, Any]:
-    return {name: round(value, 2) for name, value in params.items()}
-
-
-def _described(params: dict[str, Any]) -> str:
-    return f"params({', '.join(f'{name}={value}' for name, value in params.items())})"
+    def _note(self, change: str, gain: Gain, outcome: str) -> None:
+        self.trials.append(Trial(change, gain.mean, gain.standard_error, outcome))
+        self._report(self.trials[-1])

@@ -1,13 +1,12 @@
 """Training one variant on one fold, with each step's features computed only once."""
 
-from collections.abc import Sequence
+import math
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import xgboost
 
-from clickrank.config import Config, Feature
 from clickrank.data.dataset import Dataset
 from clickrank.evaluation.measures import NDCG, WEIGHTED, measure, normalised
 from clickrank.features.block import Block, Form, Layout, as_matrix, side_by_side
@@ -20,20 +19,15 @@ from clickrank.io.fields import TRAIN, VALIDATION
 from clickrank.model.boosting import Schedule
 from clickrank.model.params import with_constraints_by_index
 from clickrank.model.training import LocalBackend
-from clickrank.results.fit import Features
+from clickrank.pipeline.order import Pipeline
 from clickrank.tuning.folds import Fold, validation_folds
+from clickrank.tuning.variants import Variant
 from clickrank.util.workers import Threads
 
-QUICK_PARAMS = {"eta": 0.15, "max_bin": 64}
-_QUICK_PATIENCE = 20
+CONFIRMATION = 0
+"""The fold whose validation queries the search never sees."""
+_QUICK_ETA, _QUICK_BINS = 0.15, 64
 _MIN_INDICATOR_SHARE = 0.005
-
-
-class Variant(NamedTuple):
-    entries: tuple[Feature, ...]
-    params: dict[str, Any]
-    quick: bool = False
-    """Fewer, larger steps and no rare indicators. That screens a change, but never keeps one."""
 
 
 class Encoded(NamedTuple):
@@ -65,16 +59,33 @@ class FoldExamples:
         )
 
 
-class CrossValidation:
-    def __init__(self, data: Dataset, features: Features, config: Config):
-        self.data = replace(data, attention=features.attention if features.corrected else None)
-        self.config, self.profiles = config, profile_columns(data)
-        self.folds = validation_folds(self.data, config.split)
-        self._attention = features.attention if features.is_biased else None
-        self._encoded: dict[int, dict[str, Encoded]] = {}
+class Rows(NamedTuple):
+    data: Dataset
+    folds: list[Fold]
 
-    def plan(self, entries: Sequence[Feature]) -> list[Step]:
-        return plan_features(self.data, self.profiles, entries, self.config.default_features)
+
+class CrossValidation:
+    def __init__(self, pipeline: Pipeline):
+        self.config, self._pipeline, features = pipeline.config, pipeline, pipeline.features
+        self._attention = features.attention if features.is_biased else None
+        self._rows: dict[tuple[str, ...], Rows] = {}
+        self._encoded: dict[int, dict[str, Encoded]] = {}
+        data, folds = self.rows(Variant.of(self.config))
+        self.profiles, self.search_folds = profile_columns(data), range(1, len(folds))
+
+    def rows(self, variant: Variant) -> Rows:
+        """The same queries for every variant. Only their activity columns differ."""
+        if variant.half_lives not in self._rows:
+            stages = self._pipeline.variant(variant.applied_to(self.config))
+            data = stages.labelled.dataset(stages.split, activity=stages.activity)
+            features = self._pipeline.features
+            data = replace(data, attention=features.attention if features.corrected else None)
+            self._rows[variant.half_lives] = Rows(data, validation_folds(data, self.config.split))
+        return self._rows[variant.half_lives]
+
+    def plan(self, variant: Variant) -> list[Step]:
+        data = self.rows(variant).data
+        return plan_features(data, self.profiles, variant.entries, self.config.default_features)
 
     def scores(self, variant: Variant, fold: int, seed: int) -> np.ndarray:
         """Per validation query, the metric that the verdict and the gate go by."""
@@ -82,7 +93,7 @@ class CrossValidation:
         rows, attention = source.examples(0, VALIDATION), None
         if self._attention:
             attention = self._attention.at(
-                source.fold.validation.numbers(str(self.data.columns.position))
+                source.fold.validation.numbers(str(self.rows(variant).data.columns.position))
             )
         measured = measure(
             rows.queries, rows.grades, booster.inplace_predict(rows.matrix), attention
@@ -93,13 +104,14 @@ class CrossValidation:
         self, variant: Variant, fold: int, seed: int
     ) -> tuple[xgboost.Booster, FoldExamples, list[list[str]]]:
         """The booster, its rows, and each dense feature's columns."""
-        parts = self._features(self.plan(variant.entries), fold)
+        rows = self.rows(variant).folds[fold]
+        parts = self._features(self.plan(variant), rows, fold)
         blocks = {TRAIN: _joined([p.training for p in parts])}
         blocks[VALIDATION] = _joined([p.validation for p in parts])
-        schedule = Schedule.of(self.config.train.model_copy(update={"params": variant.params}))
+        schedule = Schedule.of(variant.applied_to(self.config).train)
         schedule.params["seed"] += seed
-        if variant.quick:
-            schedule = Schedule(schedule.params | QUICK_PARAMS, schedule.rounds, _QUICK_PATIENCE)
+        if fold != CONFIRMATION:
+            schedule = _quick(schedule)
             common = (
                 blocks[TRAIN].sparse.getnnz(axis=0) >= _MIN_INDICATOR_SHARE * blocks[TRAIN].n_rows
             )
@@ -107,23 +119,30 @@ class CrossValidation:
         names = [name.partition(" ")[2] for name in blocks[TRAIN].dense]
         params = with_constraints_by_index(schedule.params, Layout(dense=names, sparse=[]))
         schedule = schedule._replace(params=params)
-        source = FoldExamples(self.folds[fold], blocks)
+        source = FoldExamples(rows, blocks)
         return (
             LocalBackend().train(source, schedule)[0],
             source,
             [n for p in parts for n in p.sources],
         )
 
-    def _features(self, plan: list[Step], fold: int) -> list[Encoded]:
+    def _features(self, plan: list[Step], rows: Fold, fold: int) -> list[Encoded]:
         """Remembers the last two plans' steps: those of the incumbent and of the candidate."""
         known, lineages = self._encoded.get(fold, {}), [with_ancestors([s], plan) for s in plan]
-        now = {repr(s): known.get(repr(s)) or _encode(s, self.folds[fold]) for s in lineages}
+        now = {repr(s): known.get(repr(s)) or encode(s, rows) for s in lineages}
         earlier = [(key, value) for key, value in known.items() if key not in now]
         self._encoded[fold] = now | dict(earlier[: len(now)])
         return list(now.values())
 
 
-def _encode(lineage: list[Step], fold: Fold) -> Encoded:
+def _quick(schedule: Schedule) -> Schedule:
+    """Fewer, larger steps that add up to as much."""
+    params, speed = schedule.params, min(max(_QUICK_ETA / schedule.params["eta"], 1), 3)
+    params = params | {"eta": params["eta"] * speed, "max_bin": min(params["max_bin"], _QUICK_BINS)}
+    return Schedule(params, *(math.ceil(n / speed) for n in (schedule.rounds, schedule.patience)))
+
+
+def encode(lineage: list[Step], fold: Fold) -> Encoded:
     """The features of the last step."""
     batches = [
         replace(batch, columns=dict(batch.columns)) for batch in (fold.training, fold.validation)
