@@ -1,16 +1,18 @@
 """Exponentially decayed counts of an item's events, and the features made of them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.linalg.blas import dtbsv
 
 from clickrank.activity.events import CLICKED, NO_KEY, SHOWN, VISITED, Arrays, Events
 from clickrank.activity.index import TimeIndex
+from clickrank.config.activity import seconds_of
 from encoders.core.hashing import combine
 
-HALF_LIVES = {"10min": 600.0, "1h": 3_600.0, "1d": 86_400.0, "7d": 604_800.0}
 COUNTS = ("showings", "clicks", "visits")
-SCOPES = {"item": list(HALF_LIVES), "query_item": ["7d"]}
-"""The half-lives that each kind of key has. One query and item meet too rarely for short ones."""
+SCOPES = ("item", "query_item")
+_QUERY_ITEM_HALF_LIVES = ["7d"]  # one query and item meet too rarely for short ones
 PRIOR_CLICKS = 2
 
 
@@ -20,7 +22,7 @@ class Counters(Arrays):
     """
 
     @classmethod
-    def of(cls, events: Events, scope: str) -> "Counters":
+    def of(cls, events: Events, scope: str, half_lives: Sequence[str]) -> "Counters":
         if scope == "query_item" and not events["query"].all():
             events = events.take(events["query"] != NO_KEY)
         kind, time = events["kind"], events["time"]
@@ -28,7 +30,7 @@ class Counters(Arrays):
         columns = {
             f"{count}_{life}": values
             for count, values in zip(COUNTS, (s.astype(np.float64) for s in sums), strict=True)
-            for life in SCOPES[scope]
+            for life in (half_lives if scope == "item" else _QUERY_ITEM_HALF_LIVES)
         }
         return cls({"key": scope_keys(events, scope), "time": time, "first": time} | columns)
 
@@ -44,14 +46,14 @@ class RunningSums:
         self._index = index = TimeIndex(counters["key"], counters["time"], wanted, stable=False)
         self._wanted, order = wanted, index.order
         self._sums = sums = Counters({name: counters[name][order] for name in ("key", "time")})
-        self._lives = [life for life in HALF_LIVES if f"{COUNTS[0]}_{life}" in counters]
+        self._lives = half_lives_of(counters)
         firsts = np.minimum.reduceat(counters["first"][order], np.flatnonzero(index.is_first))
         sums["first"] = firsts[index.is_first.cumsum() - 1]
         gaps = np.where(index.is_first[1:], np.inf, np.diff(sums["time"]))
         band = np.ones((2, len(order)), order="F")
         for life in self._lives:
             # sum[i] = decay[i] × sum[i − 1] + value[i] is a bidiagonal system, solved in one pass.
-            band[1, :-1] = -np.exp2(gaps / -HALF_LIVES[life])
+            band[1, :-1] = -np.exp2(gaps / -seconds_of(life))
             for name in (f"{count}_{life}" for count in COUNTS):
                 sums[name] = counters[name]
                 if sums[name].any():
@@ -72,9 +74,13 @@ class RunningSums:
         found = Arrays(age=now - sums["first"][last], silence=now - sums["time"][last])
         elapsed = np.where(known, found["silence"], np.inf)
         for life in self._lives:
-            decay = np.exp2(elapsed / -HALF_LIVES[life])
+            decay = np.exp2(elapsed / -seconds_of(life))
             found |= {f"{count}_{life}": sums[f"{count}_{life}"][last] * decay for count in COUNTS}
         return found
+
+
+def half_lives_of(counts: Arrays) -> list[str]:
+    return [name.removeprefix("clicks_") for name in counts if name.startswith("clicks_")]
 
 
 def scope_keys(rows: Arrays, scope: str) -> np.ndarray:
@@ -84,7 +90,7 @@ def scope_keys(rows: Arrays, scope: str) -> np.ndarray:
 def counter_features(counts: Arrays, scope: str, click_rate: float) -> dict[str, np.ndarray]:
     """Rates are clicks per look, smoothed towards the log's `click_rate`."""
     found = {f"{scope}_{name}": values for name, values in counts.items()}
-    for life in SCOPES[scope]:
+    for life in half_lives_of(counts):
         looks = counts[f"showings_{life}"] + PRIOR_CLICKS / click_rate
         found[f"{scope}_click_rate_{life}"] = (counts[f"clicks_{life}"] + PRIOR_CLICKS) / looks
     return found

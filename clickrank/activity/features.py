@@ -85,7 +85,10 @@ class Describer:
                 not_before_their_search(e, own) for e in (known.visitors, known.uncounted)
             )
             counters = {
-                s: Counters.joined([known.counters[s], Counters.of(items, s)]) for s in self.scopes
+                s: Counters.joined(
+                    [known.counters[s], Counters.of(items, s, self.spec.settings.half_lives)]
+                )
+                for s in self.scopes
             }
             columns = self.of_items(own, self.running_sums(own, counters))
             columns |= self.of_visitors(lists, own, visitors)

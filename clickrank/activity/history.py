@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import pyarrow.parquet as pq
 
-from clickrank.activity.counters import Counters, scope_keys
+from clickrank.activity.counters import Counters, half_lives_of, scope_keys
 from clickrank.activity.events import NO_KEY, VISITORS, Candidates, Events
 from clickrank.util.groups import is_run_start
 from encoders.core.levels import ranges
@@ -96,7 +96,7 @@ class History:
         time = self.events["time"]
         tail = self.events.take((time > self.start) & (time <= self.end))
         counters = {
-            scope: Counters.joined([own, Counters.of(tail, scope)]).compacted()
+            scope: Counters.joined([own, Counters.of(tail, scope, half_lives_of(own))]).compacted()
             for scope, own in self.counters.items()
         }
         return History(counters, self.events.take(time > self.end), self.end, self.end)

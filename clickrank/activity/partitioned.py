@@ -61,7 +61,8 @@ class Shuffle:
 
     def count_items(self, start: float, bucket: int) -> Kept:
         events, rows = self._bucket("item", bucket)
-        counters = {scope: Counters.of(events, scope) for scope in self.describer.scopes}
+        lives = self.describer.spec.settings.half_lives
+        counters = {scope: Counters.of(events, scope, lives) for scope in self.describer.scopes}
         sums = self.describer.running_sums(rows, counters)
         found = Arrays(row=rows["row"], **self.describer.of_items(rows, sums))
         self._send(found, rows["part"], "items", bucket)

@@ -3,7 +3,7 @@
 import re
 from typing import Literal, get_args
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
 from clickrank.config.inputs import Names, Section
 from clickrank.util.names import canonical
@@ -13,9 +13,16 @@ _SECONDS = {"ms": 0.001, "s": 1, "min": 60, "h": 3_600, "d": 86_400}
 _DURATION = re.compile(rf"(\d+(?:\.\d+)?) ?({'|'.join(_SECONDS)})")
 
 
+def seconds_of(duration: str) -> float:
+    if not (match := _DURATION.fullmatch(duration)):
+        raise ValueError(f'{duration!r} is not a duration like "30s", "5min", "2h" or "1d"')
+    return float(match[1]) * _SECONDS[match[2]]
+
+
 class Activity(Section):
     events: Names = []
     delay: str = "0s"
+    half_lives: list[str] = Field(default=["10min", "1h", "1d", "7d"], min_length=1)
     families: list[Family] = list(get_args(Family))
     skip: Names = []
     user: str | None = None
@@ -32,15 +39,20 @@ class Activity(Section):
 
     @property
     def delay_seconds(self) -> float:
-        number, unit = _DURATION.findall(self.delay)[0]
-        return float(number) * _SECONDS[unit]
+        return seconds_of(self.delay)
 
     @field_validator("delay")
     @classmethod
     def _is_duration(cls, text: str) -> str:
-        if not _DURATION.fullmatch(text):
-            raise ValueError(f'{text!r} is not a duration like "30s", "5min", "2h" or "1d"')
+        seconds_of(text)
         return text
+
+    @field_validator("half_lives")
+    @classmethod
+    def _are_half_lives(cls, texts: list[str]) -> list[str]:
+        if min(map(seconds_of, texts)) == 0:
+            raise ValueError("a half-life must be above 0")
+        return list(dict.fromkeys(text.replace(" ", "") for text in texts))
 
     @field_validator("skip")
     @classmethod

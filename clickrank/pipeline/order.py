@@ -127,9 +127,11 @@ class Pipeline:
         return self.cache.cached("publish", publish, "model")(self.labelled, final)
 
     def variant(self, config: Config, tested: Fit | None = None) -> "Pipeline":
-        """The stages from `encode` on again, with the same rows and split."""
+        """The stages after `split` again, with the same rows and split."""
         other = Pipeline(config, self.cache, tested)
-        other.labelled, other.split, other.activity = self.labelled, self.split, self.activity
+        other.labelled, other.split = self.labelled, self.split
+        if config.activity == self.config.activity:
+            other.activity = self.activity
         return other
 
     def _train(self, name: str, tested: Trained | None, with_activity: bool) -> Trained:

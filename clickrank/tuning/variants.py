@@ -54,18 +54,18 @@ def setting_changes(variant: Variant) -> Iterator[Change]:
 
     ranks = now["objective"].startswith("rank:")
     yield from half_life(shorter=True)
+    yield from params(subsample=0.7)
     yield from params(max_depth=depth + 2)
-    if ranks:
-        yield from params(lambdarank_score_normalization=False)
-        yield from params(lambdarank_pair_method="mean", lambdarank_num_pair_per_sample=2)
     yield from params(max_depth=depth + 6, min_child_weight=round(weight / 5, 2))
+    if ranks:
+        yield from params(objective="rank:pairwise")
     if (rounds := 3 * variant.rounds) <= MAX_ROUNDS:
         yield f"rounds({rounds})", variant._replace(rounds=rounds)
     yield from params(max_depth=depth - 2)
-    yield from params(subsample=0.7)
     if ranks:
-        yield from params(objective="rank:pairwise")
+        yield from params(lambdarank_pair_method="mean", lambdarank_num_pair_per_sample=2)
         yield from params(lambdarank_normalization=False)
+        yield from params(lambdarank_score_normalization=False)
     yield from params(min_child_weight=round(5 * weight, 2))
     yield from params(colsample_bytree=0.35)
     yield from params(min_child_weight=round(weight / 5, 2))

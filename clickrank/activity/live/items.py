@@ -2,12 +2,12 @@
 
 import sqlite3
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from clickrank.activity.counters import Counters, scope_keys
+from clickrank.activity.counters import Counters, half_lives_of, scope_keys
 from clickrank.activity.events import Candidates, Events
 from clickrank.activity.live.scratch import Packing, select_in, signed
 from clickrank.util.groups import is_run_start
@@ -26,9 +26,15 @@ class Fold(NamedTuple):
 
 
 class ItemCounts:
-    def __init__(self, db: sqlite3.Connection, packing: Packing[Events], scopes: Iterable[str]):
+    def __init__(
+        self, db: sqlite3.Connection, packing: Packing[Events], stored: Mapping[str, Counters]
+    ):
         self._db, self._packing, self._folds = db, packing, deque[Fold]()
-        self._packings = {s: Packing(Counters.of(packing.unpack([]), s)) for s in scopes}
+        self._lives = {scope: half_lives_of(counters) for scope, counters in stored.items()}
+        self._packings = {
+            s: Packing(Counters.of(packing.unpack([]), s, lives))
+            for s, lives in self._lives.items()
+        }
         db.executescript(
             "create table tail (oldest real, data blob); create index tail_oldest on tail (oldest)"
         )
@@ -50,7 +56,7 @@ class ItemCounts:
             self._db.execute("delete from tail where oldest < ?", [before])
             self.add(tail.take(~is_old))
             for scope, packing in self._packings.items():
-                new = Counters.of(events, scope)
+                new = Counters.of(events, scope, self._lives[scope])
                 fold.keys[scope] = _distinct(new["key"])
                 fold.before[scope] = self._counters(scope, fold.keys[scope])
                 if new.size:
