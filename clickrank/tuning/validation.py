@@ -139,7 +139,9 @@ def _quick(schedule: Schedule) -> Schedule:
     """Fewer, larger steps that add up to as much."""
     params, speed = schedule.params, min(max(_QUICK_ETA / schedule.params["eta"], 1), 3)
     params = params | {"eta": params["eta"] * speed, "max_bin": min(params["max_bin"], _QUICK_BINS)}
-    return Schedule(params, *(math.ceil(n / speed) for n in (schedule.rounds, schedule.patience)))
+    return Schedule(
+        params, math.ceil(schedule.rounds / speed), math.ceil(schedule.patience / speed)
+    )
 
 
 def encode(lineage: list[Step], fold: Fold) -> Encoded:

@@ -56,7 +56,10 @@ def setting_changes(variant: Variant) -> Iterator[Change]:
     yield from half_life(shorter=True)
     yield from params(subsample=0.7)
     yield from params(max_depth=depth + 2)
-    yield from params(max_depth=depth + 6, min_child_weight=round(weight / 5, 2))
+    # Deep trees gain little while their leaves must be large, or they lack some of the columns.
+    yield from params(
+        max_depth=min(depth + 6, MAX_DEPTH), min_child_weight=min(weight, 1), colsample_bytree=1
+    )
     if ranks:
         yield from params(objective="rank:pairwise")
     if (rounds := 3 * variant.rounds) <= MAX_ROUNDS:

@@ -33,13 +33,12 @@ def ratio(folder):
 
 
 def depth(folder):
-    """The grade flips with each of eight flags. They are uneven, so that greedy splits find them."""
+    """The grade flips with each of eight flags, which are uneven so that splits find them."""
     rows = graded_rows(1_000)
     flags = np.random.default_rng(2).random((len(rows), 8)) < 0.25
     rows[[f"flag{n}" for n in range(8)]] = flags * 1
     rows = rows.drop(columns="quality").assign(grade=flags.sum(1) % 2)
-    flags_only = [{"encoder": "number", "columns": [f"flag{n}"]} for n in range(8)]
-    return project(folder, rows, default_features=False, features=flags_only)
+    return project(folder, rows)
 
 
 def window(folder):

@@ -34,7 +34,7 @@ def has_entry(config, encoder, columns, **options):
             lambda c: has_entry(c, "arithmetic", {"price", "weight"}, operation="ratio"),
         ),
         (logs.cross, 2, lambda c: has_entry(c, "target", {"colour", "shape"})),
-        (logs.depth, 8, lambda c: c.train.params["max_depth"] >= 8),
+        (logs.depth, 8, lambda c: c.train.params["max_depth"] >= 10),
         (logs.window, 2, lambda c: "1min" in c.activity.half_lives),
     ],
     ids=["ratio", "cross", "depth", "window"],
