@@ -34,6 +34,7 @@ from encoders.rare_merge import RareMergeEncoder
 from encoders.relative import RelativeEncoder
 from encoders.target import TargetEncoder
 from encoders.target_transform import TargetTransform
+from encoders.text_match import TextMatchEncoder
 from encoders.woe import WoEEncoder
 from encoders.woe_bins import WoEBinsEncoder
 from encoders.word_vectors import WordVectorsEncoder
@@ -64,6 +65,7 @@ ENCODERS: dict[str, type[Encoder]] = {
     "relative": RelativeEncoder,
     "target": TargetEncoder,
     "target_transform": TargetTransform,
+    "text_match": TextMatchEncoder,
     "tfidf": TfidfEncoder,
     "woe": WoEEncoder,
     "woe_bins": WoEBinsEncoder,

@@ -12,10 +12,11 @@ from clickrank.io.values import Kind
 FEW_LEVELS = 32
 MAX_INDICATORS = 10_000
 MAX_WORDS = 1_000
+MAX_MATCHED_COLUMNS = 12
 MAX_RATIO_COLUMNS = 20
 MAX_CROSSED_ITEM_COLUMNS = 6
 MAX_CROSSED_QUERY_COLUMNS = 2
-NEARLY_UNIQUE = 0.95
+NEARLY_UNIQUE, OFTEN_REPEATED = 0.95, 0.1
 WORDS_OF_FREE_TEXT = 2.5
 VECTOR_COMPONENTS = 8
 MAX_ACTIVITY_NUMBERS, MAX_ACTIVITY_CATEGORIES = 2, 3
@@ -33,7 +34,10 @@ class Proposal(NamedTuple):
 def default_plan(profiles: Sequence[Profile], roles: Columns) -> list[Proposal]:
     useful = [p for p in profiles if not is_serial_number(p, roles)]
     single = [proposal for column in useful for proposal in _single_column(column, roles)]
-    return [*single, *_relative(useful), *_matches(useful), *_crosses(useful, roles)]
+    typed = [p for p in profiles if _is_typed_query(p, roles)]
+    texts = [Proposal("text_match", [p.name, *p.resembles[:MAX_MATCHED_COLUMNS]]) for p in typed]
+    exact = _matches([p for p in useful if p not in typed])
+    return [*single, *_relative(useful), *texts, *exact, *_crosses(useful, roles)]
 
 
 def activity_plan(columns: Sequence[str], with_percentiles: bool) -> list[Proposal]:
@@ -72,6 +76,13 @@ def describes_items(column: Profile) -> bool:
 
 def _is_free_text(column: Profile) -> bool:
     return column.words >= WORDS_OF_FREE_TEXT and column.levels > FEW_LEVELS
+
+
+def _is_typed_query(column: Profile, roles: Columns) -> bool:
+    """A few values that keep repeating are picked from a menu, and whole words match those."""
+    from_menu = column.levels <= FEW_LEVELS and column.uniqueness < OFTEN_REPEATED
+    is_query = column.name in (*roles.query, *roles.search) or bool(column.matches)
+    return is_query and bool(column.resembles) and not from_menu
 
 
 def _single_column(column: Profile, roles: Columns) -> Iterator[Proposal]:

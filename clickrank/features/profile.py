@@ -1,7 +1,7 @@
 """What the columns look like in a sample of the training rows."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,9 +14,12 @@ from clickrank.util.groups import is_run_start
 from encoders.core.arrays import decoded, list_lengths, to_seconds
 from encoders.core.batch import Batch
 from encoders.core.documents import paired
+from encoders.core.terms import UNSPACED_RUN, is_number
 
 _TEXT_SAMPLE = 2_000
 _MATCHING_SHARE = 0.02
+_RESEMBLING_SHARE = 0.005
+_TRIGRAMS_OF_A_MATCH = 3
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class Profile:
     """Per list or vector, on average."""
     matches: tuple[str, ...] = ()
     """For a query column: the item columns that share its words, or its vector length."""
+    resembles: tuple[str, ...] = ()
+    """For a query column: the item columns that share parts of its words, likest first."""
 
 
 def profiles_of(batch: Batch, kinds: Mapping[str, Kind]) -> dict[str, Profile]:
@@ -44,7 +49,11 @@ def profiles_of(batch: Batch, kinds: Mapping[str, Kind]) -> dict[str, Profile]:
     return {
         column.name: column
         if column.varies
-        else replace(column, matches=tuple(p.name for p in varying if _match(sample, column, p)))
+        else replace(
+            column,
+            matches=tuple(p.name for p in varying if _match(sample, column, p)),
+            resembles=_resembling(sample, column, varying),
+        )
         for column in found
     }
 
@@ -77,14 +86,38 @@ def _profile(batch: Batch, name: str, kind: Kind) -> Profile:
 
 
 def _words(values: pa.Array) -> float:
-    texts = decoded(values.drop_null()[:_TEXT_SAMPLE])
-    return pc.mean(pc.utf8_split_whitespace(texts).value_lengths()).as_py() or 0
+    """In a script without spaces, three characters count as a word."""
+    texts = decoded(values.drop_null()[:_TEXT_SAMPLE]).to_pylist()
+    spaced = (UNSPACED_RUN.sub(lambda run: " w" * -(-len(run[0]) // 3), text) for text in texts)
+    return sum(len(text.split()) for text in spaced) / max(len(texts), 1)
+
+
+def _has_text(column: Profile) -> bool:
+    return column.kind in ("category", "list") and not named_like_id(column.name)
+
+
+def _resembling(sample: Batch, query: Profile, items: Sequence[Profile]) -> tuple[str, ...]:
+    def trigrams(column: Profile) -> list[set[int]]:
+        terms = sample.terms(column.name)
+        keys = (np.frombuffer(text.keys, "<u4") for text in terms.texts)
+        sets = [set(some[~is_number(some)].tolist()) for some in keys]
+        return [sets[code] for code in terms.codes]
+
+    if not _has_text(query):
+        return ()
+    asked, shares = trigrams(query), {}
+    for item in filter(_has_text, items):
+        pairs = zip(asked, trigrams(item), strict=True)
+        shares[item.name] = np.mean([len(a & b) >= _TRIGRAMS_OF_A_MATCH for a, b in pairs])
+    return tuple(
+        n for n in sorted(shares, key=lambda n: -shares[n]) if shares[n] >= _RESEMBLING_SHARE
+    )
 
 
 def _match(sample: Batch, query: Profile, item: Profile) -> bool:
     if query.kind == item.kind == "vector":
         return query.members == item.members
-    if any(p.kind not in ("category", "list") or named_like_id(p.name) for p in (query, item)):
+    if not (_has_text(query) and _has_text(item)):
         return False
     texts = sample.documents(item.name)
     counts, _, pairs = paired(sample.documents(query.name), texts)

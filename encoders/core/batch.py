@@ -14,6 +14,7 @@ from encoders.core.arrays import to_floats
 from encoders.core.documents import Documents, documents_of
 from encoders.core.hashing import combine
 from encoders.core.levels import Levels, levels_of
+from encoders.core.terms import Terms, terms_of
 
 T = TypeVar("T")
 
@@ -101,6 +102,9 @@ class Batch:
 
     def documents(self, name: str) -> Documents:
         return self._converted("documents", name, documents_of)
+
+    def terms(self, name: str) -> Terms:
+        return self._converted("terms", name, terms_of)
 
     def labels(self) -> np.ndarray:
         if self.y is None:

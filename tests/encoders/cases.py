@@ -73,6 +73,8 @@ CASES = [
     Case("target", ["tags"], {"scheme": "ordered"}),
     Case("target", ["brand"], {"scheme": "leave_one_out", "smoothing": "sigmoid"}),
     Case("target_transform", ["price"]),
+    Case("text_match", ["keywords", "title"]),
+    Case("text_match", ["keywords", "title", "tags"]),
     Case("tfidf", ["title"]),
     Case("woe", ["brand", "tags"]),
     Case("woe", ["brand"], {"scheme": "ordered", "event_from": 2}),

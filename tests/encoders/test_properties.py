@@ -77,8 +77,9 @@ def test_a_row_wise_encoder_gives_a_row_alone_the_same_output(case):
         pd.testing.assert_frame_equal(alone, expected, check_dtype=False, check_exact=True)
 
 
-def test_only_relative_and_history_need_more_than_the_row():
-    assert {name for name, kind in ENCODERS.items() if not kind.row_wise} == {"relative", "history"}
+def test_which_encoders_need_more_than_the_row():
+    needing = {name for name, kind in ENCODERS.items() if not kind.row_wise}
+    assert needing == {"relative", "history", "text_match"}
 
 
 @pytest.mark.parametrize("parent", [encoders.Encoder, *ENCODERS.values()])

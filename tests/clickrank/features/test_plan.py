@@ -67,7 +67,7 @@ def test_every_encoder_goes_from_the_config_through_the_bundle(tmp_path, train, 
 
 def test_the_default_plan_knows_dates_text_and_vectors(tmp_path, train, rows):
     names = feature_names(train(parquet_project(tmp_path, rows)))
-    expected = ["day_weekday", "title_word_red", "keywords_title_bm25", "price_rank_in_query"]
+    expected = ["day_weekday", "title_word_red", "keywords_title_match_bm25", "price_rank_in_query"]
     assert {*expected, "other_vector_vector_cosine"} <= set(names)
 
 
