@@ -1,30 +1,38 @@
-"""`Ranker.score` and the API on 100 RankLens candidates, beside a bare booster."""
+"""`Ranker.score` and the service on 100 RankLens candidates, beside a bare booster."""
 
-import socket
-import subprocess
-import sys
+import argparse
+import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
 
 import httpx
 import numpy as np
 import pandas as pd
+import psutil
 import xgboost
 
-from benchmarks.common import print_table, running_prefect, scratch
+from benchmarks.common import print_table, scratch, write_config
 from benchmarks.ranklens import LastLists
+from benchmarks.replay import published, running_service
 from clickrank import Ranker
 
-REQUESTS = 1_000
+REQUESTS, CLIENTS, BATCH = 1_000, 8, 100
 
 
-def milliseconds(work: Callable[[int], object]) -> np.ndarray:
-    """The median and the 99th percentile, after a warm-up."""
+def milliseconds(
+    work: Callable[[int], Any], then: Callable[[int, Any], Any] | None = None
+) -> np.ndarray:
+    """The median and the 99th percentile, after a warm-up. `then` is not timed."""
     times = []
     for number in range(REQUESTS):
         started = time.perf_counter()
-        work(number)
+        result = work(number)
         times.append(time.perf_counter() - started)
+        if then:
+            then(number, result)
     return 1_000 * np.quantile(times[REQUESTS // 10 :], [0.5, 0.99])
 
 
@@ -37,59 +45,98 @@ def bare_booster() -> np.ndarray:
     return milliseconds(lambda _: booster.inplace_predict(X[:100]))
 
 
-def through_the_api(model: str, requests: list[pd.DataFrame]) -> np.ndarray:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [
-        sys.executable,
-        "-m",
-        "flows.cli",
-        "api",
-        "--model",
-        model,
-        "--port",
-        str(port),
-    ]
-    bodies = [
-        {"query": {"user_id": rows["user_id"][0]}, "items": rows["item_id"].tolist()}
-        for rows in requests
-    ]
-    patient = httpx.HTTPTransport(retries=8)
-    with (
-        subprocess.Popen(command, stderr=subprocess.DEVNULL) as server,
-        httpx.Client(base_url=f"http://127.0.0.1:{port}", transport=patient) as client,
-    ):
-        try:
-            return milliseconds(lambda n: client.post("/rank", json=bodies[n]).raise_for_status())
-        finally:
-            server.terminate()
+def rank(client: httpx.Client, rows: dict[str, Any]) -> httpx.Response:
+    return client.post("/rank", json=rows).raise_for_status()
+
+
+def one_at_a_time(client: httpx.Client, bodies: list[dict[str, Any]], clicks: bool) -> np.ndarray:
+    def click(number: int, response: httpx.Response) -> None:
+        answer = response.json()
+        event = {
+            "event": "click",
+            "search_id": answer["search_id"],
+            "item_id": answer["items"][0]["id"],
+        }
+        client.post("/events", json=event | bodies[number]["query"]).raise_for_status()
+
+    return milliseconds(lambda number: rank(client, bodies[number]), click if clicks else None)
+
+
+def under_load(client: httpx.Client, bodies: list[dict[str, Any]]) -> str:
+    started = time.perf_counter()
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        times = list(pool.map(lambda body: rank(client, body).elapsed.total_seconds(), bodies))
+    rate, (p50, p99) = (
+        len(bodies) / (time.perf_counter() - started),
+        np.quantile(times, [0.5, 0.99]),
+    )
+    return f"{rate:.0f} requests a second, p50 {1_000 * p50:.0f} ms, p99 {1_000 * p99:.0f} ms"
+
+
+def batches(items: np.ndarray) -> Iterator[list[dict[str, Any]]]:
+    """Clicks of 100,000 visitors, each with its own time."""
+    random = np.random.default_rng(0)
+    while True:
+        users, now = random.integers(100_000, size=BATCH).tolist(), pd.Timestamp.now("UTC")
+        yield [
+            {"event": "click", "user_id": f"v{user}", "item_id": item, "timestamp": now.isoformat()}
+            for user, item in zip(users, random.choice(items, BATCH), strict=True)
+        ]
+
+
+def intake(client: httpx.Client, process: psutil.Process, items: np.ndarray, events: int) -> str:
+    started, stream, megabytes = time.perf_counter(), batches(items), []
+    for _ in range(5):
+        for batch in itertools.islice(stream, events // 5 // BATCH):
+            receipt = client.post("/events", json={"events": batch}).raise_for_status().json()
+            assert receipt["accepted"] == BATCH, receipt
+        megabytes.append(f"{process.memory_info().rss / 1e6:.0f}")
+    rate = events / (time.perf_counter() - started)
+    return f"{rate:,.0f} a second; MB after each fifth of {events:,}: {', '.join(megabytes)}"
+
+
+def models(data: LastLists) -> dict[str, Path]:
+    plain = data.configs()["default plan"]
+    with_activity = write_config(plain.with_name("activity.toml"), plain, activity={})
+    return {"default plan": published(plain), "with activity": published(with_activity)}
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--events", type=int, default=1_000_000, help="how many to post")
+    events = parser.parse_args().events
     with scratch() as folder:
         data = LastLists.prepare(folder)
-        with running_prefect():
-            from flows.train import train
-
-            models = {n: train(str(c), str(folder / n))["model"] for n, c in data.configs().items()}
+        plain, with_activity = models(data).values()
         users, films = data.training["user_id"].unique(), data.items["item_id"]
-        requests = [
+        frames = [
             pd.DataFrame({"user_id": users[n], "item_id": films.sample(100, random_state=n).array})
             for n in range(REQUESTS)
         ]
-        found = {"bare booster, 200 trees, 100 × 30": bare_booster()}
-        for name, model in models.items():
-            score = Ranker.load(model).score
-            found[f"`Ranker.score`, {name}"] = milliseconds(
-                lambda n, score=score: score(requests[n])
-            )
-            found[f"`POST /rank`, {name}"] = through_the_api(model, requests)
+        bodies = [
+            {"query": {"user_id": rows["user_id"][0]}, "items": rows["item_id"].tolist()}
+            for rows in frames
+        ]
+        found, notes = {"bare booster, 200 trees, 100 × 30": bare_booster()}, []
+        score = Ranker.load(plain).score
+        found["`Ranker.score`, default plan"] = milliseconds(lambda n: score(frames[n]))
+        with running_service(plain, folder / "plain") as (client, _):
+            found["`/rank`, default plan"] = one_at_a_time(client, bodies, clicks=False)
+        log = ["--log", str(folder / "log")]
+        with running_service(with_activity, folder / "one", *log) as (client, process):
+            found["`/rank` with activity and logging"] = one_at_a_time(client, bodies, clicks=True)
+            notes.append(f"{CLIENTS} clients, one worker: {under_load(client, bodies)}")
+            notes.append(f"`/events`: {intake(client, process, films.to_numpy(), events)}")
+        with running_service(with_activity, folder / "two", *log, "--workers", "2") as (client, _):
+            under_load(client, bodies[:300])  # until both have started
+            notes.append(f"{CLIENTS} clients, two workers: {under_load(client, bodies)}")
     bare = next(iter(found.values()))[0]
     rows = [
-        [n, f"{p50:.2f} ms", f"{p99:.2f} ms", f"{p50 / bare:.0f}×"]
+        [n, f"{p50:.2f} ms", f"{p99:.2f} ms", f"{p50 / bare:.1f}×"]
         for n, (p50, p99) in found.items()
     ]
     print_table(["", "p50", "p99", "p50 over the booster's"], rows)
+    print("", *notes, sep="\n")
 
 
 if __name__ == "__main__":

@@ -52,8 +52,39 @@ services:
     volumes:
       - ${PROJECT:?name the folder with clickrank.toml}:/project
       - models:/models
+      - traffic:/traffic:ro
     depends_on: { server: { condition: service_healthy } }
+
+  # `--profile api` adds these two. The config trains on their log with interactions = "/traffic".
+  api:
+    <<: *clickrank
+    profiles: [api]
+    command: clickrank api --model ${MODEL:-shop} --host 0.0.0.0 --workers 2 --log /traffic
+    environment:
+      CLICKRANK_TOKEN: # without it, the service refuses to start
+      CLICKRANK_STORE: redis://valkey:6379/0
+    ports: ["127.0.0.1:8000:8000"]
+    volumes: ["models:/models", "traffic:/traffic"]
+    stop_grace_period: 30s
+    depends_on: { valkey: { condition: service_healthy } }
+    healthcheck:
+      test: ["CMD", "python", "-c", "import httpx; httpx.get('http://127.0.0.1:8000/health').raise_for_status()"]
+      interval: 10s
+      retries: 12
+
+  valkey:
+    image: valkey/valkey:8
+    profiles: [api]
+    restart: unless-stopped
+    command: valkey-server --appendonly yes --maxmemory-policy noeviction
+    volumes: ["valkey:/data"]
+    healthcheck:
+      test: ["CMD", "valkey-cli", "ping"]
+      interval: 5s
+      retries: 20
 
 volumes:
   postgres:
   models:
+  traffic:
+  valkey:

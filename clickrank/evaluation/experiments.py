@@ -10,7 +10,7 @@ import numpy as np
 
 from clickrank.evaluation.sequential import Lift, sequential_lift
 from clickrank.io.records import flatten
-from clickrank.io.traffic import Answer, Record, Reported, event_column, event_row
+from clickrank.io.traffic import Answer, Record, Reported, event_column, event_rows
 from clickrank.io.values import NULL_WORDS
 from clickrank.model.experiment import Experiment
 from clickrank.serving.interleaving import SHARED
@@ -67,13 +67,14 @@ class _Clicks:
         end = (experiment.stopped or datetime.now(UTC)) + LATEST_CLICK
         for record in records:
             if isinstance(record, Reported) and experiment.started <= _time(record) <= end:
-                for event in record.events:
-                    self._add(event, record.time)
+                named = [event_rows(record.events, own, record.time) for own in self._columns]
+                for rows in zip(*named, strict=True):
+                    self._add(rows)
 
-    def _add(self, event: dict[str, Any], time: str) -> None:
+    def _add(self, rows: tuple[dict[str, Any], ...]) -> None:
+        """One event, under each arm's column names."""
         search = item = name = None
-        for columns in self._columns:
-            row = event_row(event, columns, time)
+        for columns, row in zip(self._columns, rows, strict=True):
             key = columns.search[0] if len(columns.search) == 1 else "search_id"
             search, item = search or _id(row.get(key)), item or _id(row[columns.item])
             name = name or _id(row[event_column(columns)])

@@ -5,6 +5,7 @@ Records keep values as the caller sent them, so they need no model, and suit any
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from functools import cache
 from typing import Annotated, Any, Literal
 
 import pyarrow as pa
@@ -108,21 +109,26 @@ def _showings(answer: Answer, columns: Columns) -> dict[str, list[Any]]:
 
 
 def _events(reported: Reported, columns: Columns) -> dict[str, list[Any]]:
-    rows = [event_row(event, columns, reported.time) for event in reported.events]
+    rows = event_rows(reported.events, columns, reported.time)
     names = dict.fromkeys(name for row in rows for name in row)
     return {name: [row.get(name) for row in rows] for name in names} | {GRADE: [None] * len(rows)}
 
 
-def event_row(event: dict[str, Any], columns: Columns, time: str) -> dict[str, Any]:
-    row = _known(flatten(event), [*columns.named, "event"])
-    names = {"item": columns.item, "event": event_column(columns)}
-    names |= {"search": columns.search[0]} if len(columns.search) == 1 else {}
-    for role, name in names.items():
-        if name not in row:
-            row[name] = next((row.pop(alias) for alias in ALIASES[role] if alias in row), None)
-    if columns.time and row.get(columns.time) is None:
-        row[columns.time] = time
-    return row
+def event_rows(
+    events: Iterable[dict[str, Any]], columns: Columns, time: str
+) -> list[dict[str, Any]]:
+    """Under the log's names. `time` is for those without one."""
+    known, roles = [*columns.named, "event"], {"item": columns.item, "event": event_column(columns)}
+    roles |= {"search": columns.search[0]} if len(columns.search) == 1 else {}
+    respelled, rows = cache(lambda names: match_names(names, known)), []
+    for event in map(flatten, events):
+        rows.append(row := dict(zip(respelled(tuple(event)), event.values(), strict=True)))
+        for role, name in roles.items():
+            if name not in row:
+                row[name] = next((row.pop(alias) for alias in ALIASES[role] if alias in row), None)
+        if columns.time and row.get(columns.time) is None:
+            row[columns.time] = time
+    return rows
 
 
 def event_column(columns: Columns) -> str:

@@ -63,7 +63,7 @@ class Audit:
 
     def __init__(self, ids: KnownIds):
         self._ids = ids
-        self._unreadable, self._present, self._unknown = (Counter[str]() for _ in range(3))
+        self._unreadable, self._present, self.unknown = (Counter[str]() for _ in range(3))
         self._unreadable_example: dict[str, object] = {}
         self._unknown_examples: dict[str, dict[str, None]] = {}
         self._fields: list[str] = []
@@ -81,7 +81,7 @@ class Audit:
             examples = self._unknown_examples.setdefault(name, {})
             if not (known := self._ids.has(name, batch)).all():
                 unknown = ids.filter(~known).drop_null()
-                self._unknown[name] += len(unknown)
+                self.unknown[name] += len(unknown)
                 examples |= dict.fromkeys(unknown.unique()[:MIN_USERS].to_pylist())
 
     def add_unknown_fields(self, names: list[str], known: list[str]) -> None:
@@ -106,12 +106,12 @@ class Audit:
             self._unknown_ids(name, list(examples))
             for name, examples in self._unknown_examples.items()
             if len(examples) >= (1 if name == self._ids.item else MIN_USERS)
-            and self._unknown[name] >= NEARLY_ALL * self._present[name]
+            and self.unknown[name] >= NEARLY_ALL * self._present[name]
         )
         return self.mistakes + list(filter(None, unknown))
 
     def _unknown_ids(self, name: str, examples: list[str]) -> str | None:
-        share = f"{self._unknown[name]:,} of {self._present[name]:,} ids in {name!r}"
+        share = f"{self.unknown[name]:,} of {self._present[name]:,} ids in {name!r}"
         for id in examples[:3]:
             if known := self._ids.respelled(name, id):
                 return f"{share} are unknown to the model: it knows {known!r}, but not {id!r}."

@@ -1,87 +1,97 @@
 """The routes."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
-import numpy as np
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel, ConfigDict, Field
+from pydantic_core import to_json
+from starlette.background import BackgroundTask
 
-from clickrank.serving.api.bodies import Health, Id, Item, Ranked, Ranking, Refusal
+from clickrank.serving.api import bodies
+from clickrank.serving.api.access import Access, TokenCheck
+from clickrank.serving.api.bodies import MAX_EVENTS, Id, Item, Refusal
 from clickrank.serving.api.limits import BodyLimit
-from clickrank.serving.api.live import LiveModel
-from clickrank.serving.api.request import read_request
-from clickrank.serving.audit import Audit
+from clickrank.serving.api.metrics import Timing
+from clickrank.serving.api.ranking import Search
+from clickrank.serving.api.service import APPLY_SECONDS, Service, UnavailableError
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import listing
 
-REFRESH_SECONDS = 1.0
+REFRESH_SECONDS, CATCH_UP_SECONDS = 1.0, 0.2
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     400: {"model": Refusal, "description": "The body cannot be decoded."},
+    401: {"model": Refusal, "description": "The bearer token is missing or wrong."},
     413: {"model": Refusal, "description": "The body is too large."},
     422: {"model": Refusal, "description": "The request does not suit the schema or the model."},
+    503: {"model": Refusal, "description": "The store or the log failed. Try again."},
 }
 
 
-def create_app(model: LiveModel, max_items: int, strict: bool = False) -> FastAPI:
+def create_app(service: Service, access: Access) -> FastAPI:
     class Candidates(BaseModel):
         model_config = ConfigDict(extra="forbid")
         query: dict[str, Any] = Field({}, description="The query's and the user's columns.")
-        items: list[Id | Item] = Field(min_length=1, max_length=max_items)
+        items: list[Id | Item] = Field(min_length=1, max_length=service.settings.max_items)
+        activity: list[dict[str, Any]] = Field(
+            [], max_length=MAX_EVENTS, description="Events that count for this request only."
+        )
 
     @asynccontextmanager
-    async def following_the_registry(_: FastAPI) -> AsyncIterator[None]:
-        async def follow() -> None:
-            while True:
-                await asyncio.sleep(REFRESH_SECONDS)
-                await asyncio.to_thread(model.refresh)
-
-        task = asyncio.create_task(follow())
+    async def following(_: FastAPI) -> AsyncIterator[None]:
+        jobs = {service.refresh: REFRESH_SECONDS, service.catch_up: CATCH_UP_SECONDS}
+        tasks = [asyncio.create_task(_repeat(job, pause)) for job, pause in jobs.items()]
         yield
-        task.cancel()
+        for task in tasks:
+            task.cancel()
+        service.close()
 
-    app = FastAPI(title="clickrank", lifespan=following_the_registry)
+    app = FastAPI(title="clickrank", lifespan=following)
     app.add_middleware(BodyLimit)
-    for mistake in (ClickrankError, RequestValidationError):
+    app.add_middleware(TokenCheck, access=access)
+    app.add_middleware(Timing, metrics=service.metrics)
+    for mistake in (ClickrankError, RequestValidationError, UnavailableError):
         app.add_exception_handler(mistake, _explain)
 
-    @app.post("/rank", responses=_REFUSALS)
-    def rank(request: Candidates) -> Ranking:
-        loaded = model.loaded
-        ranker, audit = loaded.ranker, Audit(loaded.ranker.known_ids)
+    @app.post("/rank", responses=_REFUSALS, response_model=bodies.Ranking)
+    def rank(request: Candidates) -> Response:
         items = [dict(item) if isinstance(item, Item) else {"id": item} for item in request.items]
-        batch = read_request(ranker, request.query, items, audit)
-        if strict and audit.mistakes:
-            raise ClickrankError(" ".join(["Refused under --strict:", *audit.mistakes]))
-        catalog = ranker.bundle.catalogs.get("items")
-        unknown = np.flatnonzero(catalog.rows(batch) < 0).tolist() if catalog else []
-        scores = ranker.score_batch(batch)
-        return Ranking(
-            model=loaded.name,
-            items=[
-                Ranked(id=items[i]["id"], score=scores[i]) for i in (-scores).argsort(kind="stable")
-            ],
-            unknown=[items[i]["id"] for i in unknown],
-            warnings=audit.warnings,
-        )
+        ranking = service.rank(Search(request.query, items, request.activity))
+        # The showings are applied once the answer is sent, so that the next search need not.
+        afterwards = BackgroundTask(service.catch_up, APPLY_SECONDS)
+        return Response(to_json(ranking), media_type="application/json", background=afterwards)
+
+    @app.post("/events", responses=_REFUSALS)
+    def events(request: bodies.Events) -> bodies.Receipt:
+        if "events" in request.model_fields_set and request.model_extra:
+            others = listing(map(ascii, request.model_extra))
+            raise ClickrankError(f"Put {others} into each event, not beside `events`.")
+        return service.report(request.rows)
+
+    @app.delete("/users/{user_id:path}", responses=_REFUSALS)
+    def erase(user_id: str, column: str | None = None) -> bodies.Erased:
+        return service.erase(user_id, column)
 
     @app.get("/health")
-    def health() -> Health:
-        loaded, problem = model.loaded, model.problem
-        item = loaded.ranker.bundle.columns.item
-        return Health(
-            status="stale" if problem else "ok",
-            model=loaded.name,
-            digest=loaded.digest,
-            needs=[name for name in loaded.ranker.required_columns if name != item],
-            problem=problem,
-        )
+    def health() -> bodies.Health:
+        return service.health()
+
+    @app.get("/metrics", response_class=PlainTextResponse)
+    def metrics() -> Response:
+        return Response(service.metrics.text(), media_type=CONTENT_TYPE_LATEST)
 
     return app
+
+
+async def _repeat(job: Callable[[], None], pause: float) -> None:
+    while True:
+        await asyncio.sleep(pause)
+        await asyncio.to_thread(job)
 
 
 def _explain(_: Request, error: Exception) -> Response:
@@ -89,4 +99,6 @@ def _explain(_: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
         return JSONResponse({"detail": listing(problems, 3)}, 422)
+    if isinstance(error, UnavailableError):
+        return JSONResponse({"detail": str(error)}, 503, {"Retry-After": "1"})
     return JSONResponse({"detail": str(error)}, 422)

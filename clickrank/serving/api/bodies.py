@@ -1,10 +1,11 @@
 """The JSON that the routes take and give."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt
 
 Id = str | StrictInt
+MAX_EVENTS = 20_000
 
 
 class Item(BaseModel):
@@ -20,16 +21,47 @@ class Ranked(BaseModel):
 
 
 class Ranking(BaseModel):
-    model: str
-    items: list[Ranked] = Field(description="Best first.")
+    model: str | None = Field(description="Null while the engine's order is passed through.")
+    search_id: str = Field(description="Send it with the events that follow this answer.")
+    experiment: str | None = Field(description="The experiment that interleaved this answer.")
+    items: list[Ranked] = Field(description="Best first. They count as shown in this order.")
     unknown: list[Id] = Field(description="Not in the catalog; ranked without its columns.")
-    warnings: list[str] = Field(description="Unreadable values, unknown fields and unknown ids.")
+    warnings: list[str] = Field(description="About the request's values, the store and the log.")
+
+
+class Events(BaseModel):
+    """Without `events`, the body is itself one event."""
+
+    model_config = ConfigDict(extra="allow")
+    events: list[Any] = Field([], max_length=MAX_EVENTS, description="Rows in the log's names.")
+
+    @property
+    def rows(self) -> list[Any]:
+        return self.events if "events" in self.model_fields_set else [self.model_extra]
+
+
+class Rejected(BaseModel):
+    index: int = Field(description="In `events`, from 0.")
+    reason: str
+
+
+class Receipt(BaseModel):
+    accepted: int
+    rejected: list[Rejected]
+    warnings: list[str]
+
+
+class Erased(BaseModel):
+    records: int = Field(description="How many of the store's records held the user's data.")
 
 
 class Health(BaseModel):
-    status: Literal["ok", "stale"] = Field(description="Stale: the model may not be current.")
-    model: str
-    digest: str = Field(description="The SHA-256 of the version's bundle.json.")
+    status: Literal["ok", "stale", "degraded"] = Field(
+        description="Stale: the model may not be current. Degraded: the store or the log fails."
+    )
+    model: str | None
+    digest: str | None = Field(description="The SHA-256 of the version's bundle.json.")
+    experiment: str | None
     needs: list[str] = Field(description="The columns that a request must have.")
     problem: str | None = Field(description="Why the status is not ok.")
 

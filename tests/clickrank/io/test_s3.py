@@ -21,6 +21,7 @@ def s3(monkeypatch):
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "test")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "test")
+    fsspec.get_filesystem_class("s3").clear_instance_cache()  # they keep an earlier test's port
     yield fsspec.filesystem("s3")
     server.stop()
 

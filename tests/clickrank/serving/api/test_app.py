@@ -1,9 +1,6 @@
 import json
 import shutil
-import subprocess
-from contextlib import contextmanager
 
-import httpx
 import numpy as np
 import pytest
 import schemathesis
@@ -13,7 +10,8 @@ from schemathesis.specs.openapi.checks import positive_data_acceptance
 
 from clickrank import Ranker
 from clickrank.model.registry import Registry
-from tests.helpers import edit, eventually, free_port, start
+from tests.clickrank.serving.api.servers import serving
+from tests.helpers import edit, eventually
 from tests.nights import Nights
 
 
@@ -22,21 +20,6 @@ def nights(tmp_path_factory, train):
     nights = Nights(tmp_path_factory.mktemp("api"))
     train(edit(nights.config, gate={"enabled": False}))
     return nights
-
-
-@contextmanager
-def serving(*flags):
-    port = free_port()
-    arguments = ["api", "--port", port, *flags]
-    with (
-        start("-m", "flows.cli", *arguments, stderr=subprocess.DEVNULL) as server,
-        httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as client,
-    ):
-        try:
-            eventually(lambda: client.get("/health").is_success)
-            yield client
-        finally:
-            server.terminate()
 
 
 @pytest.fixture(scope="module")
@@ -170,7 +153,7 @@ def test_strict_refuses_mistakes_and_health_follows_a_recreated_workdir(
         before = api.post("/rank", json=body).json()
         shutil.rmtree(tmp_path / "models")
         assert eventually(lambda: api.get("/health").json()["status"] == "stale")
-        assert api.post("/rank", json=body).json() == before
+        assert api.post("/rank", json=body).json()["items"] == before["items"]
         shutil.copytree(result["model"], registry.folder / "v1")
         registry.promote(registry.version("v1"))
         assert eventually(lambda: api.get("/health").json()["status"] == "ok")
@@ -205,7 +188,8 @@ def test_generated_requests_get_answers_that_the_schema_describes(api, body):
         content = {"query": body["query"] | query, "items": items}
         return schema["/rank"]["POST"].Case(body=content, media_type="application/json")
 
-    generated = [schema["/rank"]["POST"].as_strategy(generation_mode=mode) for mode in modes]
+    routes = [schema[route]["POST"] for route in ("/rank", "/events")]
+    generated = [route.as_strategy(generation_mode=mode) for route in routes for mode in modes]
 
     @settings(max_examples=60)
     @given(st.one_of(*generated, st.builds(with_columns, fields, fields)))

@@ -1,0 +1,121 @@
+"""Sends held-out news searches and clicks through the service, with a kill in the middle."""
+
+import argparse
+import json
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import groupby
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import httpx
+import numpy as np
+import pandas as pd
+import psutil
+
+from benchmarks import news
+from benchmarks.common import scratch
+from clickrank import Ranker
+from clickrank.config import load_config
+from clickrank.pipeline.cache import Cache
+from clickrank.pipeline.order import Pipeline
+
+
+class Call(NamedTuple):
+    route: str
+    body: dict[str, Any]
+
+
+def published(config: Path) -> Path:
+    with Cache.open(config.parent / "work") as cache:
+        return Path(Pipeline(load_config(config), cache).published.path)
+
+
+@contextmanager
+def running_service(
+    model: Path, workdir: Path, *flags: str
+) -> Iterator[tuple[httpx.Client, psutil.Popen]]:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [sys.executable, "-m", "flows.cli", "api", "--model", str(model), "--port", str(port)]
+    patient = httpx.HTTPTransport(retries=9)
+    with (
+        psutil.Popen([*command, "--workdir", workdir, *flags], stderr=subprocess.DEVNULL) as server,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", transport=patient, timeout=120) as client,
+    ):
+        try:
+            client.get("/health").raise_for_status()
+            yield client, server
+        finally:
+            server.terminate()
+
+
+def calls(
+    shown: pd.DataFrame,
+    touches: pd.DataFrame,
+    search: str,
+    item: str,
+    time: str,
+    own: Sequence[str] = (),
+) -> list[Call]:
+    """A request per search, and one for the events between two. `own` are the items' columns."""
+    timed = [(row[time], "/events", row) for row in _records(touches)]
+    for _, group in groupby(_records(shown), lambda row: row[search]):
+        rows = list(group)
+        query = {name: value for name, value in rows[0].items() if name not in (item, *own)}
+        items = [{"id": row[item]} | {name: row[name] for name in own} for row in rows]
+        timed.append((query[time], "/rank", {"query": query, "items": items}))
+    found = []
+    for route, run in groupby(sorted(timed, key=lambda entry: entry[0]), lambda entry: entry[1]):
+        bodies = [body for *_, body in run]
+        found += [Call(route, b) for b in (bodies if route == "/rank" else [{"events": bodies}])]
+    return found
+
+
+def replay(client: httpx.Client, traffic: Sequence[Call]) -> dict[tuple[str, str], float]:
+    """The scores, by search id and item."""
+    scores = {}
+    for route, body in traffic:
+        answer = client.post(route, json=body).raise_for_status().json()
+        if answer["warnings"] or answer.get("rejected"):
+            raise RuntimeError(f"The service answered {answer}.")
+        scores |= {(answer["search_id"], i["id"]): i["score"] for i in answer.get("items", ())}
+    return scores
+
+
+def _records(rows: pd.DataFrame) -> list[dict[str, Any]]:
+    return json.loads(rows.to_json(orient="records", date_format="iso"))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--share", type=float, default=1, help="use only this early share of the log"
+    )
+    with scratch() as folder:
+        data = news.News.prepare(folder, share=parser.parse_args().share)
+        model, rows = published(data.configs()[news.WITH_ACTIVITY]), data.held_out
+        shown = news.candidates(rows)
+        clicks = shown[rows["grade"] > 0].assign(event="click")
+        traffic, found = calls(shown, clicks, news.SEARCH, news.ITEM, news.TIME), {}
+        for half in (traffic[: len(traffic) // 2], traffic[len(traffic) // 2 :]):
+            with running_service(model, folder) as (client, server):
+                found |= replay(client, half)
+                server.kill()
+        live = np.array(
+            [found[str(s), i] for s, i in zip(rows[news.SEARCH], rows[news.ITEM], strict=True)]
+        )
+        whole = Ranker.load(model).score(shown, activity=data.log)
+    gaps = np.abs(live - whole)
+    print(f"{rows['search_id'].nunique():,} searches, {len(rows):,} scores")
+    print(
+        f"{(gaps > 1e-6).sum():,} differ by over 1e-6; the largest difference is {gaps.max():.2g}"
+    )
+    print(f"NDCG@10: {data.ndcg(live).mean():.4f} live, {data.ndcg(whole).mean():.4f} from the log")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,76 @@
+"""The service's Prometheus metrics. See docs/service.md."""
+
+import os
+import time
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
+"""The client library's variable for the folder in which several processes keep their metrics."""
+_BUCKETS = (0.001, 0.002, 0.004, 0.008, 0.016, 0.032, 0.064, 0.125, 0.25, 0.5, 1, 4)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._registry = registry = CollectorRegistry()
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(f"clickrank_{name}", meaning, labels, registry=registry)
+
+        self.seconds = Histogram(
+            "clickrank_request_seconds",
+            "Time to answer",
+            ["route", "status"],
+            buckets=_BUCKETS,
+            registry=registry,
+        )
+        self.events = counter("events", "Events posted", "outcome")
+        self.candidates = counter("candidates", "Items ranked")
+        self.unknown_ids = counter("unknown_ids", "Ids that the model does not know", "column")
+        self.warnings = counter("warnings", "Warnings in answers")
+        self.store_errors = counter("store_errors", "Reads and writes of the store that failed")
+        self.log_errors = counter("log_errors", "Writes to the log that failed")
+        self._model = Gauge(
+            "clickrank_model",
+            "1 for the version being served",
+            ["version"],
+            multiprocess_mode="mostrecent",
+            registry=registry,
+        )
+        self._version: str | None = None
+
+    def serving(self, version: str) -> None:
+        if self._version not in (None, version):
+            self._model.labels(self._version).set(0)
+        self._model.labels(version).set(1)
+        self._version = version
+
+    def text(self) -> bytes:
+        if SHARED_FOLDER not in os.environ:
+            return generate_latest(self._registry)
+        MultiProcessCollector(of_all_workers := CollectorRegistry())
+        return generate_latest(of_all_workers)
+
+
+class Timing:
+    def __init__(self, app: ASGIApp, metrics: Metrics):
+        self._app, self._metrics = app, metrics
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        start, status = time.perf_counter(), 500
+
+        async def noting(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        try:
+            return await self._app(scope, receive, noting)
+        finally:
+            # The route's pattern: a path may hold a user's id, and callers can make up any number.
+            route = getattr(scope.get("route"), "path", "other")
+            self._metrics.seconds.labels(route, status).observe(time.perf_counter() - start)
