@@ -1,18 +1,15 @@
 """Keys of rows, and arithmetic on rows that are grouped by key."""
 
 from collections.abc import Mapping, Sequence
-from functools import reduce
 
 import numpy as np
 import pyarrow as pa
 
-from encoders.core.hashing import combine
-from encoders.core.levels import levels_of
+from encoders.core.batch import Batch
 
 
 def row_keys(columns: Mapping[str, pa.Array], names: Sequence[str]) -> np.ndarray:
-    """A stable 64-bit key of each row's values. The order within a list doesn't matter."""
-    return reduce(combine, (levels_of(columns[name]).row_keys() for name in sorted(names)))
+    return Batch(dict(columns), len(columns[names[0]])).row_keys(names)
 
 
 def run_starts(*keys: np.ndarray) -> np.ndarray:
