@@ -33,8 +33,10 @@ class Proposal(NamedTuple):
 
 def default_plan(profiles: Sequence[Profile], roles: Columns) -> list[Proposal]:
     useful = [p for p in profiles if not is_serial_number(p, roles)]
-    single = [proposal for column in useful for proposal in _single_column(column, roles)]
     typed = [p for p in profiles if _is_typed_query(p, roles)]
+    # A query's own words cost each request more than matching them does, and add nothing to it.
+    alone = [p for p in useful if not (p in typed and _is_free_text(p))]
+    single = [proposal for column in alone for proposal in _single_column(column, roles)]
     texts = [Proposal("text_match", [p.name, *p.resembles[:MAX_MATCHED_COLUMNS]]) for p in typed]
     exact = _matches([p for p in useful if p not in typed])
     return [*single, *_relative(useful), *texts, *exact, *_crosses(useful, roles)]
