@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 from pydantic import Field, field_validator
 
-from clickrank.config.inputs import Names, Section
+from clickrank.config.inputs import Locations, Names, Section
 from clickrank.util.names import canonical
 
 Family = Literal["visitor", "attribute", "item", "query_item", "list", "engine"]
@@ -20,7 +20,7 @@ def seconds_of(duration: str) -> float:
 
 
 class Activity(Section):
-    events: Names = []
+    events: Locations = []
     delay: str = "0s"
     half_lives: list[str] = Field(default=["10min", "1h", "1d", "7d"], min_length=1)
     families: list[Family] = list(get_args(Family))

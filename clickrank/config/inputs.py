@@ -2,9 +2,21 @@
 
 import codecs
 import zoneinfo
-from typing import Annotated, Literal, Self
+from datetime import date, datetime
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from clickrank.config.database_url import VARIABLE, database_name, is_database_url, passwords
+from clickrank.util.names import suggestion
 
 MAX_GRADE = 31  # XGBoost's limit
 DEFAULT_GRADES = {
@@ -44,6 +56,64 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
+Parameter = str | bool | int | float | datetime | date
+
+
+class Database(Section):
+    """A query, in the place of a path."""
+
+    url: str
+    query: str = Field(pattern=r"\w")
+    params: dict[str, Parameter | list[Parameter]] = {}
+    time: str | None = None
+    late_days: int | None = Field(default=None, ge=0)
+
+    def label(self, key: str, day: str = "") -> str:
+        """What messages and reports call it. `key` is the config's key for it."""
+        return f"{database_name(self.url)} ({key}{', ' if day else ''}{day})"
+
+    @field_validator("url")
+    @classmethod
+    def _has_no_password(cls, url: str) -> str:
+        if passwords(url):
+            raise ValueError(
+                "it holds a password. Put that in an environment variable, and name the variable "
+                "in its place, as in postgresql://user:${DB_PASSWORD}@host/shop"
+            )
+        if "://" not in url and not VARIABLE.fullmatch(url):
+            raise ValueError("it is not like sqlite:///shop.db or postgresql://user@host/shop")
+        return url
+
+    @model_validator(mode="after")
+    def _late_days_have_a_time(self) -> Self:
+        if self.late_days is not None and not self.time:
+            raise ValueError("late_days needs time, the column that says each row's day")
+        return self
+
+
+def _location(value: Any) -> Any:
+    """Its errors never quote the value, which may hold a password."""
+    if isinstance(value, Database) or (isinstance(value, str) and not is_database_url(value)):
+        return value
+    if not isinstance(value, dict):
+        raise ValueError('give a path, or a database as { url = "…", query = "…" }')
+    for key in value.keys() - Database.model_fields.keys():
+        raise ValueError(f"unknown key {key}. {suggestion(key, Database.model_fields)}".rstrip("."))
+    try:
+        return Database(**value)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        reason = problem.get("ctx", {}).get("error", problem["msg"])
+        raise ValueError(": ".join(map(str, [*problem["loc"][:1], reason]))) from None
+
+
+Location = str | Database
+Locations = Annotated[
+    list[Annotated[Location, BeforeValidator(_location)]],
+    BeforeValidator(lambda v: [v] if isinstance(v, str | dict | Database) else v),
+]
+
+
 class Dialect(Section):
     """How the files spell things."""
 
@@ -72,10 +142,10 @@ class Dialect(Section):
 
 
 class Data(Dialect):
-    interactions: Names = []
-    by_event: dict[str, Names] = {}
-    items: Names = []
-    users: Names = []
+    interactions: Locations = []
+    by_event: dict[str, Locations] = {}
+    items: Locations = []
+    users: Locations = []
     format: Format = "table"
     filter: dict[str, Values] = {}
     window_days: float | None = Field(default=None, gt=0)
@@ -84,11 +154,14 @@ class Data(Dialect):
     def _has_a_log(self) -> Self:
         if not self.interactions and not self.by_event:
             raise ValueError("set interactions to the log's file, folder or glob")
+        logs = [*self.interactions, *(log for logs in self.by_event.values() for log in logs)]
+        if self.format not in ("table", TRAFFIC) and any(type(log) is Database for log in logs):
+            raise ValueError(f'a query gives a table, so format cannot be "{self.format}"')
         return self
 
     @property
-    def locations(self) -> dict[str, list[str]]:
-        """The paths under each key."""
+    def locations(self) -> dict[str, list[Location]]:
+        """The paths and queries under each key."""
         logs = {f"by_event.{event}": paths for event, paths in self.by_event.items()}
         return {"items": self.items, "users": self.users, **logs, "interactions": self.interactions}
 

@@ -6,13 +6,13 @@ import sys
 import tomllib
 import typing
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from clickrank.config.inputs import TRAFFIC
+from clickrank.config.database_url import with_sqlite_path, without_passwords
+from clickrank.config.inputs import TRAFFIC, Location
 from clickrank.config.sections import Config
 from clickrank.config.traffic import holds_traffic
 from clickrank.util.errors import ClickrankError
@@ -64,7 +64,11 @@ def _anchored(folder: Path, location: str) -> str:
 
 
 def _with_absolute_paths(config: Config, folder: Path) -> Config:
-    anchor = partial(_anchored, folder)
+    def anchor(location: Location) -> Location:
+        if isinstance(location, str):
+            return _anchored(folder, location)
+        return location.model_copy(update={"url": with_sqlite_path(location.url, folder.joinpath)})
+
     paths: dict[str, Any] = {
         key: list(map(anchor, getattr(config.data, key)))
         for key in ("interactions", "items", "users")
@@ -93,7 +97,7 @@ def _explain(problem: Mapping[str, Any]) -> str:
         return f"{key} is required."
     if problem["type"] == "value_error":
         return f"{key}{': ' if key else ''}{problem['ctx']['error']}."
-    return f"{key}: {problem['msg']}; got {problem['input']!r}."
+    return f"{key}: {problem['msg']}; got {without_passwords(repr(problem['input']))}."
 
 
 def _section_at(index: tuple[str | int, ...]) -> type[BaseModel]:

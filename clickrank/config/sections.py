@@ -12,6 +12,7 @@ from clickrank.config.inputs import (
     Columns,
     Data,
     Labels,
+    Location,
     Names,
     Section,
     Share,
@@ -119,8 +120,8 @@ class Config(Section):
         return self.labels.pool or not self.columns.search
 
     @property
-    def locations(self) -> dict[str, list[str]]:
-        """The paths of all input files, under each key."""
+    def locations(self) -> dict[str, list[Location]]:
+        """The paths and queries of all inputs, under each key."""
         found = {f"data.{key}": paths for key, paths in self.data.locations.items()}
         return found | ({"activity.events": self.activity.events} if self.activity else {})
 

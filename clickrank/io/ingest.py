@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -88,12 +88,14 @@ class IngestedFile(Artifact):
     """Whether the service wrote it."""
 
 
-def input_files(config: Config) -> list[InputFile]:
+def input_files(config: Config, fetched: Mapping[str, Sequence[Source]] = {}) -> list[InputFile]:
+    """`fetched` has the files of the rows of the queries under each key."""
     data, files = config.data, dict[str, InputFile]()
     left_out: dict[str, str] = {}
-    for key, paths in config.locations.items():
+    for key, locations in config.locations.items():
         subject, event = _SUBJECTS.get(key, "events"), key.partition("data.by_event.")[2]
-        for source in find_sources(paths, key, left_out):
+        paths = [path for path in locations if isinstance(path, str)]
+        for source in [*find_sources(paths, key, left_out), *fetched.get(key, ())]:
             constants = source.partition | ({str(config.columns.event): event} if event else {})
             file = InputFile(
                 source=as_it_stands(source).model_copy(update={"partition": constants}),
@@ -106,7 +108,7 @@ def input_files(config: Config) -> list[InputFile]:
                 kept=config.baseline_columns,
                 has_activity=config.activity is not None,
             )
-            files.setdefault(source.name, file)  # a catalog may lie among the logs
+            files.setdefault(source.location, file)  # a catalog may lie among the logs
     first, *others = sorted(
         files.values(), key=lambda file: (file.subject != "events", file.subject)
     )

@@ -19,6 +19,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict
 
+from clickrank.config.database_url import is_database_url
 from clickrank.io.remote import explained, locate
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import listing
@@ -57,15 +58,26 @@ class Source(BaseModel):
     """Of a file that may still grow, the bytes of the complete lines that are to be read."""
     unfinished: str = ""
     """The start of a line after those, if its writer left it so."""
+    label: str | None = None
+    """What to call a file of rows that were fetched from a database."""
+
+    @property
+    def location(self) -> str:
+        return f"{self.url}/{self.member}" if self.member else self.url
 
     @property
     def name(self) -> str:
-        return f"{self.url}/{self.member}" if self.member else self.url
+        return self.label or self.location
+
+    @property
+    def origin(self) -> str:
+        """What the lineage lists: the file, the whole archive, or the query."""
+        return self.label or self.url
 
     @property
     def suffix(self) -> str:
         """The format's suffix: `.csv` for `log.csv.gz` and `log.csv.1`."""
-        return PurePosixPath(_AFTER_THE_FORMAT.sub("", self.name.lower())).suffix
+        return PurePosixPath(_AFTER_THE_FORMAT.sub("", self.location.lower())).suffix
 
     @contextmanager
     def open(self, encoding: str | None = None) -> Iterator[IO[Any]]:
@@ -75,7 +87,7 @@ class Source(BaseModel):
             file = stack.enter_context(filesystem.open(path, "rb"))
             if self.member:
                 file = stack.enter_context(zipfile.ZipFile(file).open(self.member))
-            if decompressor := _DECOMPRESSORS.get(PurePosixPath(self.name.lower()).suffix):
+            if decompressor := _DECOMPRESSORS.get(PurePosixPath(self.location.lower()).suffix):
                 file = stack.enter_context(decompressor(file))
             yield stack.enter_context(io.TextIOWrapper(file, encoding)) if encoding else file
 
@@ -123,6 +135,8 @@ def find_sources(
     sources: dict[str, Source] = {}
     left_out = {} if left_out is None else left_out
     for pattern in patterns:
+        if is_database_url(pattern):  # not quoted, since it may hold a password
+            raise ClickrankError(f"{key} takes files. Only a config, or `init`, takes a database.")
         with explained("list", pattern):
             found = list(_unpacked(_expand(pattern)))
         sources |= {source.name: source for source, reason in found if not reason}

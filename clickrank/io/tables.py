@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from clickrank.io.batches import BATCHES, read_batch_file
 from clickrank.io.context import ReadContext
 from clickrank.io.delimited import read_delimited
 from clickrank.io.fields import LINE
@@ -39,6 +40,8 @@ def read_table(context: ReadContext) -> Iterator[pa.Table]:
 
 def _reader(source: Source) -> Callable[[ReadContext], Iterator[pa.Table]]:
     """By the file's first bytes, unless its name says what it is."""
+    if source.suffix == BATCHES:
+        return read_batch_file
     if source.suffix in (*PARQUET, *JSON_LINES):
         return _read_parquet if source.suffix in PARQUET else read_json_lines
     with source.open() as file:

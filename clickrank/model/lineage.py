@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+from clickrank.config.database_url import database_name
+
 _FOLDER = re.compile(r"[^*?\[]*[/\\](?=.)")
 """What comes before the named file, the named folder, or the first pattern."""
 
@@ -16,7 +18,10 @@ def without_locations(lineage: dict[str, Any]) -> dict[str, Any]:
     lists = [data["interactions"], data["items"], data["users"], *data["by_event"].values()]
     if activity := lineage["config"].get("activity"):
         lists.append(activity["events"])
-    entries = [*(e for paths in lists for e in paths), *(f.get("path") for f in features)]
+    entries = [
+        *(e for paths in lists for e in paths if isinstance(e, str)),
+        *(f.get("path") for f in features),
+    ]
     found = (_FOLDER.match(entry) for entry in entries if entry)
     folders = sorted((match[0] for match in found if match), key=len, reverse=True)
 
@@ -30,7 +35,7 @@ def without_locations(lineage: dict[str, Any]) -> dict[str, Any]:
         return re.split(r"[/\\]", location)[-1]
 
     for paths in lists:
-        paths[:] = map(short, paths)
+        paths[:] = (short(e) if isinstance(e, str) else _without_host(e) for e in paths)
     for feature in features:
         if feature.get("path"):
             feature["path"] = short(feature["path"])
@@ -42,3 +47,9 @@ def without_locations(lineage: dict[str, Any]) -> dict[str, Any]:
             name = f"{short(location)} ({(number := number + 1)})"
         digests[name] = digest
     return lineage | {"data": digests}
+
+
+def _without_host(database: dict[str, Any]) -> dict[str, Any]:
+    scheme, separator, _ = database["url"].partition("://")
+    url = f"{scheme}:///{database_name(database['url'])}" if separator else scheme
+    return database | {"url": url}

@@ -9,6 +9,7 @@ from clickrank.io.artifact import Artifact
 from clickrank.io.ingest import input_files
 from clickrank.pipeline.cache import Cache
 from clickrank.pipeline.digests import module_files
+from clickrank.pipeline.queries import fetch_queries
 from clickrank.pipeline.stages.activity import activity, spec_of
 from clickrank.pipeline.stages.clean import clean
 from clickrank.pipeline.stages.encode import encode, require_no_leaks
@@ -37,9 +38,10 @@ class Pipeline:
 
     @cached_property
     def ingested(self) -> Ingested:
-        files, cache = input_files(self.config), self.cache
+        cache = self.cache
+        files = input_files(self.config, fetch_queries(self.config, cache))
         digests = content_digests(files, cache.folder)
-        jobs = [(f, cache.artifact_for("file", "io", [f, digests[f.source.url]])) for f in files]
+        jobs = [(f, cache.artifact_for("file", "io", [f, digests[f.source.origin]])) for f in files]
         return cache.cached("ingest", ingest, "io")(jobs, digests)
 
     @cached_property

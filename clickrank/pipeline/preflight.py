@@ -29,5 +29,9 @@ def preflight(path: str | None) -> None:
         config = checked_config(path)
         from clickrank.io.sources import find_sources
 
-        for key, paths in config.locations.items():
-            find_sources(paths, key)
+        for key, locations in config.locations.items():
+            find_sources([path for path in locations if isinstance(path, str)], key)
+            for database in (entry for entry in locations if not isinstance(entry, str)):
+                from clickrank.io.connection import engine_for
+
+                engine_for(database, database.label(key))

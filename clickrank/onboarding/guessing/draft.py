@@ -84,13 +84,13 @@ def _table(values: dict[str, Any], notes: dict[str, str]) -> Any:
     table = tomlkit.table()
     for key, value in values.items():
         if value:
-            table[key] = _inline(value) if isinstance(value, dict) else value
+            table[key] = inline(value) if isinstance(value, dict) else value
             if key in notes:
                 table[key].comment(notes[key])
     return table
 
 
-def _inline(values: dict[str, Any]) -> Any:
+def inline(values: dict[str, Any]) -> Any:
     table = tomlkit.inline_table()
     table.update(values)
     return table

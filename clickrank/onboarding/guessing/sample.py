@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from clickrank.config import Dialect
+from clickrank.io.batches import BATCHES
 from clickrank.io.context import ReadContext
 from clickrank.io.fields import PREFIX
 from clickrank.io.inference import infer, majority_kind
@@ -46,7 +47,7 @@ class Sample:
 
 
 def guess_format(source: Source, dialect: Dialect) -> str:
-    if source.suffix in PARQUET:
+    if source.suffix in (*PARQUET, BATCHES):
         return "table"
     with source.open(dialect.encoding) as file:
         head = "".join(islice(file, 50))

@@ -13,7 +13,7 @@ from clickrank.util.workers import Workers
 
 def content_digests(files: list[InputFile], cache: Path) -> dict[str, str]:
     sources = (file.source for file in files)
-    return {s.url: content_digest(s.url, cache / DIGESTS, s.length) for s in sources}
+    return {s.origin: content_digest(s.url, cache / DIGESTS, s.length) for s in sources}
 
 
 def ingest(
@@ -21,7 +21,7 @@ def ingest(
 ) -> Ingested:
     # The chunks of a lone log run in parallel instead.
     one_log = sum(file.subject == "events" for file, _ in jobs) == 1
-    work = [(file, artifact, digests[file.source.url]) for file, artifact in jobs]
+    work = [(file, artifact, digests[file.source.origin]) for file, artifact in jobs]
     list(map(_ingest, work) if one_log else workers.map(_ingest, work))
     return Ingested(out, [artifact.path.name for _, artifact in jobs], digests)
 

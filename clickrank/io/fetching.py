@@ -1,0 +1,174 @@
+"""A query's rows into the cache, as files that every later step reads like any others.
+
+A file is named by a digest of its rows that ignores their order, so the same rows are the same
+file. With a time column there is a file per day, and only the recent days are fetched again.
+"""
+
+import hashlib
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from clickrank.config import Database
+from clickrank.io.artifact import Artifact
+from clickrank.io.batches import BATCHES, append_batch
+from clickrank.io.connection import connected, engine_for
+from clickrank.io.database import Batch, read_batches
+from clickrank.io.days import day_of, start_of
+from clickrank.io.remote import UnreachableError
+from clickrank.io.sources import Source
+from clickrank.util.errors import ClickrankError
+
+RETRY_DELAYS = [2.0, 10.0]
+LATE_DAYS = 3
+UNDATED = ""
+_FILE = f"rows{BATCHES}"
+
+Locate = Callable[[str, Any], Artifact]
+"""The cache's entry for a name and the inputs that decide its content."""
+
+
+@dataclass(frozen=True)
+class Fetched(Artifact):
+    """The last complete fetch of a query."""
+
+    days: dict[str, str]
+    """The digest of each day's rows."""
+    columns: list[str]
+    notation: str | None
+    """Of the time column."""
+    on: str
+    """The day of the fetch, in UTC."""
+    rows: int
+    """How many rows the database sent."""
+
+
+def fetch(database: Database, key: str, locate: Locate) -> list[Source]:
+    """`key` is the config's key for the query."""
+    name = database.label(key)
+    url = engine_for(database, name).url
+    place = [url.get_backend_name(), url.username, url.host, url.port, url.database]
+    options = {option: value for option, value in url.query.items() if _selects_data(option)}
+    query = [place, options, database.model_dump(exclude={"late_days"})]
+    index = locate("query", query)
+
+    def file_of(day: str, digest: str) -> Artifact:
+        return locate("rows", [query, day, digest])
+
+    with index.lock():
+        last = Fetched.load(index.path) if index.is_intact() else None
+        if last and not all(file_of(*entry).is_intact() for entry in last.days.items()):
+            last = None
+        for delay in [*RETRY_DELAYS, None]:
+            try:
+                index.write(_Fetch(database, name, last, file_of).into)
+                break
+            except UnreachableError:
+                if delay is None:
+                    raise
+                time.sleep(delay)
+        days = Fetched.load(index.path).days
+    return [
+        Source(url=str(file_of(day, days[day]).path / _FILE), label=database.label(key, day))
+        for day in sorted(days)
+    ]
+
+
+def _selects_data(option: str) -> bool:
+    """A new password or token is no reason to fetch everything again."""
+    return not any(word in option.lower() for word in ("pass", "pwd", "secret", "token", "key"))
+
+
+@dataclass
+class _Fetch:
+    """One attempt. Nothing of it enters the cache until the last row has arrived."""
+
+    database: Database
+    name: str
+    last: Fetched | None
+    file_of: Callable[[str, str], Artifact]
+
+    def into(self, out: Path) -> Fetched:
+        today, last, first = datetime.now(UTC).date(), self.last, self._first_day()
+        sums, rows = Counter[str](), 0
+        since = start_of(first, str(last.notation)) if last and first else None
+        kept = _before(last.days, first) if last and first else {}
+        columns = last.columns if last and first else []
+        notations = {last.notation} if last and first else set()
+        with connected(self.database, self.name) as connection:
+            for batch in read_batches(connection, self.database, self.name, since):
+                if first and batch.names != columns:  # the older days would lack a new column
+                    break
+                columns, rows = batch.names, rows + len(batch.rows)
+                for day, part in self._by_day(batch, notations):
+                    if day not in kept:
+                        append_batch(out / f"{day}{BATCHES}", part.table())
+                        sums[day] += sum(map(_row_digest, part.rows))
+            else:
+                header = _row_digest(tuple(columns))
+                days = kept | {day: f"{header + total:x}" for day, total in sums.items()}
+                days = days or {UNDATED: "empty"}
+                self._store(out, {day: days[day] for day in days if day not in kept})
+                notation = next(iter(notations), None)
+                return Fetched(out, days, columns, notation, today.isoformat(), rows)
+        return _Fetch(self.database, self.name, None, self.file_of).into(out)
+
+    def _first_day(self) -> date | None:
+        """The first day to fetch again. Times in the future do not move it."""
+        if not (last := self.last) or not last.notation:
+            return None
+        if not (past := [day for day in last.days if UNDATED < day <= last.on]):
+            return None
+        newest = date.fromisoformat(max(past))
+        late = LATE_DAYS if self.database.late_days is None else self.database.late_days
+        return newest - timedelta(min(late, (newest - date.min).days))
+
+    def _by_day(self, batch: Batch, notations: set[str | None]) -> Iterator[tuple[str, Batch]]:
+        if not (column := self.database.time):
+            yield UNDATED, batch
+            return
+        days: dict[date | None, list[tuple[Any, ...]]] = defaultdict(list)
+        index, remedy = batch.names.index(column), "Convert it in the query, or leave out `time`."
+        for row in batch.rows:
+            if row[index] is None:
+                days[None].append(row)
+            elif found := day_of(row[index]):
+                days[found[0]].append(row)
+                if row[index]:  # 0 is the same time in every unit
+                    notations.add(found[1])
+            else:
+                raise ClickrankError(
+                    f"{self.name}: {column!r} holds {row[index]!r:.60}, which the database "
+                    f"cannot sort as a time. {remedy}"
+                )
+        if len(notations) > 1:
+            mixed = " and ".join(sorted(map(str, notations)))
+            raise ClickrankError(f"{self.name}: {column!r} mixes {mixed}. {remedy}")
+        for day, rows in days.items():
+            yield day.isoformat() if day else UNDATED, Batch(batch.names, rows)
+
+    def _store(self, out: Path, days: dict[str, str]) -> None:
+        for day, digest in days.items():
+            (spooled := out / f"{day}{BATCHES}").touch()
+            with (artifact := self.file_of(day, digest)).lock():
+                if not artifact.is_intact():
+                    artifact.write(partial(_moved, spooled))
+            spooled.unlink(missing_ok=True)
+
+
+def _before(days: dict[str, str], first: date) -> dict[str, str]:
+    return {day: digest for day, digest in days.items() if UNDATED < day < first.isoformat()}
+
+
+def _moved(file: Path, out: Path) -> Artifact:
+    file.rename(out / _FILE)
+    return Artifact(out)
+
+
+def _row_digest(row: tuple[Any, ...]) -> int:
+    return int.from_bytes(hashlib.blake2b(ascii(row).encode(), digest_size=16).digest())

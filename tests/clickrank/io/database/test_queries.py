@@ -1,0 +1,212 @@
+import json
+import uuid
+from datetime import UTC, date, datetime, timedelta
+
+import numpy as np
+import pandas as pd
+import pytest
+import sqlalchemy as sa
+
+from clickrank.config import load_config
+from clickrank.io import database
+from clickrank.pipeline.preflight import preflight
+from clickrank.util.errors import ClickrankError
+from flows.cli.main import main
+from tests.helpers import GRADED, edit, graded_rows, labelled, pipeline, project
+
+
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    monkeypatch.setattr(database, "_FIRST_BATCH_ROWS", 100)
+    monkeypatch.setattr(database, "BATCH_ROWS", 300)
+
+
+def configured(folder, log, columns=GRADED, **data):
+    quick = {"rounds": 5, "refit": False}
+    data = {"interactions": log, **data}
+    return edit(folder / "config.toml", data=data, columns=columns, train=quick)
+
+
+def rows_of(config):
+    return labelled(config)[0]
+
+
+def booster(config):
+    with pipeline(config) as stages:
+        return (stages.published.path / "booster.ubj").read_bytes()
+
+
+def test_the_same_rows_in_another_order_give_the_model_of_a_file(shop, tmp_path):
+    rows = graded_rows(120)
+    rows["item"] = rows["item"].str[1:].str.zfill(3)
+    rows["time"] = pd.Timestamp("2025-03-01") + pd.to_timedelta(rows.index // 8, "h")
+    rows["stock"] = pd.array(np.where(rows.index < 700, None, rows.index % 5), "Int64")
+    items = pd.DataFrame({"item": rows["item"].unique()}).assign(brand=lambda f: f["item"].str[-1])
+    columns = GRADED | {"time": "time"}
+    file = project(tmp_path / "file", rows, columns, data={"items": "i.csv"}, train={"rounds": 5})
+    items.to_csv(tmp_path / "file/i.csv", index=False)
+    shop.add(
+        "events", rows.sample(frac=1, random_state=0).sort_values("stock", na_position="first")
+    )
+    shop.add("items", items[::-1])
+    log, catalog = shop.entry(), shop.entry("select * from items")
+    expected = booster(file)
+    assert booster(configured(tmp_path, log, columns, items=catalog)) == expected
+    assert booster(configured(tmp_path, log | {"time": "time"}, columns)) == expected
+
+
+def test_the_types_of_postgres_are_read_as_json_lines_are(postgres, tmp_path):
+    start, records = datetime(2025, 3, 1, tzinfo=UTC), []
+    for n in range(400):
+        early = n < 150
+        records.append(
+            {
+                "search": str(uuid.UUID(int=n // 4)),
+                "item": 10**22 + n % 7,
+                "grade": n % 4 == 0,
+                "time": (start + timedelta(minutes=n // 4, microseconds=1)).isoformat(),
+                "seller_id": None if n % 5 == 0 else 2**62 + n % 3,
+                "price": None if early else n % 9 + 0.25 * (n > 300),
+                "tags": None if early else [["a,b", "c"], [], ["007"]][n % 3],
+                "vector": [0.5, n / 8],
+                "since": str(date(2024, 1, 1 + n % 9)),
+                "extra": {"size": n % 3, "box": {"colour": "red" if early else "blue"}},
+            }
+        )
+    (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, records)))
+    postgres.run(
+        "create table events (search uuid, item numeric(30), grade boolean, time timestamptz, "
+        "seller_id bigint, price numeric(9, 2), tags text[], vector real[], since date, "
+        "extra jsonb)"
+    )
+    with postgres.engine.connect() as connection:
+        fill = "insert into events select * from json_populate_recordset(null::events, :rows)"
+        connection.execute(sa.text(fill), {"rows": json.dumps(records)})
+    columns = GRADED | {"time": "time"}
+    expected = rows_of(configured(tmp_path, "log.jsonl", columns))
+    found = rows_of(configured(tmp_path, postgres.entry(), columns))
+    pd.testing.assert_frame_equal(found, expected)
+    assert set(found["item"]) == {str(10**22 + n) for n in range(7)}
+    assert set(found["seller_id"].dropna()) == {str(2**62 + n) for n in range(3)}
+    assert set(found["extra.box.colour"]) == {"red", "blue"}
+
+
+def test_a_column_of_sqlite_may_change_its_type_from_row_to_row(sqlite, tmp_path):
+    sqlite.run(
+        "create table events (search, item, grade)",
+        "insert into events values ('a', 7, 1), ('a', '007', 0), ('a', 9007199254740993, 0.0), "
+        "('a', 1.5, '0'), ('a', x'ff00', 0)",
+    )
+    found = rows_of(configured(tmp_path, sqlite.entry()))
+    assert set(found["item"]) == {"7", "007", "9007199254740993", "1.5", "ff00"}
+
+
+def test_queries_stand_beside_paths_under_every_key(sqlite, tmp_path):
+    rows = graded_rows(40).assign(user="u", time="2025-03-01 10:00")
+    shown, clicked = rows.drop(columns="grade"), rows[rows["grade"] == 1].drop(columns="grade")
+    shown[:160].to_csv(tmp_path / "old.csv", index=False)
+    sqlite.add("shown", shown[160:])
+    sqlite.add("clicked", clicked)
+    by_event = {
+        "view": ["old.csv", sqlite.entry("select * from shown")],
+        "click": sqlite.entry("select * from clicked"),
+    }
+    columns = {"search": "search", "item": "item", "user": "user", "time": "time"}
+    users = sqlite.entry("select 'u' as user, 30 as age")
+    config = configured(tmp_path, None, columns, by_event=by_event, users=users)
+    visits = "select user, item, 'visit' as event, '2025-03-01' as time from clicked"
+    edit(config, activity={"events": sqlite.entry(visits)})
+    with pipeline(config) as stages:
+        found = pd.read_parquet(stages.labelled.path)
+        assert (len(found), found["__grade"].sum()) == (len(rows), len(clicked))
+        assert stages.labelled.catalogs["users"] == ["age"]
+        assert list(stages.ingested.sha256)[1:] == [
+            "shop.db (data.by_event.view.2)",
+            "shop.db (data.by_event.click)",
+            "shop.db (activity.events)",
+            "shop.db (data.users)",
+        ]
+        assert stages.activity
+
+
+def test_values_are_bound_and_other_colons_and_percents_are_the_querys_own(shop, tmp_path):
+    hostile = "x'; drop table events; --"
+    rows = graded_rows(20).assign(site=[hostile, "other"] * 80)
+    shop.add("events", rows)
+    query = """select *, '{"a":1} :b 5%' as note from events
+        where site = :site and search in :searches -- two of them"""
+    params = {"site": hostile, "searches": ["q1", "q2"]}
+    found = rows_of(configured(tmp_path, shop.entry(query, params=params)))
+    assert len(found) == 8
+    assert set(found["note"]) == {'{"a":1} :b 5%'}
+
+
+def test_a_query_cannot_change_the_database(shop, tmp_path):
+    shop.add("events", graded_rows(5))
+    with pytest.raises(ClickrankError, match="Check the query"):
+        rows_of(configured(tmp_path, shop.entry("drop table events")))
+    assert len(rows_of(configured(tmp_path, shop.entry("select * from events;")))) == 40
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"query": "select * from evnts"}, r"shop.db \(data.interactions\): no such table: evnts"),
+        ({"query": "select * from events where 0"}, r"no events in shop.db \(data.interactions\)"),
+        ({"query": "select item, item from events"}, "2 columns 'item'"),
+        ({"query": None}, "query: Field required"),
+        ({"qeury": "x"}, "unknown key qeury. Did you mean 'query'"),
+        ({"params": {"site": 1}}, "the query has no :site"),
+        ({"late_days": 2}, "late_days needs time"),
+        ({"time": "Nope"}, "no column 'Nope'"),
+        ({"time": "item"}, "cannot sort as a time"),
+        ({"url": "shop.db"}, "not like sqlite:///shop.db"),
+        ({"url": "sqlite:///config.toml"}, "not a database"),
+        ({"url": "nosuch://127.0.0.1/shop"}, "no dialect 'nosuch'"),
+        ({"url": "mssql+pymssql://127.0.0.1/shop"}, "the driver is missing"),
+        ({"url": "${NO_SUCH_URL}"}, "set the environment variable NO_SUCH_URL"),
+    ],
+)
+def test_a_mistake_is_named(sqlite, tmp_path, keys, message):
+    sqlite.add("events", graded_rows(5))
+    entry = {key: value for key, value in (sqlite.entry() | keys).items() if value is not None}
+    with pytest.raises(ClickrankError, match=message):
+        rows_of(configured(tmp_path, entry))
+
+
+def test_a_sqlite_file_is_beside_the_config_and_is_never_created(sqlite, tmp_path):
+    (folder := tmp_path / "50% of ${what}? a@b").mkdir()
+    config = configured(folder, sqlite.entry())
+    with pytest.raises(ClickrankError, match="there is no SQLite file"):
+        preflight(str(config))
+    assert list(folder.iterdir()) == [config]
+    sqlite.add("events", graded_rows(5))
+    (tmp_path / "shop.db").rename(folder / "shop.db")
+    assert len(rows_of(config)) == 40
+
+
+def test_init_takes_a_url_and_tables(shop, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    name = 'Log "5%" :a; drop table items'
+    rows = graded_rows(60).rename(columns={"search": "search_id", "item": "item_id"})
+    shop.add("events", rows)
+    shop.add("items", pd.DataFrame({"sku": rows["item_id"].unique(), "price": 1.5}))
+    shop.run('alter table events rename to "Log ""5%"" \\:a; drop table items"')
+    items = "main.items" if shop.engine.name == "sqlite" else "public.items"
+    output = tmp_path / "configs/shop.toml"
+    command = ["init", shop.url, "--table", name, "--items-table", items, "--output", str(output)]
+    assert not main(command)
+    assert load_config(output).columns.item_key == "sku"
+    assert ("sqlite:///../shop.db" if shop.engine.name == "sqlite" else shop.url) in (
+        output.read_text()
+    )
+    assert len(rows_of(output)) == len(rows)
+
+
+def test_init_names_a_missing_table(sqlite, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    sqlite.add("events", graded_rows(5))
+    assert main(["init", sqlite.url])
+    assert "--table" in capsys.readouterr().err
+    assert main(["init", sqlite.url, "--table", "evnts"])
+    assert "Did you mean 'events'" in capsys.readouterr().err
