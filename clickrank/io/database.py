@@ -79,11 +79,11 @@ def _statement(database: Database, name: str, since: Any) -> sa.Executable:
         )
     # Any other colon is the query's own, as in '{"size":1}'.
     sql = _PARAMETER.sub(lambda m: m[0] if m[1] in params else f"\\{m[0]}", database.query)
-    bound = (sa.bindparam(n, v, expanding=isinstance(v, list)) for n, v in params.items())
+    bound: list[Any] = [sa.bindparam(n, v, expanding=type(v) is list) for n, v in params.items()]
     query = sa.text(sql.rstrip("; \t\r\n") + "\n").bindparams(*bound)  # it may end in a comment
     if not database.time:
         return query
-    time = sa.column(database.time)  # type: ignore[var-annotated]
+    time = sa.column(database.time, sa.types.NullType())
     rows = sa.select(sa.text("*")).select_from(query.columns().subquery("logged")).order_by(time)
     return rows if since is None else rows.where((time >= since) | time.is_(None))
 

@@ -19,9 +19,8 @@ def write_tuned_config(source: Path, config: Config, best: Variant, output: Path
     if moved:  # relative paths would point elsewhere from there
         paths = {"interactions", "by_event", "items", "users"}
         if config.activity and config.activity.events:
-            document["activity"]["events"] = config.activity.model_dump(exclude_defaults=True)[
-                "events"
-            ]
+            activity = config.activity.model_dump(exclude_defaults=True)
+            document["activity"]["events"] = activity["events"]
         document["data"].update(config.data.model_dump(include=paths, exclude_defaults=True))
     if best.params != config.train.params:
         params = tomlkit.inline_table()

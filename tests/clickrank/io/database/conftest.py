@@ -14,7 +14,7 @@ from tests.helpers import eventually, free_port
 PASSWORD = "s3cret/w@rd:%41 #?"
 
 
-class Shop:
+class Database:
     """A database, with its URL as a config writes it."""
 
     def __init__(self, url, real_url):
@@ -59,7 +59,7 @@ def postgres_server():
         def is_up():
             assert process.poll() is None, "the server did not start"
             with suppress(sa.exc.OperationalError):
-                Shop("", url).run("select 1")
+                Database("", url).run("select 1")
                 return True
 
         try:
@@ -73,17 +73,17 @@ def postgres_server():
 @pytest.fixture
 def postgres(postgres_server, monkeypatch):
     name = f"shop_{uuid.uuid4().hex[:8]}"
-    Shop("", postgres_server).run(f"create database {name}")
+    Database("", postgres_server).run(f"create database {name}")
     monkeypatch.setenv("DB_PASSWORD", PASSWORD)
     url = f"postgresql://shop:${{DB_PASSWORD}}@127.0.0.1:{postgres_server.port}/{name}"
-    return Shop(url, postgres_server.set(database=name))
+    return Database(url, postgres_server.set(database=name))
 
 
 @pytest.fixture
 def sqlite(tmp_path):
-    return Shop("sqlite:///shop.db", f"sqlite:///{tmp_path}/shop.db")
+    return Database("sqlite:///shop.db", f"sqlite:///{tmp_path}/shop.db")
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
-def shop(request):
+def db(request):
     return request.getfixturevalue(request.param)

@@ -36,7 +36,7 @@ def booster(config):
         return (stages.published.path / "booster.ubj").read_bytes()
 
 
-def test_the_same_rows_in_another_order_give_the_model_of_a_file(shop, tmp_path):
+def test_the_same_rows_in_another_order_give_the_model_of_a_file(db, tmp_path):
     rows = graded_rows(120)
     rows["item"] = rows["item"].str[1:].str.zfill(3)
     rows["time"] = pd.Timestamp("2025-03-01") + pd.to_timedelta(rows.index // 8, "h")
@@ -45,11 +45,9 @@ def test_the_same_rows_in_another_order_give_the_model_of_a_file(shop, tmp_path)
     columns = GRADED | {"time": "time"}
     file = project(tmp_path / "file", rows, columns, data={"items": "i.csv"}, train={"rounds": 5})
     items.to_csv(tmp_path / "file/i.csv", index=False)
-    shop.add(
-        "events", rows.sample(frac=1, random_state=0).sort_values("stock", na_position="first")
-    )
-    shop.add("items", items[::-1])
-    log, catalog = shop.entry(), shop.entry("select * from items")
+    db.add("events", rows.sample(frac=1, random_state=0).sort_values("stock", na_position="first"))
+    db.add("items", items[::-1])
+    log, catalog = db.entry(), db.entry("select * from items")
     expected = booster(file)
     assert booster(configured(tmp_path, log, columns, items=catalog)) == expected
     assert booster(configured(tmp_path, log | {"time": "time"}, columns)) == expected
@@ -129,23 +127,23 @@ def test_queries_stand_beside_paths_under_every_key(sqlite, tmp_path):
         assert stages.activity
 
 
-def test_values_are_bound_and_other_colons_and_percents_are_the_querys_own(shop, tmp_path):
+def test_values_are_bound_and_other_colons_and_percents_are_the_querys_own(db, tmp_path):
     hostile = "x'; drop table events; --"
     rows = graded_rows(20).assign(site=[hostile, "other"] * 80)
-    shop.add("events", rows)
+    db.add("events", rows)
     query = """select *, '{"a":1} :b 5%' as note from events
         where site = :site and search in :searches -- two of them"""
     params = {"site": hostile, "searches": ["q1", "q2"]}
-    found = rows_of(configured(tmp_path, shop.entry(query, params=params)))
+    found = rows_of(configured(tmp_path, db.entry(query, params=params)))
     assert len(found) == 8
     assert set(found["note"]) == {'{"a":1} :b 5%'}
 
 
-def test_a_query_cannot_change_the_database(shop, tmp_path):
-    shop.add("events", graded_rows(5))
+def test_a_query_cannot_change_the_database(db, tmp_path):
+    db.add("events", graded_rows(5))
     with pytest.raises(ClickrankError, match="Check the query"):
-        rows_of(configured(tmp_path, shop.entry("drop table events")))
-    assert len(rows_of(configured(tmp_path, shop.entry("select * from events;")))) == 40
+        rows_of(configured(tmp_path, db.entry("drop table events")))
+    assert len(rows_of(configured(tmp_path, db.entry("select * from events;")))) == 40
 
 
 @pytest.mark.parametrize(
@@ -185,19 +183,19 @@ def test_a_sqlite_file_is_beside_the_config_and_is_never_created(sqlite, tmp_pat
     assert len(rows_of(config)) == 40
 
 
-def test_init_takes_a_url_and_tables(shop, tmp_path, monkeypatch):
+def test_init_takes_a_url_and_tables(db, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     name = 'Log "5%" :a; drop table items'
     rows = graded_rows(60).rename(columns={"search": "search_id", "item": "item_id"})
-    shop.add("events", rows)
-    shop.add("items", pd.DataFrame({"sku": rows["item_id"].unique(), "price": 1.5}))
-    shop.run('alter table events rename to "Log ""5%"" \\:a; drop table items"')
-    items = "main.items" if shop.engine.name == "sqlite" else "public.items"
+    db.add("events", rows)
+    db.add("items", pd.DataFrame({"sku": rows["item_id"].unique(), "price": 1.5}))
+    db.run('alter table events rename to "Log ""5%"" \\:a; drop table items"')
+    items = "main.items" if db.engine.name == "sqlite" else "public.items"
     output = tmp_path / "configs/shop.toml"
-    command = ["init", shop.url, "--table", name, "--items-table", items, "--output", str(output)]
+    command = ["init", db.url, "--table", name, "--items-table", items, "--output", str(output)]
     assert not main(command)
     assert load_config(output).columns.item_key == "sku"
-    assert ("sqlite:///../shop.db" if shop.engine.name == "sqlite" else shop.url) in (
+    assert ("sqlite:///../shop.db" if db.engine.name == "sqlite" else db.url) in (
         output.read_text()
     )
     assert len(rows_of(output)) == len(rows)

@@ -1,0 +1,112 @@
+import json
+import logging
+import os
+import traceback
+from pathlib import Path
+
+import pytest
+
+from clickrank.config import load_config
+from clickrank.tuning.results import write_tuned_config
+from clickrank.tuning.variants import Variant
+from clickrank.util.errors import ClickrankError
+from flows.cli.main import main
+from tests.helpers import GRADED, edit, free_port, graded_rows, labelled
+
+SECRET = "s3cret"  # the start of every password here, however it is escaped
+
+
+def configured(folder, log, **sections):
+    return edit(folder / "config.toml", data={"interactions": log}, columns=GRADED, **sections)
+
+
+def test_a_run_leaves_the_password_nowhere(postgres, train, tmp_path, capfd, caplog):
+    caplog.set_level(logging.DEBUG, "clickrank")
+    postgres.add("events", graded_rows(100))
+    config = configured(tmp_path, postgres.entry(), train={"rounds": 5, "refit": False})
+    result = train(config)
+    lineage = json.loads(Path(result["model"], "lineage.json").read_text())
+    name = postgres.url.rpartition("/")[2]
+    assert lineage["config"]["data"]["interactions"][0]["url"] == f"postgresql:///{name}"
+    assert list(lineage["data"]) == [f"{name} (data.interactions)"]
+    assert SECRET not in f"{result}{capfd.readouterr()}{caplog.text}"
+    files = [*tmp_path.rglob("*"), *Path(os.environ["PREFECT_HOME"]).rglob("*")]
+    assert any(file.name == "prefect.db" for file in files)
+    assert not [file for file in files if file.is_file() and SECRET.encode() in file.read_bytes()]
+
+
+def test_a_tuned_config_in_another_folder_has_the_same_queries(tmp_path, monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", SECRET)
+    (source := tmp_path / "config.toml").write_text(
+        """
+        [data]
+        items = { url = "sqlite:///shop.db", query = "select 1" }
+        by_event = { click = ["log.csv", { url = "sqlite:///shop.db", query = "select 2" }] }
+        window_days = 3
+        [data.interactions]
+        url = "postgresql://u:${DB_PASSWORD}@127.0.0.1/shop"
+        query = "select :a, :b"
+        params = { a = [1, 2], b = 2025-03-01 }
+        [columns]
+        search = "s"
+        item = "i"
+        time = "t"
+        [activity]
+        events = { url = "sqlite:///shop.db", query = "select 3", time = "t", late_days = 0 }
+        delay = "1s"
+        """
+    )
+    config, output = load_config(source), tmp_path / "elsewhere/tuned.toml"
+    write_tuned_config(source, config, Variant.of(config), output)
+    assert load_config(output) == config
+    assert SECRET not in output.read_text()
+
+
+def failure(config):
+    with pytest.raises(ClickrankError) as caught:
+        labelled(config)
+    text = "".join(traceback.format_exception(caught.value))
+    assert SECRET not in text
+    return text
+
+
+@pytest.mark.parametrize(
+    ("log", "message"),
+    [
+        ({"url": "postgresql://u:s3cret@127.0.0.1/shop", "query": "a"}, "holds a password"),
+        ({"url": "postgresql://127.0.0.1/shop?password=s3cret", "query": "a"}, "holds a password"),
+        ({"url": "mssql:///?odbc_connect=UID%3Du%3BPWD%3Ds3cret", "query": "a"}, "a password"),
+        ({"url": "postgresql://u:s3cret@127.0.0.1/shop"}, "holds a password"),
+        ({"uri": "postgresql://u:s3cret@127.0.0.1/shop"}, "unknown key uri"),
+        ("postgresql://u:s3cret@127.0.0.1/shop", "or a database as"),
+        ([["postgresql://u:s3cret@127.0.0.1/shop"]], "or a database as"),
+    ],
+)
+def test_a_password_in_the_config_is_refused_without_being_quoted(tmp_path, log, message):
+    assert message in failure(configured(tmp_path, log))
+
+
+@pytest.mark.parametrize(
+    "url", ["postgresql://u:a@s3cret@127.0.0.1/shop", "postgresql://u:s3cret/shop", "u:s3cret"]
+)
+def test_a_malformed_url_in_the_environment_is_not_quoted(tmp_path, monkeypatch, url):
+    monkeypatch.setenv("DATABASE_URL", url)
+    assert "is not like" in failure(configured(tmp_path, {"url": "${DATABASE_URL}", "query": "a"}))
+
+
+def test_the_servers_errors_have_no_password(postgres, tmp_path, monkeypatch):
+    quoting = postgres.entry("select cast(cast(:word as text) as int)")
+    config = configured(tmp_path, quoting | {"params": {"word": os.environ["DB_PASSWORD"]}})
+    assert 'integer: "***"' in failure(config)
+    monkeypatch.setenv("DB_PASSWORD", f"{SECRET}-but-wrong")
+    text = failure(configured(tmp_path, postgres.entry()))
+    assert "password authentication failed" in text
+    assert "try again" not in text
+
+
+@pytest.mark.parametrize("options", [[], ["--table", "events"]])
+def test_init_refuses_a_password_without_quoting_it(tmp_path, monkeypatch, capsys, options):
+    monkeypatch.chdir(tmp_path)
+    assert main(["init", f"postgresql://u:{SECRET}@127.0.0.1:{free_port()}/shop", *options])
+    assert SECRET not in str(capsys.readouterr())
+    assert not list(tmp_path.iterdir())
