@@ -45,7 +45,7 @@ class Ranker:
                 spec, bundle.columns, catalog and catalog.only(spec.attributes)
             )
         self.reader = CandidateReader(bundle, self.describer)
-        self.fallback = (other := bundle.without_activity()) and Ranker(other)
+        self.fallback = Ranker(other) if (other := bundle.without_activity()) else None
         read = [name for name in bundle.chain.columns if name.startswith(ACTIVITY)]
         silences = [
             VISITOR_SILENCE,
