@@ -11,7 +11,7 @@ from clickrank.pipeline.cache import Cache
 from clickrank.pipeline.order import Pipeline
 from clickrank.tuning.search import TOGETHER, Search, Trial
 
-QUERIES, LIST_LENGTH = 300, 8
+QUERIES, LIST_LENGTH, ROUNDS = 200, 8, 30
 
 
 def noise(seed: int) -> pd.DataFrame:
@@ -25,27 +25,30 @@ def noise(seed: int) -> pd.DataFrame:
     return pd.DataFrame(columns | {f"number{n}": random.normal(size=size) for n in range(3)})
 
 
-def trials_on(rows: pd.DataFrame) -> list[Trial]:
-    """The search has no time limit, so it tries all that it proposes."""
+def trials_on(rows: pd.DataFrame, max_trials: int) -> list[Trial]:
     with scratch() as folder, Cache.open(folder / "work") as cache:
         rows.to_parquet(folder / "log.parquet")
         config = write_config(
             folder / "config.toml",
             data={"interactions": "log.parquet"},
             columns={"search": "search", "item": "item", "label": "grade"},
+            train={"rounds": ROUNDS},
         )
         search = Search(Pipeline(load_config(config), cache))
-        search.run()
+        search.run(max_trials=max_trials)
         return search.trials
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=20)
-    rows = []
-    for seed in range(parser.parse_args().runs):
-        outcomes = [t.outcome for t in trials_on(noise(seed)) if t.change != TOGETHER]
+    parser.add_argument("--trials", type=int, default=10, help="in each run")
+    options, rows = parser.parse_args(), []
+    for seed in range(options.runs):
+        trials = trials_on(noise(seed), options.trials)
+        outcomes = [trial.outcome for trial in trials if trial.change != TOGETHER]
         rows.append([seed, len(outcomes), *map(outcomes.count, ("not confirmed", "kept"))])
+        print(*rows[-1], flush=True)
     print_table(["seed", "changes tried", "promising, but not confirmed", "kept"], rows)
     print(f"\nNothing was kept in {sum(not row[-1] for row in rows)} of {len(rows)} runs.")
 
