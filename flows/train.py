@@ -23,6 +23,7 @@ from clickrank.reporting.summary import summary
 from clickrank.reporting.text import labelled_lines, plan_rows
 from clickrank.results.release import REPORT, Release
 from clickrank.results.run import Run
+from clickrank.tracking.launch import log_to_mlflow
 from clickrank.util.workdir import open_workdir
 from tasks.deployment import given_or_deployed, is_scheduled
 from tasks.liveness import alive, in_turn
@@ -58,6 +59,9 @@ def train(config: str | None = None, workdir: str | None = None) -> Any:
         say(labelled_lines(plan_rows(encoded)))
         run = pipeline.run  # clean, target_encode, train, evaluate
         released = gate(registry, pipeline, cache)  # refit, publish, gate
+        if settings.mlflow:
+            for level, message in log_to_mlflow(settings.mlflow, registry):
+                say(message, level)
         registry.prune(settings.keep.versions)
         prune_cache(cache.folder, settings.keep.cache_days)
         return _conclude(run, released, cache)

@@ -46,9 +46,9 @@ def run_name() -> str:
     return re.sub(r"[/%&<>]", "-", f"{Path(given).stem} {datetime.now():%Y-%m-%d %H:%M}")
 
 
-def say(message: str) -> None:
-    get_run_logger().info(message)
-    _terminal.info(message)
+def say(message: str, level: str = "INFO") -> None:
+    for logger in (get_run_logger(), _terminal):
+        logger.log(logging.getLevelNamesMapping()[level], message)
 
 
 def attach(kind: str, name: str, markdown: str) -> None:

@@ -17,6 +17,7 @@ from clickrank.config.inputs import (
     Section,
     Share,
 )
+from clickrank.config.tracking import Mlflow
 from clickrank.config.traffic import with_implied_roles
 from clickrank.util.names import canonical
 
@@ -114,6 +115,8 @@ class Config(Section):
     keep: Keep = Keep()
     cluster: Cluster = Cluster()
     limits: Limits = Limits()
+    mlflow: Mlflow | None = Field(default=None, exclude=True)
+    """Left out of dumps, and so of lineage and digests: its URI may hold a password."""
 
     @property
     def pooled(self) -> bool:

@@ -11,6 +11,7 @@ from clickrank.io.fields import TEST
 from clickrank.results.fit import Encoded
 from clickrank.results.rows import Labelled, SplitQueries
 from clickrank.results.run import log_warnings
+from clickrank.tracking.launch import NO_URI
 from encoders.core.arrays import to_arrow, to_seconds
 
 FEW_TEST_QUERIES = 200
@@ -27,6 +28,8 @@ def likely_problems(
     yield from attention_of(data, config.position)[1]
     if not config.columns.position and not config.columns.label:
         yield "There is no columns.position, so the model partly copies the old ranker."
+    if config.mlflow and not config.mlflow.uri:
+        yield f"{NO_URI}, so nothing will be logged."
     if queries[TEST].usable < FEW_TEST_QUERIES:
         yield f"Only {queries[TEST].usable} test queries are usable, so metrics will be rough."
     if 10 * sum(n.usable for n in queries.values()) < labelled.queries:

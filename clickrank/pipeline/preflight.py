@@ -18,6 +18,10 @@ def checked_config(path: str | Path) -> Config:
             from clickrank.model.params import check_params
 
             check_params(config.train.params)
+        if config.mlflow:
+            from clickrank.tracking.launch import require_client
+
+            require_client()
     except ClickrankError as error:
         raise ClickrankError(f"{Path(path).absolute()}: {error}") from None
     return config

@@ -1,0 +1,1 @@
+"""Versions as MLflow runs. See docs/mlflow.md."""
