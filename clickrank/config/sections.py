@@ -101,7 +101,7 @@ class Limits(Section):
 
 class Config(Section):
     name: str = Field(default="model", pattern=r"^\w[\w. -]{0,99}$")
-    default_features: bool = True
+    default_features: bool | Literal["exportable"] = True
     data: Data
     columns: Columns
     labels: Labels = Labels()

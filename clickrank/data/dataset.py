@@ -1,7 +1,7 @@
 """Labelled rows and their split, read a part at a time."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +51,8 @@ class Dataset:
     activity: ExtraColumns | None = None
     attention: Attention | None = None
     """Set where labels are to be corrected for position."""
+    catalogs: dict[str, list[str]] = field(default_factory=dict)
+    """The columns that come from the catalogs of items and of users."""
 
     @property
     def parts(self) -> range:

@@ -6,6 +6,7 @@ from clickrank.config import Feature
 from clickrank.data.dataset import Dataset
 from clickrank.features.defaults import activity_plan, default_plan
 from clickrank.features.entries import make_step
+from clickrank.features.exportable import Sides, obstacle
 from clickrank.features.profile import Profile, profiles_of
 from clickrank.features.step import Step, source_columns
 from clickrank.util.errors import ClickrankError
@@ -20,7 +21,10 @@ def profile_columns(data: Dataset) -> dict[str, Profile]:
 
 
 def plan_features(
-    data: Dataset, profiles: dict[str, Profile], entries: Sequence[Feature], with_defaults: bool
+    data: Dataset,
+    profiles: dict[str, Profile],
+    entries: Sequence[Feature],
+    with_defaults: bool | str,
 ) -> list[Step]:
     folds = data.n_folds
 
@@ -50,6 +54,9 @@ def plan_features(
         defaults.append(
             Step(encoder="relative", columns=[engine_rank], options={"measures": ["order"]})
         )
+    if with_defaults == "exportable":
+        sides = Sides.of(data.columns, data.catalogs, data.schema.kinds)
+        defaults = [step for step in defaults if not obstacle(step, [*defaults, *chosen], sides)]
     repeated = [step.model_copy(update={"name": None}) for step in chosen]
     return [step for step in defaults if step not in repeated] + _with_indicators(chosen)
 

@@ -68,7 +68,9 @@ class Labelled(Artifact):
         self, split: SplitQueries, refit: bool = False, activity: ExtraColumns | None = None
     ) -> Dataset:
         described = self.columns, self.schema, self.candidates
-        return Dataset(self, split, *described, split.folds, refit, activity)
+        return Dataset(
+            self, split, *described, split.folds, refit, activity, catalogs=self.catalogs
+        )
 
 
 def catalog_path(labelled: Path, subject: str) -> Path:

@@ -1,17 +1,73 @@
-"""Write the finished features as LETOR files, for RankLib, Solr or OpenSearch."""
+"""Write a model for Solr or OpenSearch, or the finished features as LETOR files."""
 
+import sys
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import BadParameter, Option
 
-from flows.cli.options import Config, Workdir
+from flows.cli.options import Workdir, location, path_option
+
+if TYPE_CHECKING:
+    from clickrank.export import EngineModel
+
+_Config = Option("--config", parser=location, metavar="FILE", help="TOML config, for LETOR files")
 
 
 def run(
-    config_file: Config,
+    config_file: Annotated[str | None, _Config] = None,
     workdir: Workdir = None,
-    output: Path = Option(metavar="DIR", help="folder to fill"),
+    output: Path | None = Option(None, metavar="DIR", help="folder to fill"),
+    model: str | None = Option(None, help="a model's name, name@v3, or a bundle's folder"),
+    to: str | None = Option(None, metavar="solr|opensearch", help="the engine for the model"),
+    check: str | None = Option(None, metavar="URL", help="compare the scores of this index"),
+    input: str | None = path_option("candidates for --check (default: some of the catalog)"),
 ) -> None:
+    if config_file and output and not (model or to or check or input):
+        _export_letor(config_file, workdir, output)
+    elif model and to and (output or check) and (check or not input) and not config_file:
+        from clickrank.export import EngineModel
+
+        exported = EngineModel.load(model, to, workdir=workdir)
+        if output:
+            _export_model(exported, output)
+        if check:
+            _check(exported, check, input)
+    else:
+        raise BadParameter(
+            "give --config and --output for LETOR files, or --model and --to with --output or "
+            "--check. --input goes with --check."
+        )
+
+
+def _export_model(model: "EngineModel", output: Path) -> None:
+    from clickrank.export.files import catalog_items, write_export
+
+    print(*write_export(model, output, items := catalog_items(model)), sep="\n")
+    print(
+        f"The engine's name for this model is {model.name}. It has {len(model.fields)} fields, "
+        f"written for {len(items):,} items, and adds {model.forest.shift} to every score. "
+        f"A request needs: {', '.join(model.request_columns) or 'nothing'}.",
+        file=sys.stderr,
+    )
+    if items.empty:
+        print("The model has no catalog: index what EngineModel.documents gives.", file=sys.stderr)
+
+
+def _check(model: "EngineModel", url: str, input: str | None) -> None:
+    from clickrank.export.check import check, sample_candidates
+    from clickrank.util.names import listing
+
+    found = check(model, url, sample_candidates(model, input))
+    print(f"{found.compared:,} scores agree, within {found.largest_difference:.1g}.")
+    if found.absent:
+        absent = listing(map(repr, found.absent))
+        print(f"Not compared: {len(found.absent):,} items that the index lacks: {absent}.")
+    if not input and model.request_columns:
+        print("Only a request without values was tried. Give real candidates with --input.")
+
+
+def _export_letor(config_file: str, workdir: str | None, output: Path) -> None:
     from clickrank.pipeline.preflight import checked_config
 
     config = checked_config(config_file)

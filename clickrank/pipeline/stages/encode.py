@@ -35,7 +35,7 @@ def encode(
     split: SplitQueries,
     activity: Described | None,
     entries: list[Feature],
-    defaults: bool,
+    defaults: bool | str,
     limits: Limits,
     refit: bool,
 ) -> Encoded:

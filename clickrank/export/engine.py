@@ -1,0 +1,68 @@
+"""What differs between search engines, and the features that each must define."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+from urllib.error import HTTPError
+from urllib.parse import urlsplit
+from urllib.request import Request, urlopen
+
+from clickrank.export.trees import Node
+from clickrank.util.errors import ClickrankError
+
+RESCORED = 100
+_TIMEOUT_SECONDS = 60
+
+
+class Input(NamedTuple):
+    """One of the engine's features: a field, a parameter, or a field looked up in a parameter."""
+
+    name: str
+    field: str | None
+    parameter: str | None
+
+
+class Table(NamedTuple):
+    """A parameter that holds a code for each value of a field."""
+
+    field: str
+    codes: dict[int, int]
+    default: int
+
+
+class Engine(Protocol):
+    """Implemented by the modules `solr` and `opensearch`."""
+
+    def definitions(
+        self, name: str, inputs: Sequence[Input], fields: Sequence[str], trees: Sequence[Node]
+    ) -> dict[str, Any]:
+        """The JSON of `schema`, `features` and `model`."""
+
+    def updates(self, documents: Sequence[dict[str, Any]]) -> list[Any]:
+        """The JSON lines that set fields of existing documents."""
+
+    def parameters(self, name: str, values: Mapping[str, int | Table], top: int) -> dict[str, Any]:
+        """What to add to a search."""
+
+    def scores(self, url: str, ids: Sequence[str], parameters: dict[str, Any]) -> dict[str, float]:
+        """Searches for the documents."""
+
+
+def post(url: str, path: str, body: Any) -> Any:
+    """Errors never repeat a URL that holds a password."""
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or "@" in parts.netloc or parts.query:
+        raise ClickrankError("--check takes an index's http(s) URL, without a user or a query.")
+    address = f"{url.rstrip('/')}/{path}"
+    request = Request(address, json.dumps(body).encode(), {"Content-Type": "application/json"})
+    try:
+        with urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
+            return json.load(response)
+    except HTTPError as error:
+        with error:
+            said = " ".join(error.read().decode(errors="replace").split())
+        raise ClickrankError(
+            f"{address} answered {error.code}. Are this export's files uploaded there? {said[:600]}"
+        ) from None
+    except (OSError, ValueError) as error:
+        raise ClickrankError(f"No search result from {address}: {error}") from None
