@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 export DO_NOT_TRACK := 1
 export PREFECT_SERVER_ANALYTICS_ENABLED := false
 
-.PHONY: demo test lint wheel-check benchmark-tools pins
+.PHONY: demo test lint wheel-check solr-check benchmark-tools pins
 
 demo: .venv/.installed
 	$(BIN)/python -m flows.train
@@ -22,6 +22,10 @@ lint: .venv/.installed-test
 wheel-check: .venv/.installed-test
 	bash .ci/wheel-check
 
+# Needs Java 11 or later, and Maven.
+solr-check: .venv/.installed-test .venv/solr
+	SOLR_JARS=.venv/solr $(BIN)/python -m pytest -q tests/solr/check_solr.py
+
 benchmark-tools: .venv/.installed-benchmarks
 
 # Needs uv.
@@ -31,6 +35,12 @@ pins:
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+.venv/solr: tests/solr/pom.xml | $(BIN)/python
+	rm -rf $@ $@.draft
+	mvn --batch-mode --quiet --file $< -DoutputDirectory="$(CURDIR)/$@.draft" \
+		org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies
+	mv $@.draft $@
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) -e .

@@ -54,6 +54,7 @@ def scores(url: str, ids: Sequence[str], parameters: dict[str, Any]) -> dict[str
 
 
 def _feature(own: Input) -> dict[str, Any]:
+    params: Mapping[str, object]
     if own.parameter:
         given = f"${{{own.parameter}}}"
         kind, params = (
