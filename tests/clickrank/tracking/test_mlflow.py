@@ -55,10 +55,10 @@ def runs(client, experiment):
     return client.search_runs([client.get_experiment_by_name(experiment).experiment_id])
 
 
-def load(run):
+def load(address, **options):
     import mlflow.pyfunc
 
-    return mlflow.pyfunc.load_model(f"runs:/{run.info.run_id}/model")
+    return mlflow.pyfunc.load_model(str(address), **options)
 
 
 def add_version(registry, change):
@@ -104,10 +104,14 @@ def test_a_version_from_a_night_without_a_server_is_logged_by_the_next_run(
     assert not list(logged.rglob("*.pkl"))
     files = filter(Path.is_file, (tmp_path / "work").rglob("*"))
     assert not [file for file in files if SECRET.encode() in file.read_bytes()]
-    np.testing.assert_array_equal(load(run).predict(rows), Ranker.load(first["model"]).score(rows))
+    scores = Ranker.load(first["model"]).score(rows)
+    np.testing.assert_array_equal(load(logged / "model").predict(rows), scores)
+    monkeypatch.setattr(Ranker, "load", lambda _, trusted: trusted)
+    model = load(logged / "model", model_config={"trusted": ["mine:Encoder"]})
+    assert model.get_raw_model() == ["mine:Encoder"]
 
 
-def test_each_version_is_one_run_with_the_gates_outcome(upload, client, registry):
+def test_a_refused_version_is_logged_once_and_a_damaged_one_never(upload, client, registry):
     def refuse(lineage):
         lineage["config"]["gate"]["enabled"] = True
         lineage["gate"]["refusals"] = ["It is clearly worse."]
@@ -115,20 +119,19 @@ def test_each_version_is_one_run_with_the_gates_outcome(upload, client, registry
         lineage["config"]["columns"]["ignore"] = ["long"] * 2_000
 
     add_version(registry, refuse)
-    (add_version(registry, lambda _: None).path / "booster.ubj").write_text("damaged")
+    (registry.version("v1").path / "booster.ubj").write_text("damaged")
     said = list(upload.log_versions(client, registry, "each"))
-    assert [level for level, _ in said] == ["WARNING", "INFO", "INFO"]
-    found = {run.info.run_name: run for run in runs(client, "each")}
-    outcomes = {name: run.data.tags["clickrank.gate"] for name, run in found.items()}
-    assert outcomes == {"stored@v1": "promoted", "stored@v2": "refused"}
-    refused = found["stored@v2"].data
-    assert refused.tags["clickrank.gate.refusals"] == "It is clearly worse."
-    assert [refused.params[f"labels.events.add_cart{end}"] for end in ("", "_2")] == ["1", "2"]
+    assert [level for level, _ in said] == ["INFO", "WARNING"]
+    (run,) = runs(client, "each")
+    assert (run.info.run_name, run.data.tags["clickrank.gate"]) == ("stored@v2", "refused")
+    assert run.data.tags["clickrank.gate.refusals"] == "It is clearly worse."
+    assert [run.data.params[f"labels.events.add_cart{end}"] for end in ("", "_2")] == ["1", "2"]
 
-    client.delete_run(found["stored@v1"].info.run_id)
-    assert list(upload.log_versions(client, registry, "each")) == said[:1]
-    assert [run.info.run_name for run in runs(client, "each")] == ["stored@v2"]
-    client.delete_experiment(found["stored@v2"].info.experiment_id)
+    assert list(upload.log_versions(client, registry, "each")) == said[1:]
+    client.delete_run(run.info.run_id)
+    assert list(upload.log_versions(client, registry, "each")) == said[1:]
+    assert not runs(client, "each")
+    client.delete_experiment(run.info.experiment_id)
     with pytest.raises(ClickrankError, match="'each' is deleted"):
         list(upload.log_versions(client, registry, "each"))
 
@@ -148,7 +151,8 @@ def test_a_half_logged_run_is_failed_until_the_next_run_completes_it(
     assert run.info.status == "FINISHED"
     assert len(client.get_metric_history(run.info.run_id, "map")) == 1
 
-    model, ranker = load(run), Ranker.load(registry.version("v1").path)
+    model = load(f"runs:/{run.info.run_id}/model")
+    ranker = Ranker.load(registry.version("v1").path)
     search = {"user_id": "u1", "keywords": "bags", "device": "phone", "price": 10.0}
     visit = {"user_id": "u1", "session_id": "s", "timestamp": "2030-01-01 12:00"}
     candidates = pd.DataFrame(search | visit | {"product_id": ["00001", "00002", "00003"]})
