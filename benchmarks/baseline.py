@@ -2,7 +2,8 @@
 
     python -m benchmarks.baseline CONFIG
 
-It takes the paths, roles and rounds from the config, and prints its timings as JSON.
+It takes the paths, roles and rounds from the config, and prints its timings as JSON. Indicator
+columns stay sparse from their encoding to XGBoost.
 """
 
 import json
@@ -14,7 +15,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import xgboost
-from sklearn.preprocessing import MultiLabelBinarizer, TargetEncoder
+from scipy import sparse
+from sklearn.preprocessing import MultiLabelBinarizer, OneHotEncoder, TargetEncoder
 
 from clickrank.evaluation.metrics import ndcg
 from clickrank.model.params import DEFAULT_PARAMS
@@ -48,21 +50,21 @@ def main(path: Path) -> None:
     numbers = list(attributes.select_dtypes("number"))
     names = list(attributes.select_dtypes("str"))
     few = [*names, *roles.get("query", [])]
-    blocks = [rows[numbers], *(pd.get_dummies(rows[name], name, dtype=np.uint8) for name in few)]
-    for name in attributes.drop(columns=[*numbers, *names]):
-        members = MultiLabelBinarizer(sparse_output=True).fit_transform(rows[name])
-        blocks.append(pd.DataFrame(members.astype(np.uint8).toarray()).add_prefix(name))
     within = rows.groupby("query")[numbers]
-    blocks.append(within.rank(pct=True).add_suffix("_rank"))
-    blocks.append((rows[numbers] / within.transform("median")).add_suffix("_ratio"))
-    features = pd.concat(blocks, axis=1)
+    dense = [rows[numbers], within.rank(pct=True), rows[numbers] / within.transform("median")]
+    blocks = [sparse.csr_matrix(np.hstack(dense, dtype=np.float32))]
+    if few:
+        blocks.append(OneHotEncoder(dtype=np.float32).fit_transform(rows[few]))
+    for name in attributes.drop(columns=[*numbers, *names]):
+        blocks.append(MultiLabelBinarizer(sparse_output=True).fit_transform(rows[name]))
+    features = sparse.hstack(blocks, format="csr", dtype=np.float32)
     done("encode")
 
     mixed = rows.groupby("query")["grade"].transform("nunique") > 1
     training, test = mixed & (place < 0.7), mixed & (place >= 0.85)
-    X, X_test = features[training], features[test]
-    varying = [name for name in X if X[name].nunique(dropna=False) > 1]
-    X, X_test = X[varying], X_test[varying]
+    X, X_test = features[training.to_numpy()], features[test.to_numpy()]
+    varying = (X.nanmax(axis=0) - X.nanmin(axis=0)).toarray().ravel() > 0
+    X, X_test = X[:, varying], X_test[:, varying]
     done("clean")
 
     keys = rows.loc[mixed, [item, *names]]
@@ -70,10 +72,10 @@ def main(path: Path) -> None:
         for name in [item, *names]:  # the crosses of clickrank's default plan, but for the lists'
             keys[f"{context}_{name}"] = rows.loc[mixed, context] + "_" + keys[name]
     encoder, y = TargetEncoder(target_type="continuous"), rows["grade"]
-    encoded = encoder.fit_transform(keys.loc[X.index], y[training])
-    X = np.hstack([X.to_numpy(np.float32), encoded], dtype=np.float32)
-    encoded = encoder.transform(keys.loc[X_test.index])
-    X_test = np.hstack([X_test.to_numpy(np.float32), encoded], dtype=np.float32)
+    encoded = encoder.fit_transform(keys[training[mixed]], y[training])
+    X = sparse.hstack([X, sparse.csr_matrix(encoded)], format="csr", dtype=np.float32)
+    encoded = encoder.transform(keys[test[mixed]])
+    X_test = sparse.hstack([X_test, sparse.csr_matrix(encoded)], format="csr", dtype=np.float32)
     done("target_encode")
 
     matrix = xgboost.QuantileDMatrix(X, y[training], qid=rows["query"][training])

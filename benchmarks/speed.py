@@ -1,22 +1,25 @@
 """Time and peak memory, stage by stage, beside the baseline script.
 
-python -m benchmarks.speed [wide] [long] [huge] [commands]
+python -m benchmarks.speed [wide] [long] [huge] [commands] [--quick]
+
+`--quick` leaves out the baseline script and the repeated runs.
 """
 
+import argparse
 import json
 import subprocess
 import sys
 import time
+import tomllib
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
+import tomlkit
 
 from benchmarks.common import ROOT, print_table, running_prefect, scratch, seconds, write_config
 from benchmarks.workloads import EVENTS_PER_SEARCH, LONG_SHOP, long_log, wide_log
 from clickrank.onboarding.simulation import as_events
-
-PREPARATION = ["ingest", "label", "split", "encode", "clean", "target_encode"]
 
 
 class Measurement(NamedTuple):
@@ -25,10 +28,20 @@ class Measurement(NamedTuple):
     gigabytes: float
     ndcg: float
 
+    @property
+    def before_train(self) -> float:
+        return sum(list(self.stages.values())[: list(self.stages).index("train")])
+
+    @property
+    def over_training(self) -> float:
+        """All stages, as a multiple of those that are XGBoost's."""
+        training = sum(took for name, took in self.stages.items() if "train" in name)
+        return sum(self.stages.values()) / training
+
     def column(self) -> dict[str, float]:
         total = sum(self.stages.values())
         return self.stages | {
-            "before train": sum(self.stages[name] for name in PREPARATION),
+            "before train": self.before_train,
             "all stages": total,
             "start-up and the rest": self.wall - total,
         }
@@ -54,7 +67,8 @@ def measure(*arguments: object) -> Measurement:
 
 
 def clickrank(config: Path) -> Measurement:
-    return measure("flows.train", "--config", config, "--workdir", config.parent / "work", "--json")
+    workdir = config.with_suffix(".work")  # each config starts with an empty cache
+    return measure("flows.train", "--config", config, "--workdir", workdir, "--json")
 
 
 def compare(title: str, **runs: Measurement) -> None:
@@ -62,37 +76,58 @@ def compare(title: str, **runs: Measurement) -> None:
     rows = []
     for name in columns[-1]:
         times = [column.get(name) for column in columns]
-        ratio = f"{times[0] / times[-1]:.1f}×" if times[0] else ""
+        ratio = f"{times[0] / times[-1]:.1f}×" if times[0] and times[1:] else ""
         rows.append([name, *("" if t is None else f"{t:.2f} s" for t in times), ratio])
     rows.append(["peak memory", *(f"{run.gigabytes:.2f} GB" for run in runs.values()), ""])
     rows.append(["NDCG@10", *(f"{run.ndcg:.3f}" for run in runs.values()), ""])
     print_table([title, *runs, "ratio"], rows)
 
 
-def wide(folder: Path) -> None:
-    config = wide_log(folder)
-    compare("wide", baseline=measure("benchmarks.baseline", config), clickrank=clickrank(config))
+def beside_baseline(title: str, config: Path, quick: bool) -> Measurement:
+    runs = {} if quick else {"baseline": measure("benchmarks.baseline", config)}
+    compare(title, **runs, clickrank=(own := clickrank(config)))
+    return own
 
 
-def long(folder: Path) -> None:
+def wide(folder: Path, quick: bool) -> None:
+    beside_baseline("wide", wide_log(folder), quick)
+
+
+def long(folder: Path, quick: bool) -> None:
     config = long_log(folder, 2_000_000)
-    compare("long", baseline=measure("benchmarks.baseline", config), clickrank=clickrank(config))
-    print(f"\nnothing changed: all stages {sum(clickrank(config).stages.values()):.2f} s")
-    parsed = set(folder.glob("work/cache/file-*"))
+    fixed = beside_baseline("long", config, quick)
+    print(f"\nall stages: {fixed.over_training:.2f}× train")
+
+    settings = tomllib.loads(config.read_text())
+    del settings["train"], settings["position"]
+    (folder / "defaults.toml").write_text(tomlkit.dumps(settings))
+    compare("long, default config", clickrank=(default := clickrank(folder / "defaults.toml")))
+    print(f"\nall stages: {default.over_training:.2f}× train and refit_train")
+
+    # Only the stages before `train` count here, so one round will do.
+    active = write_config(folder / "activity.toml", config, activity={}, train={"rounds": 1})
+    took = clickrank(active).before_train
+    print(f"before train with [activity]: {took:.2f} s, {took / fixed.before_train - 1:+.0%}")
+    if quick:
+        return
+
+    print(f"nothing changed: all stages {sum(clickrank(config).stages.values()):.2f} s")
+    parsed = set(folder.glob("*.work/cache/file-*"))
     day = as_events(LONG_SHOP.searches(2_000_000 // 30 // EVENTS_PER_SEARCH, day=30))
     day.to_csv(folder / "logs" / "day-30.csv", index=False)
     took = clickrank(config).stages["ingest"]
-    new = set(folder.glob("work/cache/file-*")) - parsed
+    new = set(folder.glob("*.work/cache/file-*")) - parsed
     print(f"one new day: {len(new)} file parsed, {took:.2f} s")
 
 
-def huge(folder: Path) -> None:
+def huge(folder: Path, quick: bool) -> None:
     small, large = long_log(folder / "small", 2_000_000), long_log(folder / "large", 20_000_000)
     compare("events", **{"20 million": clickrank(large), "2 million": clickrank(small)})
-    print(f"\nnothing changed: all stages {sum(clickrank(large).stages.values()):.2f} s")
+    if not quick:
+        print(f"\nnothing changed: all stages {sum(clickrank(large).stages.values()):.2f} s")
 
 
-def commands(folder: Path) -> None:
+def commands(folder: Path, quick: bool) -> None:
     good = wide_log(folder)
     mistakes = {"an unknown key": {"train": {"round": 1}}}
     mistakes["an unknown encoder"] = {"features": [{"encoder": "targte", "columns": "price"}]}
@@ -102,17 +137,25 @@ def commands(folder: Path) -> None:
     }
     for name, arguments in calls.items():
         command = [Path(sys.executable).with_name("clickrank"), *arguments]
-        took = seconds(lambda command=command: subprocess.run(command, capture_output=True), 3)
+        took = seconds(
+            lambda command=command: subprocess.run(command, capture_output=True), 1 if quick else 3
+        )
         print(f"{name}: {took:.2f} s")
 
 
 def main() -> None:
+    workloads = {workload.__name__: workload for workload in (wide, long, huge, commands)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", default=list(workloads))
+    parser.add_argument("--quick", action="store_true")
+    arguments = parser.parse_args()
+    for name in set(arguments.workloads) - set(workloads):
+        parser.error(f"there is no workload {name!r}")
     with running_prefect(), scratch() as warm_up:
         measure("flows.train", "--workdir", warm_up, "--json")  # a new server is slow at first
-        for workload in (wide, long, huge, commands):
-            if workload.__name__ in sys.argv[1:] or not sys.argv[1:]:
-                with scratch() as folder:
-                    workload(folder)
+        for name in arguments.workloads:
+            with scratch() as folder:
+                workloads[name](folder, arguments.quick)
 
 
 if __name__ == "__main__":
