@@ -1,14 +1,18 @@
 """Dask workers in place of threads. They must see the workdir and the logs at the same paths."""
 
 import logging
+import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import dask.array
 import distributed
 import numpy as np
+import xgboost.collective
 import xgboost.dask
 from scipy import sparse
 
@@ -21,27 +25,85 @@ from clickrank.util.groups import run_numbers
 from clickrank.util.workers import R, T, mark_as_worker
 
 WAIT_SECONDS = 30
+PEER_SECONDS = 300  # XGBoost's own wait for a silent worker, 30 minutes, would hold up the next run
+_RESUME = "Run again: the stages that finished are kept."
 
 
 class DaskBackend:
     def __init__(self, client: distributed.Client):
         self.client = client
+        self._address = client.scheduler.address
+        self._trainers: list[str] = []
+        self._last_staffed = time.monotonic()
 
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """Work on a part can be repeated, so Dask makes up for a lost worker by itself."""
-        shared = self.client.submit(_same, _NotATask(function), pure=False)
-        ahead, pending = 2 * sum(self.client.nthreads().values()), deque[distributed.Future]()
-        for item in items:
-            pending.append(self.client.submit(_call, shared, _NotATask(item), pure=False))
-            if len(pending) > ahead:
+        with self._losses_explained():
+            shared = self.client.submit(_same, _NotATask(function), pure=False)
+            ahead, pending = 2 * sum(self.client.nthreads().values()), deque[distributed.Future]()
+            for item in items:
+                pending.append(self.client.submit(_call, shared, _NotATask(item), pure=False))
+                if len(pending) > ahead:
+                    yield pending.popleft().result()
+            while pending:
                 yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
 
     def train(
         self, table: ExampleSource, schedule: Schedule
     ) -> tuple[xgboost.Booster, list[float]]:
-        addresses = sorted(self.client.nthreads())[: len(parts_of(table, TRAIN))]
+        try:
+            with self._losses_explained():
+                self.client.wait_for_workers(1, timeout=WAIT_SECONDS + 1)
+                self._trainers = sorted(self.client.nthreads())[: len(parts_of(table, TRAIN))]
+                return self._train(table, schedule, self._trainers)
+        finally:
+            self._trainers = []
+
+    def watch(self, stop: threading.Event) -> None:
+        """Cancels work that cannot finish, for which Dask would wait forever."""
+        while not stop.wait(1):
+            if self._loss():
+                with suppress(Exception):  # without a scheduler, the client cancels it by itself
+                    keys = list(self.client.futures)
+                    self.client.cancel([distributed.Future(key, self.client) for key in keys])
+
+    def _loss(self) -> str | None:
+        try:
+            workers = self.client.nthreads()
+        except Exception:  # which one depends on how far the client is in closing
+            return f"The Dask scheduler at {self._address} no longer answers."
+        if workers:
+            self._last_staffed = time.monotonic()
+        for address in set(self._trainers) - set(workers):
+            return f"The Dask worker at {address} was lost during training."
+        if time.monotonic() - self._last_staffed > WAIT_SECONDS:
+            return f"The Dask scheduler at {self._address} has had no worker for {WAIT_SECONDS} s."
+        return None
+
+    @contextmanager
+    def _losses_explained(self) -> Iterator[None]:
+        try:
+            yield
+        except ClickrankError:
+            raise
+        except Exception as error:
+            if loss := self._loss():
+                raise ClickrankError(f"{loss} {_RESUME}") from None
+            if isinstance(error, CancelledError | distributed.KilledWorker):
+                raise ClickrankError(
+                    f"The Dask cluster gave up: {error} See its logs; the scheduler and the "
+                    f"workers need this version of clickrank. {_RESUME}"
+                ) from None
+            if isinstance(error, xgboost.core.XGBoostError) and "/collective/" in str(error):
+                raise ClickrankError(
+                    f"The Dask workers at {', '.join(self._trainers)} lost touch during training. "
+                    f"They must reach each other and the scheduler's host on any port. {_RESUME}"
+                ) from error
+            raise
+
+    def _train(
+        self, table: ExampleSource, schedule: Schedule, addresses: list[str]
+    ) -> tuple[xgboost.Booster, list[float]]:
         training = xgboost.dask.DaskQuantileDMatrix(
             self.client, **self._arrays(table, TRAIN, addresses), max_bin=schedule.params["max_bin"]
         )
@@ -51,7 +113,8 @@ class DaskBackend:
             validation = xgboost.dask.DaskDMatrix(self.client, **arrays)
 
         def train(*arguments: Any, evals_result: dict[str, Any], **options: Any) -> xgboost.Booster:
-            result = xgboost.dask.train(self.client, *arguments, **options)
+            peers = xgboost.collective.Config(retry=1, timeout=PEER_SECONDS)
+            result = xgboost.dask.train(self.client, *arguments, coll_cfg=peers, **options)
             evals_result.update(result["history"])
             return result["booster"]
 
@@ -97,7 +160,10 @@ def connect(settings: Cluster) -> Iterator[DaskBackend]:
             raise ClickrankError(
                 f"No Dask worker at {address}: {error}. Check [cluster]."
             ) from None
-        yield DaskBackend(client)
+        backend, stop = DaskBackend(client), threading.Event()
+        threading.Thread(target=backend.watch, args=[stop], daemon=True).start()
+        stack.callback(stop.set)
+        yield backend
 
 
 class _NotATask:
