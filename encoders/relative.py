@@ -91,6 +91,8 @@ class RelativeEncoder(Encoder):
 
 
 def _by_group_and_value(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """The non-missing rows, sorted by group and value. Two sorts are faster than a lexsort."""
-    by_value = values.argsort()[: np.count_nonzero(~np.isnan(values))]
-    return by_value[np.sort(groups[by_value] << 32 | np.arange(len(by_value))) & 0xFFFFFFFF]
+    """The non-missing rows, sorted by group and value. NaN sorts last."""
+    pairs = np.empty(len(values), complex)  # these sort by their real part first
+    pairs.real, pairs.imag = groups, values
+    # The stable sort gains from groups that are in order already, which a lexsort does not.
+    return pairs.argsort(kind="stable")[: np.count_nonzero(~np.isnan(values))]

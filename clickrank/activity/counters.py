@@ -43,7 +43,7 @@ class RunningSums:
     """After each row of some counters, the sum of its key's rows so far."""
 
     def __init__(self, counters: Counters, wanted: np.ndarray):
-        self._index = index = TimeIndex(counters["key"], counters["time"], wanted, stable=False)
+        self._index = index = TimeIndex(counters["key"], counters["time"], wanted)
         self._wanted, order = wanted, index.order
         self._sums = sums = Counters({name: counters[name][order] for name in ("key", "time")})
         self._lives = half_lives_of(counters)

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from clickrank.util.groups import is_run_start
 from encoders.core.hashing import combine
+from encoders.core.sorting import ascending_order
 
 NO_KEY = np.uint64(0)
 SHOWN, CLICKED, VISITED = range(3)
@@ -61,7 +62,7 @@ class Events(Arrays):
     def distinct(self) -> "Events":
         """Each event once, in the order of their ids, which does not depend on the input's."""
         ids = self.ids()
-        order = ids.argsort()
+        order = ascending_order(ids)
         if not (first := is_run_start(ids[order])).all():  # their other values break the tie
             others = [
                 values for name, values in self.items() if name not in ("time", "item", "name")

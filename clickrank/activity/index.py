@@ -5,6 +5,7 @@ import pandas as pd
 
 from clickrank.util.groups import is_run_start
 from encoders.core.levels import distinct
+from encoders.core.sorting import ascending_order
 
 _FEW = 2_000
 
@@ -12,17 +13,16 @@ _FEW = 2_000
 class TimeIndex:
     """Entries sorted by key and then time."""
 
-    def __init__(
-        self, keys: np.ndarray, times: np.ndarray, wanted: np.ndarray, stable: bool = True
-    ):
-        """`wanted` holds the keys that `before` is asked about. Stable ties keep their order."""
+    def __init__(self, keys: np.ndarray, times: np.ndarray, wanted: np.ndarray):
+        """`wanted` holds the keys that `before` is asked about. Ties keep their order."""
         every = np.concatenate([keys, wanted])
         codes = (distinct(every)[1] if len(every) < _FEW else pd.factorize(every)[0]) << 32
-        by_time = times.argsort(stable=stable)
+        by_time = ascending_order(times)
         self._times, self._wanted = times[by_time], codes[len(keys) :]
-        # One sort of (key, rank in time) packed into an integer is faster than a sort on two keys.
-        self._packed = np.sort(codes[by_time] | np.arange(len(keys)))
-        self.order = by_time[self._packed & 0xFFFFFFFF]
+        codes = codes[by_time]
+        ranks = ascending_order(codes >> 32)
+        # The key and the rank in time are packed into one integer, so one search finds both.
+        self._packed, self.order = codes[ranks] | ranks, by_time[ranks]
         self.is_first = is_run_start(self._packed >> 32)
 
     def last_until(self, time: float) -> np.ndarray:
@@ -39,6 +39,6 @@ def _search(ascending: np.ndarray, values: np.ndarray) -> np.ndarray:
     """`searchsorted`, which on large arrays is several times faster for sorted values."""
     if len(values) < _FEW:
         return ascending.searchsorted(values)
-    order, found = values.argsort(), np.empty(len(values), np.intp)
+    order, found = ascending_order(values), np.empty(len(values), np.intp)
     found[order] = ascending.searchsorted(values[order])
     return found

@@ -80,7 +80,7 @@ class Shuffle:
         pairs = [
             targets[w.group] << 32 | w.entries for w in windows(events, scope, visitors, cutoffs)
         ]
-        parts, entries = np.divmod(np.unique(np.concatenate(pairs)), 1 << 32)
+        parts, entries = np.divmod(np.sort(pd.unique(np.concatenate(pairs))), 1 << 32)
         is_kept = parts == history
         self._send(events.take(entries[~is_kept]), parts[~is_kept], "visitors", bucket, scope)
         return Kept(events.take(entries[is_kept]), {})

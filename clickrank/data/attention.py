@@ -6,6 +6,8 @@ import numpy as np
 from pydantic import BaseModel
 from scipy.optimize import isotonic_regression
 
+from encoders.core.levels import distinct
+
 MIN_ATTENTION = 0.01
 MIN_CLICKS = 100
 _MAX_ITERATIONS = 200
@@ -93,8 +95,8 @@ def _fit_bands(band: np.ndarray, clicked: np.ndarray, key: np.ndarray) -> tuple[
     that the logging ranker put on top are not mistaken for position bias.
     """
     n_bands = band.max() + 1
-    key = np.unique(key, return_inverse=True)[1]
-    cells, cell = np.unique(key * n_bands + band, return_inverse=True)
+    key = distinct(key)[1]
+    cells, cell = distinct(key * n_bands + band)
     views, clicks = np.bincount(cell), np.bincount(cell, clicked)
     key, band = divmod(cells, n_bands)
     per_key = np.bincount(key, clicks)

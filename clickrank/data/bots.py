@@ -3,12 +3,14 @@
 import numpy as np
 from scipy.special import bdtrc
 
+from encoders.core.levels import distinct
+
 _MIN_SHARE, _MIN_RATIO, _MAX_P_VALUE = 0.5, 3, 1e-6
 
 
 def clicks_like_a_bot(visitors: np.ndarray, clicked: np.ndarray) -> np.ndarray:
     """Per row: its visitor clicked half of all items, thrice the usual share, and not by chance."""
-    visitor = np.unique(visitors, return_inverse=True)[1]
+    visitor = distinct(visitors)[1]
     shown, clicks, usual = np.bincount(visitor), np.bincount(visitor, clicked), clicked.mean()
     many = clicks >= shown * max(_MIN_SHARE, min(_MIN_RATIO * usual, 1))
     return (many & (bdtrc(clicks - 1, shown, usual) < _MAX_P_VALUE))[visitor]

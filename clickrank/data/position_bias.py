@@ -19,6 +19,7 @@ from clickrank.util.groups import row_keys
 from clickrank.util.names import listing
 from encoders.core.arrays import to_arrow, to_floats
 from encoders.core.intervals import bin_numbers, inner_edges
+from encoders.core.levels import distinct
 from encoders.relative import RelativeEncoder
 
 _SAMPLE_ROWS, _EXPLORED_ROWS, _SHUFFLE_ROWS = 500_000, 2_000_000, 80_000
@@ -154,7 +155,7 @@ def _explained(values: np.ndarray, key: np.ndarray) -> tuple[float, float]:
     The margin is three standard errors of that share where the keys explain nothing.
     """
     recurs = _occurrences(key) > 1
-    values, group = values[recurs], np.unique(key[recurs], return_inverse=True)[1]
+    values, group = values[recurs], distinct(key[recurs])[1]
     sizes = np.bincount(group)
     if len(sizes) < 2 or not values.var():
         return 0, np.inf
@@ -168,5 +169,5 @@ def _explained(values: np.ndarray, key: np.ndarray) -> tuple[float, float]:
 
 def _occurrences(key: np.ndarray) -> np.ndarray:
     """Per row, how many rows have its key."""
-    _, group, sizes = np.unique(key, return_inverse=True, return_counts=True)
-    return sizes[group]
+    group = distinct(key)[1]
+    return np.bincount(group)[group]

@@ -5,7 +5,7 @@ Files that aren't parts start with an underscore, which makes pandas and Arrow p
 
 import json
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -41,14 +41,16 @@ class Artifact:
         self, part: int, columns: Sequence[str] | None = None, dictionaries: Sequence[str] = ()
     ) -> pa.Table:
         """`dictionaries` are the text columns to leave dictionary-encoded, as they are stored."""
-        with pq.ParquetFile(part_path(self.path, part), read_dictionary=dictionaries) as file:
+        with pq.ParquetFile(
+            part_path(self.path, part), read_dictionary=dictionaries, pre_buffer=False
+        ) as file:
             return file.read(columns, use_threads=False)
 
     def column_names(self) -> list[str]:
         return pq.read_schema(part_path(self.path, 0)).names
 
     def read_group(self, part: int, group: int, columns: Sequence[str] | None = None) -> pa.Table:
-        with pq.ParquetFile(part_path(self.path, part)) as file:
+        with pq.ParquetFile(part_path(self.path, part), pre_buffer=False) as file:
             return file.read_row_group(group, columns, use_threads=False)
 
     def is_intact(self) -> bool:
@@ -92,10 +94,21 @@ def write_part(folder: Path, part: int, *row_groups: pa.Table) -> None:
     text += [f"{f.name}.list.element" for f in schema if f.type == pa.list_(pa.string())]
     path = part_path(folder, part)
     with pq.ParquetWriter(
-        path, schema, compression="lz4", use_dictionary=text, write_statistics=False
+        path,
+        schema,
+        compression="lz4",
+        use_dictionary=text,
+        write_statistics=False,
+        write_batch_size=16_384,
     ) as writer:
         for table in row_groups:
             writer.write_table(table, row_group_size=max(len(table), 1))
+
+
+def without_nulls(columns: Mapping[str, pa.Array]) -> pa.Table:
+    """A table that says so in its schema. Parquet then skips a flag per value."""
+    fields = [pa.field(name, values.type, nullable=False) for name, values in columns.items()]
+    return pa.table(list(columns.values()), schema=pa.schema(fields))
 
 
 def _inventory(folder: Path) -> dict[str, list[int]]:

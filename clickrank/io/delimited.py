@@ -137,6 +137,8 @@ def _data_rows(table: pa.Table, header: Header, context: ReadContext) -> pa.Tabl
     )
     if not len(headers) and not len(blanks):
         return table
+    if not len(blanks) and headers.tolist() == [0]:  # the usual case needs no copy
+        return table.slice(1)
     keep = np.ones(len(table), bool)
     keep[headers] = keep[blanks] = False
     return table.filter(keep)

@@ -40,6 +40,8 @@ class Batch:
     """When each row's label became known, if that is later than `times`."""
     cache_folder: Path | None = None
     """Where encoders may keep slow results between runs. At scoring there is none."""
+    threads: int = 1
+    """How many columns an encoder may work on at once. A flow runs batches in parallel instead."""
     _cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property

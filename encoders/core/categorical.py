@@ -1,6 +1,7 @@
 """The base of encoders that keep one table of levels per column, or one for their cross."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ class CategoricalEncoder(Encoder):
         return [self.columns_] if self.cross else [[column] for column in self.columns_]
 
     def learn(self, batch: Batch) -> State:
-        return [self.learn_key(batch.levels(key), batch) for key in self.keys]
+        return _map(lambda key: self.learn_key(batch.levels(key), batch), self.keys, batch.threads)
 
     def merge(self, statistics: Sequence[State]) -> State:
         return [self.merge_key(parts) for parts in zip(*statistics, strict=True)]
@@ -47,10 +48,11 @@ class CategoricalEncoder(Encoder):
         return [self.finish_key(part) for part in statistics]
 
     def encode(self, batch: Batch) -> Output:
-        outputs: list[Any] = [
-            self.encode_key(table, batch.levels(key), batch)
-            for key, table in zip(self.keys, self.state_, strict=True)
-        ]
+        outputs = _map(
+            lambda pair: self.encode_key(pair[1], batch.levels(pair[0]), batch),
+            list(zip(self.keys, self.state_, strict=True)),
+            batch.threads,
+        )
         if len(outputs) == 1:
             return outputs[0]
         if self.sparse_output:
@@ -63,3 +65,10 @@ class CategoricalEncoder(Encoder):
             for key, table in zip(self.keys, self.state_, strict=True)
             for name in self.key_names(table, "_x_".join(key))
         ]
+
+
+def _map(function: Callable[[Any], Any], items: Sequence[Any], threads: int) -> list[Any]:
+    if threads == 1 or len(items) == 1:
+        return list(map(function, items))
+    with ThreadPoolExecutor(threads) as pool:  # Arrow and numpy release the GIL while they work
+        return list(pool.map(function, items))

@@ -4,12 +4,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
 from encoders.core.arrays import to_arrow, to_seconds
 from encoders.core.batch import Batch
 from encoders.core.folds import assign_folds
 from encoders.core.levels import levels_of
+
+_MANY_ROWS = 100_000
 
 
 def as_frame(X: Any) -> pd.DataFrame:
@@ -41,7 +44,9 @@ def as_batch(
 ) -> Batch:
     check_consistent_length(frame, y, groups, times)
     columns = {name: to_arrow(frame.iloc[:, index]) for index, name in enumerate(names)}
-    batch = Batch(columns, len(frame), y=y)
+    batch = Batch(
+        columns, len(frame), y=y, threads=pa.cpu_count() if len(frame) >= _MANY_ROWS else 1
+    )
     queries = None if groups is None else levels_of(to_arrow(groups))
     if queries is not None:
         batch.groups = queries.codes

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from encoders.core.arrays import decoded, is_list, list_lengths, to_text
 from encoders.core.hashing import combine, hash_text, scramble
+from encoders.core.sorting import ascending_order
 
 MISSING_NAME = "(missing)"
 _REDUCERS = {"mean": np.add, "sum": np.add, "min": np.minimum, "max": np.maximum}
@@ -170,7 +171,7 @@ def distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     if len(keys) < 2:
         return keys, np.zeros(len(keys), np.intp)
-    order, codes = keys.argsort(), np.zeros(len(keys), np.intp)
+    order, codes = ascending_order(keys), np.zeros(len(keys), np.intp)
     ascending = keys[order]
     is_first = np.empty(len(keys), bool)
     is_first[:1], is_first[1:] = True, ascending[1:] != ascending[:-1]
@@ -197,7 +198,7 @@ def _list_levels(array: pa.Array) -> Levels:
         members = pa.concat_arrays([members, pa.nulls(len(empty), members.type)])
     flat = levels_of(members)
     # Sorting drops a row's repeated members, and makes sums independent of their order.
-    entries = np.sort((rows << 32) | flat.codes)
+    entries = np.sort((rows << 32) | flat.codes, kind="stable")  # quick, as rows are in order
     entries = entries[np.diff(entries, prepend=-1) != 0]
     sizes = np.bincount(entries >> 32, minlength=len(array))
     return Levels(flat.keys, entries & 0xFFFFFFFF, sizes, flat.names)

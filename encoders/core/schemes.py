@@ -21,6 +21,8 @@ from encoders.core.timeline import (
     with_late_totals,
 )
 
+_PRODUCT_ROWS = 4_096
+
 Formula = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 """From a level's count and total, and the count and total of all rows, to the encoded value."""
 
@@ -58,7 +60,7 @@ class KFold:
             for v in per_row
         )
         if levels.sizes is None:  # each row is in one cell, which saves a pass over the rows
-            overall = np.array([count.sum(axis=0), total.sum(axis=0)])
+            overall = np.array([np.einsum("kf->f", sums) for sums in (count, total)])
         else:
             overall = np.array([np.bincount(batch.folds, v, self.n_folds) for v in per_row], float)
         return {
@@ -71,17 +73,26 @@ class KFold:
 
     def whole(self, sums: Tally) -> Tally:
         ones = np.ones(self.n_folds)
-        return {"keys": sums["keys"], "count": sums["count"] @ ones, "total": sums["total"] @ ones}
+        return {"keys": sums["keys"]} | {
+            name: _product(sums[name], ones) for name in ("count", "total")
+        }
 
     def held_out(
         self, sums: Tally, prior: Tally, levels: Levels, y: np.ndarray, batch: Batch, f: Formula
     ) -> np.ndarray:
         # Sum the other folds: subtracting the row's own would leak its labels by rounding error.
         others = 1 - np.eye(self.n_folds)
-        count = look_up(sums["keys"], sums["count"], levels.keys, 0) @ others
-        total = look_up(sums["keys"], sums["total"], levels.keys, 0) @ others
-        values = f(count, total, prior["count"] @ others, prior["total"] @ others)
-        return values.ravel().take(self._cells(levels, batch))
+        count = _product(look_up(sums["keys"], sums["count"], levels.keys, 0), others)
+        total = _product(look_up(sums["keys"], sums["total"], levels.keys, 0), others)
+        overall, cells = (
+            (prior["count"] @ others, prior["total"] @ others),
+            self._cells(levels, batch),
+        )
+        if len(cells) >= count.size:
+            return f(count, total, *overall).ravel().take(cells)
+        # In a cross of many levels, most cells have no entry.
+        folds = cells % self.n_folds
+        return f(count.take(cells), total.take(cells), *(sums.take(folds) for sums in overall))
 
     def _cells(self, levels: Levels, batch: Batch) -> np.ndarray:
         assert batch.folds is not None
@@ -153,6 +164,15 @@ class Ordered:
     def _before(self, history: Tally, keys: np.ndarray, times: np.ndarray) -> list[np.ndarray]:
         start, end = span_before(history, keys, times)
         return [last_of(running_sum(history, name), start, end, 0) for name in ("count", "total")]
+
+
+def _product(sums: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """`sums @ factors`, in pieces too small for BLAS to wake its threads, which then spin."""
+    product = np.empty((len(sums), *factors.shape[1:]))
+    for start in range(0, len(sums), _PRODUCT_ROWS):
+        rows = slice(start, start + _PRODUCT_ROWS)
+        np.matmul(sums[rows], factors, out=product[rows])
+    return product
 
 
 def _weights(batch: Batch) -> np.ndarray:

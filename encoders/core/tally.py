@@ -12,7 +12,8 @@ Tally = dict[str, np.ndarray]
 def tally(keys: np.ndarray, count: np.ndarray, **sums: np.ndarray) -> Tally:
     """A tally of the keys that occur. Arrays may have one column per fold."""
     table = {"keys": keys, "count": count, **sums}
-    present = count.reshape(len(keys), -1).any(axis=1) if len(keys) else np.zeros(0, bool)
+    # Counts are never negative, and this sum is several times faster than `any` along rows.
+    present = (count if count.ndim == 1 else np.einsum("kf->k", count)) != 0
     return table if present.all() else {name: table[name][present] for name in table}
 
 
@@ -64,6 +65,8 @@ def look_up(
     """The row of `values` for each key, or `default` where it is not among the `known`."""
     if not len(known):
         return np.full((len(keys), *values.shape[1:]), default, values.dtype)
+    if known is keys:  # as in `fit_transform`
+        return values.copy()
     indices = directory.find(keys) if directory else known.searchsorted(keys)
     found = values.take(indices, axis=0, mode="clip")
     found[known.take(indices, mode="clip") != keys] = default

@@ -14,6 +14,8 @@ from clickrank.io.times import MOMENT
 from clickrank.util.groups import is_run_start, row_keys, run_numbers, run_starts
 from encoders.core.arrays import to_arrow
 from encoders.core.hashing import combine
+from encoders.core.levels import distinct
+from encoders.core.sorting import ascending_order
 
 _FEWEST_CLICKS = 20
 
@@ -97,10 +99,10 @@ def _by_pair(events: pa.Table) -> tuple[np.ndarray, np.ndarray]:
     """The order that sorts events by query and (query, item) hash, and those hashes sorted."""
     queries = events[QUERY].to_numpy()
     pairs = combine(queries, events[ITEM].to_numpy())
-    by_pair = pairs.argsort()
+    by_pair = ascending_order(pairs)
     # Two plain sorts are several times faster than one on two keys.
-    ranks = np.unique(queries, return_inverse=True)[1][by_pair]
-    order = by_pair[np.sort(ranks << 32 | np.arange(len(ranks))) & 0xFFFFFFFF]
+    ranks = distinct(queries[run_starts(queries)])[1][run_numbers(queries)]
+    order = by_pair[ascending_order(ranks[by_pair])]
     return order, pairs[order]
 
 

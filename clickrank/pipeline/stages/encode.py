@@ -4,7 +4,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from clickrank.config import Feature, Limits
 from clickrank.data.dataset import Dataset
@@ -14,7 +13,7 @@ from clickrank.features.fitting import fit_steps
 from clickrank.features.plan import plan_features, profile_columns
 from clickrank.features.precomputing import precompute
 from clickrank.features.step import sees_labels, source_columns
-from clickrank.io.artifact import write_part
+from clickrank.io.artifact import without_nulls, write_part
 from clickrank.io.fields import GRADE, QUERY
 from clickrank.results.activity import Described
 from clickrank.results.fit import ENCODERS, Encoded
@@ -105,7 +104,7 @@ def _leaks(data: Dataset, used: list[str], logged: list[str]) -> dict[str, str]:
 
 def _write(out: Path, data: Dataset, chain: Chain, part: int) -> None:
     batch = data.batch(data.table(part, chain.columns), training=False)
-    write_part(out, part, pa.table(chain.encode(batch).to_columns()))
+    write_part(out, part, without_nulls(chain.encode(batch).to_columns()))
 
 
 def _require_few_indicators(chain: Chain, limits: Limits) -> None:

@@ -20,7 +20,7 @@ from clickrank.features.constants import ValueRange, constant_columns, extreme_r
 from clickrank.features.fitting import fit_steps
 from clickrank.features.step import sees_labels, source_columns, with_ancestors
 from clickrank.features.table import EXTREMES
-from clickrank.io.artifact import write_part
+from clickrank.io.artifact import without_nulls, write_part
 from clickrank.io.fields import OFFSET, ROW, SUBSETS, TRAIN, VALIDATION
 from clickrank.results.activity import Described
 from clickrank.results.fit import ENCODERS, Cleaned, Encoded, Features
@@ -139,7 +139,9 @@ def _part(
         features = blocks[-1].to_columns()
         offsets = np.zeros(batch.n_rows) if batch.weights is None else np.log(batch.weights)
         features[OFFSET] = pa.array(offsets, pa.float32())
-        groups.append(pa.table(dict(zip(kept.column_names, kept.columns, strict=True)) | features))
+        groups.append(
+            without_nulls(dict(zip(kept.column_names, kept.columns, strict=True)) | features)
+        )
     write_part(out, part, *groups)
     return value_range(blocks[0])
 
