@@ -75,13 +75,16 @@ def _feature(own: Input) -> dict[str, Any]:
     }
 
 
-def _node(node: Node, inputs: Sequence[Input], ids: Iterator[int]) -> dict[str, Any]:
+def _node(
+    node: Node, inputs: Sequence[Input], ids: Iterator[int], depth: int = 0
+) -> dict[str, Any]:
     own = next(ids)
     if not isinstance(node, Split):
         return {"nodeid": own, "leaf": node}
-    low, high = _node(node.low, inputs, ids), _node(node.high, inputs, ids)
+    low, high = (_node(child, inputs, ids, depth + 1) for child in (node.low, node.high))
     return {
         "nodeid": own,
+        "depth": depth,
         "split": inputs[node.coding].name,
         "split_condition": node.cut,
         "yes": low["nodeid"],

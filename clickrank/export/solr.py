@@ -30,8 +30,9 @@ def definitions(
 
 
 def updates(documents: Sequence[dict[str, Any]]) -> list[Any]:
+    """Solr reads a list as documents, and an object as commands."""
     return [
-        {name: value if name == "id" else {"set": value} for name, value in document.items()}
+        [{name: value if name == "id" else {"set": value} for name, value in document.items()}]
         for document in documents
     ]
 

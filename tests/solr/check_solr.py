@@ -59,8 +59,7 @@ def folder(bundle, url, tmp_path_factory):  # noqa: F811
 def command(bundle, url, folder):  # noqa: F811
     """The arguments of a check, of an index that lacks one item of the catalog."""
     index(url, [{"id": item, "title": "kept"} for item in items()["item"][:-1]])
-    lines = (folder / "items.jsonl").read_text().splitlines()
-    send(url, IN_PLACE, f"[{','.join(lines)}]")
+    send(url, IN_PLACE, (folder / "items.jsonl").read_text())
     return ["export", "--model", str(bundle), "--to", "solr", "--check", url]
 
 

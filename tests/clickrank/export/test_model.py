@@ -41,6 +41,7 @@ def plugin_scores(files, documents, params):
     def output(node):
         if "leaf" in node:
             return np.float32(node["leaf"])
+        assert {"nodeid", "depth", "split", "split_condition", "yes", "no"} <= node.keys()
         yes, no = node["children"]
         assert (yes["nodeid"], no["nodeid"]) == (node["yes"], node["no"])
         return np.where(node["split_condition"] > values[node["split"]], output(yes), output(no))
