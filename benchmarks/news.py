@@ -1,6 +1,7 @@
 """EB-NeRD news impressions: train on the first four fifths by time, and score the rest.
 
 A search may see every event before it, those of earlier held-out searches too.
+Run alone, this shows what `[activity]` adds; `ranking_quality` has the rivals.
 """
 
 import argparse
@@ -13,6 +14,9 @@ import pandas as pd
 import tomlkit
 
 from benchmarks.common import PUBLIC_DATA, ROOT, print_table, running_prefect, scratch, write_config
+from benchmarks.contest import Contest
+from benchmarks.handmade import counters
+from benchmarks.problem import Problem, last_searches
 from clickrank import Ranker
 from clickrank.evaluation.metrics import ndcg
 from clickrank.evaluation.statistics import interval
@@ -21,10 +25,6 @@ SEARCH, TIME = "impression_id", "impression_time"
 ITEM, CLICKED = "article_ids_inview", "article_ids_clicked"
 COLUMNS = [SEARCH, TIME, "user_id", "session_id", "device_type", ITEM, CLICKED]
 PLAIN, WITH_ACTIVITY = "clickrank without [activity]", "clickrank"
-RIVAL_PARAMS = {
-    "LightGBM": {"learning_rate": 0.05, "num_iterations": 1_000, "min_data_in_leaf": 100},
-    "CatBoost": {"learning_rate": 0.1, "iterations": 1_000},
-}
 Scores = Iterator[tuple[str, np.ndarray]]
 
 
@@ -77,55 +77,24 @@ def candidates(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.drop(columns=["search_id", "grade"])
 
 
-def recent_click_rate(data: News) -> np.ndarray:
-    """Over the day that ends just before the search, with 20 showings at the overall rate added."""
-    shown = one_row_per_item(data.log)
-    totals = shown[[TIME, ITEM]].assign(
-        clicks=shown.groupby(ITEM)["grade"].cumsum(), showings=shown.groupby(ITEM).cumcount() + 1
-    )
+def contest(folder: Path, validation: bool = False) -> Contest:
+    data = News.prepare(folder, validation)
 
-    def before(days: int) -> pd.DataFrame:
-        asked = data.held_out[[ITEM]].assign(
-            **{TIME: data.held_out[TIME] - pd.Timedelta(days=days)}
-        )
-        found = pd.merge_asof(asked, totals, on=TIME, by=ITEM, allow_exact_matches=False)
-        return found[["clicks", "showings"]].fillna(0)
+    def for_rivals() -> tuple[Problem, pd.DataFrame]:
+        shown = one_row_per_item(data.log)
+        numbers = counters(shown, ITEM, TIME, ["user_id", "session_id"])
+        shown = shown.join(numbers)
+        rows, context = shown[: len(data.training)], ["device_type", *numbers]
+        # Without the ids: most held-out articles are newer than the training rows.
+        problem = Problem(rows, last_searches(rows), rows[[ITEM]], context, item_is_feature=False)
+        return problem, shown[shown[SEARCH].isin(data.held_out[SEARCH])].drop(columns="grade")
 
-    day = before(0) - before(1)
-    return (
-        (day["clicks"] + 20 * data.training["grade"].mean()) / (day["showings"] + 20)
-    ).to_numpy()
+    return Contest(data.configs()[WITH_ACTIVITY], data.held_out, for_rivals, activity=data.log)
 
 
-def rival_scores(data: News, ranker: Ranker) -> Scores:
-    from benchmarks.rivals import Problem, rival
-
-    def with_activity(rows: pd.DataFrame) -> pd.DataFrame:
-        found = ranker.features(candidates(rows), activity=data.log)
-        percentiles = found.groupby(rows["search_id"]).rank(pct=True).add_suffix("_percentile")
-        return rows.join(found.join(percentiles).add_prefix("activity_"))
-
-    def fitted(inputs: str, problem: Problem, held_out: pd.DataFrame) -> Scores:
-        for library, params in RIVAL_PARAMS.items():
-            yield f"{library}, {inputs}", rival(library, problem, 0, starts=[params])(held_out)
-
-    rows = data.training
-    searches = rows["search_id"].unique()
-    is_late = rows["search_id"].isin(searches[round(len(searches) * 0.85) :])
-    raw = Problem(rows, is_late, rows[[ITEM]], ["user_id", "device_type"])
-    yield from fitted("raw columns", raw, data.held_out)
-
-    # Without the ids: most held-out articles are newer than the training rows.
-    described = with_activity(rows)
-    context = ["device_type", *described.columns.difference(rows.columns)]
-    problem = Problem(described, is_late, rows[[ITEM]], context, item_is_feature=False)
-    yield from fitted("our activity features", problem, with_activity(data.held_out))
-
-
-def all_scores(data: News, rivals: bool) -> Scores:
+def all_scores(data: News) -> Scores:
     frame = candidates(data.held_out)
     yield "random order", np.zeros(len(frame))  # tied scores count as the mean over all orders
-    yield "the click rate over the last day", recent_click_rate(data)
     with running_prefect() as server:
         from flows.train import train
 
@@ -136,20 +105,17 @@ def all_scores(data: News, rivals: bool) -> Scores:
     yield PLAIN, rankers[PLAIN].score(frame)
     yield WITH_ACTIVITY, rankers[WITH_ACTIVITY].score(frame, activity=data.log)
     yield "clickrank, no activity passed", rankers[WITH_ACTIVITY].score(frame)
-    if rivals:
-        yield from rival_scores(data, rankers[WITH_ACTIVITY])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--no-rivals", action="store_true", help="skip LightGBM and CatBoost")
     parser.add_argument("--validation", action="store_true", help="use only the first four fifths")
     parser.add_argument("--share", type=float, default=1, help="use only this early share of them")
     options = parser.parse_args()
     with scratch() as folder:
         data, rows = News.prepare(folder, options.validation, options.share), []
         print(f"{data.held_out['search_id'].nunique():,} held-out lists")
-        for name, scores in all_scores(data, rivals=not options.no_rivals):
+        for name, scores in all_scores(data):
             values = data.ndcg(scores)
             rows.append(
                 [name, f"{values.mean():.4f}", "{:.4f} to {:.4f}".format(*interval(values))]

@@ -1,4 +1,4 @@
-"""RankLens under the last-list protocol, with the default plan and with the example config.
+"""RankLens under the last-list protocol.
 
 The last list of each user who has two or more is taken out of the log before training sees it.
 """
@@ -13,8 +13,10 @@ import numpy as np
 import pandas as pd
 import tomlkit
 
-from benchmarks.common import PUBLIC_DATA, ROOT, print_table, running_prefect, scratch, write_config
-from clickrank import Ranker
+from benchmarks.common import PUBLIC_DATA, ROOT, write_config
+from benchmarks.contest import Contest
+from benchmarks.problem import Problem
+from benchmarks.results import EXAMPLE, SPLIT
 from clickrank.evaluation.metrics import ndcg
 
 
@@ -28,7 +30,8 @@ class LastLists:
     items: pd.DataFrame
 
     @classmethod
-    def prepare(cls, folder: Path) -> "LastLists":
+    def prepare(cls, folder: Path, validation: bool = False) -> "LastLists":
+        """With `validation`, the last lists are left out, and those before them are held out."""
         with gzip.open(PUBLIC_DATA / "ranklens" / "events.jsonl.gz", "rt") as file:
             events = [json.loads(line) for line in file]
         of_kind = {
@@ -44,9 +47,10 @@ class LastLists:
             ],
             columns=["search_id", "user_id", "timestamp", "item_id", "grade"],
         ).astype({"grade": int})
-        lists = rows.drop_duplicates("search_id").sort_values("timestamp", kind="stable")
-        last = set(lists[lists.duplicated("user_id")].groupby("user_id").tail(1)["search_id"])
-        kept = (event for event in events if event.get("ranking", event["id"]) not in last)
+        unused = last_lists(rows) if validation else set()
+        rows = rows[~rows["search_id"].isin(unused)]
+        hidden = unused | (last := last_lists(rows))
+        kept = (event for event in events if event.get("ranking", event["id"]) not in hidden)
         (folder / "events.jsonl").write_text("".join(json.dumps(e) + "\n" for e in kept))
         is_last = rows["search_id"].isin(last)
         mixed = rows.groupby("search_id")["grade"].transform("nunique") > 1
@@ -69,19 +73,24 @@ class LastLists:
         return ndcg(pd.factorize(rows["search_id"])[0], rows["grade"].to_numpy(), scores).mean()
 
 
-def main() -> None:
-    with scratch() as folder, running_prefect() as server:
-        from flows.train import train
-
-        data, rows = LastLists.prepare(folder), []
-        for name, config in data.configs().items():
-            result = server.run(train, config=str(config), workdir=str(folder / name))
-            took = sum(stage["seconds"] for stage in result["stages"])
-            score = data.ndcg(Ranker.load(result["model"]).score)
-            rows.append([name, f"{score:.4f}", f"{took:.0f} s"])
-        print(f"{data.held_out['search_id'].nunique():,} held-out lists")
-        print_table(["config", "NDCG@10", "all stages"], rows)
+def last_lists(rows: pd.DataFrame) -> set[str]:
+    lists = rows.drop_duplicates("search_id").sort_values("timestamp", kind="stable")
+    return set(lists[lists.duplicated("user_id")].groupby("user_id").tail(1)["search_id"])
 
 
-if __name__ == "__main__":
-    main()
+def contest(folder: Path, validation: bool = False) -> Contest:
+    data = LastLists.prepare(folder, validation)
+    log = {"interactions": data.log.name, "format": "metarank"}
+    minimal = write_config(folder / "minimal.toml", name="ranklens", data=log)
+    configs = data.configs()
+
+    def for_rivals() -> tuple[Problem, pd.DataFrame]:
+        rows, items = data.training, data.items.drop(columns=["title", "description"])
+        attributes = ["item_id", "director", "writer", "genres", "tags", "actors"]
+        encoded = [[*user, name] for user in ([], ["user_id"]) for name in attributes]
+        is_last = rows["search_id"].isin(last_lists(rows))
+        problem = Problem(rows, is_last, items, ["user_id"], encoded=encoded)
+        return problem, data.held_out.drop(columns="grade")
+
+    variants = {SPLIT: configs["default plan"], EXAMPLE: configs["example config"]}
+    return Contest(minimal, data.held_out, for_rivals, variants)

@@ -1,12 +1,14 @@
 """The simulated shop as a benchmark: train on clicks, and measure against true relevance."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.rivals import Problem
+from benchmarks.contest import Contest
+from benchmarks.problem import Problem, has_mixed_grades
 from clickrank.evaluation.metrics import ndcg
 from clickrank.onboarding.simulation import Shop
 
@@ -35,3 +37,17 @@ def true_ndcg(shop: Shop, score: Callable[[pd.DataFrame], np.ndarray] | None) ->
     return np.nanmean(
         ndcg(pd.factorize(rows["search_id"])[0], rows["relevance"].to_numpy(), scores)
     )
+
+
+def contest(folder: Path, validation: bool = False) -> Contest:
+    shop = Shop(seed=1)
+    rows = shop.searches(2_000, day=2 if validation else 1)
+    rows = rows.assign(grade=rows["relevance"]).drop(columns=["position", "relevance"])
+    held_out = rows[has_mixed_grades(rows)]
+
+    def for_rivals() -> tuple[Problem, pd.DataFrame]:
+        attributes = ["product_id", "category", "brand", "tags"]
+        encoded = [[*by, name] for by in ([], ["user_id"], ["keywords"]) for name in attributes]
+        return replace(shop_problem(shop), encoded=encoded), held_out.drop(columns="grade")
+
+    return Contest(shop_config(shop, folder), held_out, for_rivals)
