@@ -5,6 +5,7 @@ file. With a time column there is a file per day, and only the recent days are f
 """
 
 import hashlib
+import logging
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -68,9 +69,10 @@ def fetch(database: Database, key: str, locate: Locate) -> list[Source]:
             try:
                 index.write(_Fetch(database, name, last, file_of).into)
                 break
-            except UnreachableError:
+            except UnreachableError as error:
                 if delay is None:
                     raise
+                logging.getLogger(__name__).warning("Retrying in %g s. %s", delay, error)
                 time.sleep(delay)
         days = Fetched.load(index.path).days
     return [

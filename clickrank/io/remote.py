@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import fsspec
 
+from clickrank.config.database_url import without_passwords
 from clickrank.util.errors import ClickrankError
 
 _TRANSIENT = re.compile("Connect|Timeout|Payload|IncompleteRead|ResponseStreaming")
@@ -22,7 +23,7 @@ def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
     try:
         return fsspec.url_to_fs(url)
     except (ImportError, ValueError) as error:
-        raise ClickrankError(f"Cannot open {url}: {error}") from None
+        raise ClickrankError(f"Cannot open {without_passwords(url)}: {error}") from None
 
 
 @contextmanager

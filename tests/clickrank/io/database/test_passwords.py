@@ -79,6 +79,7 @@ def failure(config):
         ({"url": "postgresql://u:s3cret@127.0.0.1/shop"}, "holds a password"),
         ({"uri": "postgresql://u:s3cret@127.0.0.1/shop"}, "unknown key uri"),
         ("postgresql://u:s3cret@127.0.0.1/shop", "or a database as"),
+        ("db2://u:s3cret@127.0.0.1/shop", "Cannot open db2://u:***@"),
         ([["postgresql://u:s3cret@127.0.0.1/shop"]], "or a database as"),
     ],
 )
