@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from clickrank.config.activity import Activity
 from clickrank.config.baselines import Baselines
@@ -117,6 +117,14 @@ class Config(Section):
     limits: Limits = Limits()
     mlflow: Mlflow | None = Field(default=None, exclude=True)
     """Left out of dumps, and so of lineage and digests: its URI may hold a password."""
+
+    @field_validator("default_features", mode="wrap")
+    @classmethod
+    def _is_a_plan(cls, value: Any, validate: Any) -> Any:
+        try:
+            return validate(value)
+        except ValidationError:  # one message, instead of one for each type
+            raise ValueError(f'must be true, false or "exportable"; got {value!r}') from None
 
     @property
     def pooled(self) -> bool:

@@ -1,9 +1,11 @@
 import pytest
 
-from clickrank.config import Columns
+from clickrank import ClickrankError
+from clickrank.config import Columns, load_config
 from clickrank.features.exportable import EXPORTABLE, Sides, obstacle
 from clickrank.features.step import Step
 from encoders.registry import ENCODERS
+from tests.helpers import graded_rows, project
 
 ROLES = Columns(query=["words"], item="item", user="user", label="grade")
 KINDS = dict.fromkeys(["words", "item", "user", "brand", "seller"], "category") | {"tags": "list"}
@@ -42,3 +44,8 @@ def test_what_stands_in_the_way(encoder, columns, reason):
 
 def test_exportable_encoders_need_neither_the_list_nor_the_time():
     assert all(ENCODERS[name].row_wise for name in EXPORTABLE)
+
+
+def test_a_misspelt_plan_lists_the_choices(tmp_path):
+    with pytest.raises(ClickrankError, match='default_features: must be true, false or "export'):
+        load_config(project(tmp_path, graded_rows(1), default_features="solr"))
