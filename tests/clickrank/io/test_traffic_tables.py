@@ -66,8 +66,8 @@ def test_a_run_reads_what_was_there_when_it_began(tmp_path, monkeypatch):
     writer.append(answer("s2"))
     listed = order.input_files
 
-    def list_then_serve(config):
-        files = listed(config)
+    def list_then_serve(*arguments):
+        files = listed(*arguments)
         writer.append(answer(f"later{len(list(tmp_path.glob('work/cache/label-*')))}"))
         return files
 

@@ -16,7 +16,7 @@ RELEASED = {
     "train": FLOW,
     "tune": FLOW | {"--minutes": 10, "--output": None},
     "score": MODEL | {"--input": REQUIRED, "--output": REQUIRED},
-    "export": CONFIG | {"--output": REQUIRED},
+    "export": {"--config": None, "--workdir": None, "--output": None},  # needed only for LETOR
     "models": {"--workdir": None},
     "prune": {"--workdir": None, "--days": None, "--versions": None},
     "api": MODEL | {"--host": "127.0.0.1", "--port": 8000, "--max-items": 1000},
