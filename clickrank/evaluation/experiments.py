@@ -10,7 +10,7 @@ import numpy as np
 
 from clickrank.evaluation.sequential import Lift, sequential_lift
 from clickrank.io.records import flatten
-from clickrank.io.traffic import Answer, Record, Reported, event_column, event_rows
+from clickrank.io.traffic import Answer, Record, Reported, event_column, event_rows, search_column
 from clickrank.io.values import NULL_WORDS
 from clickrank.model.experiment import Experiment
 from clickrank.serving.interleaving import SHARED
@@ -75,8 +75,8 @@ class _Clicks:
         """One event, under each arm's column names."""
         search = item = name = None
         for columns, row in zip(self._columns, rows, strict=True):
-            key = columns.search[0] if len(columns.search) == 1 else "search_id"
-            search, item = search or _id(row.get(key)), item or _id(row[columns.item])
+            search = search or _id(row.get(search_column(columns)))
+            item = item or _id(row[columns.item])
             name = name or _id(row[event_column(columns)])
         if not name or canonical(name) not in self._graded:
             self.other_events.add(name or "(no name)")

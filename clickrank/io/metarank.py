@@ -1,17 +1,20 @@
 """Metarank's events: rankings, interactions, and changes to items and users."""
 
 from collections.abc import Collection, Iterable, Iterator
+from functools import partial
 
-from clickrank.io.context import Chunk, ReadContext, Subject, as_json
+from clickrank.io.context import Chunk, ReadContext, Subject
 from clickrank.io.fields import CHANGED, GRADE, LINE
-from clickrank.io.records import Record, read_records, tabulate
+from clickrank.io.records import Record, Rows, converted, read_records, tabulate
 from clickrank.util.names import canonical
 
 _OWN_COLUMNS = {"search_id", "item_id", "user_id", "session_id", "timestamp", "position", "event"}
 
 
 def read_metarank(context: ReadContext) -> Iterator[Chunk]:
-    return tabulate(_rows(context), context.chunk_rows)
+    convert = partial(_convert, context=context)
+    rows = converted(read_records(context), convert, "a Metarank event", context)
+    return tabulate(rows, context.chunk_rows)
 
 
 def scoped_names(
@@ -28,22 +31,7 @@ def scoped_names(
     }
 
 
-def _rows(context: ReadContext) -> Iterator[tuple[Subject, Record]]:
-    for line, event in read_records(context):
-        try:
-            rows = _convert(event, line, context)
-        except (KeyError, TypeError, AttributeError) as error:
-            detail = f"it lacks {error}" if isinstance(error, KeyError) else "it is malformed"
-            context.reject(line, f"not a Metarank event: {detail}", as_json(event))
-            continue
-        if isinstance(rows, str):
-            context.counts[f"{rows} skipped"] += 1
-        else:
-            yield from rows
-
-
-def _convert(event: Record, line: int, context: ReadContext) -> list[tuple[Subject, Record]] | str:
-    """The event's rows, or what it is if it is legal and gives none."""
+def _convert(event: Record, line: int, context: ReadContext) -> Rows | str:
     kind = event["event"].strip().lower()
     if kind in ("item", "metadata"):
         change = {"item_id": event["item"], CHANGED: event.get("timestamp"), LINE: line}
@@ -68,7 +56,7 @@ def _convert(event: Record, line: int, context: ReadContext) -> list[tuple[Subje
     fields = _fields(event, "ranking")
     context.ranking_fields.update(fields)
     shared = fields | shared | {"search_id": event["id"], "event": None}
-    rows: list[tuple[Subject, Record]] = [
+    rows: Rows = [
         ("events", _fields(item, "item", fields) | shared | _impression(item, position))
         for position, item in enumerate(event["items"], 1)
     ]

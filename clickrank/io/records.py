@@ -1,17 +1,18 @@
 """JSON Lines, and tables built from records whose keys vary."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
 from pydantic_core import from_json
 
-from clickrank.io.context import Chunk, ReadContext, Subject
+from clickrank.io.context import Chunk, ReadContext, Subject, as_json
 from clickrank.io.fields import LINE
 from clickrank.util.errors import ClickrankError
 from encoders.core.arrays import to_arrow
 
 Record = dict[str, Any]
+Rows = list[tuple[Subject, Record]]
 MAX_BUFFERED = 100_000  # records take far more memory than their table
 
 
@@ -35,6 +36,26 @@ def read_records(context: ReadContext) -> Iterator[tuple[int, Record]]:
                 yield number, record
             elif text:
                 context.reject(number, "not a JSON object; the line may be cut off", text)
+
+
+def converted(
+    records: Iterable[tuple[int, Record]],
+    convert: Callable[[Record, int], Rows | str],
+    expected: str,
+    context: ReadContext,
+) -> Iterator[tuple[Subject, Record]]:
+    """`convert` gives a record's rows, or what the record is if it is legal and has none."""
+    for line, record in records:
+        try:
+            rows = convert(record, line)
+        except (KeyError, TypeError, AttributeError) as error:
+            detail = f"it lacks {error}" if isinstance(error, KeyError) else "it is malformed"
+            context.reject(line, f"not {expected}: {detail}", as_json(record))
+            continue
+        if isinstance(rows, str):
+            context.counts[f"{rows} skipped"] += 1
+        else:
+            yield from rows
 
 
 def read_json_lines(context: ReadContext) -> Iterator[pa.Table]:

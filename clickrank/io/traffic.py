@@ -18,7 +18,8 @@ from clickrank.util.names import match_names
 from encoders.core.arrays import to_arrow
 
 FORMAT_VERSION = 1
-ALIASES = {"item": ("item_id", "id", "item"), "search": ("search_id",), "event": ("event",)}
+SEARCH_ID = "search_id"
+ALIASES = {"item": ("item_id", "id", "item"), "search": (SEARCH_ID,), "event": ("event",)}
 """Names that an event may use whatever the log's columns are called."""
 
 
@@ -76,15 +77,15 @@ def as_rows(records: Iterable[tuple[int, Record]], columns: Columns) -> pa.Table
 
     A showing has no event name; its grade is 0.
     """
-    found, n_rows = dict[str, list[Any]](), 0
+    found, total = dict[str, list[Any]](), 0
     for line, record in records:
         own = _showings(record, columns) if isinstance(record, Answer) else _events(record, columns)
         size = len(own[GRADE])
         for name, values in (own | {LINE: [line] * size}).items():
             column = found.setdefault(name, [])
-            column += [None] * (n_rows - len(column)) + values
-        n_rows += size
-    return pa.table({n: to_arrow(v + [None] * (n_rows - len(v))) for n, v in found.items()})
+            column += [None] * (total - len(column)) + values
+        total += size
+    return pa.table({n: to_arrow(v + [None] * (total - len(v))) for n, v in found.items()})
 
 
 def _showings(answer: Answer, columns: Columns) -> dict[str, list[Any]]:
@@ -129,6 +130,15 @@ def event_rows(
         if columns.time and row.get(columns.time) is None:
             row[columns.time] = time
     return rows
+
+
+def search_column(columns: Columns) -> str:
+    """Where a row has an answer's id."""
+    return columns.search[0] if len(columns.search) == 1 else SEARCH_ID
+
+
+def n_rows(record: Record) -> int:
+    return len(record.items if isinstance(record, Answer) else record.events)
 
 
 def event_column(columns: Columns) -> str:

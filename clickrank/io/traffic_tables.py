@@ -10,7 +10,7 @@ from clickrank.io.context import Chunk, ReadContext, Subject
 from clickrank.io.fields import EVENT_NAME, GRADE, LINE, MODEL_RANK, PREFIX
 from clickrank.io.records import MAX_BUFFERED, flatten
 from clickrank.io.shapes import filtered
-from clickrank.io.traffic import Answer, Record, as_rows, event_column
+from clickrank.io.traffic import Answer, Record, as_rows, event_column, n_rows
 from clickrank.io.traffic_log import numbered_records
 from encoders.core.arrays import is_list, to_arrow
 
@@ -68,7 +68,7 @@ def _batches(context: ReadContext) -> Iterator[tuple[Subject, list[tuple[int, Re
     sizes = dict.fromkeys(pending, 0)
     for line, record in numbered_records(context):
         subject: Subject = "events" if isinstance(record, Answer) else "reported"
-        if not (size := len(record.items if isinstance(record, Answer) else record.events)):
+        if not (size := n_rows(record)):
             context.counts["answers of no items skipped"] += subject == "events"
             continue
         pending[subject].append((line, record))

@@ -7,45 +7,34 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from clickrank.io.context import Chunk, ReadContext, Subject, as_json
+from clickrank.io.context import Chunk, ReadContext
 from clickrank.io.fields import GRADE, LINE
-from clickrank.io.records import Record, flatten, read_records, tabulate
+from clickrank.io.records import Record, Rows, converted, flatten, read_records, tabulate
 
-Rows = list[tuple[Subject, Record]]
 Pages = OrderedDict[Any, dict[Any, int]]
 """For each recent query, the position of each of its hits so far."""
 _RECENT_QUERIES = 50_000
 
 
 def read_ubi(context: ReadContext) -> Iterator[Chunk]:
-    return tabulate(_rows(context), context.chunk_rows)
-
-
-def _rows(context: ReadContext) -> Iterator[tuple[Subject, Record]]:
     pages = Pages()
     by_query = "search_id" in context.expected  # a config may group by session instead
-    for line, record in read_records(context):
-        if list(record) in (["index"], ["create"]):  # the bulk API's line before each record
-            continue
-        try:
-            record = record.get("_source", record)
-            rows = (
-                _event(record, line, by_query)
-                if "action_name" in record
-                else _query(record, line, pages)
-            )
-        except (KeyError, TypeError, AttributeError) as error:
-            detail = f"it lacks {error}" if isinstance(error, KeyError) else "it is malformed"
-            context.reject(line, f"not a UBI query or event: {detail}", as_json(record))
-            continue
-        if isinstance(rows, str):
-            context.counts[f"{rows} skipped"] += 1
-        else:
-            yield from rows
+
+    def convert(record: Record, line: int) -> Rows | str:
+        if "action_name" in record:
+            return _event(record, line, by_query)
+        return _query(record, line, pages)
+
+    records = (
+        (line, record.get("_source", record))
+        for line, record in read_records(context)
+        if list(record) not in (["index"], ["create"])  # the bulk API's line before each record
+    )
+    rows = converted(records, convert, "a UBI query or event", context)
+    return tabulate(rows, context.chunk_rows)
 
 
 def _query(record: Record, line: int, pages: Pages) -> Rows | str:
-    """The record's rows, or what it is if it is legal and gives none."""
     if "user_query" in record and record.get("query_id") in (None, ""):
         return "queries without a query_id"
     attributes = flatten(record.get("query_attributes") or {})

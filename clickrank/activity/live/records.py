@@ -19,7 +19,7 @@ from clickrank.io.fields import GRADE, LINE
 from clickrank.io.records import flatten
 from clickrank.io.schema import Schema
 from clickrank.io.sources import Source
-from clickrank.io.traffic import Answer, Record, as_rows, event_column
+from clickrank.io.traffic import Answer, Record, as_rows, event_column, n_rows
 from clickrank.util.groups import run_starts
 from clickrank.util.names import canonical
 from encoders.core.arrays import to_arrow, to_seconds, to_text
@@ -70,7 +70,7 @@ class RecordReader:
                 if part is numbered:
                     pending = _by_shape(part)[::-1]
                 else:
-                    found.unreadable += sum(_size(record) for _, record in part)
+                    found.unreadable += sum(n_rows(record) for _, record in part)
         return found
 
     def expire(self, before: float) -> None:
@@ -93,7 +93,7 @@ class RecordReader:
 
     def _read(self, records: Numbered, clock: float, found: Read) -> None:
         """Changes nothing if the records cannot be read."""
-        if not any(_size(record) for _, record in records):
+        if not any(n_rows(record) for _, record in records):
             return
         roles, context = self._columns, ReadContext(_SOURCE, self._schema.dialect, 0)
         reader = EventReader(self._spec, roles, self._schema)
@@ -157,10 +157,6 @@ class RecordReader:
                 seen.add(key)
                 new.append(key)
         return new, retries
-
-
-def _size(record: Record) -> int:
-    return len(record.items if isinstance(record, Answer) else record.events)
 
 
 def _by_shape(records: Numbered) -> list[list[tuple[int, Record]]]:

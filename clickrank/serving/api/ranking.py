@@ -1,6 +1,7 @@
 """One request's way from candidates to the list that is shown."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 from uuid import uuid4
 
@@ -9,7 +10,7 @@ import numpy as np
 from clickrank.activity.events import Events
 from clickrank.activity.live import StoreError
 from clickrank.io.records import flatten
-from clickrank.io.traffic import Answer, Reported, as_rows, now
+from clickrank.io.traffic import SEARCH_ID, Answer, Reported, as_rows, now
 from clickrank.serving.activity import activity_of
 from clickrank.serving.api.live import Lineup, Loaded
 from clickrank.serving.api.request import read_request
@@ -19,7 +20,6 @@ from clickrank.serving.interleaving import team_draft
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import match_names
 
-SEARCH_ID = "search_id"
 CATCH_UP_SECONDS = 0.25
 
 
@@ -34,7 +34,7 @@ class Scored:
     warnings: list[str] = field(default_factory=list)
     store_failure: str | None = None
 
-    @property
+    @cached_property
     def order(self) -> np.ndarray:
         return (-self.scores).argsort(kind="stable")
 
@@ -107,9 +107,7 @@ class Search:
 
     def _query_for(self, loaded: Loaded) -> dict[str, Any]:
         """With a time, and without an id that the model's log did not have."""
-        ranker, query = loaded.ranker, self.query
-        if any(isinstance(value, dict) for value in query.values()):
-            query = flatten(query)  # as training does with the log
+        ranker, query = loaded.ranker, flatten(self.query)  # as training does with the log
         if SEARCH_ID in query and SEARCH_ID not in ranker.bundle.schema.kinds:
             query = {name: value for name, value in query.items() if name != SEARCH_ID}
         if (time := ranker.bundle.columns.time or "") in ranker.reader.accepted:

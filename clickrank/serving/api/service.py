@@ -7,13 +7,13 @@ import numpy as np
 from pydantic_core import PydanticSerializationError, to_json
 
 from clickrank.activity.live import StoreError
-from clickrank.io.traffic import Reported, now
+from clickrank.io.traffic import SEARCH_ID, Reported, now, search_column
 from clickrank.model.experiment import note_log_folder
 from clickrank.serving.api.bodies import Erased, Health, Receipt, Rejected
 from clickrank.serving.api.events import faults
 from clickrank.serving.api.live import LiveModel
 from clickrank.serving.api.metrics import Metrics
-from clickrank.serving.api.ranking import SEARCH_ID, Scored, Search
+from clickrank.serving.api.ranking import Scored, Search
 from clickrank.serving.api.recorder import Recorder
 from clickrank.serving.api.settings import Settings
 from clickrank.util.errors import ClickrankError
@@ -46,8 +46,9 @@ class Service:
             ) from None
         lineup = self.model.lineup
         answer, arms = search.answer(lineup, self.settings.explore, self._random)
-        mistakes = [mistake for arm in arms if arm.audit for mistake in arm.audit.mistakes]
-        if self.settings.strict and mistakes:
+        if self.settings.strict and (
+            mistakes := [mistake for arm in arms if arm.audit for mistake in arm.audit.mistakes]
+        ):
             raise ClickrankError(" ".join(["Refused under --strict:", *dict.fromkeys(mistakes)]))
         warnings = list(dict.fromkeys(warning for arm in arms for warning in arm.warnings))
         if self._recorder.is_recording:
@@ -85,10 +86,10 @@ class Service:
 
     def erase(self, user_id: str, column: str | None) -> Erased:
         current = self.model.lineup.current
-        roles = current and current.ranker.bundle.columns
+        roles = current.ranker.bundle.columns if current else None
         if not (column := column or (roles.user if roles else None)):
             raise ClickrankError("No model names a user column. Add ?column=NAME.")
-        search = roles.search[0] if roles and len(roles.search) == 1 else SEARCH_ID
+        search = search_column(roles) if roles else SEARCH_ID
         try:
             records = self._recorder.store().erase(user_id, column, search)
         except StoreError as error:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from clickrank.model.manifest import MANIFEST
 from clickrank.model.registry import Registry
 from clickrank.util.workdir import workdir_path
 
@@ -26,7 +27,7 @@ class Settings(BaseModel):
     def registry(self) -> Registry | None:
         """None unless the model is named without a version."""
         is_name = Path(self.model).name == self.model and "@" not in self.model
-        is_name &= not Path(self.model, "bundle.json").exists()
+        is_name &= not Path(self.model, MANIFEST).exists()
         return Registry(workdir_path(self.workdir), self.model) if is_name else None
 
     @property
