@@ -4,11 +4,9 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import xgboost
 
 Model = dict[str, Any]
-_ROWS_WORTH_THREADS = 2_000
 
 
 def as_model(booster: xgboost.Booster) -> Model:
@@ -41,15 +39,3 @@ def narrowed(
         tree["split_indices"] = [indices.get(names[index], 0) for index in known]
         tree["tree_param"]["num_feature"] = str(len(kept))
     return as_booster(model)
-
-
-class Predictor:
-    """Scores a few rows on the caller's thread, since waking others costs more than they save."""
-
-    def __init__(self, booster: xgboost.Booster):
-        self._parallel, self._serial = booster, booster.copy()
-        self._serial.set_param({"nthread": 1})
-
-    def __call__(self, matrix: Any) -> np.ndarray:
-        booster = self._serial if matrix.shape[0] < _ROWS_WORTH_THREADS else self._parallel
-        return booster.inplace_predict(matrix, validate_features=False).astype(np.float64)

@@ -16,8 +16,9 @@ from clickrank.io.fields import ACTIVITY, VISITOR_SILENCE
 from clickrank.io.values import TYPES
 from clickrank.model.attribution import Attribution
 from clickrank.model.bundle import Bundle
+from clickrank.model.prediction import Predictor
 from clickrank.model.registry import find_bundle
-from clickrank.model.trees import Predictor, narrowed
+from clickrank.model.trees import narrowed
 from clickrank.serving.activity import activity_of, require_matching_items
 from clickrank.serving.audit import Audit, InputWarning, KnownIds
 from clickrank.serving.candidates import CandidateReader
