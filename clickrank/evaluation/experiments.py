@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from clickrank.evaluation.sequential import Lift, sequential_lift
+from clickrank.io.context import Rejection
 from clickrank.io.records import flatten
 from clickrank.io.traffic import Answer, Record, Reported, event_column, event_rows, search_column
-from clickrank.io.values import NULL_WORDS
+from clickrank.io.values import as_id
 from clickrank.model.experiment import Experiment
 from clickrank.serving.interleaving import SHARED
 from clickrank.util.names import canonical, match_names
@@ -21,7 +22,6 @@ DAILY_SEARCHES = 100
 LATEST_CLICK = timedelta(days=7)
 """After the experiment's end."""
 RECENT = timedelta(minutes=30)
-_NO_ID = set(NULL_WORDS.to_pylist())
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,8 @@ class Outcome:
     """Left out: on an item that the search's answer did not hold."""
     clicks_without_ids: int
     other_events: list[str]
+    damaged_lines: int
+    """In the whole log, since such a line does not say which experiment it is of."""
 
 
 @dataclass(slots=True)
@@ -61,7 +63,7 @@ class _Search:
 class _Clicks:
     """The clicked items of each search. A click, its retry and the sale after it are one."""
 
-    def __init__(self, experiment: Experiment, records: Iterable[Record]):
+    def __init__(self, experiment: Experiment, records: Iterable[Record | Rejection]):
         self.items, self.without_ids, self.other_events = dict[str, set[str]](), 0, set[str]()
         self._columns, self._graded = experiment.columns, set(map(canonical, experiment.events))
         end = (experiment.stopped or datetime.now(UTC)) + LATEST_CLICK
@@ -75,9 +77,9 @@ class _Clicks:
         """One event, under each arm's column names."""
         search = item = name = None
         for columns, row in zip(self._columns, rows, strict=True):
-            search = search or _id(row.get(search_column(columns)))
-            item = item or _id(row[columns.item])
-            name = name or _id(row[event_column(columns)])
+            search = search or as_id(row.get(search_column(columns)))
+            item = item or as_id(row[columns.item])
+            name = name or as_id(row[event_column(columns)])
         if not name or canonical(name) not in self._graded:
             self.other_events.add(name or "(no name)")
         elif search and item:
@@ -86,17 +88,19 @@ class _Clicks:
             self.without_ids += 1
 
 
-def measure(experiment: Experiment, read: Callable[[], Iterable[Record]]) -> Outcome:
+def measure(experiment: Experiment, read: Callable[[], Iterable[Record | Rejection]]) -> Outcome:
     """Reads the log twice, clicks first, so that no answer's items stay in memory."""
     clicked, found = _Clicks(experiment, read()), dict[str, _Search]()
+    damaged = 0
     for answer in read():
+        damaged += isinstance(answer, Rejection)
         if not isinstance(answer, Answer) or answer.experiment != experiment.id:
             continue
-        id = _id(answer.search_id) or answer.search_id
+        id = as_id(answer.search_id) or answer.search_id
         search = found.setdefault(id, _Search(_time(answer), _visitor(answer, experiment)))
         search.is_contested |= any(team != SHARED for team in answer.teams)
         if waiting := clicked.items.get(id):
-            for item, team in zip(map(_id, answer.items), answer.teams, strict=False):
+            for item, team in zip(map(as_id, answer.items), answer.teams, strict=False):
                 if item in waiting:
                     waiting.remove(item)  # a search may be answered twice
                     search.clicks[team] += 1
@@ -121,6 +125,7 @@ def measure(experiment: Experiment, read: Callable[[], Iterable[Record]]) -> Out
         unlisted_clicks=sum(len(items) for id, items in clicked.items.items() if id in found),
         clicks_without_ids=clicked.without_ids,
         other_events=sorted(clicked.other_events),
+        damaged_lines=damaged,
     )
 
 
@@ -138,15 +143,9 @@ def _visitor(answer: Answer, experiment: Experiment) -> tuple[str, str]:
     for role in ("user", "session"):
         for name in filter(None, (getattr(columns, role) for columns in experiment.columns)):
             named = dict(zip(match_names(list(query), [name]), query.values(), strict=True))
-            if id := _id(named.get(name)):
+            if id := as_id(named.get(name)):
                 return role, id
     return "search", answer.search_id
-
-
-def _id(value: Any) -> str | None:
-    """7, 7.0 and "7" are one id."""
-    text = str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
-    return None if value is None or text in _NO_ID else text
 
 
 def _time(record: Record) -> datetime:

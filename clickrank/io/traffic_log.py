@@ -18,7 +18,7 @@ from pydantic_core import from_json
 
 from clickrank.config import Dialect
 from clickrank.config.traffic import SUFFIX, is_traffic
-from clickrank.io.context import ReadContext
+from clickrank.io.context import ReadContext, Rejection
 from clickrank.io.remote import explained
 from clickrank.io.sources import Source
 from clickrank.io.traffic import FORMAT_VERSION, RECORD, Answer, Record
@@ -83,12 +83,13 @@ class LogWriter:
             file.close()
 
 
-def read_log(folder: str | Path) -> Iterator[Record]:
-    """Every whole record, file by file, so those of different processes are not in time order."""
+def read_log(folder: str | Path) -> Iterator[Record | Rejection]:
+    """File by file, so not in time order. A file's damaged lines come after its records."""
     for path in sorted(Path(folder).rglob(f"*{SUFFIX}*")):
         if is_traffic(path.name) and not path.name.startswith("."):
             context = ReadContext(as_it_stands(Source(url=str(path))), Dialect(), 0)
             yield from (record for _, record in numbered_records(context))
+            yield from context.rejections
 
 
 def as_it_stands(source: Source) -> Source:

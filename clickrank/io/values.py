@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -13,7 +14,7 @@ from clickrank.config import Dialect
 from clickrank.io.numbers import parse_numbers
 from clickrank.io.times import MOMENT, parse_times
 from clickrank.util.errors import ClickrankError
-from encoders.core.arrays import decoded, is_list, is_text, to_arrow, to_text
+from encoders.core.arrays import decoded, is_list, is_text, to_arrow, to_text, value_text
 
 Kind = Literal["category", "number", "time", "list", "vector"]
 TYPES: dict[Kind, pa.DataType] = {
@@ -25,6 +26,8 @@ TYPES: dict[Kind, pa.DataType] = {
 }
 # "NA" and "None" are missing only among numbers: Namibia and "no extras" are real levels.
 NULL_WORDS = pa.array(["", "NULL", "null", "Null", "\\N", "NaN", "nan", "N/A", "#N/A", "<NA>"])
+_NULL_WORDS = frozenset(NULL_WORDS.to_pylist())
+_WHOLE = re.compile(r"^(-?(?:0|[1-9]\d*))\.0$", re.ASCII)
 
 
 def convert(values: pa.Array, kind: Kind, dialect: Dialect, separator: str | None) -> pa.Array:
@@ -67,9 +70,16 @@ def clean_text(texts: pa.Array) -> pa.Array:
     """Trimmed, with null words as nulls, and without the `.0` that float columns give to ids."""
     texts = pc.utf8_trim_whitespace(texts)
     if pc.ends_with(texts, ".0").true_count:
-        texts = pc.replace_substring_regex(texts, r"^(-?(?:0|[1-9]\d*))\.0$", r"\1")
+        texts = pc.replace_substring_regex(texts, _WHOLE.pattern, r"\1")
     null = pc.is_in(texts, NULL_WORDS)
     return pc.if_else(null, None, texts) if null.true_count else texts
+
+
+def as_id(value: object) -> str | None:
+    """One JSON value as a category column reads it: 7, 7.0 and " 7" are one id."""
+    text = value_text(value) if isinstance(value, str | int | float) else None
+    text = _WHOLE.sub(r"\1", (text or "").strip())
+    return None if text in _NULL_WORDS else text
 
 
 def _to_lists(values: pa.Array, kind: Kind, dialect: Dialect, separator: str | None) -> pa.Array:

@@ -77,6 +77,7 @@ def _notes(outcome: Outcome) -> Iterator[str]:
         ),
         "Clicks left out, on an item that the answer did not hold": outcome.unlisted_clicks,
         "Clicks left out, without a search id or an item": outcome.clicks_without_ids,
+        "Lines of the log left out, being damaged": outcome.damaged_lines,
     }
     return (f"{what}: {count:,}." for what, count in counts.items() if count)
 

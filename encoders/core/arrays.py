@@ -12,6 +12,8 @@ _SEQUENCES = (list, tuple, set, frozenset, np.ndarray)
 
 def to_arrow(values: Any) -> pa.Array:
     """One contiguous Arrow array, in which None, NaN and pd.NA are null."""
+    if isinstance(values, pd.Series) and isinstance(values.dtype, pd.StringDtype):
+        values = values.array  # Arrow takes longer to unwrap a series than to read a short one
     if not isinstance(values, pa.Array | pa.ChunkedArray):
         try:
             values = pa.array(values, from_pandas=True)
@@ -79,12 +81,13 @@ def list_lengths(array: pa.Array) -> np.ndarray:
 
 def _mixed_objects(values: list[Any]) -> pa.Array:
     if not any(isinstance(value, _SEQUENCES) for value in values):
-        return pa.array([_as_text(value) for value in values], pa.string())
+        return pa.array([value_text(value) for value in values], pa.string())
     rows = (value if isinstance(value, _SEQUENCES) else [value] for value in values)
-    return pa.array([[_as_text(member) for member in row] for row in rows], pa.list_(pa.string()))
+    return pa.array([[value_text(member) for member in row] for row in rows], pa.list_(pa.string()))
 
 
-def _as_text(value: Any) -> str | None:
+def value_text(value: Any) -> str | None:
+    """`to_text` for one Python value."""
     if pd.isna(value) is True:
         return None
     if isinstance(value, bool | np.bool_):

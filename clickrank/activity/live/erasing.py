@@ -10,10 +10,10 @@ from pydantic_core import to_json
 from clickrank.activity.reading import id_keys
 from clickrank.io.records import flatten
 from clickrank.io.traffic import ALIASES, RECORD, Answer
-from clickrank.io.values import clean_text
+from clickrank.io.values import as_id
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import canonical
-from encoders.core.arrays import to_arrow, to_text
+from encoders.core.arrays import to_arrow
 
 
 @dataclass
@@ -72,9 +72,7 @@ def _values(row: dict[str, Any], *columns: str | None) -> list[Any]:
 
 
 def _ids(values: list[Any]) -> set[str]:
-    """As the log's ids are read: 7, 7.0 and " 7" are one."""
-    plain = to_arrow([value for value in values if isinstance(value, str | int | float)])
-    return set(clean_text(to_text(plain)).drop_null().to_pylist())
+    return set(filter(None, map(as_id, values)))
 
 
 def _any_of(ids: set[str]) -> re.Pattern[bytes]:

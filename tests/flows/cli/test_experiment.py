@@ -117,6 +117,16 @@ def test_the_report_says_what_a_verdict_waits_for(traffic, command):
     assert command("report stored --json")["lift"] == {"estimate": None, "low": -1, "high": None}
 
 
+def test_damaged_lines_are_counted(traffic, command):
+    traffic.show("a")
+    traffic.send("a", "9.0")
+    with next(traffic.log.folder.iterdir()).open("a") as file:
+        file.write('{"type": "ans\n')
+    report = command("report stored --json")
+    assert (report["wins"], report["damaged_lines"]) == (1, 1)
+    assert "being damaged: 1." in command("report stored")
+
+
 def test_each_click_counts_once_for_the_arm_that_placed_its_item(traffic, command):
     traffic.send("win", "9")  # another worker's file may come first
     for search in ("win", "win", "loss", "tie"):
