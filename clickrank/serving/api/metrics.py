@@ -32,6 +32,12 @@ class Metrics:
         self.warnings = counter("warnings", "Warnings in answers")
         self.store_errors = counter("store_errors", "Reads and writes of the store that failed")
         self.log_errors = counter("log_errors", "Writes to the log that failed")
+        self.unreadable = Gauge(
+            "clickrank_unreadable_events",
+            "Stored events and records that the served version cannot read",
+            multiprocess_mode="mostrecent",  # each worker reads the whole store
+            registry=registry,
+        )
         self._model = Gauge(
             "clickrank_model",
             "1 for the version being served",

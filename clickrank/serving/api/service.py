@@ -121,6 +121,8 @@ class Service:
     def refresh(self) -> None:
         self.model.refresh()
         self.metrics.serving(self.model.name)
+        activity = (current := self.model.lineup.current) and current.activity
+        self.metrics.unreadable.set(activity.n_unreadable if activity else 0)
 
     def catch_up(self, budget: float | None = None) -> None:
         """Applies what the store has gained, from this process and from others."""

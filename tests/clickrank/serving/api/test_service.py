@@ -52,6 +52,13 @@ def test_bad_rows_are_named_and_the_rest_is_kept(visits, workdir, tmp_path):
     assert [record.events for record in read_log(tmp_path / "log")] == [good]
 
 
+def test_stored_events_that_the_model_cannot_read_are_counted(visits, workdir):
+    with in_process(workdir) as api:
+        posted(api, "/events", events=[visits.view(), visits.view(timestamp="1970-01-01")])
+        api.service.refresh()
+        assert metrics(api)["clickrank_unreadable_events",] == 1
+
+
 def test_half_a_character_spoils_only_its_own_event(workdir):
     body = rb'{"events": [{"id": "\ud800", "event": "click"}, {"id": "a", "event": "click"}]}'
     json = {"content-type": "application/json"}
