@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from clickrank.features.block import Block
+from clickrank.features.exportable import Sides, obstacle
 from clickrank.features.profile import profiles_of
 from clickrank.features.step import with_ancestors
 from clickrank.io.fields import ACTIVITY, TRAIN, VALIDATION
@@ -39,13 +40,18 @@ def screened(validation: CrossValidation, variant: Variant) -> list[list[dict[st
     plan, found = validation.plan(variant), []
     known = set(map(repr, plan))
     taken = {*data.schema.kinds, *(entry.name for entry in variant.entries if entry.name)}
+    must_export = validation.config.default_features == "exportable"
+    sides = Sides.of(data.columns, data.catalogs, data.schema.kinds)
     proposed = proposals(columns, data.columns, plan, clear_pairs, split_pairs)
     for proposal in islice({describe(p): p for p in proposed}.values(), MAX_PROPOSALS):
         candidate = with_features(variant, proposal)
         if any(entry.name in taken for entry in candidate.entries[len(variant.entries) :]):
             continue
         steps = validation.plan(candidate)
-        if new := [step for step in steps if repr(step) not in known]:
+        new = [step for step in steps if repr(step) not in known]
+        if must_export and any(obstacle(step, steps, sides) for step in new):
+            continue
+        if new:
             block = encode(with_ancestors(new[-1:], steps), fold).validation
             strength = signal(block, errors, fold.validation)
         elif len(steps) < len(plan):
