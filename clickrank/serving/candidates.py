@@ -59,16 +59,19 @@ class CandidateReader:
         self, frame: pd.DataFrame | pa.Table, origin: str, audit: Audit | None = None
     ) -> dict[str, pa.Array]:
         """The columns that the model reads, in their kinds."""
-        given = frame.column_names if isinstance(frame, pa.Table) else frame.columns.tolist()
-        names = match_names(list(map(str, given)), self.accepted)
-        spelling = dict(zip(names, given, strict=True))
-        self.require(spelling, origin)
+        if isinstance(frame, pa.Table):
+            pairs = list(zip(frame.column_names, frame.columns, strict=True))
+        else:
+            pairs = list(frame.items())  # for a first lookup by name, pandas builds an index
+        names = match_names([str(name) for name, _ in pairs], self.accepted)
+        given = {name: values for name, (_, values) in zip(names, pairs, strict=True)}
+        self.require(given, origin)
         if repeated := [repr(name) for name in self.accepted if names.count(name) > 1]:
             raise ClickrankError(f"{origin} has more than one column {listing(repeated)}.")
         return {
-            name: self.column(name, frame[spelling[name]], origin, audit)
+            name: self.column(name, given[name], origin, audit)
             for name in self.accepted
-            if name in spelling
+            if name in given
         }
 
     def require(self, names: Collection[str], origin: str) -> None:
