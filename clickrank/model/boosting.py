@@ -9,18 +9,26 @@ import xgboost
 from clickrank.config import Train
 from clickrank.model.params import with_defaults
 
-MIN_ROUNDS = 30
 SMOOTHING = 21  # rounds
 _HIGHER_IS_BETTER = ("ndcg", "map", "pre", "auc")
 
 
-def best_rounds(curve: Sequence[float]) -> int:
-    """Where the smoothed validation curve peaks. A lucky first round is not a peak."""
-    if len(curve) <= MIN_ROUNDS:
+def min_rounds(eta: float) -> int:
+    """On real logs, an earlier peak of the validation curve was luck: new queries went on gaining.
+
+    >>> [min_rounds(eta) for eta in (0.01, 0.05, 0.1, 0.3)]
+    [150, 150, 75, 30]
+    """
+    return round(7.5 / min(max(eta, 0.05), 0.25))
+
+
+def best_rounds(curve: Sequence[float], least: int) -> int:
+    """Where the smoothed validation curve peaks, from round `least` on."""
+    if len(curve) <= least:
         return len(curve)
     window = np.ones(SMOOTHING)
     smooth = np.convolve(curve, window, "same") / np.convolve(np.ones(len(curve)), window, "same")
-    return MIN_ROUNDS + int(smooth[MIN_ROUNDS - 1 :].round(12).argmax())
+    return least + int(smooth[least - 1 :].round(12).argmax())
 
 
 def validation_curve(history: Mapping[str, Any]) -> list[float]:
@@ -32,13 +40,13 @@ def validation_curve(history: Mapping[str, Any]) -> list[float]:
 
 
 class SmoothedEarlyStopping(xgboost.callback.TrainingCallback):
-    def __init__(self, patience: int):
+    def __init__(self, patience: int, least: int):
         super().__init__()
-        self.patience = patience
+        self.patience, self.least = patience, least
 
     def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
         curve = validation_curve(evals_log)
-        return bool(self.patience) and len(curve) - best_rounds(curve) >= self.patience
+        return bool(self.patience) and len(curve) - best_rounds(curve, self.least) >= self.patience
 
 
 class Schedule(NamedTuple):
@@ -59,7 +67,7 @@ def boost(
     schedule: Schedule, training: Any, validation: Any, train: Callable[..., Any] = xgboost.train
 ) -> tuple[xgboost.Booster, list[float]]:
     """The booster, cut to its best length if there is patience, and its validation curve."""
-    history: dict[str, Any] = {}
+    history, least = dict[str, Any](), min_rounds(float(schedule.params["eta"]))
     booster = train(
         dict(schedule.params),
         training,
@@ -67,7 +75,8 @@ def boost(
         evals=[] if validation is None else [(validation, "validation")],
         evals_result=history,
         verbose_eval=False,
-        callbacks=[SmoothedEarlyStopping(schedule.patience)],
+        callbacks=[SmoothedEarlyStopping(schedule.patience, least)],
     )
     curve = validation_curve(history)
-    return (booster[: best_rounds(curve)] if schedule.patience and curve else booster), curve
+    is_cut = schedule.patience and curve
+    return (booster[: best_rounds(curve, least)] if is_cut else booster), curve
