@@ -3,10 +3,12 @@
 import argparse
 import itertools
 import time
+import timeit
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx
 import numpy as np
@@ -19,37 +21,50 @@ from benchmarks.ranklens import LastLists
 from benchmarks.replay import published, running_service
 from clickrank import Ranker
 
-REQUESTS, CLIENTS, BATCH = 1_000, 8, 100
+REQUESTS, TURN, CLIENTS, BATCH = 1_000, 100, 8, 100
 
 
-def milliseconds(
-    work: Callable[[int], Any], then: Callable[[int, Any], Any] | None = None
-) -> np.ndarray:
-    """The median and the 99th percentile, after a warm-up. `then` is not timed."""
-    times = []
-    for number in range(REQUESTS):
-        started = time.perf_counter()
-        result = work(number)
-        times.append(time.perf_counter() - started)
-        if then:
-            then(number, result)
-    return 1_000 * np.quantile(times[REQUESTS // 10 :], [0.5, 0.99])
+class Latency(NamedTuple):
+    """In milliseconds."""
+
+    p50: float
+    p99: float
+    booster: float
 
 
-def bare_booster() -> np.ndarray:
+def latency(work: Callable[[int], Any], then: Callable[[int, Any], Any] | None = None) -> Latency:
+    """The work and the bare booster take turns, since a shared machine's speed drifts.
+
+    The first turn of each is a warm-up. `then` is not timed.
+    """
+    times, bare_times, predict = [], [], bare_booster()
+    for start in range(0, REQUESTS, TURN):
+        for number in range(start, start + TURN):
+            started = time.perf_counter()
+            result = work(number)
+            times.append(time.perf_counter() - started)
+            if then:
+                then(number, result)
+        bare_times += timeit.repeat(predict, number=1, repeat=TURN)
+    p50, p99 = 1_000 * np.quantile(times[TURN:], [0.5, 0.99])
+    return Latency(p50, p99, 1_000 * float(np.median(bare_times[TURN:])))
+
+
+@cache
+def bare_booster() -> Callable[[], Any]:
     random = np.random.default_rng(0)
     X, y = random.normal(size=(5_000, 30)).astype(np.float32), random.integers(2, size=5_000)
     booster = xgboost.train(
         {"objective": "rank:ndcg"}, xgboost.DMatrix(X, y, group=[50] * 100), 200
     )
-    return milliseconds(lambda _: booster.inplace_predict(X[:100]))
+    return partial(booster.inplace_predict, X[:100])
 
 
 def rank(client: httpx.Client, rows: dict[str, Any]) -> httpx.Response:
     return client.post("/rank", json=rows).raise_for_status()
 
 
-def one_at_a_time(client: httpx.Client, bodies: list[dict[str, Any]], clicks: bool) -> np.ndarray:
+def one_at_a_time(client: httpx.Client, bodies: list[dict[str, Any]], clicks: bool) -> Latency:
     def click(number: int, response: httpx.Response) -> None:
         answer = response.json()
         event = {
@@ -59,7 +74,7 @@ def one_at_a_time(client: httpx.Client, bodies: list[dict[str, Any]], clicks: bo
         }
         client.post("/events", json=event | bodies[number]["query"]).raise_for_status()
 
-    return milliseconds(lambda number: rank(client, bodies[number]), click if clicks else None)
+    return latency(lambda number: rank(client, bodies[number]), click if clicks else None)
 
 
 def under_load(client: httpx.Client, bodies: list[dict[str, Any]]) -> str:
@@ -117,9 +132,8 @@ def main() -> None:
             {"query": {"user_id": rows["user_id"][0]}, "items": rows["item_id"].tolist()}
             for rows in frames
         ]
-        found, notes = {"bare booster, 200 trees, 100 × 30": bare_booster()}, []
-        score = Ranker.load(plain).score
-        found["`Ranker.score`, default plan"] = milliseconds(lambda n: score(frames[n]))
+        score, notes = Ranker.load(plain).score, []
+        found = {"`Ranker.score`, default plan": latency(lambda n: score(frames[n]))}
         with running_service(plain, folder / "plain") as (client, _):
             found["`/rank`, default plan"] = one_at_a_time(client, bodies, clicks=False)
         log = ["--log", str(folder / "log")]
@@ -130,12 +144,11 @@ def main() -> None:
         with running_service(with_activity, folder / "two", *log, "--workers", "2") as (client, _):
             under_load(client, bodies[:300])  # until both have started
             notes.append(f"{CLIENTS} clients, two workers: {under_load(client, bodies)}")
-    bare = next(iter(found.values()))[0]
     rows = [
-        [n, f"{p50:.2f} ms", f"{p99:.2f} ms", f"{p50 / bare:.1f}×"]
-        for n, (p50, p99) in found.items()
+        [name, *(f"{ms:.2f} ms" for ms in times), f"{times.p50 / times.booster:.1f}×"]
+        for name, times in found.items()
     ]
-    print_table(["", "p50", "p99", "p50 over the booster's"], rows)
+    print_table(["", "p50", "p99", "the bare booster's p50", "ratio"], rows)
     print("", *notes, sep="\n")
 
 
