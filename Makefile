@@ -10,8 +10,9 @@ export PREFECT_SERVER_ANALYTICS_ENABLED := false
 demo: .venv/.installed
 	$(BIN)/python -m flows.train
 
+# XGBoost's idle threads would spin, and take the cores from the other test process.
 test: .venv/.installed-test
-	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n 2 --dist loadfile
 
 lint: .venv/.installed-test
 	$(BIN)/ruff check .
