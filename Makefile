@@ -11,8 +11,9 @@ demo: .venv/.installed
 	$(BIN)/python -m flows.train
 
 # XGBoost's idle threads would spin, and take the cores from the other test process.
+# Without bytecode, each of the many commands that the tests start would compile the source.
 test: .venv/.installed-test
-	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n 2 --dist loadfile
+	OMP_WAIT_POLICY=passive PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n 2 --dist loadfile
 
 lint: .venv/.installed-test
 	$(BIN)/ruff check .

@@ -2,7 +2,9 @@ import logging
 import os
 import re
 import shutil
+import sqlite3
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -58,8 +60,29 @@ def prefect_url():
 
     with prefect_server() as server, pytest.MonkeyPatch.context() as patch:
         server.wait_until_ready()
+        home = Path(os.environ["PREFECT_HOME"])
+        (home / "unused").mkdir()
+        shutil.copy(home / "memo_store.toml", home / "unused")
+        with closing(sqlite3.connect(home / "prefect.db")) as database:
+            database.execute("vacuum into ?", [str(home / "unused" / "prefect.db")])
         patch.setenv("PREFECT_API_URL", server.api_url)
         yield server.api_url
+
+
+@pytest.fixture(scope="session")
+def own_server(prefect_url):
+    """The environment in which a command starts a server of its own, with its home in a folder.
+
+    The database is a copy of an unused one, since creating it takes longer than most tests.
+    """
+
+    def environment(folder):
+        if not (home := folder / "prefect").exists():
+            shutil.copytree(Path(os.environ["PREFECT_HOME"]) / "unused", home)
+        inherited = {key: value for key, value in os.environ.items() if key != "PREFECT_API_URL"}
+        return inherited | {"PREFECT_HOME": str(home)}
+
+    return environment
 
 
 @pytest.fixture(scope="session")

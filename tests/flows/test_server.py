@@ -1,25 +1,17 @@
 """Our own server. These tests cover the two Prefect internals for which its version is capped."""
 
-import os
 import sqlite3
 from contextlib import closing
 from subprocess import PIPE
 
 import psutil
-import pytest
 
 from tests.helpers import ROOT, STAGES, python
 from tests.processes import running
 
 
-@pytest.fixture
-def environment(tmp_path):
-    inherited = {key: value for key, value in os.environ.items() if key != "PREFECT_API_URL"}
-    return inherited | {"PREFECT_HOME": str(tmp_path / "prefect")}
-
-
-def test_the_whole_run_is_recorded_before_the_server_stops(shop, tmp_path, environment):
-    options = ["--config", shop, "--workdir", tmp_path / "work"]
+def test_the_whole_run_is_recorded_before_the_server_stops(shop, tmp_path, own_server):
+    options, environment = ["--config", shop, "--workdir", tmp_path / "work"], own_server(tmp_path)
     # Slow batches, so that a server which stops with the flow would lose the last task states.
     environment["PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL"] = "5"
     done = python("-m", "flows.cli", "train", *options, env=environment)
@@ -35,13 +27,13 @@ def test_the_whole_run_is_recorded_before_the_server_stops(shop, tmp_path, envir
     assert sum(event.startswith("clickrank.model.") for event in events) == 1
 
 
-def test_the_server_stops_when_its_command_is_killed(environment):
+def test_the_server_stops_when_its_command_is_killed(tmp_path, own_server):
     script = (
         "import time; from flows.server import prefect_server\n"
         "with prefect_server() as server:\n"
         "    server.wait_until_ready(); print('ready', flush=True); time.sleep(100)"
     )
-    with running("-c", script, env=environment, cwd=ROOT, stdout=PIPE) as command:
+    with running("-c", script, env=own_server(tmp_path), cwd=ROOT, stdout=PIPE) as command:
         assert command.stdout.readline() == "ready\n"
         (server,) = psutil.Process(command.pid).children()
         command.kill()

@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -22,14 +24,17 @@ CATALOG = SHOP.shop.catalog.set_index("product_id")
 KEY = ["search_id", "product_id"]
 
 
-@pytest.fixture(scope="module", params=["all events kept", "older events summed"])
+@pytest.fixture(params=["all events kept", "older events summed"])
 def model(request, tmp_path_factory):
+    return model_with(request.param, tmp_path_factory.mktemp)
+
+
+@cache  # in random order, a module's fixture would be made again at each change of its parameter
+def model_with(history, new_folder):
     with pytest.MonkeyPatch.context() as patch:
-        if request.param == "older events summed":
+        if history == "older events summed":
             patch.setattr(stage, "MAX_SINGLE_EVENTS", 3_000)
-        return trained(
-            write(tmp_path_factory.mktemp("activity"), EARLY, limits={"part_rows": 4_000})
-        )
+        return trained(write(new_folder("activity"), EARLY, limits={"part_rows": 4_000}))
 
 
 def some_searches(rows, count):

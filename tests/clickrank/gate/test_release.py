@@ -76,7 +76,7 @@ def test_sudden_changes_are_reported(nights, train):
 
 
 def test_thirty_nights_with_mild_drift(nights, train):
-    edit(nights.config, data={"window_days": 5})
+    edit(nights.config, data={"window_days": 5}, train={"refit": False})
     outcomes = {False: [], True: []}
     for night in range(30):
         log = nights.next(scrambled := night % 6 == 4)

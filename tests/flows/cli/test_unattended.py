@@ -24,17 +24,14 @@ LEAP_DAY = "0 0 29 2 *"
 
 
 @contextmanager
-def serving(nights, *options, api_url=None, program=("-m", "flows.cli")):
-    """Runs `clickrank serve` until it polls for runs; without `api_url`, on its own server."""
+def serving(nights, environment, *options, program=("-m", "flows.cli")):
+    """Runs `clickrank serve` until it polls for runs."""
     port, log_file = free_port(), nights.folder / "serve.log"
-    environment = os.environ | {
-        "PREFECT_HOME": str(nights.folder / "prefect"),
+    environment = environment | {
         "PREFECT_RUNNER_POLL_FREQUENCY": "2",
         "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "2",
     }
-    environment.pop("PREFECT_API_URL", None)
-    environment |= {"PREFECT_API_URL": api_url} if api_url else {}
-    api_url = api_url or f"http://127.0.0.1:{port}/api"
+    api_url = environment.get("PREFECT_API_URL", f"http://127.0.0.1:{port}/api")
     command = ["-P", *program, "serve", *options, "--port", port]
     command += ["--config", nights.config, "--workdir", nights.workdir]
     with (
@@ -64,14 +61,14 @@ def serving(nights, *options, api_url=None, program=("-m", "flows.cli")):
 
 
 @pytest.fixture(scope="module")
-def served(tmp_path_factory):
+def served(tmp_path_factory, own_server):
     nights = Nights(tmp_path_factory.mktemp("served"))
     edit(nights.config, gate={"enabled": False})
     (nights.folder / "tasks.py").write_text("raise SystemExit('the user has a tasks.py')")
     # Every minute of this hour and the next in that zone, which is never the case in UTC.
     now = datetime.now(ZoneInfo(ZONE))
     cron = f"* {now.hour},{(now + timedelta(hours=1)).hour} * * *"
-    with serving(nights, "--cron", cron, "--timezone", ZONE) as served:
+    with serving(nights, own_server(nights.folder), "--cron", cron, "--timezone", ZONE) as served:
         yield served
     assert "Traceback" not in served.log.read_text()
 
@@ -202,11 +199,11 @@ def test_a_worker_names_a_mistake_and_goes_on_after_a_kill(served, tmp_path):
     assert "Traceback" not in log
 
 
-def test_training_goes_on_after_a_kill_and_ctrl_c_stops_it_and_its_server(tmp_path):
+def test_training_goes_on_after_a_kill_and_ctrl_c_stops_it_and_its_server(tmp_path, own_server):
     nights = Nights(tmp_path)
-    with serving(nights, "--cron", LEAP_DAY) as served:
+    with serving(nights, own_server(tmp_path), "--cron", LEAP_DAY) as served:
         dead = killed_in_training(served, "shop", served.process, nights.workdir)
-    with serving(nights, "--cron", LEAP_DAY) as served:
+    with serving(nights, own_server(tmp_path), "--cron", LEAP_DAY) as served:
         assert ended(served, dead)["state_name"] == "Crashed"
         assert ended(served, start_run(served, "train/shop"))["state_type"] == "COMPLETED"
         assert not list(nights.workdir.glob("runs/*"))
@@ -223,7 +220,7 @@ def test_sigterm_stops_a_background_job_and_pauses_the_schedule(tmp_path, prefec
     nights = Nights(tmp_path)
     with httpx.Client(base_url=prefect_url, trust_env=False) as api:
         left_by_an_earlier_release(api, "shop")
-    with serving(nights, "--cron", LEAP_DAY, api_url=prefect_url, program=program) as served:
+    with serving(nights, os.environ, "--cron", LEAP_DAY, program=program) as served:
         train = deployment(served, "train/shop")
         assert (train["paused"], train["global_concurrency_limit"]) == (False, None)
         served.process.terminate()
