@@ -67,16 +67,18 @@ class Timing:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        start, status = time.perf_counter(), 500
+        start, end, status = time.perf_counter(), None, 500
 
         async def noting(message: Message) -> None:
-            nonlocal status
+            nonlocal end, status
             status = message.get("status", status)
             await send(message)
+            end = time.perf_counter()  # work that follows the answer keeps no caller waiting
 
         try:
             return await self._app(scope, receive, noting)
         finally:
             # The route's pattern: a path may hold a user's id, and callers can make up any number.
             route = getattr(scope.get("route"), "path", "other")
-            self._metrics.seconds.labels(route, status).observe(time.perf_counter() - start)
+            seconds = (time.perf_counter() if end is None else end) - start
+            self._metrics.seconds.labels(route, status).observe(seconds)
