@@ -168,12 +168,18 @@ class Registry:
         write_text(self.folder / POINTER, pointer.model_dump_json())
 
 
+def name_and_label(model: str | Path) -> tuple[str, str] | None:
+    """Of `name` or `name@v3`. None for a bundle's folder."""
+    path = Path(model).expanduser()
+    name, _, label = str(model).partition("@")
+    return None if (path / MANIFEST).exists() or path.name != str(model) else (name, label)
+
+
 def find_bundle(model: str | Path, workdir: str | Path | None = None) -> Path:
     """From a bundle's folder, a model's `name` for its current version, or `name@v3`."""
-    path = Path(model).expanduser()
-    if (path / MANIFEST).exists() or path.name != str(model):
-        return path.absolute()
-    name, _, label = str(model).partition("@")
+    if not (named := name_and_label(model)):
+        return Path(model).expanduser().absolute()
+    name, label = named
     registry = Registry.named(workdir_path(workdir), name)
     if version := registry.version(label) if label else registry.current():
         return version.path

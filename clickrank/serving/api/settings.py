@@ -1,11 +1,8 @@
 """What `clickrank api` was started with."""
 
-from pathlib import Path
-
 from pydantic import BaseModel
 
-from clickrank.model.manifest import MANIFEST
-from clickrank.model.registry import Registry
+from clickrank.model.registry import Registry, find_bundle, name_and_label
 from clickrank.util.workdir import workdir_path
 
 
@@ -26,14 +23,12 @@ class Settings(BaseModel):
     @property
     def registry(self) -> Registry | None:
         """None unless the model is named without a version."""
-        is_name = Path(self.model).name == self.model and "@" not in self.model
-        is_name &= not Path(self.model, MANIFEST).exists()
-        return Registry(workdir_path(self.workdir), self.model) if is_name else None
+        if name_and_label(self.model) != (self.model, ""):
+            return None
+        return Registry(workdir_path(self.workdir), self.model)
 
     @property
     def name(self) -> str:
         """Versions of one model share a store."""
-        path = Path(self.model)
-        return (
-            path.name.partition("@")[0] if path.name == self.model else path.resolve().parent.name
-        )
+        named = name_and_label(self.model)
+        return named[0] if named else find_bundle(self.model).resolve().parent.name
