@@ -14,7 +14,7 @@ _HIGHER_IS_BETTER = ("ndcg", "map", "pre", "auc")
 
 
 def min_rounds(eta: float) -> int:
-    """On real logs, an earlier peak of the validation curve was luck: new queries went on gaining.
+    """The fewest trees to keep. An earlier peak of a noisy validation curve is often luck.
 
     >>> [min_rounds(eta) for eta in (0.01, 0.05, 0.1, 0.3)]
     [150, 150, 75, 30]
