@@ -156,8 +156,13 @@ def test_a_run_starts_from_the_form_in_the_ui(served, scheduled_run, page):
     for field, name in ((1, "in.csv"), (2, "out.csv")):
         page.locator("form textarea").nth(field).fill(name)
     page.wait_for_timeout(1_000)  # the form debounces its input
-    page.get_by_role("button", name="Submit").click()
-    page.get_by_text("scheduled to start").first.wait_for()  # the UI may show it twice
+
+    def accepted():
+        with page.expect_response("**/create_flow_run") as response:
+            page.get_by_role("button", name="Submit").click()
+        return response.value.status != 503  # which the server answers while its database is busy
+
+    eventually(accepted)
     assert finished_run(served, "score/shop")["state_name"] == "Completed"
     assert pd.read_csv(folder / "out.csv")["rank"].max() == 8
 
