@@ -11,6 +11,8 @@ import pandas as pd
 import tomlkit
 
 from clickrank.config import load_config
+from clickrank.gate.release import release
+from clickrank.model.registry import Registry
 from clickrank.pipeline.cache import Cache
 from clickrank.pipeline.order import Pipeline
 
@@ -93,6 +95,13 @@ def pipeline(config):
     """The stages without Prefect."""
     with Cache.open(config.parent / "work") as cache:
         yield Pipeline(load_config(config), cache)
+
+
+def released(stages):
+    """The outcome of the gate, run without Prefect and with an empty report."""
+    registry = Registry(stages.cache.workdir, stages.config.name)
+    run, origin = stages.run, {"data": stages.ingested.sha256}
+    return release(registry, stages.config, run, stages.published, lambda *_: "", origin, None)
 
 
 def labelled(config):

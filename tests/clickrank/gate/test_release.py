@@ -7,7 +7,7 @@ from prefect import get_client
 from clickrank import ClickrankError, Ranker
 from clickrank.model.registry import Registry
 from flows.cli.main import main
-from tests.helpers import GRADED, edit, eventually, graded_rows, project
+from tests.helpers import GRADED, edit, eventually, graded_rows, pipeline, project, released
 from tests.nights import Nights
 
 
@@ -51,12 +51,14 @@ def test_a_night_without_new_data_makes_no_version(nights, train):
 def test_a_clearly_worse_model_is_refused(tmp_path, train):
     rows = graded_rows(2_000)
     rows["rough"] = rows["quality"] + np.random.default_rng(0).normal(0, 2, len(rows))
-    config = project(tmp_path, rows, train={"refit": True})
+    config = project(tmp_path, rows, train={"refit": True}, keep={"versions": 1})
     train(config)
     entry = {"encoder": "bins", "columns": "quality", "edges": [9], "replace": True}
     gate = train(edit(config, features=[entry]))["gate"]
     assert gate["refusals"][0].startswith("It is clearly worse than the current model")
     assert train(edit(config, gate={"enabled": False}))["gate"]["outcome"] == "promoted"
+    kept = Registry(tmp_path / "work", "model").versions()
+    assert [version.number for version in kept] == [1, 3]  # the first is there for a rollback
 
 
 def test_a_first_model_at_chance_does_not_become_current(tmp_path, train):
@@ -75,19 +77,19 @@ def test_sudden_changes_are_reported(nights, train):
         assert expected in changes
 
 
-def test_thirty_nights_with_mild_drift(nights, train):
+def test_thirty_nights_with_mild_drift(nights):
     edit(nights.config, data={"window_days": 5}, train={"refit": False})
     outcomes = {False: [], True: []}
     for night in range(30):
         log = nights.next(scrambled := night % 6 == 4)
-        gate = train(nights.config)["gate"]
-        outcomes[scrambled].append(gate["outcome"])
-        assert gate["files_at_fault"] == [str(log)] * scrambled
+        with pipeline(nights.config) as stages:
+            gate = released(stages)
+        outcomes[scrambled].append(gate.outcome)
+        assert gate.decision.files_at_fault == [str(log)] * scrambled
         if scrambled:
             log.unlink()  # as the refusal asks
     assert outcomes[True] == ["refused"] * 5
     assert outcomes[False].count("promoted") >= 0.9 * 25
-    assert len(Registry(nights.workdir, "shop").versions()) <= 12
 
 
 def rows_with_a_rough_copy():

@@ -11,8 +11,7 @@ from sklearn.metrics import ndcg_score
 
 from clickrank import Ranker
 from clickrank.config.inputs import DEFAULT_GRADES
-from clickrank.gate.release import release
-from clickrank.model.registry import Registry, Version
+from clickrank.model.registry import Version
 from clickrank.onboarding.sessions import Sessions
 from clickrank.reporting.html import render_report
 from clickrank.reporting.markdown import run_markdown
@@ -20,7 +19,7 @@ from clickrank.reporting.summary import summary
 from clickrank.results.release import Decision, Release
 from flows.cli.main import main
 from tests.clickrank.features.test_plan import every_kind_of_column
-from tests.helpers import GRADED, ROOT, edit, graded_rows, pipeline, project
+from tests.helpers import GRADED, ROOT, edit, graded_rows, pipeline, project, released
 
 CHEAPEST = {"cheapest first": {"column": "price", "ascending": True}}
 
@@ -28,10 +27,8 @@ CHEAPEST = {"cheapest first": {"column": "price", "ascending": True}}
 def published(config):
     """The run, with its model in the registry."""
     with pipeline(config) as stages:
-        registry, run = Registry(stages.cache.workdir, "model"), stages.run
-        origin = {"data": stages.ingested.sha256}
-        release(registry, stages.config, run, stages.published, lambda *_: "", origin, None)
-    return run
+        released(stages)
+        return stages.run
 
 
 def log(seed, prefix):
