@@ -71,6 +71,12 @@ def clickrank(config: Path) -> Measurement:
     return measure("flows.train", "--config", config, "--workdir", workdir, "--json")
 
 
+def with_activity(config: Path) -> Measurement:
+    """Only memory and the stages before `train` count here, so one round will do."""
+    active = config.with_name("activity.toml")
+    return clickrank(write_config(active, config, activity={}, train={"rounds": 1}))
+
+
 def compare(title: str, **runs: Measurement) -> None:
     columns = [run.column() for run in runs.values()]
     rows = []
@@ -104,9 +110,7 @@ def long(folder: Path, quick: bool) -> None:
     compare("long, default config", clickrank=(default := clickrank(folder / "defaults.toml")))
     print(f"\nall stages: {default.over_training:.2f}× train and refit_train")
 
-    # Only the stages before `train` count here, so one round will do.
-    active = write_config(folder / "activity.toml", config, activity={}, train={"rounds": 1})
-    took = clickrank(active).before_train
+    took = with_activity(config).before_train
     print(f"before train with [activity]: {took:.2f} s, {took / fixed.before_train - 1:+.0%}")
     if quick:
         return
@@ -123,8 +127,10 @@ def long(folder: Path, quick: bool) -> None:
 def huge(folder: Path, quick: bool) -> None:
     small, large = long_log(folder / "small", 2_000_000), long_log(folder / "large", 20_000_000)
     compare("events", **{"20 million": clickrank(large), "2 million": clickrank(small)})
+    active = with_activity(large)
+    print(f"\nwith [activity]: {active.before_train:.2f} s before train, {active.gigabytes:.2f} GB")
     if not quick:
-        print(f"\nnothing changed: all stages {sum(clickrank(large).stages.values()):.2f} s")
+        print(f"nothing changed: all stages {sum(clickrank(large).stages.values()):.2f} s")
 
 
 def commands(folder: Path, quick: bool) -> None:
