@@ -97,7 +97,7 @@ def pipeline(config):
         yield Pipeline(load_config(config), cache)
 
 
-def released(stages):
+def run_gate(stages):
     """The outcome of the gate, run without Prefect and with an empty report."""
     registry = Registry(stages.cache.workdir, stages.config.name)
     run, origin = stages.run, {"data": stages.ingested.sha256}

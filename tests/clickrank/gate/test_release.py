@@ -7,7 +7,7 @@ from prefect import get_client
 from clickrank import ClickrankError, Ranker
 from clickrank.model.registry import Registry
 from flows.cli.main import main
-from tests.helpers import GRADED, edit, eventually, graded_rows, pipeline, project, released
+from tests.helpers import GRADED, edit, eventually, graded_rows, pipeline, project, run_gate
 from tests.nights import Nights
 
 
@@ -79,17 +79,19 @@ def test_sudden_changes_are_reported(nights, train):
 
 def test_thirty_nights_with_mild_drift(nights):
     edit(nights.config, data={"window_days": 5}, train={"refit": False})
-    outcomes = {False: [], True: []}
+    registry, outcomes = Registry(nights.workdir, "shop"), {False: [], True: []}
     for night in range(30):
         log = nights.next(scrambled := night % 6 == 4)
         with pipeline(nights.config) as stages:
-            gate = released(stages)
+            gate = run_gate(stages)
+            registry.prune(stages.config.keep.versions)
         outcomes[scrambled].append(gate.outcome)
         assert gate.decision.files_at_fault == [str(log)] * scrambled
         if scrambled:
             log.unlink()  # as the refusal asks
     assert outcomes[True] == ["refused"] * 5
     assert outcomes[False].count("promoted") >= 0.9 * 25
+    assert len(registry.versions()) <= 12
 
 
 def rows_with_a_rough_copy():

@@ -19,7 +19,7 @@ from clickrank.reporting.summary import summary
 from clickrank.results.release import Decision, Release
 from flows.cli.main import main
 from tests.clickrank.features.test_plan import every_kind_of_column
-from tests.helpers import GRADED, ROOT, edit, graded_rows, pipeline, project, released
+from tests.helpers import GRADED, ROOT, edit, graded_rows, pipeline, project, run_gate
 
 CHEAPEST = {"cheapest first": {"column": "price", "ascending": True}}
 
@@ -27,7 +27,7 @@ CHEAPEST = {"cheapest first": {"column": "price", "ascending": True}}
 def published(config):
     """The run, with its model in the registry."""
     with pipeline(config) as stages:
-        released(stages)
+        run_gate(stages)
         return stages.run
 
 

@@ -163,6 +163,7 @@ def test_a_run_starts_from_the_form_in_the_ui(served, scheduled_run, page):
         return response.value.status != 503  # which the server answers while its database is busy
 
     eventually(accepted)
+    page.get_by_text("scheduled to start").first.wait_for()  # the UI may show it twice
     assert finished_run(served, "score/shop")["state_name"] == "Completed"
     assert pd.read_csv(folder / "out.csv")["rank"].max() == 8
 
