@@ -194,15 +194,16 @@ def test_a_worker_names_a_mistake_and_goes_on_after_a_kill(served, tmp_path):
         assert (train["paused"], train["global_concurrency_limit"]) == (False, None)
         assert train["job_variables"]["env"] == {"CLICKRANK_STARTED_IN": str(ROOT)}
         dead = killed_in_training(served, "pooled", process, tmp_path / "work")
-    with worker():
+    with worker() as process:
         run = ended(served, start_run(served, "train/pooled"))
-        logged = {"logs": {"flow_run_id": {"any_": [run["id"]]}}}
+        # The run sends its last logs as its process exits, which is after its final state.
+        eventually(lambda: not psutil.Process(process.pid).children())
     assert ended(served, dead)["state_name"] == "Crashed"
     assert (run["state_name"], run["run_count"]) == ("Failed", 1)
     assert "no column 'userid'" in run["state"]["message"]
-    log = served.api.post("/logs/filter", json=logged).text
-    assert "no column 'userid'" in log
-    assert "Traceback" not in log
+    log = served.api.post("/logs/filter", json={"logs": {"flow_run_id": {"any_": [run["id"]]}}})
+    assert "no column 'userid'" in log.text
+    assert "Traceback" not in log.text
 
 
 def test_training_goes_on_after_a_kill_and_ctrl_c_stops_it_and_its_server(tmp_path, own_server):
