@@ -99,7 +99,7 @@ def test_a_promotion_and_a_rollback_neither_lose_nor_double_events(visits, workd
             change()
             eventually(lambda name=name: api.get("/health").json()["model"] == name)
             assert scores(posted(api, "/rank", **visits.request())) == expected
-        assert metrics(api)["clickrank_model", "shop@v2"] == 0
+        assert eventually(lambda: metrics(api)["clickrank_model", "shop@v2"] == 0)
 
 
 def test_an_erased_user_is_ranked_as_a_stranger(visits, workdir):
@@ -145,7 +145,7 @@ def test_an_experiment_starts_and_stops_without_a_restart(visits, workdir, tmp_p
         experiment = start_experiment(registry, "engine", "v1")
         eventually(lambda: api.get("/health").json()["experiment"] == experiment.id)
         assert {posted(api, "/rank", **request)["experiment"] for _ in range(20)} == {experiment.id}
-        assert "--log" in eventually(lambda: unlogged.get("/health").json()["problem"])
+        assert eventually(lambda: "--log" in (unlogged.get("/health").json()["problem"] or ""))
         stop_experiment(registry)
         eventually(lambda: not posted(api, "/rank", **request)["experiment"])
     records = [record for record in read_log(tmp_path / "log") if record.experiment]
