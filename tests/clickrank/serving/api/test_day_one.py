@@ -36,9 +36,11 @@ def test_from_no_model_to_a_proven_one_with_no_step_by_hand(tmp_path, train, cap
     )
     SHOP.catalog.to_parquet(tmp_path / "catalog.parquet")
     edit(config, data={"items": "catalog.parquet"}, train={"rounds": 60})
+    # The service explores at random. On 100 test queries, the gate refuses about 1 run in 30.
+    edit(config, split={"test": 0.4})
     with in_process(workdir, log=str(tmp_path / "traffic"), explore=0.5) as api:
         assert api.get("/health").json()["model"] is None
-        before = visit(api, 1_000, day=0)
+        before = visit(api, 1_500, day=0)
         assert train(config)["gate"]["outcome"] == "promoted"
         eventually(lambda: api.get("/health").json()["model"] == "shop@v1")
         assert visit(api, 100, day=1) > before + 0.3
