@@ -1,6 +1,6 @@
 """Ranking-aware scikit-learn transformers. See docs/encoders.md."""
 
-from encoders.core.batch import Batch
-from encoders.core.encoder import Encoder
-from encoders.core.supervised import LeakWarning
+from encoders.base.encoder import Encoder
+from encoders.columns.batch import Batch
 from encoders.registry import *  # a new encoder is listed only there
+from encoders.supervised.base import LeakWarning

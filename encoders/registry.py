@@ -6,38 +6,38 @@ from pathlib import Path
 
 import numpy as np
 
-from encoders.arithmetic import ArithmeticEncoder
-from encoders.bag_of_words import BagOfWordsEncoder, TfidfEncoder
-from encoders.bins import BinsEncoder
-from encoders.bm25 import BM25Encoder
-from encoders.clusters import ClustersEncoder
-from encoders.core.encoder import Encoder
-from encoders.core.hashing import require_stable_hash
-from encoders.core.state import read_state, write_state
-from encoders.cosine import CosineEncoder
-from encoders.cross import CrossEncoder
-from encoders.date import DateEncoder
-from encoders.embedding import EmbeddingEncoder
-from encoders.frequency import FrequencyEncoder
-from encoders.group_statistics import GroupStatisticsEncoder
-from encoders.history import HistoryEncoder
-from encoders.impute import ImputeEncoder
-from encoders.list_slots import ListSlotsEncoder
-from encoders.lookup import LookupEncoder
-from encoders.neighbours import NeighboursEncoder
-from encoders.number import NumberEncoder
-from encoders.one_hot import OneHotEncoder
-from encoders.ordinal import OrdinalEncoder
-from encoders.overlap import OverlapEncoder
-from encoders.projection import ProjectionEncoder
-from encoders.rare_merge import RareMergeEncoder
-from encoders.relative import RelativeEncoder
-from encoders.target import TargetEncoder
-from encoders.target_transform import TargetTransform
-from encoders.text_match import TextMatchEncoder
-from encoders.woe import WoEEncoder
-from encoders.woe_bins import WoEBinsEncoder
-from encoders.word_vectors import WordVectorsEncoder
+from encoders.base.encoder import Encoder
+from encoders.base.state import read_state, write_state
+from encoders.categorical.cross import CrossEncoder
+from encoders.categorical.frequency import FrequencyEncoder
+from encoders.categorical.group_statistics import GroupStatisticsEncoder
+from encoders.categorical.list_slots import ListSlotsEncoder
+from encoders.categorical.lookup import LookupEncoder
+from encoders.categorical.one_hot import OneHotEncoder
+from encoders.categorical.ordinal import OrdinalEncoder
+from encoders.categorical.rare_merge import RareMergeEncoder
+from encoders.columns.hashing import require_stable_hash
+from encoders.numeric.arithmetic import ArithmeticEncoder
+from encoders.numeric.bins import BinsEncoder
+from encoders.numeric.clusters import ClustersEncoder
+from encoders.numeric.cosine import CosineEncoder
+from encoders.numeric.date import DateEncoder
+from encoders.numeric.history import HistoryEncoder
+from encoders.numeric.impute import ImputeEncoder
+from encoders.numeric.number import NumberEncoder
+from encoders.numeric.projection import ProjectionEncoder
+from encoders.numeric.relative import RelativeEncoder
+from encoders.numeric.target_transform import TargetTransform
+from encoders.supervised.neighbours import NeighboursEncoder
+from encoders.supervised.target import TargetEncoder
+from encoders.supervised.woe import WoEEncoder
+from encoders.supervised.woe_bins import WoEBinsEncoder
+from encoders.text.bag_of_words import BagOfWordsEncoder, TfidfEncoder
+from encoders.text.bm25 import BM25Encoder
+from encoders.text.embedding import EmbeddingEncoder
+from encoders.text.overlap import OverlapEncoder
+from encoders.text.text_match import TextMatchEncoder
+from encoders.text.word_vectors import WordVectorsEncoder
 
 ENCODERS: dict[str, type[Encoder]] = {
     "arithmetic": ArithmeticEncoder,

@@ -6,8 +6,8 @@ from clickrank.activity.events import NO_KEY, VALUE
 from clickrank.activity.spec import Spec
 from clickrank.activity.visitors import Visits, or_nan
 from clickrank.data.catalog import Catalog
-from encoders.core.batch import Batch
-from encoders.core.hashing import MISSING_KEY, combine
+from encoders.columns.batch import Batch
+from encoders.columns.hashing import MISSING_KEY, combine
 
 
 def attribute_features(

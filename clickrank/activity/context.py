@@ -7,7 +7,7 @@ import numpy as np
 from clickrank.activity.events import NO_KEY, SHOWN, Arrays, Candidates, Events
 from clickrank.activity.index import TimeIndex
 from clickrank.util.groups import run_starts
-from encoders.core.tally import look_up
+from encoders.columns.tally import look_up
 
 CONTEXT = ("user", "session", "query")
 

@@ -8,7 +8,7 @@ from scipy.linalg.blas import dtbsv
 from clickrank.activity.events import CLICKED, NO_KEY, SHOWN, VISITED, Arrays, Events
 from clickrank.activity.index import TimeIndex
 from clickrank.config.activity import seconds_of
-from encoders.core.hashing import combine
+from encoders.columns.hashing import combine
 
 COUNTS = ("showings", "clicks", "visits")
 SCOPES = ("item", "query_item")

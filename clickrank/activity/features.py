@@ -19,8 +19,8 @@ from clickrank.config import Columns
 from clickrank.data.catalog import Catalog
 from clickrank.io.fields import ACTIVITY, VISITOR_SILENCE
 from clickrank.io.values import TYPES
-from encoders.core.batch import Batch
-from encoders.relative import RelativeEncoder
+from encoders.columns.batch import Batch
+from encoders.numeric.relative import RelativeEncoder
 
 Found = dict[str, np.ndarray]
 ITEM_SILENCE = f"{ACTIVITY}item_silence"

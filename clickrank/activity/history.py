@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from clickrank.activity.counters import Counters, half_lives_of, scope_keys
 from clickrank.activity.events import NO_KEY, VISITORS, Candidates, Events
 from clickrank.util.groups import is_run_start
-from encoders.core.levels import ranges
+from encoders.columns.levels import ranges
 
 
 class Recalled(NamedTuple):

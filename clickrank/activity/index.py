@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from clickrank.util.groups import is_run_start
-from encoders.core.levels import distinct
-from encoders.core.sorting import ascending_order
+from encoders.columns.levels import distinct
+from encoders.columns.sorting import ascending_order
 
 _FEW = 2_000
 

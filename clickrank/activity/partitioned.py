@@ -22,7 +22,7 @@ from clickrank.io.artifact import write_part
 from clickrank.io.fields import GRADE, QUERY, ROW
 from clickrank.io.shuffle import gather, scatter, scatter_to
 from clickrank.util.groups import has_mixed_grades, run_numbers, run_starts
-from encoders.core.batch import Batch
+from encoders.columns.batch import Batch
 
 
 class Kept(NamedTuple):

@@ -19,9 +19,9 @@ from clickrank.io.shapes import filtered, one_row_per_item, outside_searches
 from clickrank.io.values import convert
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import canonical, match_names, suggestion
-from encoders.core.arrays import decoded, is_text, to_arrow, to_floats, to_seconds
-from encoders.core.batch import Batch
-from encoders.core.hashing import hash_text
+from encoders.columns.arrays import decoded, is_text, to_arrow, to_floats, to_seconds
+from encoders.columns.batch import Batch
+from encoders.columns.hashing import hash_text
 
 CLICK = "click"
 """The name of the event in a log that has a grade or a chosen item, and no event names."""

@@ -9,9 +9,9 @@ from clickrank.activity.events import NO_KEY, SHOWN, Candidates, Events
 from clickrank.activity.index import TimeIndex
 from clickrank.data.labels.window import DAY
 from clickrank.util.groups import is_run_start
-from encoders.core.hashing import combine
-from encoders.core.levels import distinct, ranges
-from encoders.core.tally import look_up
+from encoders.columns.hashing import combine
+from encoders.columns.levels import distinct, ranges
+from encoders.columns.tally import look_up
 
 
 class LookBack(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel
 from scipy.optimize import isotonic_regression
 
-from encoders.core.levels import distinct
+from encoders.columns.levels import distinct
 
 MIN_ATTENTION = 0.01
 MIN_CLICKS = 100

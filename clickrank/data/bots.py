@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import bdtrc
 
-from encoders.core.levels import distinct
+from encoders.columns.levels import distinct
 
 _MIN_SHARE, _MIN_RATIO, _MAX_P_VALUE = 0.5, 3, 1e-6
 

@@ -12,10 +12,10 @@ import pyarrow.parquet as pq
 
 from clickrank.io.fields import CHANGED
 from clickrank.util.groups import is_run_start, row_keys
-from encoders.core.arrays import decoded, is_text, to_arrow, to_seconds
-from encoders.core.batch import Batch
-from encoders.core.tally import look_up
-from encoders.core.timeline import span_before
+from encoders.columns.arrays import decoded, is_text, to_arrow, to_seconds
+from encoders.columns.batch import Batch
+from encoders.columns.tally import look_up
+from encoders.columns.timeline import span_before
 
 _LONG_TEXT_BYTES = 64
 

@@ -13,8 +13,8 @@ from clickrank.io.artifact import Artifact
 from clickrank.io.fields import FOLD, GRADE, OUTCOME_TIME, QUERY, ROW, SPLIT, SUBSETS
 from clickrank.io.schema import Schema
 from clickrank.util.groups import run_numbers
-from encoders.core.arrays import to_arrow, to_seconds
-from encoders.core.batch import Batch
+from encoders.columns.arrays import to_arrow, to_seconds
+from encoders.columns.batch import Batch
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import bdtrc
 
 from clickrank.io.values import Kind
-from encoders.core.arrays import list_lengths, to_seconds
-from encoders.core.batch import Batch
+from encoders.columns.arrays import list_lengths, to_seconds
+from encoders.columns.batch import Batch
 
 ALMOST_ALWAYS = 0.95
 _MAX_P_VALUE = 1e-6

@@ -17,10 +17,10 @@ from clickrank.data.splitting import visitor_keys
 from clickrank.io.fields import GRADE, MODEL_RANK, QUERY
 from clickrank.util.groups import row_keys
 from clickrank.util.names import listing
-from encoders.core.arrays import to_arrow, to_floats
-from encoders.core.intervals import bin_numbers, inner_edges
-from encoders.core.levels import distinct
-from encoders.relative import RelativeEncoder
+from encoders.base.intervals import bin_numbers, inner_edges
+from encoders.columns.arrays import to_arrow, to_floats
+from encoders.columns.levels import distinct
+from encoders.numeric.relative import RelativeEncoder
 
 _SAMPLE_ROWS, _EXPLORED_ROWS, _SHUFFLE_ROWS = 500_000, 2_000_000, 80_000
 _NEGLIGIBLE, _MAX_MARGIN = 0.01, 0.1  # of the variance in position

@@ -11,8 +11,8 @@ from clickrank.io.artifact import Artifact
 from clickrank.io.fields import GRADE, QUERY, SUBSETS, TEST, TRAIN, VALIDATION
 from clickrank.util.groups import has_mixed_grades, is_run_start, row_keys, run_starts
 from clickrank.util.workers import Workers
-from encoders.core.arrays import to_arrow, to_seconds
-from encoders.core.hashing import scramble
+from encoders.columns.arrays import to_arrow, to_seconds
+from encoders.columns.hashing import scramble
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from clickrank.io.fields import ACTIVITY
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import run_numbers
 from clickrank.util.names import match_names, suggestion
-from encoders.core.arrays import to_seconds
-from encoders.core.batch import Batch
+from encoders.columns.arrays import to_seconds
+from encoders.columns.batch import Batch
 
 Order = list[Baseline]
 """Each column breaks the ties that those before it leave."""

@@ -10,10 +10,10 @@ from clickrank.data.dataset import Dataset
 from clickrank.io.fields import QUERY
 from clickrank.model.attribution import BASE, Attribution
 from clickrank.model.bundle import Bundle
-from encoders.core.arrays import to_seconds
-from encoders.core.batch import Batch
-from encoders.core.evidence import information_value, weight_of_evidence
-from encoders.core.intervals import bin_numbers, inner_edges
+from encoders.base.intervals import bin_numbers, inner_edges
+from encoders.columns.arrays import to_seconds
+from encoders.columns.batch import Batch
+from encoders.supervised.evidence import information_value, weight_of_evidence
 
 SHAP_ROWS = 1_000
 IV_ROWS = 50_000

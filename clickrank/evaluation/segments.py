@@ -23,7 +23,7 @@ from clickrank.serving.audit import KnownIds
 from clickrank.util.groups import run_starts
 from clickrank.util.names import listing
 from clickrank.util.workers import Workers
-from encoders.core.batch import Batch
+from encoders.columns.batch import Batch
 
 MAX_LEVELS = 6
 MOVERS = 8

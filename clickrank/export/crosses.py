@@ -7,9 +7,9 @@ import numpy as np
 
 from clickrank.features.chain import Chain, FittedStep
 from clickrank.features.exportable import level_source
-from encoders.core.batch import Batch
-from encoders.core.levels import Levels
-from encoders.core.tally import look_up
+from encoders.columns.batch import Batch
+from encoders.columns.levels import Levels
+from encoders.columns.tally import look_up
 
 
 class ItemLevels:

@@ -25,7 +25,7 @@ from clickrank.serving.audit import Audit, InputWarning
 from clickrank.serving.ranker import Ranker
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import listing, match_names
-from encoders.core.batch import Batch
+from encoders.columns.batch import Batch
 
 ENGINES: dict[str, Engine] = {"solr": solr, "opensearch": opensearch}
 

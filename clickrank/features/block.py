@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from scipy import sparse
 
 from clickrank.io.fields import INDICES, VALUES
-from encoders.core.arrays import to_arrow
+from encoders.columns.arrays import to_arrow
 
 # A row's sparse entries as bytes, which Parquet handles several times faster than lists.
 _PACKED = {INDICES: ("indices", "<i4"), VALUES: ("data", "<f4")}

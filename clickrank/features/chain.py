@@ -14,11 +14,11 @@ import encoders
 from clickrank.features.block import Block, Layout, side_by_side
 from clickrank.features.step import Step, source_columns, with_ancestors
 from clickrank.util.errors import ClickrankError
-from encoders.core.batch import Batch
-from encoders.core.encoder import Encoder, Output
-from encoders.core.names import distinct_names
-from encoders.number import NumberEncoder
-from encoders.relative import RelativeEncoder
+from encoders.base.encoder import Encoder, Output
+from encoders.base.names import distinct_names
+from encoders.columns.batch import Batch
+from encoders.numeric.number import NumberEncoder
+from encoders.numeric.relative import RelativeEncoder
 
 _LARGEST = np.finfo(np.float32).max
 _INDEX = "steps.json"

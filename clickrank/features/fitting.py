@@ -8,8 +8,8 @@ from clickrank.features.chain import Chain, naming_step_in_errors
 from clickrank.features.step import Step, source_columns
 from clickrank.util.errors import ClickrankError
 from clickrank.util.workers import Threads, Workers
-from encoders.core.batch import Batch
-from encoders.core.encoder import Encoder, State
+from encoders.base.encoder import Encoder, State
+from encoders.columns.batch import Batch
 
 TrainingRows = Callable[[int, list[str]], Batch]
 """From a part's number and column names to the part's training rows."""

@@ -6,9 +6,9 @@ from pathlib import Path
 from clickrank.data.catalog import Catalog
 from clickrank.data.dataset import Dataset
 from clickrank.features.chain import Chain, naming_step_in_errors
-from encoders.core.arrays import to_arrow
-from encoders.core.batch import Batch
-from encoders.core.encoder import Encoder
+from encoders.base.encoder import Encoder
+from encoders.columns.arrays import to_arrow
+from encoders.columns.batch import Batch
 
 
 def precompute(chain: Chain, data: Dataset, catalog: Path) -> None:

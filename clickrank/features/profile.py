@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from clickrank.io.inference import named_like_id
 from clickrank.io.values import Kind
 from clickrank.util.groups import is_run_start
-from encoders.core.arrays import decoded, list_lengths, to_seconds
-from encoders.core.batch import Batch
-from encoders.core.documents import paired
-from encoders.core.terms import UNSPACED_RUN, is_number
+from encoders.columns.arrays import decoded, list_lengths, to_seconds
+from encoders.columns.batch import Batch
+from encoders.columns.documents import paired
+from encoders.columns.terms import UNSPACED_RUN, is_number
 
 _TEXT_SAMPLE = 2_000
 _MATCHING_SHARE = 0.02

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from clickrank.io.fields import ACTIVITY
-from encoders.core.encoder import Encoder
+from encoders.base.encoder import Encoder
 from encoders.registry import encoder_class
 
 

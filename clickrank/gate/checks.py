@@ -34,7 +34,7 @@ from clickrank.serving.ranker import Ranker
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import has_mixed_grades, run_numbers, run_starts
 from clickrank.util.names import canonical, listing
-from encoders.core.arrays import to_arrow, to_floats
+from encoders.columns.arrays import to_arrow, to_floats
 
 HELD_OUT = "held_out"
 MIN_QUERIES = 10

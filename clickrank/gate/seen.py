@@ -11,8 +11,8 @@ from clickrank.data.dataset import Dataset
 from clickrank.io.fields import GRADE, QUERY, SUBSETS, TEST
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import run_starts
-from encoders.core.hashing import combine, require_stable_hash, scramble
-from encoders.core.state import read_state, write_state
+from encoders.base.state import read_state, write_state
+from encoders.columns.hashing import combine, require_stable_hash, scramble
 
 FILE = "queries.npz"
 

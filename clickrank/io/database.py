@@ -14,7 +14,7 @@ from clickrank.config import Database
 from clickrank.io.records import flatten
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import suggestion
-from encoders.core.arrays import to_arrow
+from encoders.columns.arrays import to_arrow
 
 BATCH_ROWS = 50_000
 BATCH_VALUES = 1_000_000  # fewer rows of a wide table, or of one with long arrays

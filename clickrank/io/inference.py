@@ -11,7 +11,7 @@ from clickrank.config import Dialect
 from clickrank.io.numbers import Clues, decimal_clues, matches, parse_numbers
 from clickrank.io.times import DATE, day_clues, parse_times
 from clickrank.io.values import Kind, clean_text, convert
-from encoders.core.arrays import decoded, is_list, is_text, to_floats
+from encoders.columns.arrays import decoded, is_list, is_text, to_floats
 
 KindCounts = Counter[str]
 """Values per kind. Under "id" are digits that a float would change: `007`, or 19 of them."""

@@ -33,7 +33,7 @@ from clickrank.io.values import Kind, clean_text, convert
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import match_names, suggestion
 from clickrank.util.workers import Threads
-from encoders.core.arrays import decoded, is_list, is_text, to_arrow
+from encoders.columns.arrays import decoded, is_list, is_text, to_arrow
 
 READERS: dict[str, Callable[[ReadContext], Iterator[Chunk]]] = {
     "metarank": read_metarank,

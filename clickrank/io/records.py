@@ -9,7 +9,7 @@ from pydantic_core import from_json
 from clickrank.io.context import Chunk, ReadContext, Subject, as_json
 from clickrank.io.fields import LINE
 from clickrank.util.errors import ClickrankError
-from encoders.core.arrays import to_arrow
+from encoders.columns.arrays import to_arrow
 
 Record = dict[str, Any]
 Rows = list[tuple[Subject, Record]]

@@ -12,7 +12,7 @@ from clickrank.io.times import day_comes_first
 from clickrank.io.values import TYPES, Kind, convert
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import canonical, listing, match_names
-from encoders.core.arrays import to_arrow
+from encoders.columns.arrays import to_arrow
 
 
 class Schema(BaseModel):

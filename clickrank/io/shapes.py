@@ -14,8 +14,8 @@ from clickrank.io.values import clean_text, convert, per_level
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import row_keys
 from clickrank.util.names import canonical, suggestion
-from encoders.core.arrays import decoded, is_list, is_text, list_lengths, to_arrow, to_text
-from encoders.core.levels import ranges
+from encoders.columns.arrays import decoded, is_list, is_text, list_lengths, to_arrow, to_text
+from encoders.columns.levels import ranges
 
 FILTERED = "rows left out by the filter on"
 UNSHOWN_CHOICE = "searches whose {!r} is none of their items"

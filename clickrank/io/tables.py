@@ -15,7 +15,7 @@ from clickrank.io.fields import LINE
 from clickrank.io.records import read_json_lines
 from clickrank.io.sources import Source
 from clickrank.util.errors import ClickrankError
-from encoders.core.arrays import is_list, list_lengths, to_arrow
+from encoders.columns.arrays import is_list, list_lengths, to_arrow
 
 PARQUET = (".parquet", ".pq")
 JSON_LINES = (".jsonl", ".ndjson", ".json")

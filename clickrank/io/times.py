@@ -11,7 +11,7 @@ from pandas.tseries.api import guess_datetime_format
 from clickrank.config import Dialect
 from clickrank.io.numbers import Clues, clues_in, matches
 from clickrank.util.errors import ClickrankError
-from encoders.core.arrays import is_text, to_floats
+from encoders.columns.arrays import is_text, to_floats
 
 MOMENT = pa.timestamp("us", "UTC")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"

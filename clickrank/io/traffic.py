@@ -15,7 +15,7 @@ from clickrank.config import Columns
 from clickrank.io.fields import GRADE, LINE
 from clickrank.io.records import flatten
 from clickrank.util.names import match_names
-from encoders.core.arrays import to_arrow
+from encoders.columns.arrays import to_arrow
 
 FORMAT_VERSION = 1
 SEARCH_ID = "search_id"

@@ -12,7 +12,7 @@ from clickrank.io.records import MAX_BUFFERED, flatten
 from clickrank.io.shapes import filtered
 from clickrank.io.traffic import Answer, Record, as_rows, event_column, n_rows
 from clickrank.io.traffic_log import numbered_records
-from encoders.core.arrays import is_list, to_arrow
+from encoders.columns.arrays import is_list, to_arrow
 
 Filter = Mapping[str, Sequence[object]]
 

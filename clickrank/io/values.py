@@ -14,7 +14,7 @@ from clickrank.config import Dialect
 from clickrank.io.numbers import parse_numbers
 from clickrank.io.times import MOMENT, parse_times
 from clickrank.util.errors import ClickrankError
-from encoders.core.arrays import decoded, is_list, is_text, to_arrow, to_text, value_text
+from encoders.columns.arrays import decoded, is_list, is_text, to_arrow, to_text, value_text
 
 Kind = Literal["category", "number", "time", "list", "vector"]
 TYPES: dict[Kind, pa.DataType] = {

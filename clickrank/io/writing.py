@@ -18,7 +18,7 @@ from clickrank.io.tables import JSON_LINES, PARQUET
 from clickrank.io.values import per_level
 from clickrank.util.errors import ClickrankError
 from clickrank.util.files import replacing
-from encoders.core.arrays import decoded, is_text, to_arrow
+from encoders.columns.arrays import decoded, is_text, to_arrow
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _FORMULA = r"^(?:[\t\r]|\s*[-+=@])"

@@ -17,7 +17,7 @@ from clickrank.features.chain import Chain
 from clickrank.io.schema import Schema
 from clickrank.model.manifest import checked_manifest, write_manifest
 from clickrank.util.errors import ClickrankError
-from encoders.core.batch import Batch
+from encoders.columns.batch import Batch
 
 
 class Trees(NamedTuple):

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from clickrank.features.block import Layout
 from clickrank.util.errors import ClickrankError
-from encoders.relative import MEASURES
+from encoders.numeric.relative import MEASURES
 
 DEFAULT_PARAMS = {
     "objective": "rank:ndcg",

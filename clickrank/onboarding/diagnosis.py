@@ -12,7 +12,7 @@ from clickrank.results.fit import Encoded
 from clickrank.results.rows import Labelled, SplitQueries
 from clickrank.results.run import log_warnings
 from clickrank.tracking.launch import NO_URI
-from encoders.core.arrays import to_arrow, to_seconds
+from encoders.columns.arrays import to_arrow, to_seconds
 
 FEW_TEST_QUERIES = 200
 

@@ -19,7 +19,7 @@ from clickrank.io.traffic_tables import read_traffic
 from clickrank.model.bundle import Bundle
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import listing
-from encoders.core.arrays import to_arrow
+from encoders.columns.arrays import to_arrow
 
 NOT_USED = "The model was trained without [activity], so the activity is not used."
 PART_ROWS = 250_000

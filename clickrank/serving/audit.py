@@ -8,9 +8,9 @@ import pyarrow as pa
 from clickrank.io.values import unreadable
 from clickrank.model.bundle import Bundle
 from clickrank.util.names import listing, suggestion
-from encoders.core.batch import Batch
-from encoders.core.categorical import CategoricalEncoder
-from encoders.core.tally import look_up
+from encoders.base.per_level import CategoricalEncoder
+from encoders.columns.batch import Batch
+from encoders.columns.tally import look_up
 
 NEARLY_ALL = 0.9
 MIN_USERS = 20  # a few new users are normal

@@ -13,8 +13,8 @@ from clickrank.model.bundle import Bundle
 from clickrank.serving.audit import Audit
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import listing, match_names
-from encoders.core.arrays import to_arrow, to_seconds
-from encoders.core.batch import Batch
+from encoders.columns.arrays import to_arrow, to_seconds
+from encoders.columns.batch import Batch
 
 
 class CandidateReader:

@@ -6,8 +6,8 @@ import pandas as pd
 from clickrank.io.writing import as_cells
 from clickrank.model.bundle import Bundle
 from clickrank.util.groups import row_keys
-from encoders.core.batch import Batch
-from encoders.core.hashing import combine
+from encoders.columns.batch import Batch
+from encoders.columns.hashing import combine
 
 
 def without_duplicates(batch: Batch, bundle: Bundle) -> tuple[Batch, np.ndarray | slice]:

@@ -22,8 +22,8 @@ from clickrank.serving.ranker import Ranker
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import ranks_within
 from clickrank.util.workers import Threads
-from encoders.core.arrays import to_arrow
-from encoders.core.batch import Batch
+from encoders.columns.arrays import to_arrow
+from encoders.columns.batch import Batch
 
 PART_ROWS = 250_000
 _TYPICAL_LIST = 25

@@ -12,7 +12,7 @@ from clickrank.io.sources import Source
 from clickrank.model.bundle import Bundle
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import match_names
-from encoders.core.arrays import decoded, is_list, is_text, to_arrow
+from encoders.columns.arrays import decoded, is_list, is_text, to_arrow
 
 
 def holds_lists(frame: pd.DataFrame | pa.Table, bundle: Bundle) -> bool:

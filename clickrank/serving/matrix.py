@@ -9,7 +9,7 @@ from clickrank.features.block import Form, Layout, Selection, as_array, as_matri
 from clickrank.features.chain import Chain, FittedStep
 from clickrank.model.bundle import Bundle
 from clickrank.model.trees import used_features
-from encoders.core.batch import Batch
+from encoders.columns.batch import Batch
 
 MAX_PRECOMPUTED_ITEMS = 200_000
 _DENSE_CELLS, _DENSE_CATALOG_CELLS = 1_000_000, 10_000_000

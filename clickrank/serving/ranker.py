@@ -27,7 +27,7 @@ from clickrank.serving.lists import Unfolding, holds_lists
 from clickrank.serving.matrix import MatrixBuilder
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import ranks_within
-from encoders.core.batch import Batch
+from encoders.columns.batch import Batch
 
 
 class Ranker:

@@ -12,7 +12,7 @@ from clickrank.data.splitting import Queries
 from clickrank.io.fields import GRADE, QUERY, SUBSETS, TEST
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import has_mixed_grades, run_numbers
-from encoders.core.batch import Batch
+from encoders.columns.batch import Batch
 
 N_FOLDS = 4
 MAX_ROWS = 400_000

@@ -9,8 +9,8 @@ import xgboost
 
 from clickrank.features.profile import Profile
 from clickrank.model.trees import as_model, trees_of
-from encoders.core.batch import Batch
-from encoders.core.intervals import bin_numbers, inner_edges
+from encoders.base.intervals import bin_numbers, inner_edges
+from encoders.columns.batch import Batch
 
 MAX_COLUMNS = 60
 CLEAR = 4.0  # standard deviations

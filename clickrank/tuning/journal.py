@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from clickrank.util.files import replacing
-from encoders.core.state import read_state, write_state
+from encoders.base.state import read_state, write_state
 
 T = TypeVar("T")
 

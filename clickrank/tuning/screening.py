@@ -15,8 +15,8 @@ from clickrank.tuning.interactions import from_residuals, from_splits, residuals
 from clickrank.tuning.proposals import Proposal, describe, proposals
 from clickrank.tuning.validation import CrossValidation, encode
 from clickrank.tuning.variants import Variant
-from encoders.core.batch import Batch
-from encoders.core.intervals import bin_numbers, inner_edges
+from encoders.base.intervals import bin_numbers, inner_edges
+from encoders.columns.batch import Batch
 
 MAX_PROPOSALS = 200
 WORTH_A_TRIAL = 1.5  # standard deviations

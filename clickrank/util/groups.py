@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from encoders.core.batch import Batch
+from encoders.columns.batch import Batch
 
 
 def row_keys(columns: Mapping[str, pa.Array], names: Sequence[str]) -> np.ndarray:

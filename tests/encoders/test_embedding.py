@@ -8,7 +8,7 @@ import pytest
 
 import encoders
 from encoders import EmbeddingEncoder
-from encoders.core import embedder
+from encoders.text import embedder
 from tests.encoders.embedding_helpers import MINILM, cosine, minilm, watch_model
 from tests.encoders.make_embedder import FOLDER
 

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import encoders
-from encoders.core.arrays import to_arrow
-from encoders.core.inputs import as_batch
+from encoders.base.inputs import as_batch
+from encoders.columns.arrays import to_arrow
 from encoders.registry import ENCODERS
 from tests.encoders.cases import CASES, plain, sample
 

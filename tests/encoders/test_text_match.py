@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import encoders
-from encoders import text_match
-from encoders.core.terms import split_terms
+from encoders.columns.terms import split_terms
+from encoders.text import text_match
 from tests.encoders.cases import sample
 
 

@@ -13,7 +13,7 @@ from clickrank.io.traffic import ALIASES, RECORD, Answer
 from clickrank.io.values import as_id
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import canonical
-from encoders.core.arrays import to_arrow
+from encoders.columns.arrays import to_arrow
 
 
 @dataclass

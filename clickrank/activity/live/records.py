@@ -22,7 +22,7 @@ from clickrank.io.sources import Source
 from clickrank.io.traffic import Answer, Record, as_rows, event_column, n_rows
 from clickrank.util.groups import run_starts
 from clickrank.util.names import canonical
-from encoders.core.arrays import to_arrow, to_seconds, to_text
+from encoders.columns.arrays import to_arrow, to_seconds, to_text
 
 EVENT_ID = "event_id"
 Numbered = Sequence[tuple[int, Record]]

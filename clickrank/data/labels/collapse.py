@@ -12,10 +12,10 @@ from clickrank.data.labels.showings import NO_TIME, keys_by_showing
 from clickrank.io.fields import EVENTS, GRADE, ITEM, OUTCOME_TIME, PREFIX, QUERY, SOURCE
 from clickrank.io.times import MOMENT
 from clickrank.util.groups import is_run_start, row_keys, run_numbers, run_starts
-from encoders.core.arrays import to_arrow
-from encoders.core.hashing import combine
-from encoders.core.levels import distinct
-from encoders.core.sorting import ascending_order
+from encoders.columns.arrays import to_arrow
+from encoders.columns.hashing import combine
+from encoders.columns.levels import distinct
+from encoders.columns.sorting import ascending_order
 
 _FEWEST_CLICKS = 20
 

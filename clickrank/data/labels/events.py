@@ -24,8 +24,8 @@ from clickrank.io.fields import (
 from clickrank.io.values import convert, unreadable
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import row_keys
-from encoders.core.arrays import to_arrow, to_floats
-from encoders.core.batch import Batch
+from encoders.columns.arrays import to_arrow, to_floats
+from encoders.columns.batch import Batch
 
 
 def read_events(job: Job, file_part: FilePart, audit: RowAudit) -> pa.Table:

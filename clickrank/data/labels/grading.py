@@ -12,7 +12,7 @@ from clickrank.io.numbers import initials_as_digits, parse_numbers
 from clickrank.io.values import per_level
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import canonical, listing
-from encoders.core.arrays import to_floats
+from encoders.columns.arrays import to_floats
 
 SKIPPED = -np.inf
 

@@ -22,7 +22,7 @@ from clickrank.io.schema import Schema, merge_schemas
 from clickrank.io.values import unreadable
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import listing, match_names, suggestion
-from encoders.core.arrays import to_arrow
+from encoders.columns.arrays import to_arrow
 
 SUBJECTS: tuple[Subject, ...] = ("events", "items", "users", "searches", "reported")
 

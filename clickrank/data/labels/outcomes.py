@@ -13,7 +13,7 @@ from clickrank.io.artifact import Artifact, write_part
 from clickrank.io.fields import GRADE, QUERY
 from clickrank.util.groups import run_numbers
 from clickrank.util.workers import Workers
-from encoders.target_transform import TargetTransform
+from encoders.numeric.target_transform import TargetTransform
 
 _SAMPLE_PARTS = 8
 

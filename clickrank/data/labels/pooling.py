@@ -10,8 +10,8 @@ from clickrank.config import Labels
 from clickrank.data.labels.job import Job
 from clickrank.data.splitting import Queries, assign_subsets
 from clickrank.io.fields import GRADE, ITEM, QUERY
-from encoders.core.arrays import to_arrow, to_floats
-from encoders.core.hashing import combine
+from encoders.columns.arrays import to_arrow, to_floats
+from encoders.columns.hashing import combine
 
 RATE_EDGES = (0.5, 1.0, 1.5, 2.5)
 MIN_IMPRESSIONS_PER_PAIR = 3

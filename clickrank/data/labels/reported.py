@@ -10,7 +10,7 @@ from clickrank.data.labels.audit import RowAudit
 from clickrank.data.labels.grading import SKIPPED, event_grades
 from clickrank.io.fields import ITEM, QUERY, REPORTED
 from clickrank.util.names import canonical, listing
-from encoders.core.hashing import combine
+from encoders.columns.hashing import combine
 
 UNGRADED = "events whose name labels.events does not grade"
 UNMATCHED = "events on a search that is not in the log, or on an item that it did not show"

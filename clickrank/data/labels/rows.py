@@ -17,8 +17,8 @@ from clickrank.io.shapes import FILTERED, is_wanted
 from clickrank.io.shuffle import gather, scatter
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import row_keys, run_starts
-from encoders.core.arrays import to_arrow, to_seconds, to_text
-from encoders.core.batch import Batch
+from encoders.columns.arrays import to_arrow, to_seconds, to_text
+from encoders.columns.batch import Batch
 
 
 def regroup_by_query(job: Job, bucket: int) -> tuple[RowAudit, tuple[pd.DataFrame, int]]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from clickrank.util.groups import is_run_start, run_numbers, run_starts
-from encoders.core.hashing import combine
+from encoders.columns.hashing import combine
 
 NO_TIME = np.iinfo(np.int64).max
 GAP = 6 * 3_600 * 10**6  # between impressions, in microseconds

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from clickrank.data.labels.audit import RowAudit
 from clickrank.data.labels.inputs import FilePart, Inputs
-from encoders.core.arrays import to_arrow, to_seconds
+from encoders.columns.arrays import to_arrow, to_seconds
 
 DAY = 86_400
 BEFORE = "rows from before the window"

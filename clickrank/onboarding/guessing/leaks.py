@@ -11,8 +11,8 @@ from clickrank.onboarding.guessing.draft import Draft
 from clickrank.onboarding.guessing.lists import shown_items
 from clickrank.onboarding.guessing.sample import Sample
 from clickrank.onboarding.guessing.vocabulary import AFTER_THE_CLICK, snake
-from encoders.core.arrays import to_arrow
-from encoders.core.batch import Batch
+from encoders.columns.arrays import to_arrow
+from encoders.columns.batch import Batch
 
 
 class Impressions(NamedTuple):

@@ -11,7 +11,7 @@ from clickrank.io.suffixes import split_labels
 from clickrank.onboarding.guessing.draft import Draft
 from clickrank.onboarding.guessing.sample import Sample, sample_of
 from clickrank.onboarding.guessing.vocabulary import event_grade, named_like
-from encoders.core.arrays import to_arrow
+from encoders.columns.arrays import to_arrow
 
 _ROWS = 5_000
 _SPACED_IDS = r"[A-Za-z_-]*\d[\w:-]*(?: [A-Za-z_-]*\d[\w:-]*)*"

@@ -19,7 +19,7 @@ from clickrank.io.tables import PARQUET, read_table
 from clickrank.io.values import Kind, convert
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import match_names
-from encoders.core.arrays import to_arrow
+from encoders.columns.arrays import to_arrow
 
 SAMPLE_ROWS = 100_000
 SAMPLE_FILES = 8

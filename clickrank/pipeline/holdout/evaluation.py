@@ -29,7 +29,7 @@ from clickrank.serving.ranker import Ranker
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import run_starts
 from clickrank.util.names import canonical, listing
-from encoders.core.arrays import to_arrow
+from encoders.columns.arrays import to_arrow
 
 _OWN_EDGES = (
     "With labels.transform, the holdout's own outcomes decide the edges of its grades, so they "

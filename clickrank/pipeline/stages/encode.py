@@ -22,7 +22,7 @@ from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import has_mixed_grades, row_keys, run_numbers
 from clickrank.util.names import canonical
 from clickrank.util.workers import Workers
-from encoders.core.arrays import to_arrow
+from encoders.columns.arrays import to_arrow
 
 LEAVE_ONE_OUT = "Trees can read a row's label from its leave-one-out encoding; prefer kfold."
 

@@ -30,7 +30,7 @@ from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import run_starts
 from clickrank.util.names import listing
 from clickrank.util.workers import Workers
-from encoders.core.arrays import to_arrow
+from encoders.columns.arrays import to_arrow
 
 
 def label(

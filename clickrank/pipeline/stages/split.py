@@ -14,7 +14,7 @@ from clickrank.results.rows import Labelled, QueryCount, SplitQueries
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import run_numbers, run_starts
 from clickrank.util.workers import Workers
-from encoders.core.hashing import scramble
+from encoders.columns.hashing import scramble
 
 MIN_USABLE = {TRAIN: 5, TEST: 1}
 _FOLD_SALT = 1 << 32

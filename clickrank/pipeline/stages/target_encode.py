@@ -27,8 +27,8 @@ from clickrank.results.fit import ENCODERS, Cleaned, Encoded, Features
 from clickrank.results.rows import Labelled, SplitQueries
 from clickrank.util.errors import ClickrankError
 from clickrank.util.workers import Workers
-from encoders.core.batch import Batch
-from encoders.core.supervised import SupervisedEncoder
+from encoders.columns.batch import Batch
+from encoders.supervised.base import SupervisedEncoder
 
 COVERAGE_RATIO, COVERAGE_GAP, COVERAGE_ROWS = 3, 0.2, 5_000
 _STALE = ("target", "frequency", "one_hot")

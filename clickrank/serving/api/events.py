@@ -10,7 +10,7 @@ from clickrank.io.traffic import event_column, event_rows
 from clickrank.model.bundle import Bundle
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import listing
-from encoders.core.arrays import to_arrow
+from encoders.columns.arrays import to_arrow
 
 
 def faults(rows: Sequence[Any], bundle: Bundle | None) -> dict[int, str]:

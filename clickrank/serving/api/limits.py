@@ -7,7 +7,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from clickrank.util.errors import ClickrankError
-from encoders.core.arrays import is_list, is_text
+from encoders.columns.arrays import is_list, is_text
 
 MAX_BODY_BYTES = 2_000_000
 MAX_QUERY_CHARACTERS = 10_000

@@ -11,8 +11,8 @@ from clickrank.serving.audit import Audit
 from clickrank.serving.ranker import Ranker
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import match_names
-from encoders.core.arrays import is_text
-from encoders.core.batch import Batch
+from encoders.columns.arrays import is_text
+from encoders.columns.batch import Batch
 
 _ORIGIN, _QUERY = "The request", -1
 

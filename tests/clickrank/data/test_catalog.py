@@ -3,7 +3,7 @@ import pyarrow as pa
 
 from clickrank.data.catalog import Catalog
 from clickrank.io.fields import CHANGED
-from encoders.core.batch import Batch
+from encoders.columns.batch import Batch
 
 
 def test_a_row_that_takes_effect_in_the_future_is_not_served_now():

@@ -14,7 +14,7 @@ from clickrank.reporting.markdown import run_markdown
 from clickrank.reporting.summary import summary
 from clickrank.results.release import Decision, Release
 from clickrank.util.errors import ClickrankError
-from encoders.core.batch import Batch
+from encoders.columns.batch import Batch
 from tests.helpers import GRADED, graded_rows, pipeline, project
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from clickrank.config import Dialect
 from clickrank.io.values import as_id, convert
-from encoders.core.arrays import to_arrow
+from encoders.columns.arrays import to_arrow
 
 
 @pytest.mark.parametrize(

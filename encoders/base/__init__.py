@@ -1,0 +1,1 @@
+"""The encoder's protocol, and what encoders of several kinds share."""

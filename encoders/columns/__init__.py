@@ -1,0 +1,1 @@
+"""Columns as levels, words and stable keys, and the batch that converts each only once."""

@@ -1,1 +1,0 @@
-"""What all encoders share: levels, batches, tallies, folds and storage."""

@@ -1,0 +1,1 @@
+"""Encoders of numbers, vectors and times."""

@@ -1,0 +1,1 @@
+"""Encoders that see labels, and how they hide a row's own."""

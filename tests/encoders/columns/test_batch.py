@@ -1,0 +1,69 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from encoders import BM25Encoder, OverlapEncoder, RelativeEncoder
+from encoders.columns.batch import Batch
+from encoders.columns.hashing import combine
+from encoders.columns.tally import Directory, look_up
+
+CATALOG = {
+    "title": pa.array(["red red tent", "", "blue shoes", "red shoes", None]),
+    "tags": pa.array([["a", "b"], [], ["c"], ["b", "d", "e"], None]),
+    "price": pa.array([3.0, np.inf, 1.0, 3.0, None]),
+}
+ROWS = np.array([3, -1, 0, 3, 1])
+
+
+def entries(levels):
+    return levels.keys[levels.codes].tolist(), levels.names(levels.codes)
+
+
+def test_a_joined_batch_encodes_as_one_with_copied_columns():
+    own = {"query": pa.array(["red shoes", "red", "tent red", None, "blue"])}
+    joined = Batch(own, 5).beside(Batch(CATALOG, 5), ROWS)
+    copied = Batch(own | {name: values.take(ROWS % 5) for name, values in CATALOG.items()}, 5)
+    assert entries(joined.levels(["query", "tags"])) == entries(copied.levels(["query", "tags"]))
+    bm25 = BM25Encoder().bind(["query", "title"])
+    bm25.state_ = bm25.finish(bm25.learn(copied))
+    overlap, relative = OverlapEncoder().bind(["query", "title"]), RelativeEncoder().bind(["price"])
+    for encoder in (bm25, overlap, relative):
+        np.testing.assert_array_equal(encoder.encode(joined), encoder.encode(copied))
+    assert dict(joined.columns) == copied.columns
+
+
+def test_a_replaced_column_is_converted_again():
+    for batch in (Batch(dict(CATALOG), 5), Batch({}, 5).beside(Batch(CATALOG, 5), ROWS)):
+        assert batch.numbers("price")[0] == 3
+        batch.columns["price"] = pa.array([7.0] * 5)
+        assert batch.numbers("price")[0] == 7
+
+
+@pytest.mark.parametrize("user", ["u1", "u2", "u3", None])
+def test_a_cross_with_one_level_has_the_keys_of_its_pairs_in_order(user):
+    batch = Batch(CATALOG | {"user": pa.array([user] * 5, pa.string())}, 5)
+    crossed, tags = batch.levels(["user", "tags"]), batch.levels(["tags"])
+    keys, names = entries(crossed)
+    assert keys == combine(batch.levels(["user"]).keys, tags.keys[tags.codes]).tolist()
+    assert names == [f"{user or '(missing)'} × {name}" for name in tags.names(tags.codes)]
+    assert crossed.keys.tolist() == sorted(set(keys))
+
+
+def test_a_directory_finds_what_a_dict_does():
+    random = np.random.default_rng(0)
+    known = np.unique(random.integers(2**64, size=1_000, dtype=np.uint64))
+    keys = np.concatenate([known, known + 1, known - 1, np.array([0, 2**64 - 1], np.uint64)])
+    places = {key: place for place, key in enumerate(known.tolist())}
+    found = look_up(known, np.arange(len(known)), keys, -1, Directory(known))
+    assert found.tolist() == [places.get(key, -1) for key in keys.tolist()]
+
+
+def test_columns_measured_together_are_as_if_measured_alone():
+    random = np.random.default_rng(0)
+    values = random.choice([np.nan, 0, 1, 2.5, 7], (3, 40))
+    batch = Batch(
+        dict(zip("abc", map(pa.array, values), strict=True)), 40, random.integers(5, size=40)
+    )
+    encoder = RelativeEncoder(["rank", "ratio", "difference", "z", "order", "of_max"])
+    alone = [column for name in "abc" for column in encoder.bind([name]).encode(batch)]
+    np.testing.assert_array_equal(encoder.bind("abc").encode(batch), alone)
