@@ -18,7 +18,7 @@ from clickrank.activity.visitors import Lists, Visits
 from clickrank.config import Columns
 from clickrank.data.catalog import Catalog
 from clickrank.io.fields import ACTIVITY, VISITOR_SILENCE
-from clickrank.io.values import TYPES
+from clickrank.io.values.conversion import TYPES
 from encoders.columns.batch import Batch
 from encoders.numeric.relative import RelativeEncoder
 

@@ -14,9 +14,9 @@ from clickrank.config import Columns
 from clickrank.data.labels.grading import flag_values
 from clickrank.io.context import ReadContext, as_json
 from clickrank.io.fields import GRADE, LINE, PREFIX
-from clickrank.io.schema import Schema
 from clickrank.io.shapes import filtered, one_row_per_item, outside_searches
-from clickrank.io.values import convert
+from clickrank.io.values.conversion import convert
+from clickrank.io.values.schema import Schema
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import canonical, match_names, suggestion
 from encoders.columns.arrays import decoded, is_text, to_arrow, to_floats, to_seconds

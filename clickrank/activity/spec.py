@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from clickrank.config import Activity
 from clickrank.data.attention import Attention
-from clickrank.io.values import Kind
+from clickrank.io.values.conversion import Kind
 
 
 class Spec(BaseModel):

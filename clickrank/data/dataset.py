@@ -11,7 +11,7 @@ from clickrank.config import Columns
 from clickrank.data.attention import Attention
 from clickrank.io.artifact import Artifact
 from clickrank.io.fields import FOLD, GRADE, OUTCOME_TIME, QUERY, ROW, SPLIT, SUBSETS
-from clickrank.io.schema import Schema
+from clickrank.io.values.schema import Schema
 from clickrank.util.groups import run_numbers
 from encoders.columns.arrays import to_arrow, to_seconds
 from encoders.columns.batch import Batch

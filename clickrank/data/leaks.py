@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import bdtrc
 
-from clickrank.io.values import Kind
+from clickrank.io.values.conversion import Kind
 from encoders.columns.arrays import list_lengths, to_seconds
 from encoders.columns.batch import Batch
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from clickrank.evaluation.sequential import Lift, sequential_lift
 from clickrank.io.context import Rejection
-from clickrank.io.records import flatten
+from clickrank.io.formats.json_lines import flatten
 from clickrank.io.traffic import Answer, Record, Reported, event_column, event_rows, search_column
-from clickrank.io.values import as_id
+from clickrank.io.values.conversion import as_id
 from clickrank.model.experiment import Experiment
 from clickrank.serving.interleaving import SHARED
 from clickrank.util.names import canonical, match_names

@@ -9,8 +9,8 @@ from clickrank.export.engine import RESCORED
 from clickrank.export.files import catalog_items
 from clickrank.export.model import EngineModel
 from clickrank.io.context import ReadContext
+from clickrank.io.formats.tables import read_table
 from clickrank.io.sources import find_sources
-from clickrank.io.tables import read_table
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import listing
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from clickrank.config import Columns
 from clickrank.features.profile import Profile
 from clickrank.io.fields import ACTIVITY
-from clickrank.io.values import Kind
+from clickrank.io.values.conversion import Kind
 
 FEW_LEVELS = 32
 MAX_INDICATORS = 10_000

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from clickrank.config import Columns
 from clickrank.features.step import Step, source_columns, with_ancestors
 from clickrank.io.fields import ACTIVITY
-from clickrank.io.values import Kind
+from clickrank.io.values.conversion import Kind
 from clickrank.util.names import listing
 
 # Listed one by one, so that a new encoder is not exportable until someone has tested it.

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from clickrank.io.inference import named_like_id
-from clickrank.io.values import Kind
+from clickrank.io.values.conversion import Kind
+from clickrank.io.values.inference import named_like_id
 from clickrank.util.groups import is_run_start
 from encoders.columns.arrays import decoded, list_lengths, to_seconds
 from encoders.columns.batch import Batch

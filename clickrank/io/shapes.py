@@ -10,7 +10,7 @@ from clickrank.config import Columns, Dialect
 from clickrank.io.context import ReadContext, Rejection, as_json
 from clickrank.io.fields import LINE
 from clickrank.io.suffixes import split_labels
-from clickrank.io.values import clean_text, convert, per_level
+from clickrank.io.values.conversion import clean_text, convert, per_level
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import row_keys
 from clickrank.util.names import canonical, suggestion

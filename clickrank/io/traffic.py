@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from clickrank.config import Columns
 from clickrank.io.fields import GRADE, LINE
-from clickrank.io.records import flatten
+from clickrank.io.formats.json_lines import flatten
 from clickrank.util.names import match_names
 from encoders.columns.arrays import to_arrow
 

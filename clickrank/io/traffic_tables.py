@@ -8,7 +8,7 @@ import pyarrow as pa
 from clickrank.config import Columns
 from clickrank.io.context import Chunk, ReadContext, Subject
 from clickrank.io.fields import EVENT_NAME, GRADE, LINE, MODEL_RANK, PREFIX
-from clickrank.io.records import MAX_BUFFERED, flatten
+from clickrank.io.formats.json_lines import MAX_BUFFERED, flatten
 from clickrank.io.shapes import filtered
 from clickrank.io.traffic import Answer, Record, as_rows, event_column, n_rows
 from clickrank.io.traffic_log import numbered_records

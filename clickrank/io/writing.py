@@ -12,10 +12,10 @@ import pyarrow.parquet as pq
 from fsspec.utils import infer_compression
 from pyarrow import csv as arrow_csv
 
+from clickrank.io.formats.tables import JSON_LINES, PARQUET
 from clickrank.io.remote import explained, locate
 from clickrank.io.sources import Source
-from clickrank.io.tables import JSON_LINES, PARQUET
-from clickrank.io.values import per_level
+from clickrank.io.values.conversion import per_level
 from clickrank.util.errors import ClickrankError
 from clickrank.util.files import replacing
 from encoders.columns.arrays import decoded, is_text, to_arrow

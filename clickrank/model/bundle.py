@@ -14,7 +14,7 @@ from clickrank.config import Columns
 from clickrank.data.catalog import Catalog
 from clickrank.features.block import Layout, Selection, as_matrix
 from clickrank.features.chain import Chain
-from clickrank.io.schema import Schema
+from clickrank.io.values.schema import Schema
 from clickrank.model.manifest import checked_manifest, write_manifest
 from clickrank.util.errors import ClickrankError
 from encoders.columns.batch import Batch

@@ -36,6 +36,6 @@ def preflight(path: str | None) -> None:
         for key, locations in config.locations.items():
             find_sources([path for path in locations if isinstance(path, str)], key)
             for database in (entry for entry in locations if not isinstance(entry, str)):
-                from clickrank.io.connection import engine_for
+                from clickrank.io.sql.connection import engine_for
 
                 engine_for(database, database.label(key))

@@ -11,7 +11,7 @@ def fetch_queries(config: Config, cache: Cache) -> dict[str, list[Source]]:
     for key, locations in config.locations.items():
         for number, database in enumerate(locations, 1):
             if not isinstance(database, str):
-                from clickrank.io.fetching import fetch  # SQLAlchemy is slow to import
+                from clickrank.io.sql.fetching import fetch  # SQLAlchemy is slow to import
 
                 entry = f"{key}.{number}" if len(locations) > 1 else key
                 files = fetch(database, entry, lambda name, of: cache.artifact_for(name, "io", of))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from clickrank.evaluation.measures import metric_name
-from clickrank.io.records import flatten
+from clickrank.io.formats.json_lines import flatten
 from clickrank.model.lineage import without_locations
 from clickrank.model.registry import DamagedError, Registry, Version
 from clickrank.reporting.text import aligned, labelled_lines

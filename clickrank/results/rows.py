@@ -8,7 +8,7 @@ from typing import NamedTuple
 from clickrank.config import Columns
 from clickrank.data.dataset import Dataset, ExtraColumns
 from clickrank.io.artifact import Artifact
-from clickrank.io.schema import Schema
+from clickrank.io.values.schema import Schema
 
 REJECTED = "_rejected.csv"
 

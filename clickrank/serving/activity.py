@@ -11,9 +11,9 @@ from clickrank.activity.events import Events
 from clickrank.activity.reading import EventReader
 from clickrank.config.traffic import is_traffic
 from clickrank.io.context import ReadContext
+from clickrank.io.formats.tables import read_table
 from clickrank.io.ingest import READERS
 from clickrank.io.sources import Source, find_sources
-from clickrank.io.tables import read_table
 from clickrank.io.traffic_log import as_it_stands
 from clickrank.io.traffic_tables import read_traffic
 from clickrank.model.bundle import Bundle

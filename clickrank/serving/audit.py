@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 
-from clickrank.io.values import unreadable
+from clickrank.io.values.conversion import unreadable
 from clickrank.model.bundle import Bundle
 from clickrank.util.names import listing, suggestion
 from encoders.base.per_level import CategoricalEncoder

@@ -10,10 +10,10 @@ import pyarrow as pa
 from clickrank.activity.events import Events
 from clickrank.io.context import ReadContext
 from clickrank.io.fields import LINE, QUERY, ROW
-from clickrank.io.schema import Schema
+from clickrank.io.formats.tables import read_table
 from clickrank.io.shuffle import gather, scatter
 from clickrank.io.sources import Source, find_sources
-from clickrank.io.tables import read_table
+from clickrank.io.values.schema import Schema
 from clickrank.io.writing import as_cells, check_output, write_table
 from clickrank.serving.activity import read_activity, require_matching_items
 from clickrank.serving.audit import Audit

@@ -13,7 +13,7 @@ from clickrank.activity.events import Events
 from clickrank.activity.features import ITEM_SILENCE, Describer
 from clickrank.activity.history import Memory, Passed
 from clickrank.io.fields import ACTIVITY, VISITOR_SILENCE
-from clickrank.io.values import TYPES
+from clickrank.io.values.conversion import TYPES
 from clickrank.model.attribution import Attribution
 from clickrank.model.bundle import Bundle
 from clickrank.model.prediction import Predictor

@@ -8,9 +8,9 @@ from pydantic import ValidationError
 from pydantic_core import to_json
 
 from clickrank.activity.reading import id_keys
-from clickrank.io.records import flatten
+from clickrank.io.formats.json_lines import flatten
 from clickrank.io.traffic import ALIASES, RECORD, Answer
-from clickrank.io.values import as_id
+from clickrank.io.values.conversion import as_id
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import canonical
 from encoders.columns.arrays import to_arrow

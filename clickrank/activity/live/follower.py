@@ -26,8 +26,8 @@ from clickrank.activity.spec import Spec
 from clickrank.activity.visitors import TOUCHES
 from clickrank.config import Columns
 from clickrank.data.labels.window import DAY
-from clickrank.io.schema import Schema
 from clickrank.io.traffic import Answer, Record
+from clickrank.io.values.schema import Schema
 
 KEPT_SECONDS = TOUCHES.seconds + DAY
 COUNTER_SECONDS = 180 * DAY

@@ -10,7 +10,7 @@ from clickrank.data.labels.inputs import Inputs
 from clickrank.data.labels.reported import is_reported
 from clickrank.data.labels.showings import NO_TIME, keys_by_showing
 from clickrank.io.fields import EVENTS, GRADE, ITEM, OUTCOME_TIME, PREFIX, QUERY, SOURCE
-from clickrank.io.times import MOMENT
+from clickrank.io.values.times import MOMENT
 from clickrank.util.groups import is_run_start, row_keys, run_numbers, run_starts
 from encoders.columns.arrays import to_arrow
 from encoders.columns.hashing import combine

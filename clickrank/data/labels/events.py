@@ -21,7 +21,7 @@ from clickrank.io.fields import (
     REPORTED,
     SOURCE,
 )
-from clickrank.io.values import convert, unreadable
+from clickrank.io.values.conversion import convert, unreadable
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import row_keys
 from encoders.columns.arrays import to_arrow, to_floats

@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from clickrank.config import Columns, Labels
 from clickrank.config.inputs import MAX_GRADE
-from clickrank.io.numbers import initials_as_digits, parse_numbers
-from clickrank.io.values import per_level
+from clickrank.io.values.conversion import per_level
+from clickrank.io.values.numbers import initials_as_digits, parse_numbers
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import canonical, listing
 from encoders.columns.arrays import to_floats

@@ -15,11 +15,11 @@ from clickrank.data.labels.audit import RowAudit
 from clickrank.io.artifact import Artifact
 from clickrank.io.context import Subject
 from clickrank.io.fields import CHANGED, SOURCE
-from clickrank.io.inference import KindCounts
+from clickrank.io.formats.metarank import scoped_names
 from clickrank.io.ingest import IngestedFile, subject_folder
-from clickrank.io.metarank import scoped_names
-from clickrank.io.schema import Schema, merge_schemas
-from clickrank.io.values import unreadable
+from clickrank.io.values.conversion import unreadable
+from clickrank.io.values.inference import KindCounts
+from clickrank.io.values.schema import Schema, merge_schemas
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import listing, match_names, suggestion
 from encoders.columns.arrays import to_arrow

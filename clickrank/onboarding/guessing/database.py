@@ -12,9 +12,9 @@ from pydantic import ValidationError
 
 from clickrank.config import Database, Dialect
 from clickrank.config.database_url import database_name, with_sqlite_path
-from clickrank.io.batches import BATCHES, append_batch
-from clickrank.io.connection import connected
-from clickrank.io.database import Batch, query_of_table, read_batches
+from clickrank.io.formats.arrow_streams import BATCHES, append_batch
+from clickrank.io.sql.connection import connected
+from clickrank.io.sql.database import Batch, query_of_table, read_batches
 from clickrank.onboarding.guessing.config import guess_config
 from clickrank.onboarding.guessing.draft import Draft, inline
 from clickrank.util.errors import ClickrankError

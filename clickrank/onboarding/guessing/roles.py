@@ -5,7 +5,7 @@ import re
 import pandas as pd
 
 from clickrank.config.inputs import MAX_GRADE
-from clickrank.io.inference import named_like_id
+from clickrank.io.values.inference import named_like_id
 from clickrank.onboarding.guessing.draft import Draft
 from clickrank.onboarding.guessing.leaks import (
     Impressions,

@@ -9,14 +9,14 @@ import pandas as pd
 import pyarrow as pa
 
 from clickrank.config import Dialect
-from clickrank.io.batches import BATCHES
 from clickrank.io.context import ReadContext
 from clickrank.io.fields import PREFIX
-from clickrank.io.inference import infer, majority_kind
+from clickrank.io.formats.arrow_streams import BATCHES
+from clickrank.io.formats.tables import PARQUET, read_table
 from clickrank.io.ingest import READERS
 from clickrank.io.sources import Source
-from clickrank.io.tables import PARQUET, read_table
-from clickrank.io.values import Kind, convert
+from clickrank.io.values.conversion import Kind, convert
+from clickrank.io.values.inference import infer, majority_kind
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import match_names
 from encoders.columns.arrays import to_arrow

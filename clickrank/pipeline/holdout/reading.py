@@ -5,7 +5,7 @@ from typing import Any
 
 from clickrank.config import Columns, Config, Data
 from clickrank.io.ingest import IngestedFile
-from clickrank.io.schema import Schema
+from clickrank.io.values.schema import Schema
 from clickrank.model.bundle import Bundle
 from clickrank.model.registry import LINEAGE, Version
 from clickrank.pipeline.cache import Cache

@@ -9,7 +9,7 @@ import numpy as np
 
 from clickrank.activity.events import Events
 from clickrank.activity.live import StoreError
-from clickrank.io.records import flatten
+from clickrank.io.formats.json_lines import flatten
 from clickrank.io.traffic import SEARCH_ID, Answer, Reported, as_rows, now
 from clickrank.serving.activity import activity_of
 from clickrank.serving.api.live import Lineup, Loaded

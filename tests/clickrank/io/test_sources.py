@@ -11,8 +11,8 @@ import pytest
 from clickrank import ClickrankError
 from clickrank.config import Dialect
 from clickrank.io.context import ReadContext
+from clickrank.io.formats.tables import read_table
 from clickrank.io.sources import Source
-from clickrank.io.tables import read_table
 from clickrank.pipeline.stages import ingest
 from tests.helpers import GRADED, edit, labelled
 

@@ -1,7 +1,7 @@
 import pytest
 
 from clickrank.config import Dialect
-from clickrank.io.values import as_id, convert
+from clickrank.io.values.conversion import as_id, convert
 from encoders.columns.arrays import to_arrow
 
 

@@ -9,7 +9,7 @@ from pydantic_core import from_json
 
 from clickrank.io.context import Chunk, ReadContext
 from clickrank.io.fields import GRADE, LINE
-from clickrank.io.records import Record, Rows, converted, flatten, read_records, tabulate
+from clickrank.io.formats.json_lines import Record, Rows, converted, flatten, read_records, tabulate
 
 Pages = OrderedDict[Any, dict[Any, int]]
 """For each recent query, the position of each of its hits so far."""

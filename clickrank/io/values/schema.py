@@ -6,10 +6,10 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from clickrank.config import Columns, Dialect
-from clickrank.io.inference import KindCounts, majority_kind
-from clickrank.io.numbers import Clues, decimal_mark
-from clickrank.io.times import day_comes_first
-from clickrank.io.values import TYPES, Kind, convert
+from clickrank.io.values.conversion import TYPES, Kind, convert
+from clickrank.io.values.inference import KindCounts, majority_kind
+from clickrank.io.values.numbers import Clues, decimal_mark
+from clickrank.io.values.times import day_comes_first
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import canonical, listing, match_names
 from encoders.columns.arrays import to_arrow

@@ -8,7 +8,7 @@ import pytest
 import sqlalchemy as sa
 
 from clickrank.config import load_config
-from clickrank.io import database
+from clickrank.io.sql import database
 from clickrank.pipeline.preflight import preflight
 from clickrank.util.errors import ClickrankError
 from flows.cli.main import main

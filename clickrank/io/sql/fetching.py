@@ -17,12 +17,12 @@ from typing import Any
 
 from clickrank.config import Database
 from clickrank.io.artifact import Artifact
-from clickrank.io.batches import BATCHES, append_batch
-from clickrank.io.connection import connected, engine_for
-from clickrank.io.database import Batch, read_batches
-from clickrank.io.days import day_of, start_of
+from clickrank.io.formats.arrow_streams import BATCHES, append_batch
 from clickrank.io.remote import UnreachableError
 from clickrank.io.sources import Source
+from clickrank.io.sql.connection import connected, engine_for
+from clickrank.io.sql.database import Batch, read_batches
+from clickrank.io.sql.days import day_of, start_of
 from clickrank.util.errors import ClickrankError
 
 RETRY_DELAYS = [2.0, 10.0]

@@ -5,7 +5,7 @@ from functools import partial
 
 from clickrank.io.context import Chunk, ReadContext, Subject
 from clickrank.io.fields import CHANGED, GRADE, LINE
-from clickrank.io.records import Record, Rows, converted, read_records, tabulate
+from clickrank.io.formats.json_lines import Record, Rows, converted, read_records, tabulate
 from clickrank.util.names import canonical
 
 _OWN_COLUMNS = {"search_id", "item_id", "user_id", "session_id", "timestamp", "position", "event"}

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from clickrank.io.batches import BATCHES, read_batch_file
 from clickrank.io.context import ReadContext
-from clickrank.io.delimited import read_delimited
 from clickrank.io.fields import LINE
-from clickrank.io.records import read_json_lines
+from clickrank.io.formats.arrow_streams import BATCHES, read_batch_file
+from clickrank.io.formats.delimited import read_delimited
+from clickrank.io.formats.json_lines import read_json_lines
 from clickrank.io.sources import Source
 from clickrank.util.errors import ClickrankError
 from encoders.columns.arrays import is_list, list_lengths, to_arrow

@@ -16,7 +16,7 @@ from pyarrow import csv as arrow_csv
 
 from clickrank.io.context import ReadContext
 from clickrank.io.fields import LINE
-from clickrank.io.quotes import quotes_are_text, require_closed_quotes
+from clickrank.io.formats.quotes import quotes_are_text, require_closed_quotes
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import canonical
 

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from clickrank.config import Dialect
-from clickrank.io.numbers import parse_numbers
-from clickrank.io.times import MOMENT, parse_times
+from clickrank.io.values.numbers import parse_numbers
+from clickrank.io.values.times import MOMENT, parse_times
 from clickrank.util.errors import ClickrankError
 from encoders.columns.arrays import decoded, is_list, is_text, to_arrow, to_text, value_text
 

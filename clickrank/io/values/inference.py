@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from clickrank.config import Dialect
-from clickrank.io.numbers import Clues, decimal_clues, matches, parse_numbers
-from clickrank.io.times import DATE, day_clues, parse_times
-from clickrank.io.values import Kind, clean_text, convert
+from clickrank.io.values.conversion import Kind, clean_text, convert
+from clickrank.io.values.numbers import Clues, decimal_clues, matches, parse_numbers
+from clickrank.io.values.times import DATE, day_clues, parse_times
 from encoders.columns.arrays import decoded, is_list, is_text, to_floats
 
 KindCounts = Counter[str]

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
 from clickrank.config import Dialect
-from clickrank.io.numbers import Clues, clues_in, matches
+from clickrank.io.values.numbers import Clues, clues_in, matches
 from clickrank.util.errors import ClickrankError
 from encoders.columns.arrays import is_text, to_floats
 

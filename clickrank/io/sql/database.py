@@ -11,7 +11,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from clickrank.config import Database
-from clickrank.io.records import flatten
+from clickrank.io.formats.json_lines import flatten
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import suggestion
 from encoders.columns.arrays import to_arrow

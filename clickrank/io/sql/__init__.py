@@ -1,0 +1,1 @@
+"""Logs and catalogs from a database."""

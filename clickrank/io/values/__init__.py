@@ -1,0 +1,1 @@
+"""Numbers, times, and the kind of each column."""
