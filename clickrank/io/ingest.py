@@ -22,14 +22,14 @@ from clickrank.io.formats.tables import read_table
 from clickrank.io.formats.ubi import read_ubi
 from clickrank.io.shapes import filtered, one_row_per_item, outside_searches
 from clickrank.io.sources import Source, find_sources
-from clickrank.io.traffic import event_column
-from clickrank.io.traffic_log import as_it_stands
-from clickrank.io.traffic_tables import outcomes, read_traffic
 from clickrank.io.values.conversion import Kind, clean_text, convert
 from clickrank.io.values.inference import KindCounts, infer, settled
 from clickrank.io.values.numbers import Clues, initials_as_digits, parse_numbers
 from clickrank.io.values.schema import declared_kinds
 from clickrank.io.values.times import day_clues, parse_times
+from clickrank.traffic.log import as_it_stands
+from clickrank.traffic.records import event_column
+from clickrank.traffic.tables import outcomes, read_traffic
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import match_names, suggestion
 from clickrank.util.workers import Threads

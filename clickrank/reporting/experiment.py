@@ -5,8 +5,8 @@ from dataclasses import asdict
 from math import inf
 from typing import Any
 
-from clickrank.evaluation.experiments import DAILY_SEARCHES, RECENT, Outcome
-from clickrank.model.experiment import Experiment
+from clickrank.experiments.design import Experiment
+from clickrank.experiments.outcome import DAILY_SEARCHES, RECENT, Outcome
 from clickrank.reporting.text import labelled_lines
 from clickrank.util.names import listing
 

@@ -14,9 +14,9 @@ from clickrank.io.context import ReadContext
 from clickrank.io.formats.tables import read_table
 from clickrank.io.ingest import READERS
 from clickrank.io.sources import Source, find_sources
-from clickrank.io.traffic_log import as_it_stands
-from clickrank.io.traffic_tables import read_traffic
 from clickrank.model.bundle import Bundle
+from clickrank.traffic.log import as_it_stands
+from clickrank.traffic.tables import read_traffic
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import listing
 from encoders.columns.arrays import to_arrow

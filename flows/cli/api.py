@@ -23,10 +23,10 @@ def run(
     no_token: bool = Option(False, "--no-token", help="need no $CLICKRANK_TOKEN off loopback"),
 ) -> None:
     try:
-        from clickrank.serving.api.server import serve
+        from clickrank.service.server import serve
     except ImportError as error:
         raise ClickrankError(f"{error}. Install clickrank with its `api` extra.") from None
-    from clickrank.serving.api.settings import Settings
+    from clickrank.service.settings import Settings
 
     if log and "://" in log:
         raise ClickrankError("--log must be a folder of this machine.")

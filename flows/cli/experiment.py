@@ -31,7 +31,7 @@ def run(
     as_json: Json = False,
     workdir: Workdir = None,
 ) -> None:
-    from clickrank.model.experiment import start_experiment, stop_experiment
+    from clickrank.experiments.design import start_experiment, stop_experiment
     from clickrank.model.registry import Registry
     from clickrank.util.workdir import workdir_path
 
@@ -50,10 +50,10 @@ def run(
 
 
 def _report(registry: "Registry", id: str | None, log: str | None, as_json: bool) -> None:
-    from clickrank.evaluation.experiments import measure
-    from clickrank.io.traffic_log import read_log
-    from clickrank.model.experiment import find_experiment, log_folders
+    from clickrank.experiments.design import find_experiment, log_folders
+    from clickrank.experiments.outcome import measure
     from clickrank.reporting.experiment import experiment_json, experiment_text
+    from clickrank.traffic.log import read_log
     from clickrank.util.names import listing
 
     experiment = find_experiment(registry, id)

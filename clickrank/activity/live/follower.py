@@ -16,18 +16,18 @@ from clickrank.activity.events import Candidates, Events
 from clickrank.activity.history import History, Memory, Passed, Recalled
 from clickrank.activity.live.clock import Clock
 from clickrank.activity.live.items import ItemCounts, is_among
-from clickrank.activity.live.journal import Entry, StoreError
 from clickrank.activity.live.records import RecordReader
 from clickrank.activity.live.scratch import Packing, open_scratch
 from clickrank.activity.live.seen import Seen
-from clickrank.activity.live.sqlite_journal import used_bytes
-from clickrank.activity.live.store import Erasure, Store, decoded
 from clickrank.activity.spec import Spec
 from clickrank.activity.visitors import TOUCHES
 from clickrank.config import Columns
 from clickrank.data.labels.window import DAY
-from clickrank.io.traffic import Answer, Record
 from clickrank.io.values.schema import Schema
+from clickrank.traffic.journal import Entry, StoreError
+from clickrank.traffic.records import Answer, Record
+from clickrank.traffic.sqlite_journal import used_bytes
+from clickrank.traffic.store import Erasure, Store, decoded
 
 KEPT_SECONDS = TOUCHES.seconds + DAY
 COUNTER_SECONDS = 180 * DAY

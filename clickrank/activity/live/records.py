@@ -18,8 +18,8 @@ from clickrank.io.context import ReadContext
 from clickrank.io.fields import GRADE, LINE
 from clickrank.io.formats.json_lines import flatten
 from clickrank.io.sources import Source
-from clickrank.io.traffic import Answer, Record, as_rows, event_column, n_rows
 from clickrank.io.values.schema import Schema
+from clickrank.traffic.records import Answer, Record, as_rows, event_column, n_rows
 from clickrank.util.groups import run_starts
 from clickrank.util.names import canonical
 from encoders.columns.arrays import to_arrow, to_seconds, to_text

@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from clickrank.io.traffic import Answer, Reported
-from clickrank.io.traffic_log import LogWriter
-from clickrank.serving.explore import swap_neighbours
+from clickrank.experiments.exploration import swap_neighbours
+from clickrank.traffic.log import LogWriter
+from clickrank.traffic.records import Answer, Reported
 from tests.helpers import edit
 
 START = datetime(2026, 3, 1, tzinfo=UTC)

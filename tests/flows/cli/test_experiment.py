@@ -3,10 +3,10 @@ import shutil
 
 import pytest
 
-from clickrank.io.traffic import Answer, Reported, now
-from clickrank.io.traffic_log import LogWriter
-from clickrank.model.experiment import find_experiment, note_log_folder, running_experiment
+from clickrank.experiments.design import find_experiment, note_log_folder, running_experiment
 from clickrank.model.registry import Registry
+from clickrank.traffic.log import LogWriter
+from clickrank.traffic.records import Answer, Reported, now
 from flows.cli.main import main
 from tests.helpers import ROOT
 

@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 
 from clickrank.activity.live import LiveActivity, StoreError, follower, open_store
-from clickrank.activity.live.store import decoded
 from clickrank.io.fields import ACTIVITY
-from clickrank.io.traffic import Answer, Reported, now
 from clickrank.pipeline.stages import activity as stage
 from clickrank.serving.activity import activity_of
+from clickrank.traffic.records import Answer, Reported, now
+from clickrank.traffic.store import decoded
 from tests.clickrank.activity.logs import SHOP, assert_same, every_event, trained, write
 
 SEARCHES, PAGES = SHOP.log(sessions=400, days=3)

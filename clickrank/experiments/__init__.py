@@ -1,0 +1,1 @@
+"""Comparing two rankers on live traffic: design, interleaving and the test."""

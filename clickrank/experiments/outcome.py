@@ -1,0 +1,159 @@
+"""An experiment's result, from the service's log. See docs/experiments.md."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import numpy as np
+
+from clickrank.experiments.design import Experiment
+from clickrank.experiments.interleaving import SHARED
+from clickrank.experiments.sequential import Lift, sequential_lift
+from clickrank.io.context import Rejection
+from clickrank.io.formats.json_lines import flatten
+from clickrank.io.values.conversion import as_id
+from clickrank.traffic.records import (
+    Answer,
+    Record,
+    Reported,
+    event_column,
+    event_rows,
+    search_column,
+)
+from clickrank.util.names import canonical, match_names
+
+DAILY_SEARCHES = 100
+"""Counted for one visitor. A robot's clicks would otherwise drown everyone else's."""
+LATEST_CLICK = timedelta(days=7)
+"""After the experiment's end."""
+RECENT = timedelta(minutes=30)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Wins, losses and the lift are the second arm's."""
+
+    searches: int
+    visitors: int
+    wins: int
+    losses: int
+    ties: int
+    """Searches with a click, and as many for each arm."""
+    clicks: tuple[int, int]
+    shared_clicks: int
+    lift: Lift
+    contested_searches: int
+    """Those whose arms differed."""
+    anonymous_searches: int
+    recent_searches: int
+    excess_searches: int
+    """Left out, for being past DAILY_SEARCHES."""
+    unlisted_clicks: int
+    """Left out: on an item that the search's answer did not hold."""
+    clicks_without_ids: int
+    other_events: list[str]
+    damaged_lines: int
+    """In the whole log, since such a line does not say which experiment it is of."""
+
+
+@dataclass(slots=True)
+class _Search:
+    time: datetime
+    visitor: tuple[str, str]
+    is_contested: bool = False
+    clicks: list[int] = field(default_factory=lambda: [0, 0, 0])
+    """By team, so SHARED is the last."""
+
+
+class _Clicks:
+    """The clicked items of each search. A click, its retry and the sale after it are one."""
+
+    def __init__(self, experiment: Experiment, records: Iterable[Record | Rejection]):
+        self.items, self.without_ids, self.other_events = dict[str, set[str]](), 0, set[str]()
+        self._columns, self._graded = experiment.columns, set(map(canonical, experiment.events))
+        end = (experiment.stopped or datetime.now(UTC)) + LATEST_CLICK
+        for record in records:
+            if isinstance(record, Reported) and experiment.started <= _time(record) <= end:
+                named = [event_rows(record.events, own, record.time) for own in self._columns]
+                for rows in zip(*named, strict=True):
+                    self._add(rows)
+
+    def _add(self, rows: tuple[dict[str, Any], ...]) -> None:
+        """One event, under each arm's column names."""
+        search = item = name = None
+        for columns, row in zip(self._columns, rows, strict=True):
+            search = search or as_id(row.get(search_column(columns)))
+            item = item or as_id(row[columns.item])
+            name = name or as_id(row[event_column(columns)])
+        if not name or canonical(name) not in self._graded:
+            self.other_events.add(name or "(no name)")
+        elif search and item:
+            self.items.setdefault(search, set()).add(item)
+        else:
+            self.without_ids += 1
+
+
+def measure(experiment: Experiment, read: Callable[[], Iterable[Record | Rejection]]) -> Outcome:
+    """Reads the log twice, clicks first, so that no answer's items stay in memory."""
+    clicked, found = _Clicks(experiment, read()), dict[str, _Search]()
+    damaged = 0
+    for answer in read():
+        damaged += isinstance(answer, Rejection)
+        if not isinstance(answer, Answer) or answer.experiment != experiment.id:
+            continue
+        id = as_id(answer.search_id) or answer.search_id
+        search = found.setdefault(id, _Search(_time(answer), _visitor(answer, experiment)))
+        search.is_contested |= any(team != SHARED for team in answer.teams)
+        if waiting := clicked.items.get(id):
+            for item, team in zip(map(as_id, answer.items), answer.teams, strict=False):
+                if item in waiting:
+                    waiting.remove(item)  # a search may be answered twice
+                    search.clicks[team] += 1
+    searches, numbers = _within_daily_limit(found.values()), dict[tuple[str, str], int]()
+    visitors = np.array([numbers.setdefault(s.visitor, len(numbers)) for s in searches], int)
+    clicks = np.array([search.clicks for search in searches], int).reshape(-1, 3)
+    first, second, shared = clicks.T
+    recently = datetime.now(UTC) - RECENT
+    return Outcome(
+        searches=len(searches),
+        visitors=len(numbers),
+        wins=int((second > first).sum()),
+        losses=int((second < first).sum()),
+        ties=int(((second == first) & clicks.any(axis=1)).sum()),
+        clicks=(int(first.sum()), int(second.sum())),
+        shared_clicks=int(shared.sum()),
+        lift=sequential_lift(clicks[:, :2], visitors),
+        contested_searches=sum(search.is_contested for search in searches),
+        anonymous_searches=sum(search.visitor[0] == "search" for search in searches),
+        recent_searches=sum(search.time > recently for search in searches),
+        excess_searches=len(found) - len(searches),
+        unlisted_clicks=sum(len(items) for id, items in clicked.items.items() if id in found),
+        clicks_without_ids=clicked.without_ids,
+        other_events=sorted(clicked.other_events),
+        damaged_lines=damaged,
+    )
+
+
+def _within_daily_limit(searches: Iterable[_Search]) -> list[_Search]:
+    kept, counts = [], Counter[Any]()
+    for search in sorted(searches, key=lambda search: search.time):
+        counts[key := (search.visitor, search.time.date())] += 1
+        if counts[key] <= DAILY_SEARCHES:
+            kept.append(search)
+    return kept
+
+
+def _visitor(answer: Answer, experiment: Experiment) -> tuple[str, str]:
+    query = flatten(answer.query)
+    for role in ("user", "session"):
+        for name in filter(None, (getattr(columns, role) for columns in experiment.columns)):
+            named = dict(zip(match_names(list(query), [name]), query.values(), strict=True))
+            if id := as_id(named.get(name)):
+                return role, id
+    return "search", answer.search_id
+
+
+def _time(record: Record) -> datetime:
+    return datetime.fromisoformat(record.time).astimezone(UTC)

@@ -1,0 +1,1 @@
+"""The service's records, its log, its store, and erasing a user."""

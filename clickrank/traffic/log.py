@@ -1,0 +1,154 @@
+"""The folder that the service logs its traffic to, a record per line. See docs/formats.md."""
+
+import codecs
+import io
+import math
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from pydantic import ValidationError
+from pydantic_core import from_json
+
+from clickrank.config import Dialect
+from clickrank.config.traffic import SUFFIX, is_traffic
+from clickrank.io.context import ReadContext, Rejection
+from clickrank.io.remote import explained
+from clickrank.io.sources import Source
+from clickrank.traffic.records import FORMAT_VERSION, RECORD, Answer, Record
+from clickrank.util.errors import ClickrankError
+
+MAX_FILE_BYTES = 256 * 2**20
+_BLOCK, _QUOTED_BYTES, _WRITE_SECONDS = 2**16, 1_000, 0.2
+_DAMAGED = "not a record of the service; the line may be cut off"
+
+
+class LogWriter:
+    """Appends to a file of its own, and starts another each hour or when that is large."""
+
+    def __init__(self, folder: str | Path, max_file_bytes: int = MAX_FILE_BYTES) -> None:
+        self.folder, self.max_file_bytes = Path(folder), max_file_bytes
+        self._lock = threading.Lock()
+        self._file: io.FileIO | None = None
+        self._hour_and_process = ("", 0)
+
+    def append(self, record: Record) -> None:
+        """Once it returns, the record outlives the process. After an OSError it is not logged."""
+        line = RECORD.dump_json(record) + b"\n"
+        with self._lock:
+            file = self._current()
+            start, rest = file.tell(), memoryview(line)
+            try:
+                while rest:  # a disk that fills up takes a part, and then gives its error
+                    rest = rest[file.write(rest) :]
+            except OSError:
+                self._take_back(file, start)
+                raise
+
+    def close(self) -> None:
+        with self._lock:
+            self._close()
+
+    def _current(self) -> io.FileIO:
+        now, file = datetime.now(UTC), self._file
+        hour_and_process = f"{now:%Y%m%dT%H}", os.getpid()
+        if file and hour_and_process == self._hour_and_process:
+            status = os.fstat(file.fileno())
+            if status.st_nlink and status.st_size < self.max_file_bytes:
+                return file
+        self._close()
+        self.folder.mkdir(parents=True, exist_ok=True)
+        name = f"{now:%Y%m%dT%H%M%S%f}-{uuid4().hex[:8]}{SUFFIX}"
+        self._file, self._hour_and_process = io.FileIO(self.folder / name, "xb"), hour_and_process
+        return self._file
+
+    def _take_back(self, file: io.FileIO, start: int) -> None:
+        """So that the next record does not continue a half-written line."""
+        try:
+            file.truncate(start)
+            file.seek(start)
+        except OSError:
+            with suppress(OSError):
+                self._close()
+
+    def _close(self) -> None:
+        file, self._file = self._file, None
+        if file:
+            file.close()
+
+
+def read_log(folder: str | Path) -> Iterator[Record | Rejection]:
+    """File by file, so not in time order. A file's damaged lines come after its records."""
+    for path in sorted(Path(folder).rglob(f"*{SUFFIX}*")):
+        if is_traffic(path.name) and not path.name.startswith("."):
+            context = ReadContext(as_it_stands(Source(url=str(path))), Dialect(), 0)
+            yield from (record for _, record in numbered_records(context))
+            yield from context.rejections
+
+
+def as_it_stands(source: Source) -> Source:
+    """Limited to the lines that are complete now, so that its writer may go on."""
+    if "://" in source.url or not source.url.endswith(SUFFIX):
+        return source
+    with explained("read", source.url), Path(source.url).open("rb") as file:
+        status = os.fstat(file.fileno())
+        length, tail = status.st_size, b""
+        while length and b"\n" not in tail:
+            start = file.seek(max(length - _BLOCK, 0))
+            length, tail = start, file.read(length - start) + tail
+        complete, newline, tail = tail.rpartition(b"\n")
+        length += len(complete + newline)
+        if _as_object(tail):  # only its line end is missing
+            length, tail = length + len(tail), b""
+        if tail and abs(time.time() - status.st_mtime) < 1:
+            time.sleep(_WRITE_SECONDS)  # a line that is still being written is not damaged
+            tail = tail if os.fstat(file.fileno()).st_size == status.st_size else b""
+    unfinished = tail[:_QUOTED_BYTES].decode(errors="replace").strip()
+    return source.model_copy(update={"length": length, "unfinished": unfinished})
+
+
+def numbered_records(context: ReadContext) -> Iterator[tuple[int, Record]]:
+    """Lines that are not a record are rejected."""
+    source, number = context.source, 0
+    left = math.inf if source.length is None else source.length
+    # Latin-1 keeps the bytes as they are, since a line may be cut off within a character.
+    with source.open() as file, io.TextIOWrapper(file, "latin-1", newline="\n") as lines:
+        for text in lines:
+            if left <= 0:
+                break
+            left, number = left - len(text), number + 1
+            line = text.encode("latin-1").removeprefix(codecs.BOM_UTF8).strip()
+            if record := _as_record(line, source):
+                yield number, record
+            elif line:
+                context.reject(number, _DAMAGED, line.decode(errors="replace"))
+    if source.unfinished:
+        context.reject(number + 1, _DAMAGED, source.unfinished)
+
+
+def _as_record(line: bytes, source: Source) -> Record | None:
+    try:
+        record = RECORD.validate_json(line)
+    except ValidationError:
+        version = _as_object(line).get("format_version")
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise ClickrankError(
+                f"{source.name} is a log of format {version}, and this clickrank reads up to "
+                f"format {FORMAT_VERSION}. Upgrade clickrank."
+            ) from None
+        return None
+    return record if not isinstance(record, Answer) or record.is_aligned else None
+
+
+def _as_object(line: bytes) -> dict[str, Any]:
+    try:
+        found = from_json(line)
+    except ValueError:
+        return {}
+    return found if isinstance(found, dict) else {}

@@ -1,0 +1,88 @@
+"""A file of the service's log as tables, under the config's column names."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from clickrank.config import Columns
+from clickrank.io.context import Chunk, ReadContext, Subject
+from clickrank.io.fields import EVENT_NAME, GRADE, LINE, MODEL_RANK, PREFIX
+from clickrank.io.formats.json_lines import MAX_BUFFERED, flatten
+from clickrank.io.shapes import filtered
+from clickrank.traffic.log import numbered_records
+from clickrank.traffic.records import Answer, Record, as_rows, event_column, n_rows
+from encoders.columns.arrays import is_list, to_arrow
+
+Filter = Mapping[str, Sequence[object]]
+
+
+def read_traffic(context: ReadContext, columns: Columns, wanted: Filter) -> Iterator[Chunk]:
+    """The answers' rows as "events", and the rows sent to `/events` as "reported"."""
+    for subject, records in _batches(context):
+        table = as_rows(records, columns)
+        names = [field.name for field in table.schema if _is_usable(field)]
+        for name in set(table.column_names) - set(names):
+            context.notes[f"values of {name!r} left out: its name or shape is no column's"] += (
+                len(table) - table[name].null_count
+            )
+        table = table.select(names)
+        if answers := [record for _, record in records if isinstance(record, Answer)]:
+            context.ranking_fields.update(name for a in answers for name in flatten(a.query))
+            ranks = np.concatenate(list(map(_model_ranks, answers)))
+            table = table.append_column(MODEL_RANK, pa.array(ranks))
+            # A filter may be meant for older files beside these, so rows without its column stay.
+            own = {name: [*kept, ""] for name, kept in wanted.items() if name in names}
+            table = filtered(table, own, context)
+        yield Chunk(subject, table)
+
+
+def outcomes(
+    reported: pa.Table, columns: Columns, wanted: Filter, context: ReadContext
+) -> pa.Table:
+    """What grading needs of the events that name a search.
+
+    Their other fields describe the outcome, so they would leak the label.
+    """
+    event, keys = event_column(columns), columns.search or columns.query
+    reported = filtered(reported, {n: kept for n, kept in wanted.items() if n == event}, context)
+    names = [*keys, columns.item, *filter(None, [columns.time]), LINE]
+    table = pa.table(
+        {n: reported[n] if n in reported.column_names else pa.nulls(len(reported)) for n in names}
+    )
+    has_key = [table[key].is_valid().to_numpy() for key in keys]
+    inside = np.all(has_key, axis=0) if columns.search else np.any(has_key, axis=0)
+    context.counts["events outside searches, which grade nothing"] += int((~inside).sum())
+    return table.append_column(EVENT_NAME, to_arrow(reported[event])).filter(inside)
+
+
+def _is_usable(field: pa.Field) -> bool:
+    """Callers may send any JSON, and one such request must not stop every later run."""
+    inner = field.type.value_type if is_list(field.type) else field.type
+    is_reserved = field.name.startswith(PREFIX) and field.name not in (LINE, GRADE)
+    return bool(field.name) and not is_reserved and not pa.types.is_nested(inner)
+
+
+def _batches(context: ReadContext) -> Iterator[tuple[Subject, list[tuple[int, Record]]]]:
+    pending: dict[Subject, list[tuple[int, Record]]] = {"events": [], "reported": []}
+    sizes = dict.fromkeys(pending, 0)
+    for line, record in numbered_records(context):
+        subject: Subject = "events" if isinstance(record, Answer) else "reported"
+        if not (size := n_rows(record)):
+            context.counts["answers of no items skipped"] += subject == "events"
+            continue
+        pending[subject].append((line, record))
+        sizes[subject] += size
+        if sizes[subject] >= min(context.chunk_rows, MAX_BUFFERED):
+            yield subject, pending[subject]
+            pending[subject], sizes[subject] = [], 0
+    yield from ((subject, records) for subject, records in pending.items() if records)
+
+
+def _model_ranks(answer: Answer) -> np.ndarray:
+    """Missing for the model's last item too: it had no chance to move down, as others had."""
+    size = len(answer.items)
+    if not answer.explored or not answer.model_ranks:
+        return np.full(size, np.nan, np.float32)
+    ranks = np.array(answer.model_ranks, np.float32)
+    return np.where(ranks < size, ranks, np.float32("nan"))

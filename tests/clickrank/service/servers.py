@@ -1,0 +1,50 @@
+"""The service as a process of its own, and in this one."""
+
+import subprocess
+from contextlib import contextmanager
+
+import httpx
+from fastapi.testclient import TestClient
+
+from clickrank.service.access import Access
+from clickrank.service.app import create_app
+from clickrank.service.service import Service
+from clickrank.service.settings import Settings
+from tests.helpers import eventually, free_port, start
+
+
+@contextmanager
+def serving(*flags, **options):
+    """A client, with the process as its `server`."""
+    port = free_port()
+    arguments = ["api", "--port", port, *flags]
+    with (
+        start("-m", "flows.cli", *arguments, stderr=subprocess.DEVNULL, **options) as server,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as client,
+    ):
+        try:
+            eventually(lambda: client.get("/health").is_success)
+            client.server = server
+            yield client
+        finally:
+            server.terminate()
+
+
+@contextmanager
+def in_process(workdir, **flags):
+    """A client that opens no socket, with the `service`."""
+    settings = Settings(**{"model": "shop", "workdir": str(workdir)} | flags)
+    service = Service(settings)
+    with TestClient(create_app(service, Access.of(settings))) as client:
+        client.service = service
+        yield client
+
+
+def posted(client, route, **body):
+    response = client.post(route, json=body)
+    assert response.is_success, response.text
+    return response.json()
+
+
+def scores(answer):
+    return {item["id"]: item["score"] for item in answer["items"]}

@@ -1,0 +1,13 @@
+from clickrank.traffic.log import read_log
+from tests.helpers import ROOT, edit, grades, labelled
+
+STORED = ROOT / "tests" / "stored" / "log-1"
+
+
+def test_a_log_of_format_1_is_still_read(tmp_path):
+    answers = [record for record in read_log(STORED) if record.type == "answer"]
+    assert [(a.model_ranks, a.teams) for a in answers] == [([], []), ([2, 1, 3], []), ([], [1, 0])]
+    rows, result = labelled(edit(tmp_path / "config.toml", data={"interactions": str(STORED)}))
+    found = grades(rows[rows["__grade"] > 0], "search_id", "item_id", "user_id", "engine_rank")
+    assert found == {("s1", "b", "007", 2): 1, ("s2", "c", "007", 3): 3}
+    assert (len(rows), result["candidates"]) == (8, ["item_id", "keyword", "price", "user_id"])
