@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from clickrank.util.groups import is_run_start
 from encoders.columns.hashing import combine
-from encoders.columns.sorting import ascending_order
+from encoders.columns.levels import ascending_order
 
 NO_KEY = np.uint64(0)
 SHOWN, CLICKED, VISITED = range(3)

@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 
 from clickrank.util.groups import is_run_start
-from encoders.columns.levels import distinct
-from encoders.columns.sorting import ascending_order
+from encoders.columns.levels import ascending_order, distinct
 
 _FEW = 2_000
 

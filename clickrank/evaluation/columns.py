@@ -13,7 +13,7 @@ from clickrank.model.bundle import Bundle
 from encoders.base.intervals import bin_numbers, inner_edges
 from encoders.columns.arrays import to_seconds
 from encoders.columns.batch import Batch
-from encoders.supervised.evidence import information_value, weight_of_evidence
+from encoders.supervised.woe import information_value, weight_of_evidence
 
 SHAP_ROWS = 1_000
 IV_ROWS = 50_000

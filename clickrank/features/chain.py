@@ -14,8 +14,7 @@ import encoders
 from clickrank.features.block import Block, Layout, side_by_side
 from clickrank.features.step import Step, source_columns, with_ancestors
 from clickrank.util.errors import ClickrankError
-from encoders.base.encoder import Encoder, Output
-from encoders.base.names import distinct_names
+from encoders.base.encoder import Encoder, Output, distinct_names
 from encoders.columns.batch import Batch
 from encoders.numeric.number import NumberEncoder
 from encoders.numeric.relative import RelativeEncoder

@@ -1,5 +1,6 @@
 """Reshaping logs to one row per event: filtering rows, and exploding per-search lists."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -9,7 +10,6 @@ import pyarrow.compute as pc
 from clickrank.config import Columns, Dialect
 from clickrank.io.context import ReadContext, Rejection, as_json
 from clickrank.io.fields import LINE
-from clickrank.io.suffixes import split_labels
 from clickrank.io.values.conversion import clean_text, convert, per_level
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import row_keys
@@ -127,3 +127,10 @@ def _column(table: pa.Table, name: str, key: str, url: str) -> pa.Array:
         known = [column for column in table.column_names if column != LINE]
         raise ClickrankError(f"{url} has no column {name!r} ({key}). {suggestion(name, known)}")
     return to_arrow(table[name])
+
+
+def split_labels(items: pa.Array, mark: str) -> tuple[pa.Array, pa.Array]:
+    """The ids and their labels, as text. An id without a label stays whole."""
+    parts = pc.extract_regex(items, rf"(?s)^(?P<id>.+){re.escape(mark)}(?P<label>\d{{1,2}})$")
+    ids, labels = parts.flatten()
+    return pc.coalesce(ids, items), labels

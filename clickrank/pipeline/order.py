@@ -9,12 +9,11 @@ from clickrank.io.artifact import Artifact
 from clickrank.io.ingest import input_files
 from clickrank.pipeline.cache import Cache
 from clickrank.pipeline.digests import module_files
-from clickrank.pipeline.queries import fetch_queries
 from clickrank.pipeline.stages.activity import activity, spec_of
 from clickrank.pipeline.stages.clean import clean
 from clickrank.pipeline.stages.encode import encode, require_no_leaks
 from clickrank.pipeline.stages.evaluate import evaluate
-from clickrank.pipeline.stages.ingest import content_digests, ingest
+from clickrank.pipeline.stages.ingest import content_digests, fetch_queries, ingest
 from clickrank.pipeline.stages.label import label, require_few_rejections
 from clickrank.pipeline.stages.publish import publish
 from clickrank.pipeline.stages.split import split

@@ -1,6 +1,6 @@
 """The protocol that every encoder follows, and scikit-learn's interface on top of it."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeAlias
 from weakref import WeakKeyDictionary
@@ -14,7 +14,6 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from encoders.base.inputs import as_batch, as_frame, as_labels
-from encoders.base.names import distinct_names
 from encoders.columns.batch import Batch
 
 State = Any
@@ -265,3 +264,20 @@ def require_choices(option: str, values: Any, choices: Sequence[Any]) -> None:
 def require_columns(columns: Sequence[str], minimum: int, maximum: float, expected: str) -> None:
     if not minimum <= len(columns) <= maximum:
         raise ValueError(f"It takes {expected}, but got {len(columns)} feature(s).")
+
+
+def distinct_names(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
+    """Numbers the repeats, since column `a_b` with level `c` reads like `a` with `b_c`.
+
+    >>> distinct_names(["a_b_c", "a_b_c", "d"], taken=["d"])
+    ['a_b_c', 'a_b_c#2', 'd#2']
+    """
+    used, result = set(taken), []
+    for name in names:
+        candidate, number = name, 1
+        while candidate in used:
+            number += 1
+            candidate = f"{name}#{number}"
+        used.add(candidate)
+        result.append(candidate)
+    return result

@@ -7,10 +7,10 @@ import pandas as pd
 import pyarrow as pa
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
-from encoders.base.folds import assign_folds
 from encoders.columns.arrays import to_arrow, to_seconds
 from encoders.columns.batch import Batch
-from encoders.columns.levels import levels_of
+from encoders.columns.hashing import scramble
+from encoders.columns.levels import Levels, levels_of
 
 _MANY_ROWS = 100_000
 
@@ -57,3 +57,16 @@ def as_batch(
     if n_folds is not None:
         batch.folds = assign_folds(len(frame), queries, n_folds, seed)
     return batch
+
+
+_SHUFFLED_ROWS_PER_FOLD = 20_011
+
+
+def assign_folds(n_rows: int, groups: Levels | None, n_folds: int, seed: int) -> np.ndarray:
+    """Balanced folds. With groups they depend on the group ids alone, not on row order."""
+    if groups is not None:
+        ranks = scramble(groups.keys, seed).argsort().argsort()
+        return (ranks % n_folds).astype(np.int16)[groups.codes]
+    # One shuffled block, repeated, is as balanced as a full shuffle and far cheaper.
+    block = np.random.default_rng(seed).permutation(min(n_rows, _SHUFFLED_ROWS_PER_FOLD * n_folds))
+    return np.resize((block % n_folds).astype(np.int16), n_rows)

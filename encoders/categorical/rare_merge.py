@@ -3,8 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from encoders.base.encoder import Output, State, require_at_least
-from encoders.base.names import distinct_names
+from encoders.base.encoder import Output, State, distinct_names, require_at_least
 from encoders.base.per_level import CategoricalEncoder
 from encoders.base.vocabulary import count_levels, indices_in, vocabulary
 from encoders.columns.batch import Batch

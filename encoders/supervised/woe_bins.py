@@ -5,7 +5,7 @@ import numpy as np
 from encoders.base.encoder import Encoder, Output, State, require_at_least, require_choice
 from encoders.base.intervals import bin_numbers, inner_edges
 from encoders.columns.batch import Batch
-from encoders.supervised.evidence import information_value, weight_of_evidence
+from encoders.supervised.woe import information_value, weight_of_evidence
 
 
 class WoEBinsEncoder(Encoder):

@@ -14,8 +14,7 @@ from clickrank.io.values.times import MOMENT
 from clickrank.util.groups import is_run_start, row_keys, run_numbers, run_starts
 from encoders.columns.arrays import to_arrow
 from encoders.columns.hashing import combine
-from encoders.columns.levels import distinct
-from encoders.columns.sorting import ascending_order
+from encoders.columns.levels import ascending_order, distinct
 
 _FEWEST_CLICKS = 20
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from clickrank.config import Dialect
-from clickrank.io.suffixes import split_labels
+from clickrank.io.shapes import split_labels
 from clickrank.onboarding.guessing.draft import Draft
 from clickrank.onboarding.guessing.sample import Sample, sample_of
 from clickrank.onboarding.guessing.vocabulary import event_grade, named_like

@@ -2,10 +2,13 @@
 
 from pathlib import Path
 
+from clickrank.config import Config
 from clickrank.io.artifact import Artifact
 from clickrank.io.content import DIGESTS, content_digest
 from clickrank.io.ingest import InputFile, ingest_file
 from clickrank.io.remote import locate
+from clickrank.io.sources import Source
+from clickrank.pipeline.cache import Cache
 from clickrank.results.rows import Ingested
 from clickrank.util.errors import ClickrankError
 from clickrank.util.workers import Workers
@@ -44,3 +47,17 @@ def _ingest(job: tuple[InputFile, Artifact, str]) -> None:
     with artifact.lock():
         if not artifact.is_intact():
             artifact.write(read)
+
+
+def fetch_queries(config: Config, cache: Cache) -> dict[str, list[Source]]:
+    """The files of the rows under each key."""
+    fetched: dict[str, list[Source]] = {}
+    for key, locations in config.locations.items():
+        for number, database in enumerate(locations, 1):
+            if not isinstance(database, str):
+                from clickrank.io.sql.fetching import fetch  # SQLAlchemy is slow to import
+
+                entry = f"{key}.{number}" if len(locations) > 1 else key
+                files = fetch(database, entry, lambda name, of: cache.artifact_for(name, "io", of))
+                fetched.setdefault(key, []).extend(files)
+    return fetched

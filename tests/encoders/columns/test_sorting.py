@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from encoders.columns.sorting import ascending_order
+from encoders.columns.levels import ascending_order
 
 
 @pytest.mark.parametrize(
