@@ -20,6 +20,7 @@ from clickrank.io.formats.letor import read_letor
 from clickrank.io.formats.metarank import read_metarank
 from clickrank.io.formats.tables import read_table
 from clickrank.io.formats.ubi import read_ubi
+from clickrank.io.growing import as_it_stands
 from clickrank.io.shapes import filtered, one_row_per_item, outside_searches
 from clickrank.io.sources import Source, find_sources
 from clickrank.io.values.conversion import Kind, clean_text, convert
@@ -27,9 +28,6 @@ from clickrank.io.values.inference import KindCounts, infer, settled
 from clickrank.io.values.numbers import Clues, initials_as_digits, parse_numbers
 from clickrank.io.values.schema import declared_kinds
 from clickrank.io.values.times import day_clues, parse_times
-from clickrank.traffic.log import as_it_stands
-from clickrank.traffic.records import event_column
-from clickrank.traffic.tables import outcomes, read_traffic
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import match_names, suggestion
 from clickrank.util.workers import Threads
@@ -65,6 +63,10 @@ class InputFile(BaseModel):
     """Ignored columns that are read all the same, for baselines."""
     left_out: dict[str, str] = {}
     """The first file carries the names of the files that are passed over, with the reasons."""
+
+
+ChunkReader = Callable[[InputFile, ReadContext, set[str]], Iterator[Chunk]]
+"""Yields a file's tables, and adds the names of all its columns to the set."""
 
 
 @dataclass(frozen=True)
@@ -128,7 +130,7 @@ def subject_folder(artifact: Path, subject: Subject, main: Subject) -> Path:
     return artifact if subject == main else artifact / f"_{subject}"
 
 
-def ingest_file(out: Path, file: InputFile) -> IngestedFile:
+def ingest_file(out: Path, file: InputFile, read: ChunkReader) -> IngestedFile:
     context = ReadContext(file.source, file.dialect, file.part_rows, list(file.columns.named))
     rows: dict[str, list[int]] = {}
     kind_counts: dict[str, dict[str, KindCounts]] = {}
@@ -136,7 +138,6 @@ def ingest_file(out: Path, file: InputFile) -> IngestedFile:
     columns: set[str] = set()
 
     def numbered() -> Iterator[tuple[int, Chunk]]:
-        read = _traffic_chunks if file.format == TRAFFIC else _chunks
         for chunk in read(file, context, columns):
             sizes = rows.setdefault(chunk.subject, [])
             sizes.append(len(chunk.table))
@@ -181,7 +182,7 @@ def _late_filter(file: InputFile) -> dict[str, list[Any]]:
     return {n: v for n, v in file.filter.items() if is_late and n != file.columns.event}
 
 
-def _chunks(file: InputFile, context: ReadContext, seen: set[str]) -> Iterator[Chunk]:
+def file_chunks(file: InputFile, context: ReadContext, seen: set[str]) -> Iterator[Chunk]:
     chunks = (
         READERS[file.format](context)
         if file.format in READERS
@@ -212,28 +213,12 @@ def _chunks(file: InputFile, context: ReadContext, seen: set[str]) -> Iterator[C
         if subject == "events" and columns.parallel:
             for start in range(0, len(table), step := max(file.part_rows // _TYPICAL_LIST, 1)):
                 rows = one_row_per_item(table.slice(start, step), columns, context)
-                yield Chunk(subject, _own_columns(rows, subject, file))
+                yield Chunk(subject, own_columns(rows, subject, file))
         else:
-            yield Chunk(subject, _own_columns(table, subject, file))
+            yield Chunk(subject, own_columns(table, subject, file))
 
 
-def _traffic_chunks(file: InputFile, context: ReadContext, seen: set[str]) -> Iterator[Chunk]:
-    columns = file.columns
-    for subject, table in read_traffic(context, columns, file.filter):
-        table = table.rename_columns(
-            match_names(table.column_names, [*columns.named, *columns.ignore])
-        )
-        seen.update(name for name in table.column_names if name != LINE)
-        if file.subject == "activity" or (subject == "reported" and file.has_activity):
-            yield Chunk("activity", table)
-        if file.subject == "events" and subject == "reported":
-            yield Chunk(subject, outcomes(table, columns, file.filter, context))
-        elif file.subject == "events":
-            table = table if columns.event else table.drop_columns(event_column(columns))
-            yield Chunk(subject, _own_columns(table, subject, file))
-
-
-def _own_columns(table: pa.Table, subject: Subject, file: InputFile) -> pa.Table:
+def own_columns(table: pa.Table, subject: Subject, file: InputFile) -> pa.Table:
     """Without those to ignore."""
     columns, url = file.columns, file.source.name
     item, user = (

@@ -15,7 +15,18 @@ from clickrank.io.artifact import Artifact
 from clickrank.results.run import Fit
 
 LIBRARIES = ("holidays", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy", "xgboost")
-LAYERS = ("util", "config", "io", "data", "activity", "features", "model", "serving", "evaluation")
+LAYERS = (
+    "util",
+    "config",
+    "io",
+    "traffic",
+    "data",
+    "activity",
+    "features",
+    "model",
+    "serving",
+    "evaluation",
+)
 """Those that stages use, lowest first."""
 
 

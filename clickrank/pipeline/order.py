@@ -40,8 +40,10 @@ class Pipeline:
         cache = self.cache
         files = input_files(self.config, fetch_queries(self.config, cache))
         digests = content_digests(files, cache.folder)
-        jobs = [(f, cache.artifact_for("file", "io", [f, digests[f.source.origin]])) for f in files]
-        return cache.cached("ingest", ingest, "io")(jobs, digests)
+        jobs = [
+            (f, cache.artifact_for("file", "traffic", [f, digests[f.source.origin]])) for f in files
+        ]
+        return cache.cached("ingest", ingest, "traffic")(jobs, digests)
 
     @cached_property
     def labelled(self) -> Labelled:

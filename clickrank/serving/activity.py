@@ -12,10 +12,10 @@ from clickrank.activity.reading import EventReader
 from clickrank.config.traffic import is_traffic
 from clickrank.io.context import ReadContext
 from clickrank.io.formats.tables import read_table
+from clickrank.io.growing import as_it_stands
 from clickrank.io.ingest import READERS
 from clickrank.io.sources import Source, find_sources
 from clickrank.model.bundle import Bundle
-from clickrank.traffic.log import as_it_stands
 from clickrank.traffic.tables import read_traffic
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import listing

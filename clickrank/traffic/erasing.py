@@ -7,13 +7,13 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import to_json
 
-from clickrank.activity.reading import id_keys
 from clickrank.io.formats.json_lines import flatten
 from clickrank.io.values.conversion import as_id
 from clickrank.traffic.records import ALIASES, RECORD, Answer
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import canonical
 from encoders.columns.arrays import to_arrow
+from encoders.columns.hashing import hash_text
 
 
 @dataclass
@@ -29,7 +29,7 @@ class Eraser:
         if not (users := _ids([self.user_id])):
             raise ClickrankError(f"{self.user_id!r} is not a user id.")
         self._users, self._mentions = users, _any_of(users)
-        self.key = int(id_keys({"user": to_arrow(list(users))}, ["user"], 1)[0])
+        self.key = int(hash_text(to_arrow(list(users)))[0])
 
     def without_user(self, data: bytes) -> bytes:
         """The record without the user's rows; empty if none is left."""

@@ -5,27 +5,23 @@ import io
 import math
 import os
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 from uuid import uuid4
 
 from pydantic import ValidationError
-from pydantic_core import from_json
 
 from clickrank.config import Dialect
 from clickrank.config.traffic import SUFFIX, is_traffic
 from clickrank.io.context import ReadContext, Rejection
-from clickrank.io.remote import explained
+from clickrank.io.growing import as_it_stands, as_object
 from clickrank.io.sources import Source
 from clickrank.traffic.records import FORMAT_VERSION, RECORD, Answer, Record
 from clickrank.util.errors import ClickrankError
 
 MAX_FILE_BYTES = 256 * 2**20
-_BLOCK, _QUOTED_BYTES, _WRITE_SECONDS = 2**16, 1_000, 0.2
 _DAMAGED = "not a record of the service; the line may be cut off"
 
 
@@ -92,27 +88,6 @@ def read_log(folder: str | Path) -> Iterator[Record | Rejection]:
             yield from context.rejections
 
 
-def as_it_stands(source: Source) -> Source:
-    """Limited to the lines that are complete now, so that its writer may go on."""
-    if "://" in source.url or not source.url.endswith(SUFFIX):
-        return source
-    with explained("read", source.url), Path(source.url).open("rb") as file:
-        status = os.fstat(file.fileno())
-        length, tail = status.st_size, b""
-        while length and b"\n" not in tail:
-            start = file.seek(max(length - _BLOCK, 0))
-            length, tail = start, file.read(length - start) + tail
-        complete, newline, tail = tail.rpartition(b"\n")
-        length += len(complete + newline)
-        if _as_object(tail):  # only its line end is missing
-            length, tail = length + len(tail), b""
-        if tail and abs(time.time() - status.st_mtime) < 1:
-            time.sleep(_WRITE_SECONDS)  # a line that is still being written is not damaged
-            tail = tail if os.fstat(file.fileno()).st_size == status.st_size else b""
-    unfinished = tail[:_QUOTED_BYTES].decode(errors="replace").strip()
-    return source.model_copy(update={"length": length, "unfinished": unfinished})
-
-
 def numbered_records(context: ReadContext) -> Iterator[tuple[int, Record]]:
     """Lines that are not a record are rejected."""
     source, number = context.source, 0
@@ -136,7 +111,7 @@ def _as_record(line: bytes, source: Source) -> Record | None:
     try:
         record = RECORD.validate_json(line)
     except ValidationError:
-        version = _as_object(line).get("format_version")
+        version = as_object(line).get("format_version")
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise ClickrankError(
                 f"{source.name} is a log of format {version}, and this clickrank reads up to "
@@ -144,11 +119,3 @@ def _as_record(line: bytes, source: Source) -> Record | None:
             ) from None
         return None
     return record if not isinstance(record, Answer) or record.is_aligned else None
-
-
-def _as_object(line: bytes) -> dict[str, Any]:
-    try:
-        found = from_json(line)
-    except ValueError:
-        return {}
-    return found if isinstance(found, dict) else {}

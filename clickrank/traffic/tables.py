@@ -9,9 +9,11 @@ from clickrank.config import Columns
 from clickrank.io.context import Chunk, ReadContext, Subject
 from clickrank.io.fields import EVENT_NAME, GRADE, LINE, MODEL_RANK, PREFIX
 from clickrank.io.formats.json_lines import MAX_BUFFERED, flatten
+from clickrank.io.ingest import InputFile, own_columns
 from clickrank.io.shapes import filtered
 from clickrank.traffic.log import numbered_records
 from clickrank.traffic.records import Answer, Record, as_rows, event_column, n_rows
+from clickrank.util.names import match_names
 from encoders.columns.arrays import is_list, to_arrow
 
 Filter = Mapping[str, Sequence[object]]
@@ -35,6 +37,23 @@ def read_traffic(context: ReadContext, columns: Columns, wanted: Filter) -> Iter
             own = {name: [*kept, ""] for name, kept in wanted.items() if name in names}
             table = filtered(table, own, context)
         yield Chunk(subject, table)
+
+
+def traffic_chunks(file: InputFile, context: ReadContext, seen: set[str]) -> Iterator[Chunk]:
+    """The `ChunkReader` for a file of the service."""
+    columns = file.columns
+    for subject, table in read_traffic(context, columns, file.filter):
+        table = table.rename_columns(
+            match_names(table.column_names, [*columns.named, *columns.ignore])
+        )
+        seen.update(name for name in table.column_names if name != LINE)
+        if file.subject == "activity" or (subject == "reported" and file.has_activity):
+            yield Chunk("activity", table)
+        if file.subject == "events" and subject == "reported":
+            yield Chunk(subject, outcomes(table, columns, file.filter, context))
+        elif file.subject == "events":
+            table = table if columns.event else table.drop_columns(event_column(columns))
+            yield Chunk(subject, own_columns(table, subject, file))
 
 
 def outcomes(

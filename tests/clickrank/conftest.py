@@ -3,6 +3,7 @@ import pytest
 
 from clickrank import Ranker
 from clickrank.onboarding.simulation import Shop
+from tests.clickrank.stores import place, server, store  # noqa: F401
 from tests.helpers import GRADED, edit, graded_rows, output, project
 
 SHOP = Shop(items=160, users=60, list_length=8)

@@ -7,12 +7,12 @@ import pyarrow as pa
 from clickrank.config import Columns, Dialect
 from clickrank.config.inputs import FORMAT_COLUMNS, TRAFFIC
 from clickrank.io.context import ReadContext
+from clickrank.io.growing import as_it_stands
 from clickrank.io.sources import Source
 from clickrank.onboarding.guessing.draft import Draft
 from clickrank.onboarding.guessing.roles import guess_grades
 from clickrank.onboarding.guessing.sample import SAMPLE_FILES, SAMPLE_ROWS, Sample, sample_of
 from clickrank.onboarding.guessing.vocabulary import named_like
-from clickrank.traffic.log import as_it_stands
 from clickrank.traffic.tables import read_traffic
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import listing

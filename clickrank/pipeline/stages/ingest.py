@@ -3,13 +3,15 @@
 from pathlib import Path
 
 from clickrank.config import Config
+from clickrank.config.inputs import TRAFFIC
 from clickrank.io.artifact import Artifact
 from clickrank.io.content import DIGESTS, content_digest
-from clickrank.io.ingest import InputFile, ingest_file
+from clickrank.io.ingest import InputFile, file_chunks, ingest_file
 from clickrank.io.remote import locate
 from clickrank.io.sources import Source
 from clickrank.pipeline.cache import Cache
 from clickrank.results.rows import Ingested
+from clickrank.traffic.tables import traffic_chunks
 from clickrank.util.errors import ClickrankError
 from clickrank.util.workers import Workers
 
@@ -34,7 +36,7 @@ def _ingest(job: tuple[InputFile, Artifact, str]) -> None:
     url = file.source.url
 
     def read(out: Path) -> Artifact:
-        ingested = ingest_file(out, file)
+        ingested = ingest_file(out, file, traffic_chunks if file.format == TRAFFIC else file_chunks)
         filesystem, path = locate(url)
         filesystem.invalidate_cache(path)
         if content_digest(url, artifact.path.parent / DIGESTS, file.source.length) != digest:

@@ -10,13 +10,13 @@ from pathlib import Path
 import pytest
 
 from clickrank import ClickrankError
-from clickrank.activity.live import StoreError, open_store
 from clickrank.traffic import store as stores
+from clickrank.traffic.journal import StoreError
 from clickrank.traffic.records import Answer, Reported
-from clickrank.traffic.store import Erasure, decoded
+from clickrank.traffic.store import Erasure, decoded, open_store
 
 TIME = "2026-03-01T12:00:00+00:00"
-STORED = Path(__file__).parents[3] / "stored" / "store-1"
+STORED = Path(__file__).parents[2] / "stored" / "store-1"
 
 
 def reported(*events):

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from clickrank.activity.live import open_store
+from clickrank.traffic.store import open_store
 
 
 class Server:
