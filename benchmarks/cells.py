@@ -66,7 +66,7 @@ class Race:
 
     def _ours(self, config: Path, note: str = "") -> Cell:
         """The stages of `clickrank train` that make the model, which need no Prefect."""
-        ranker = Ranker.load(Pipeline(checked_config(config), self.cache).published.path)
+        ranker = Ranker.load(Pipeline(checked_config(config), self.cache).publish().path)
         scores = ranker.score(self.contest.candidates, self.contest.activity)
         rounds = f"{ranker.bundle.booster.num_boosted_rounds()} rounds"
         return self._cell(scores, ", ".join(filter(None, [note, rounds])))
@@ -92,7 +92,7 @@ class Race:
     def _our_tables(self) -> Tables:
         """The very tables that our trees are fitted on, with our position correction."""
         pipeline = Pipeline(checked_config(self.contest.config), self.cache)
-        ranker, activity = Ranker.load(pipeline.published.path), self.contest.activity
+        ranker, activity = Ranker.load(pipeline.publish().path), self.contest.activity
 
         def features_of(rows: pd.DataFrame) -> Any:
             batch = ranker.reader.read(rows)
@@ -100,7 +100,10 @@ class Race:
                 ranker.describe(batch, ranker.memory(activity_of(ranker.bundle, activity)[0]))
             return ranker.bundle.matrix(batch)
 
-        tested, final = pipeline.features, pipeline.variant(pipeline.config, pipeline.fit).features
+        tested, final = (
+            pipeline.target_encode(),
+            pipeline.variant(pipeline.config, pipeline.fit()).target_encode(),
+        )
         tables = _table(tested, TRAIN), _table(tested, VALIDATION), _table(final, TRAIN)
         return Tables(*tables, features_of)
 

@@ -33,7 +33,7 @@ def list_scores(module: str) -> Iterator[np.ndarray]:
         for params in [{}, *CHANGES]:
             train = {"params": params, "refit": False}
             config = load_config(write_config(contest.config, contest.config, train=train))
-            ranker = Ranker.load(Pipeline(config, cache).published.path)
+            ranker = Ranker.load(Pipeline(config, cache).publish().path)
             yield contest.ndcg(ranker.score(contest.candidates, contest.activity))
 
 

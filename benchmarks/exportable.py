@@ -46,7 +46,7 @@ def main() -> None:
             (config, judge), row = task(folder), [task.__name__]
             for plan in (True, "exportable"):
                 write_config(config, config, default_features=plan)
-                bundle = Pipeline(load_config(config), cache).published.path
+                bundle = Pipeline(load_config(config), cache).publish().path
                 row.append(f"{judge(Ranker.load(bundle).score):.4f}")
             row += [f"{judge(lambda frame: pd.Series(0.0, frame.index).to_numpy()):.4f}"]
             rows.append([*row, len(EngineModel.load(bundle, "solr").fields)])

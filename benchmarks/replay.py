@@ -31,7 +31,7 @@ class Call(NamedTuple):
 
 def published(config: Path) -> Path:
     with Cache.open(config.parent / "work") as cache:
-        return Path(Pipeline(load_config(config), cache).published.path)
+        return Path(Pipeline(load_config(config), cache).publish().path)
 
 
 @contextmanager

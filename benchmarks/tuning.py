@@ -9,7 +9,7 @@ from benchmarks.common import print_table, scratch, write_config
 from clickrank.config import load_config
 from clickrank.pipeline.cache import Cache
 from clickrank.pipeline.order import Pipeline
-from clickrank.tuning.search import TOGETHER, Search, Trial
+from clickrank.tuning.search import TOGETHER, Trial, Tuner
 
 QUERIES, LIST_LENGTH, ROUNDS = 200, 8, 30
 
@@ -34,7 +34,7 @@ def trials_on(rows: pd.DataFrame, max_trials: int) -> list[Trial]:
             columns={"search": "search", "item": "item", "label": "grade"},
             train={"rounds": ROUNDS},
         )
-        search = Search(Pipeline(load_config(config), cache))
+        search = Tuner(Pipeline(load_config(config), cache))
         search.run(max_trials=max_trials)
         return search.trials
 

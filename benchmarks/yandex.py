@@ -73,11 +73,11 @@ def measured(
             sections = {"data": {"interactions": "log.parquet"}, "position": {"correct": correct}}
             config = write_config(folder / "config.toml", None, columns=COLUMNS, **sections)
             pipeline = Pipeline(load_config(config), cache)
-            ranker = Ranker.load(pipeline.published.path)
+            ranker = Ranker.load(pipeline.publish().path)
             scores[f"clickrank, {name}"] = ranker.score(held_out[["search_id", "query", "url"]])
             scores[f"LightGBM, {name}"] = lightgbm_scores(training, held_out, correct)
-        assert pipeline.features.attention, "clicks in this log follow position"
-        attention = pipeline.features.attention.at(held_out["position"].to_numpy())
+        assert pipeline.target_encode().attention, "clicks in this log follow position"
+        attention = pipeline.target_encode().attention.at(held_out["position"].to_numpy())
     lists = pd.factorize(held_out["search_id"])[0], held_out["grade"].to_numpy()
     for name, values in scores.items():
         yield name, normalised([measure(*lists, values, attention)])[[NDCG, WEIGHTED]].mean()

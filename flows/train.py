@@ -54,10 +54,10 @@ def train(config: str | None = None, workdir: str | None = None) -> Any:
         registry.pointer()  # a damaged one stops the run before it trains
         cache = stack.enter_context(PrefectCache.open(folder, settings.cluster))
         pipeline = Pipeline(settings, cache)
-        protect_real_model(registry, pipeline.ingested.sha256)
-        encoded = pipeline.encoded  # label, split, encode
+        protect_real_model(registry, pipeline.ingest().sha256)
+        encoded = pipeline.encode()  # label, split, encode
         say(labelled_lines(plan_rows(encoded)))
-        run = pipeline.run  # clean, target_encode, train, evaluate
+        run = pipeline.run()  # clean, target_encode, train, evaluate
         released = gate(registry, pipeline, cache)  # refit, publish, gate
         if settings.mlflow:
             for level, message in log_to_mlflow(settings.mlflow, registry):

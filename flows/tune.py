@@ -60,8 +60,8 @@ def tune(
         write_trials(trials, listing := target.with_suffix(".trials.csv"))
 
         # The test queries are read only now that the choice is made.
-        before = pipeline.run.evaluated
-        after = pipeline.variant(checked_config(target)).run.evaluated
+        before = pipeline.run().evaluated
+        after = pipeline.variant(checked_config(target)).run().evaluated
 
     kept, metric = [t.change for t in trials if t.outcome == "kept"], after.deciding_metric
     tried = sum(t.change != TOGETHER for t in trials)

@@ -20,18 +20,18 @@ from tasks.progress import count_task_run
 
 
 def gate(registry: Registry, pipeline: Pipeline, cache: PrefectCache) -> Release:
-    run, bundle = pipeline.run, pipeline.published
+    run, bundle = pipeline.run(), pipeline.publish()
 
     def relabel(wanted: list[str]) -> Labelled:
         config, plain = pipeline.config, Cache(cache.workdir, cache.workers, cache.hold)
         ignore = [name for name in config.columns.ignore if name not in wanted]
         columns = config.columns.model_copy(update={"ignore": ignore})
-        return Pipeline(config.model_copy(update={"columns": columns}), plain).labelled
+        return Pipeline(config.model_copy(update={"columns": columns}), plain).label()
 
     @task(name="gate", task_run_name="gate", cache_policy=NO_CACHE)
     def through_gate(sources: object) -> Release:
         versions = {"clickrank": version("clickrank"), "code": code_digest()} | library_versions()
-        origin = {"data": pipeline.ingested.sha256, "versions": versions}
+        origin = {"data": pipeline.ingest().sha256, "versions": versions}
         report = partial(render_report, run)
         return release(registry, pipeline.config, run, bundle, report, origin, relabel)
 

@@ -100,14 +100,14 @@ def pipeline(config):
 def run_gate(stages):
     """The outcome of the gate, run without Prefect and with an empty report."""
     registry = Registry(stages.cache.workdir, stages.config.name)
-    run, origin = stages.run, {"data": stages.ingested.sha256}
-    return release(registry, stages.config, run, stages.published, lambda *_: "", origin, None)
+    run, origin = stages.run(), {"data": stages.ingest().sha256}
+    return release(registry, stages.config, run, stages.publish(), lambda *_: "", origin, None)
 
 
 def labelled(config):
     """The rows and the summary of the `label` stage, run without Prefect."""
     with pipeline(config) as stages:
-        result = stages.labelled
+        result = stages.label()
     return pd.read_parquet(result.path), vars(result)
 
 

@@ -27,7 +27,7 @@ ITEM_SILENCE = f"{ACTIVITY}item_silence"
 
 
 @dataclass(frozen=True)
-class Describer:
+class ActivityFeatures:
     spec: Spec
     columns: Columns
     catalog: Catalog | None

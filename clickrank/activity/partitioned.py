@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from clickrank.activity.counters import Counters
 from clickrank.activity.events import NO_KEY, Arrays, Candidates, Events
-from clickrank.activity.features import ITEM_SILENCE, Describer
+from clickrank.activity.features import ITEM_SILENCE, ActivityFeatures
 from clickrank.activity.visitors import windows
 from clickrank.data.dataset import Dataset
 from clickrank.io.artifact import write_part
@@ -36,7 +36,7 @@ class Kept(NamedTuple):
 class Shuffle:
     folder: Path
     n_buckets: int
-    describer: Describer
+    describer: ActivityFeatures
     data: Dataset
 
     def add_events(self, events: Events, name: str) -> None:

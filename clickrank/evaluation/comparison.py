@@ -69,7 +69,7 @@ class Comparison:
         scores = {MODEL: self.ranker.score_batch(batch)}
         if fallback := self.ranker.fallback:
             scores[WITHOUT_ACTIVITY] = fallback.score_batch(self.data.batch(rows, training=False))
-        if self.ranker.describer and self.ranker.describer.visitors:
+        if self.ranker.activity_features and self.ranker.activity_features.visitors:
             segments = by_activity(batch) | segments
         scores |= {} if popularity is None else {"popularity": popularity}
         scores["random"] = np.zeros(len(rows))

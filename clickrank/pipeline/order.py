@@ -1,7 +1,9 @@
 """The stages in their order. Each is handed the parts of the config that it reads."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import wraps
+from typing import Any, TypeVar
 
 from clickrank.config import Config
 from clickrank.features.entries import files_read
@@ -19,24 +21,39 @@ from clickrank.pipeline.stages.publish import publish
 from clickrank.pipeline.stages.split import split
 from clickrank.pipeline.stages.target_encode import target_encode
 from clickrank.pipeline.stages.train import train
-from clickrank.results.activity import Described
+from clickrank.results.activity import ActivityColumns
 from clickrank.results.fit import Cleaned, Encoded, Features, Trained
 from clickrank.results.rows import Ingested, Labelled, SplitQueries
 from clickrank.results.run import Fit, Run
 from encoders.registry import ENCODERS, encoder_class
 
+T = TypeVar("T")
+
+
+def _once(stage: Callable[["Pipeline"], T]) -> Callable[["Pipeline"], T]:
+    """Several stages need the same earlier one, which must show as one task."""
+
+    @wraps(stage)
+    def remembered(pipeline: "Pipeline") -> T:
+        if stage.__name__ not in pipeline.results:
+            pipeline.results[stage.__name__] = stage(pipeline)
+        return pipeline.results[stage.__name__]
+
+    return remembered
+
 
 @dataclass
 class Pipeline:
-    """Asking for a stage's result runs that stage, after those that it needs."""
+    """Each method runs its stage, after those that it needs, and returns the result."""
 
     config: Config
     cache: Cache
     tested: Fit | None = None
     """Set for a refit of that model, in which all queries are training queries."""
+    results: dict[str, Any] = field(default_factory=dict, init=False)
 
-    @cached_property
-    def ingested(self) -> Ingested:
+    @_once
+    def ingest(self) -> Ingested:
         cache = self.cache
         files = input_files(self.config, fetch_queries(self.config, cache))
         digests = content_digests(files, cache.folder)
@@ -45,11 +62,11 @@ class Pipeline:
         ]
         return cache.cached("ingest", ingest, "traffic")(jobs, digests)
 
-    @cached_property
-    def labelled(self) -> Labelled:
+    @_once
+    def label(self) -> Labelled:
         config, data = self.config, self.config.data
         labelled = self.cache.cached("label", label, "data")(
-            self.ingested,
+            self.ingest(),
             format=data.format,
             dialect=data.dialect,
             window_days=data.window_days,
@@ -61,12 +78,12 @@ class Pipeline:
         require_few_rejections(labelled, config.limits)
         return labelled
 
-    @cached_property
+    @_once
     def split(self) -> SplitQueries:
-        return self.cache.cached("split", split, "data")(self.labelled, self.config.split)
+        return self.cache.cached("split", split, "data")(self.label(), self.config.split)
 
-    @cached_property
-    def activity(self) -> Described | None:
+    @_once
+    def activity(self) -> ActivityColumns | None:
         if not (config := self.config).activity:
             return None
         stage, spec = (
@@ -74,18 +91,18 @@ class Pipeline:
             spec_of(config, config.activity),
         )
         settings = spec, config.position, config.limits.part_rows
-        described = stage(self.ingested, self.labelled, self.split, *settings)
+        described = stage(self.ingest(), self.label(), self.split(), *settings)
         require_few_rejections(described, config.limits)
         return described
 
-    @cached_property
-    def encoded(self) -> Encoded:
+    @_once
+    def encode(self) -> Encoded:
         config, refit = self.config, bool(self.tested)
         contents = list(map(self.cache.content, _files_behind_features(config)))
         encoded = self.cache.cached(self._named("encode"), encode, "features", contents)(
-            self.labelled,
-            self.split,
-            self.activity,
+            self.label(),
+            self.split(),
+            self.activity(),
             config.features,
             config.default_features,
             config.limits,
@@ -94,54 +111,54 @@ class Pipeline:
         require_no_leaks(encoded)
         return encoded
 
-    @cached_property
-    def cleaned(self) -> Cleaned:
+    @_once
+    def clean(self) -> Cleaned:
         stage = self.cache.cached(self._named("clean"), clean, "features")
-        return stage(self.labelled, self.split, self.encoded)
+        return stage(self.label(), self.split(), self.encode())
 
-    @cached_property
-    def features(self) -> Features:
+    @_once
+    def target_encode(self) -> Features:
         stage = self.cache.cached(self._named("target_encode"), target_encode, "features")
         settings = self.config.position, self.config.limits.levels
         return stage(
-            self.labelled, self.split, self.activity, self.encoded, self.cleaned, *settings
+            self.label(), self.split(), self.activity(), self.encode(), self.clean(), *settings
         )
 
-    @cached_property
+    @_once
     def fit(self) -> Fit:
-        features, tested, fallback = self.features, self.tested, None
+        features, tested, fallback = self.target_encode(), self.tested, None
         trained = self._train("train", tested.trained if tested else None, with_activity=True)
-        if self.activity and features.without_activity().selection.kept.names:
+        if self.activity() and features.without_activity().selection.kept.names:
             fallback = self._train(
                 "train_fallback", tested.fallback if tested else None, with_activity=False
             )
-        return Fit(self.encoded, self.cleaned, features, trained, self.activity, fallback)
+        return Fit(self.encode(), self.clean(), features, trained, self.activity(), fallback)
 
-    @cached_property
+    @_once
     def run(self) -> Run:
         stage = self.cache.cached("evaluate", evaluate, "evaluation")
-        evaluated = stage(self.config.evaluate, self.labelled, self.split, self.fit)
-        return Run(self.config.name, self.labelled, self.split, self.fit, evaluated)
+        evaluated = stage(self.config.evaluate, self.label(), self.split(), self.fit())
+        return Run(self.config.name, self.label(), self.split(), self.fit(), evaluated)
 
-    @cached_property
-    def published(self) -> Artifact:
-        refit = self.variant(self.config, self.fit)
-        final = refit.fit if self.config.train.refit else self.fit
-        return self.cache.cached("publish", publish, "model")(self.labelled, final)
+    @_once
+    def publish(self) -> Artifact:
+        refit = self.variant(self.config, self.fit())
+        final = refit.fit() if self.config.train.refit else self.fit()
+        return self.cache.cached("publish", publish, "model")(self.label(), final)
 
     def variant(self, config: Config, tested: Fit | None = None) -> "Pipeline":
         """The stages after `split` again, with the same rows and split."""
         other = Pipeline(config, self.cache, tested)
-        other.labelled, other.split = self.labelled, self.split
+        other.results = {"label": self.label(), "split": self.split()}
         if config.activity == self.config.activity:
-            other.activity = self.activity
+            other.results["activity"] = self.activity()
         return other
 
     def _train(self, name: str, tested: Trained | None, with_activity: bool) -> Trained:
         backend = type(self.cache.workers).__name__  # a cluster's trees differ slightly
         stage = self.cache.cached(self._named(name), train, "model", backend)
         settings = self.config.train.model_copy(update={"refit": False})  # which changes no tree
-        return stage(self.features, self.encoded, settings, tested, with_activity)
+        return stage(self.target_encode(), self.encode(), settings, tested, with_activity)
 
     def _named(self, stage: str) -> str:
         return f"refit_{stage}" if self.tested else stage

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Sequence
 
 from clickrank.io.fields import ACTIVITY
-from clickrank.results.activity import Described
+from clickrank.results.activity import ActivityColumns
 from clickrank.results.fit import Encoded, Features
 from clickrank.results.rows import REJECTED, Labelled, SplitQueries
 from clickrank.results.run import Run
@@ -53,7 +53,7 @@ def data_rows(data: Labelled, split: SplitQueries | None = None) -> list[tuple[s
     return [*rows, ("", f"listed in {data.path / REJECTED}")] if data.rejected else rows
 
 
-def activity_rows(activity: Described | None) -> list[tuple[str, str]]:
+def activity_rows(activity: ActivityColumns | None) -> list[tuple[str, str]]:
     if not activity:
         return []
     columns = sum(name.startswith(ACTIVITY) for name in activity.columns)

@@ -10,7 +10,7 @@ HISTORY = "_history"
 
 
 @dataclass(frozen=True)
-class Described(ExtraColumns):
+class ActivityColumns(ExtraColumns):
     spec: Spec
     used: int
     """The events outside searches that were used."""

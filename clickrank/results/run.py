@@ -10,7 +10,7 @@ from clickrank.activity.history import History
 from clickrank.data.catalog import Catalog
 from clickrank.features.chain import Chain
 from clickrank.model.bundle import Bundle, BundledActivity, Trees
-from clickrank.results.activity import HISTORY, Described
+from clickrank.results.activity import HISTORY, ActivityColumns
 from clickrank.results.evaluation import Evaluated
 from clickrank.results.fit import BOOSTER, ENCODERS, Cleaned, Encoded, Features, Trained
 from clickrank.results.rows import Labelled, SplitQueries, catalog_path
@@ -30,7 +30,7 @@ class Fit:
     cleaned: Cleaned
     features: Features
     trained: Trained
-    activity: Described | None = None
+    activity: ActivityColumns | None = None
     fallback: Trained | None = None
     """With activity, the model of the other features."""
 

@@ -33,7 +33,7 @@ class Loaded:
                 self.activity.catch_up()
 
 
-class Lineup(NamedTuple):
+class ActiveModels(NamedTuple):
     """What answers a request. None stands for the engine's order."""
 
     current: Loaded | None = None
@@ -48,7 +48,7 @@ class Lineup(NamedTuple):
 class LiveModel:
     def __init__(self, settings: Settings, store: Callable[[], Store]):
         self._settings, self._registry, self._store = settings, settings.registry, store
-        self.lineup, self._retired = Lineup(), list[Loaded]()
+        self.lineup, self._retired = ActiveModels(), list[Loaded]()
         self.waiting: str | None = None
         """Why there is no model yet."""
         self._failure: str | None = None
@@ -102,7 +102,7 @@ class LiveModel:
 
     def _follow_experiment(self) -> None:
         """After a failure there is none: searches of a half-known experiment would mislead."""
-        lineup, registry = Lineup(self.lineup.current), self._registry
+        lineup, registry = ActiveModels(self.lineup.current), self._registry
         try:
             if registry and (experiment := running_experiment(registry)):
                 if not self._settings.log:
@@ -113,7 +113,7 @@ class LiveModel:
                     None if arm == ENGINE else registry.folder / arm for arm in experiment.arms
                 ]
                 arms = tuple(self._loaded(path) if path else None for path in paths)
-                lineup = Lineup(lineup.current, experiment, arms)
+                lineup = ActiveModels(lineup.current, experiment, arms)
         finally:
             self.lineup = lineup
 

@@ -12,7 +12,7 @@ from clickrank.activity.live import StoreError
 from clickrank.experiments.exploration import swap_neighbours
 from clickrank.experiments.interleaving import team_draft
 from clickrank.io.formats.json_lines import flatten
-from clickrank.service.live import Lineup, Loaded
+from clickrank.service.live import ActiveModels, Loaded
 from clickrank.service.request import read_request
 from clickrank.serving.activity import activity_of
 from clickrank.serving.audit import Audit
@@ -47,7 +47,7 @@ class Search:
     time: str = field(default_factory=now)
 
     def answer(
-        self, lineup: Lineup, explore: float, random: np.random.Generator
+        self, lineup: ActiveModels, explore: float, random: np.random.Generator
     ) -> tuple[Answer, list[Scored]]:
         arms = [self._scored(arm) for arm in lineup.arms or [lineup.current]]
         order, teams = arms[0].order, None
@@ -76,7 +76,7 @@ class Search:
         )
         return answer, arms
 
-    def _search_id(self, lineup: Lineup) -> str:
+    def _search_id(self, lineup: ActiveModels) -> str:
         names = [loaded.ranker.bundle.columns.search for loaded in lineup.versions]
         wanted = [*(search[0] for search in names if len(search) == 1), SEARCH_ID]
         given = dict(zip(match_names(list(self.query), wanted), self.query.values(), strict=True))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from clickrank.activity.features import Describer
+from clickrank.activity.features import ActivityFeatures
 from clickrank.io.fields import ACTIVITY
 from clickrank.model.bundle import Bundle
 from clickrank.serving.audit import Audit
@@ -18,12 +18,12 @@ from encoders.columns.batch import Batch
 
 
 class CandidateReader:
-    def __init__(self, bundle: Bundle, describer: Describer | None):
+    def __init__(self, bundle: Bundle, activity_features: ActivityFeatures | None):
         self._roles, self._schema = bundle.columns, bundle.schema
         catalogs, roles = bundle.catalogs.values(), bundle.columns
         filled = {name for catalog in catalogs for name in catalog.attributes}
         read = [*(catalog.key for catalog in catalogs), *bundle.chain.columns]
-        read += [roles.item] if describer else []
+        read += [roles.item] if activity_features else []
         read = [name for name in dict.fromkeys(read) if not name.startswith(ACTIVITY)]
         self.required = [name for name in read if name not in {*filled, roles.engine_rank}]
         timed = any(catalog.dated for catalog in catalogs) or any(
@@ -36,7 +36,7 @@ class CandidateReader:
                     *read,
                     roles.item,
                     *filter(None, context),
-                    *(describer.inputs if describer else ()),
+                    *(activity_features.inputs if activity_features else ()),
                 ]
             )
         )

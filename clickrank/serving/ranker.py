@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from clickrank.activity.events import Events
-from clickrank.activity.features import ITEM_SILENCE, Describer
+from clickrank.activity.features import ITEM_SILENCE, ActivityFeatures
 from clickrank.activity.history import Memory, Passed
 from clickrank.io.fields import ACTIVITY, VISITOR_SILENCE
 from clickrank.io.values.conversion import TYPES
@@ -39,18 +39,19 @@ class Ranker:
     """
 
     def __init__(self, bundle: Bundle):
-        self.bundle, self.describer = bundle, None
+        self.bundle, self.activity_features = bundle, None
         if bundle.activity:
             spec, catalog = bundle.activity.spec, bundle.catalogs.get("items")
-            self.describer = Describer(
+            self.activity_features = ActivityFeatures(
                 spec, bundle.columns, catalog and catalog.only(spec.attributes)
             )
-        self.reader = CandidateReader(bundle, self.describer)
+        self.reader = CandidateReader(bundle, self.activity_features)
         self.fallback = Ranker(other) if (other := bundle.without_activity()) else None
         read = [name for name in bundle.chain.columns if name.startswith(ACTIVITY)]
         silences = [
             VISITOR_SILENCE,
-            *[ITEM_SILENCE] * bool(self.describer and "item" in self.describer.scopes),
+            *[ITEM_SILENCE]
+            * bool(self.activity_features and "item" in self.activity_features.scopes),
         ]
         self.activity_columns = list(dict.fromkeys([*read, *silences])) if bundle.activity else []
         self.known_ids = KnownIds(bundle)
@@ -186,9 +187,11 @@ class Ranker:
 
     def describe(self, batch: Batch, memory: Memory | None = None) -> None:
         """Adds the activity columns to the batch."""
-        if not self.describer or not (memory := memory or self.memory()):
+        if not self.activity_features or not (memory := memory or self.memory()):
             return
-        batch.add_numbers(self.describer.describe(self.describer.with_attributes(batch), memory))
+        batch.add_numbers(
+            self.activity_features.describe(self.activity_features.with_attributes(batch), memory)
+        )
 
     def warm_up(self) -> None:
         """Builds what the first request would otherwise wait for."""
@@ -220,13 +223,13 @@ class Ranker:
 
     def _is_stale(self, batch: Batch, memory: Memory | None) -> np.ndarray:
         """Describes the batch, unless it has its activity columns from a training run."""
-        if not self.describer:
+        if not self.activity_features:
             return np.zeros(batch.n_rows, bool)
         if VISITOR_SILENCE not in batch.columns:
             self.describe(batch, memory)
         for name in set(self.activity_columns) - set(batch.columns):
             batch.columns[name] = pa.nulls(batch.n_rows, pa.float32())
-        return self.describer.is_stale(batch)
+        return self.activity_features.is_stale(batch)
 
     def _read(
         self, frame: pd.DataFrame, activity: pd.DataFrame | None

@@ -13,9 +13,9 @@ from clickrank.config import Feature
 from clickrank.pipeline.digests import source_digest
 from clickrank.pipeline.order import Pipeline
 from clickrank.tuning.decision import Gain
-from clickrank.tuning.journal import Journal
 from clickrank.tuning.proposals import describe
 from clickrank.tuning.screening import screened, with_features
+from clickrank.tuning.trial_log import TrialLog
 from clickrank.tuning.validation import CONFIRMATION, CrossValidation
 from clickrank.tuning.variants import Change, Variant, setting_changes
 
@@ -33,11 +33,16 @@ class Trial(NamedTuple):
     outcome: str
 
 
-class Search:
+class Tuner:
     def __init__(self, pipeline: Pipeline, report: Callable[[Trial], None] = lambda _: None):
         config = pipeline.config
-        key = [pipeline.features, config.train, config.split, source_digest(Path(__file__).parent)]
-        self.journal = Journal(pipeline.cache.artifact_for("tuning", "evaluation", key).path)
+        key = [
+            pipeline.target_encode(),
+            config.train,
+            config.split,
+            source_digest(Path(__file__).parent),
+        ]
+        self.trial_log = TrialLog(pipeline.cache.artifact_for("tuning", "evaluation", key).path)
         self.validation, self.trials = CrossValidation(pipeline), list[Trial]()
         self._start = self._best = self._screened = Variant.of(config)
         self._report = report
@@ -46,7 +51,7 @@ class Search:
         """The config's own variant, unless a better one is confirmed."""
         for change, candidate in islice(self._changes(), max_trials):
             self._try(change, candidate)
-            if self.journal.seconds >= SEARCH_SHARE * seconds:
+            if self.trial_log.seconds >= SEARCH_SHARE * seconds:
                 break
         confirmed = self._best != self._start and self._confirm()
         verdict = "kept" if confirmed else "not confirmed"
@@ -72,7 +77,7 @@ class Search:
 
     def _features(self) -> Iterator[Change]:
         screen = partial(screened, self.validation, self._screened)
-        for entries in self.journal.recall(("screening", self._screened), screen):
+        for entries in self.trial_log.recall(("screening", self._screened), screen):
             proposal = tuple(Feature(**entry) for entry in entries)
             candidate = with_features(self._best, proposal)
             names = [entry.name for entry in candidate.entries if entry.name]
@@ -103,7 +108,10 @@ class Search:
         def scores(variant: Variant, seed: int) -> np.ndarray:
             measure = partial(self.validation.scores, variant)
             return np.concatenate(
-                [self.journal.recall((variant, f, seed), partial(measure, f, seed)) for f in folds]
+                [
+                    self.trial_log.recall((variant, f, seed), partial(measure, f, seed))
+                    for f in folds
+                ]
             )
 
         return Gain.of(np.mean([scores(candidate, s) - scores(incumbent, s) for s in seeds], 0))

@@ -66,7 +66,7 @@ class Rows(NamedTuple):
 
 class CrossValidation:
     def __init__(self, pipeline: Pipeline):
-        self.config, self._pipeline, features = pipeline.config, pipeline, pipeline.features
+        self.config, self._pipeline, features = pipeline.config, pipeline, pipeline.target_encode()
         self._attention = features.attention if features.is_biased else None
         self._rows: dict[tuple[str, ...], Rows] = {}
         self._encoded: dict[int, dict[str, Encoded]] = {}
@@ -77,8 +77,8 @@ class CrossValidation:
         """The same queries for every variant. Only their activity columns differ."""
         if variant.half_lives not in self._rows:
             stages = self._pipeline.variant(variant.applied_to(self.config))
-            data = stages.labelled.dataset(stages.split, activity=stages.activity)
-            features = self._pipeline.features
+            data = stages.label().dataset(stages.split(), activity=stages.activity())
+            features = self._pipeline.target_encode()
             data = replace(data, attention=features.attention if features.corrected else None)
             self._rows[variant.half_lives] = Rows(data, validation_folds(data, self.config.split))
         return self._rows[variant.half_lives]

@@ -16,13 +16,15 @@ def run(config_file: Config, workdir: Workdir = None) -> None:
 
     with Cache.open(open_workdir(workdir)) as cache:
         pipeline = Pipeline(config, cache)
-        labelled, split = pipeline.labelled, pipeline.split
+        labelled, split = pipeline.label(), pipeline.split()
         print(
             config.name,
-            labelled_lines([*data_rows(labelled, split), *activity_rows(pipeline.activity)]),
+            labelled_lines([*data_rows(labelled, split), *activity_rows(pipeline.activity())]),
             sep="\n",
             flush=True,
         )
-        print("\nFeature plan", labelled_lines(plan_rows(pipeline.encoded)), sep="\n")
-        found = [("-", text) for text in likely_problems(config, labelled, split, pipeline.encoded)]
+        print("\nFeature plan", labelled_lines(plan_rows(pipeline.encode())), sep="\n")
+        found = [
+            ("-", text) for text in likely_problems(config, labelled, split, pipeline.encode())
+        ]
         print(f"\nLikely problems\n{labelled_lines(found)}" if found else "\nNo problems found.")

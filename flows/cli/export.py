@@ -79,5 +79,5 @@ def _export_letor(config_file: str, workdir: str | None, output: Path) -> None:
 
     with Cache.open(open_workdir(workdir)) as cache:
         pipeline = Pipeline(config, cache)
-        data = pipeline.labelled.dataset(pipeline.split)
-        print(*export_letor(data, pipeline.features, output), sep="\n")
+        data = pipeline.label().dataset(pipeline.split())
+        print(*export_letor(data, pipeline.target_encode(), output), sep="\n")

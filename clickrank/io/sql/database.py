@@ -23,7 +23,7 @@ _PARAMETER = re.compile(r"(?<![:\w$\\]):([\w$]+)(?![:\w$])")  # as SQLAlchemy fi
 _PLAIN = {type(None), bool, int, float, str, date}
 
 
-class Batch(NamedTuple):
+class FetchedRows(NamedTuple):
     names: list[str]
     rows: list[tuple[Any, ...]]
 
@@ -42,7 +42,7 @@ class Batch(NamedTuple):
 
 def read_batches(
     connection: sa.Connection, database: Database, name: str, since: Any = None
-) -> Generator[Batch]:
+) -> Generator[FetchedRows]:
     """With `since`, only rows whose time is at least that, or is NULL."""
     options = {"stream_results": True, "max_row_buffer": _FIRST_BATCH_ROWS}
     with connection.execute(_statement(database, name, since), execution_options=options) as result:
@@ -52,7 +52,7 @@ def read_batches(
             columns = [_plain_column(values) for values in zip(*rows, strict=True)]
             size = min(max(BATCH_VALUES // sum(map(_width, columns)), 1), BATCH_ROWS)
             del rows
-            yield Batch(names, list(zip(*columns, strict=True)))
+            yield FetchedRows(names, list(zip(*columns, strict=True)))
 
 
 def query_of_table(connection: sa.Connection, table: str, name: str) -> str:

@@ -21,7 +21,7 @@ from clickrank.io.formats.arrow_streams import BATCHES, append_batch
 from clickrank.io.remote import UnreachableError
 from clickrank.io.sources import Source
 from clickrank.io.sql.connection import connected, engine_for
-from clickrank.io.sql.database import Batch, read_batches
+from clickrank.io.sql.database import FetchedRows, read_batches
 from clickrank.io.sql.days import day_of, start_of
 from clickrank.util.errors import ClickrankError
 
@@ -130,7 +130,9 @@ class _Fetch:
         late = LATE_DAYS if self.database.late_days is None else self.database.late_days
         return newest - timedelta(min(late, (newest - date.min).days))
 
-    def _by_day(self, batch: Batch, notations: set[str | None]) -> Iterator[tuple[str, Batch]]:
+    def _by_day(
+        self, batch: FetchedRows, notations: set[str | None]
+    ) -> Iterator[tuple[str, FetchedRows]]:
         if not (column := self.database.time):
             yield UNDATED, batch
             return
@@ -152,7 +154,7 @@ class _Fetch:
             mixed = " and ".join(sorted(map(str, notations)))
             raise ClickrankError(f"{self.name}: {column!r} mixes {mixed}. {remedy}")
         for day, rows in days.items():
-            yield day.isoformat() if day else UNDATED, Batch(batch.names, rows)
+            yield day.isoformat() if day else UNDATED, FetchedRows(batch.names, rows)
 
     def _store(self, out: Path, days: dict[str, str]) -> None:
         for day, digest in days.items():

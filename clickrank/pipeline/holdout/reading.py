@@ -62,7 +62,7 @@ def label_holdout(config: Config, bundle: Bundle, cache: Cache) -> Labelled:
     text = [n for n, kind in kinds.items() if kind == "category" and n not in columns.named]
     categorical = [*columns.categorical, *(name for name in text if name not in ignore)]
     columns = _changed(columns, ignore=ignore, categorical=categorical)
-    ingested = Pipeline(config.model_copy(update={"columns": columns}), cache).ingested
+    ingested = Pipeline(config.model_copy(update={"columns": columns}), cache).ingest()
 
     files = list(map(IngestedFile.load, ingested.members))
     present = {name for file in files for counts in file.kind_counts.values() for name in counts}
@@ -78,8 +78,8 @@ def label_holdout(config: Config, bundle: Bundle, cache: Cache) -> Labelled:
         **{role: None for role in optional if getattr(columns, role) not in present},
     )
     pipeline = Pipeline(config.model_copy(update={"columns": columns}), cache)
-    pipeline.ingested = ingested
-    return pipeline.labelled
+    pipeline.results["ingest"] = ingested
+    return pipeline.label()
 
 
 def _changed(columns: Columns, **changes: Any) -> Columns:

@@ -11,7 +11,7 @@ import numpy as np
 from clickrank.activity.context import with_context
 from clickrank.activity.counters import Counters
 from clickrank.activity.events import Arrays, Events
-from clickrank.activity.features import Describer
+from clickrank.activity.features import ActivityFeatures
 from clickrank.activity.history import History
 from clickrank.activity.partitioned import Shuffle
 from clickrank.activity.sources import OutsidePart, Survey, read_part
@@ -27,7 +27,7 @@ from clickrank.features.plan import profile_columns
 from clickrank.io.artifact import Artifact
 from clickrank.io.fields import ROW
 from clickrank.io.ingest import IngestedFile
-from clickrank.results.activity import HISTORY, Described
+from clickrank.results.activity import HISTORY, ActivityColumns
 from clickrank.results.rows import REJECTED, Ingested, Labelled, SplitQueries, catalog_path
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import canonical
@@ -48,7 +48,7 @@ def activity(
     spec: Spec,
     position: Position,
     part_rows: int,
-) -> Described:
+) -> ActivityColumns:
     data, files = labelled.dataset(split), list(map(IngestedFile.load, logs.members))
     if not labelled.columns.time:
         raise ClickrankError("[activity] needs each event's time, and the log has none.")
@@ -79,7 +79,10 @@ def activity(
         "end": end,
     }
     describer = replace(describer, spec=describer.spec.model_copy(update=learned))
-    shuffle, buckets = replace(shuffle, describer=describer), range(shuffle.n_buckets)
+    shuffle, buckets = (
+        replace(shuffle, describer=describer),
+        range(shuffle.n_buckets),
+    )
 
     kept = list(workers.map(partial(shuffle.count_items, start), buckets))
     counters = {s: Counters.joined(k.counters[s] for k in kept) for s in describer.scopes}
@@ -100,7 +103,7 @@ def activity(
     audit.write_rejections(out / REJECTED)
     columns = [name for name in Artifact(out).read(0).column_names if name != ROW]
     rejected = Counter(rejection.reason for rejection in audit.rejections)
-    return Described(
+    return ActivityColumns(
         out,
         columns,
         "list" in spec.settings.families,
@@ -121,7 +124,9 @@ def spec_of(config: Config, settings: Activity) -> Spec:
     )
 
 
-def _describer(spec: Spec, labelled: Labelled, data: Dataset, position: Position) -> Describer:
+def _describer(
+    spec: Spec, labelled: Labelled, data: Dataset, position: Position
+) -> ActivityFeatures:
     profiles, in_catalog = profile_columns(data), labelled.catalogs.get("items", [])
     attributes = activity_attributes(list(profiles.values()), data.columns, in_catalog)
     attention = attention_of(data, position)[0] if position.correct else None
@@ -139,4 +144,4 @@ def _describer(spec: Spec, labelled: Labelled, data: Dataset, position: Position
     catalog = Catalog.load(catalog_path(labelled.path, "items")) if in_catalog else None
     spec = spec.model_copy(update=chosen)
     spec = spec.model_copy(update={"logged": [n for n in spec.logged if n in spec.attributes]})
-    return Describer(spec, data.columns, catalog and catalog.only(spec.attributes))
+    return ActivityFeatures(spec, data.columns, catalog and catalog.only(spec.attributes))

@@ -15,7 +15,7 @@ from clickrank.features.precomputing import precompute
 from clickrank.features.step import sees_labels, source_columns
 from clickrank.io.artifact import without_nulls, write_part
 from clickrank.io.fields import GRADE, QUERY
-from clickrank.results.activity import Described
+from clickrank.results.activity import ActivityColumns
 from clickrank.results.fit import ENCODERS, Encoded
 from clickrank.results.rows import Labelled, SplitQueries, catalog_path
 from clickrank.util.errors import ClickrankError
@@ -32,7 +32,7 @@ def encode(
     workers: Workers,
     labelled: Labelled,
     split: SplitQueries,
-    activity: Described | None,
+    activity: ActivityColumns | None,
     entries: list[Feature],
     defaults: bool | str,
     limits: Limits,

@@ -24,7 +24,7 @@ from clickrank.io.fields import GRADE, QUERY
 from clickrank.io.ingest import IngestedFile
 from clickrank.io.shapes import FILTERED, UNSHOWN_CHOICE
 from clickrank.io.shuffle import scatter
-from clickrank.results.activity import Described
+from clickrank.results.activity import ActivityColumns
 from clickrank.results.rows import REJECTED, Ingested, Labelled, catalog_path
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import run_starts
@@ -111,7 +111,7 @@ def label(
     )
 
 
-def require_few_rejections(result: Labelled | Described, limits: Limits) -> None:
+def require_few_rejections(result: Labelled | ActivityColumns, limits: Limits) -> None:
     """Apart from the stage, so that the file of rejected rows outlives the failure."""
     rejected = result.rejected
     if rejected.total() > limits.rejected_share * result.lines:

@@ -22,7 +22,7 @@ from clickrank.features.step import sees_labels, source_columns, with_ancestors
 from clickrank.features.table import EXTREMES
 from clickrank.io.artifact import without_nulls, write_part
 from clickrank.io.fields import OFFSET, ROW, SUBSETS, TRAIN, VALIDATION
-from clickrank.results.activity import Described
+from clickrank.results.activity import ActivityColumns
 from clickrank.results.fit import ENCODERS, Cleaned, Encoded, Features
 from clickrank.results.rows import Labelled, SplitQueries
 from clickrank.util.errors import ClickrankError
@@ -55,7 +55,7 @@ def target_encode(
     workers: Workers,
     labelled: Labelled,
     split: SplitQueries,
-    activity: Described | None,
+    activity: ActivityColumns | None,
     encoded: Encoded,
     cleaned: Cleaned,
     position: Position,

@@ -34,11 +34,11 @@ def write(folder, events, **sections):
 def trained(config):
     """The ranker, and the rows with the activity columns that training gave them."""
     with pipeline(config) as stages:
-        return Ranker.load(stages.published.path), described(stages)
+        return Ranker.load(stages.publish().path), described(stages)
 
 
 def described(stages):
-    data = stages.labelled.dataset(stages.split, activity=stages.activity)
+    data = stages.label().dataset(stages.split(), activity=stages.activity())
     names = [*data.columns.search, data.columns.item, *data.activity_columns]
     rows = pd.concat([data.table(part, names).to_pandas() for part in data.parts])
     rows = rows[rows.groupby("__query")["__grade"].transform("nunique") > 1]

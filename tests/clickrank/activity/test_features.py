@@ -45,7 +45,7 @@ def some_searches(rows, count):
 def test_features_match_a_naive_reference(model):
     ranker, _ = model
     for search in some_searches(CANDIDATES, 5):
-        expected = naive_features(search, EVENTS, CATALOG, ranker.describer.spec.click_rate)
+        expected = naive_features(search, EVENTS, CATALOG, ranker.activity_features.spec.click_rate)
         assert_same(ranker.features(search, EVENTS), expected)
 
 
@@ -110,7 +110,7 @@ def test_without_recent_activity_the_model_without_it_scores(model, tmp_path):
         config.read_text().replace("[activity]\n", "").replace('events = "pages.csv"', "")
     )
     with pipeline(config) as stages:
-        plain = type(model[0]).load(stages.published.path)
+        plain = type(model[0]).load(stages.publish().path)
     np.testing.assert_array_equal(model[0].score(later), plain.score(later))
     with pytest.warns(InputWarning, match=r"without \[activity\]"):
         plain.score(later, LATE)
@@ -126,13 +126,15 @@ def test_rows_files_and_parts_make_no_difference(model, tmp_path):
     mixed[1::2].to_parquet(tmp_path / "logs" / "more.parquet")
     with pipeline(config) as stages:
         assert_same(described(stages), model[1])
-        assert stages.activity.used == EARLY["search_id"].isna().sum()
+        assert stages.activity().used == EARLY["search_id"].isna().sum()
 
 
 def test_a_delay_hides_the_newest_events(tmp_path):
     ranker, rows = trained(write(tmp_path, EARLY, activity={"delay": "1min"}))
     search = CANDIDATES[CANDIDATES["search_id"] == rows.index[900][0]]
-    expected = naive_features(search, EVENTS, CATALOG, ranker.describer.spec.click_rate, delay=60)
+    expected = naive_features(
+        search, EVENTS, CATALOG, ranker.activity_features.spec.click_rate, delay=60
+    )
     assert_same(ranker.features(search, EVENTS), expected)
     assert_same(rows.loc[pd.MultiIndex.from_frame(search[KEY])], expected)
 
@@ -192,7 +194,7 @@ def test_unreadable_rows_are_counted(model, tmp_path):
     config = write(tmp_path, EARLY, activity={"skip": "rating"})
     pages.to_csv(tmp_path / "pages.csv", index=False)
     with pipeline(config) as stages:
-        result = stages.activity
+        result = stages.activity()
     assert result.rejected == {"no readable value in 'timestamp'": 3}
     assert result.lines == len(pages) > result.used
     with pytest.raises(ClickrankError, match=r"3 of .* rows were rejected"):

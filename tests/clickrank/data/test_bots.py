@@ -12,7 +12,7 @@ ROWS = Shop().searches(4_000).rename(columns={"search_id": "search", "product_id
 def estimate(folder, rows, **columns):
     columns |= GRADED | {"position": "position", "query": "keywords"}
     with pipeline(project(folder, rows.drop(columns="relevance"), columns)) as stages:
-        return attention_of(stages.labelled.dataset(stages.split), Position())
+        return attention_of(stages.label().dataset(stages.split()), Position())
 
 
 @pytest.mark.parametrize("columns", [{"user": "user_id"}, {}], ids=["users", "anonymous"])

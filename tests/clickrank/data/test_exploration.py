@@ -15,7 +15,7 @@ POSITIONS = np.arange(1, 9)
 
 def diagnosis(config):
     with pipeline(config) as stages:
-        data = stages.labelled.dataset(stages.split)
+        data = stages.label().dataset(stages.split())
         return *attention_of(data, Position()), looks_shuffled(data, ["keyword", "stars"])
 
 

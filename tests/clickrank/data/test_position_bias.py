@@ -11,7 +11,7 @@ from tests.helpers import edit, output, pipeline
 
 def true_ndcg(shop, config):
     with pipeline(config) as stages:
-        ranker = Ranker.load(stages.published.path)
+        ranker = Ranker.load(stages.publish().path)
     rows = shop.searches(600, day=9)
     scores = ranker.score(rows.drop(columns=["position", "grade"]))
     return np.nanmean(

@@ -54,7 +54,7 @@ def config_of(folder, rows, **sections):
 def test_a_ranked_log_that_cannot_identify_the_curve(tmp_path, items, reloads, correct):
     rows = simulated_log(items, queries=10**6, reloads=reloads)
     with pipeline(config_of(tmp_path, rows, position={"correct": correct})) as stages:
-        features, baselines = stages.features, stages.run.evaluated.metrics["baselines"]
+        features, baselines = stages.target_encode(), stages.run().evaluated.metrics["baselines"]
     assert not features.shuffled
     assert features.corrected == correct
     assert UNIDENTIFIED in features.warnings
@@ -67,7 +67,7 @@ def test_a_ranked_log_that_cannot_identify_the_curve(tmp_path, items, reloads, c
 @pytest.mark.parametrize(("items", "queries"), [(300, 20), (60_000, 1)])
 def test_shuffled_lists_are_recognised_by_items_that_recur(tmp_path, items, queries):
     with pipeline(config_of(tmp_path, simulated_log(items, queries, shuffled=True))) as stages:
-        features = stages.features
+        features = stages.target_encode()
     assert features.shuffled
     assert not features.corrected
     assert UNIDENTIFIED not in features.warnings
@@ -80,5 +80,5 @@ def test_a_random_engine_rank_is_corrected_if_lists_follow_it(tmp_path, engine_r
     rows["before"] = rows.groupby("search")["price"].rank(method="first")
     config = edit(config_of(tmp_path, rows), columns={"engine_rank": engine_rank})
     with pipeline(config) as stages:
-        assert stages.features.shuffled == shuffled
-        assert stages.features.corrected != shuffled
+        assert stages.target_encode().shuffled == shuffled
+        assert stages.target_encode().corrected != shuffled

@@ -26,7 +26,7 @@ def test_named_baselines_order_by_their_columns_and_are_shown_everywhere(tmp_pat
     baselines = {"cheapest first": {"column": "Price", "ascending": True}, "best": "quality"}
     columns = GRADED | {"engine_rank": "solr"}
     with pipeline(project(tmp_path, rows, columns, evaluate={"baselines": baselines})) as stages:
-        run = stages.run
+        run = stages.run()
     test = rows[rows["search"].isin(pd.read_parquet(run.evaluated.path)["search"])]
     for name, scores in {
         "cheapest first": -test["price"].fillna(99),
@@ -70,14 +70,14 @@ def test_a_baseline_needs_a_column_with_an_order(tmp_path):
     for column, message in {"qualty": "Did you mean 'quality'", "item": "has no order"}.items():
         config = project(tmp_path, graded_rows(), evaluate={"baselines": {"a": column}})
         with pipeline(config) as stages, pytest.raises(ClickrankError, match=message):
-            stages.run  # noqa: B018
+            stages.run()
 
 
 def test_an_ignored_column_is_a_baseline_but_no_feature_and_passes_the_gate(tmp_path):
     rows = graded_rows().assign(Solr_Score=lambda rows: rows["grade"] + rows["quality"])
     columns, baselines = GRADED | {"ignore": ["solr score"]}, {"solr": "solr score"}
     with pipeline(project(tmp_path, rows, columns, evaluate={"baselines": baselines})) as stages:
-        run, bundle = stages.run, stages.fit.bundle(stages.labelled)
+        run, bundle = stages.run(), stages.fit().bundle(stages.label())
     assert run.labelled.candidates == ["item", "quality"]
     decision = decide(run, bundle, None, [], None)
     assert not decision.refusals

@@ -74,7 +74,7 @@ def trained(folder, **sections):
     edit(config, data={name: f"{name}.parquet" for name in tables}, features=[cross])
     edit(config, train={"rounds": 150, "params": {"nthread": 1, "max_depth": 6}})
     with pipeline(edit(config, **sections)) as stages:
-        return stages.published.path
+        return stages.publish().path
 
 
 def hard_candidates(model, requests, length):

@@ -73,8 +73,8 @@ def test_a_sale_is_unknown_until_its_own_time(tmp_path, entry):
     for name, events in (("a", log), ("b", pd.concat([log, sale.drop(columns="grade")]))):
         config = project(tmp_path / name, events, columns, default_features=False, features=[entry])
         with pipeline(config) as stages:
-            examples = stages.features.examples(0, "train")
-            times = stages.labelled.read(0)["time"].to_pandas()[examples.rows]
+            examples = stages.target_encode().examples(0, "train")
+            times = stages.label().read(0)["time"].to_pandas()[examples.rows]
         found.append(np.nan_to_num(examples.matrix.toarray(), nan=-9))
     before = (times <= pd.Timestamp(1_700_060_000, unit="s", tz="UTC")).to_numpy()
     np.testing.assert_allclose(found[0][before], found[1][before], atol=1e-7)

@@ -116,4 +116,4 @@ def test_many_numeric_columns_keep_their_percentiles(tmp_path):
     numbers = np.random.default_rng(0).normal(size=(25, 2_400))
     rows = graded_rows().assign(**{f"n{i}": values for i, values in enumerate(numbers)})
     with pipeline(project(tmp_path, rows)) as stages:
-        assert {f"n{i}_rank_in_query" for i in range(25)} <= set(stages.encoded.layout.names)
+        assert {f"n{i}_rank_in_query" for i in range(25)} <= set(stages.encode().layout.names)

@@ -47,13 +47,13 @@ def config(tmp_path):
 
 def encoded(config):
     with pipeline(config) as stages:
-        return stages.encoded
+        return stages.encode()
 
 
 def test_each_text_is_embedded_once_and_a_request_embeds_only_its_query(config, monkeypatch):
     embedded, folder = watch_model(monkeypatch), config.parent
     with pipeline(config) as stages:
-        run, bundle = stages.run, shutil.copytree(stages.published.path, folder / "bundle")
+        run, bundle = stages.run(), shutil.copytree(stages.publish().path, folder / "bundle")
         fold = validation_folds(run.labelled.dataset(run.split), stages.config.split)[0]
     encoder = Step(**ENTRY, options={"path": str(folder / "model")}).build()
     encoder.state_ = encoder.finish(encoder.learn(fold.training))

@@ -45,8 +45,8 @@ def test_unseen_queries_with_typos_are_matched_in_short_and_long_columns(tmp_pat
         train={"rounds": 40, "early_stopping": 0, "refit": False, "params": {"eta": 0.3}},
     )
     with pipeline(config) as stages:
-        ranker = Ranker.load(stages.published.path)
-        (step,) = (step for step in stages.encoded.plan if step.encoder == "text_match")
+        ranker = Ranker.load(stages.publish().path)
+        (step,) = (step for step in stages.encode().plan if step.encoder == "text_match")
     assert set(step.columns) == {"keywords", "class", "about"}
     new = judgments(1, script, 20)
     new["score"] = ranker.score(new.drop(columns="grade"))

@@ -32,7 +32,7 @@ from clickrank.util.errors import ClickrankError
 def run(config):
     with Cache.open(config.parent / "work", load_config(config).cluster) as cache:
         cache.workers.client.wait_for_workers(workers, timeout=120)
-        fit = Pipeline(load_config(config), cache).fit
+        fit = Pipeline(load_config(config), cache).fit()
     computed = [record.name for record in cache.records if not record.cached]
     return {"computed": computed, "features": str(fit.features.path), "rounds": fit.trained.rounds}
 

@@ -127,7 +127,7 @@ def test_pruning_spares_the_current_model_and_what_a_run_uses(registry, trained)
     registry.promote(registry.version("v1"))
     workdir, config = registry.folder.parents[1], load_config(trained.config)
     with Cache.open(workdir) as cache:
-        logs = Pipeline(config, cache).ingested
+        logs = Pipeline(config, cache).ingest()
         assert main(["prune", "--days", "0", "--versions", "1"]) == 0
         assert set(workdir.glob("cache/[!.]*-*")) == {logs.path, *logs.members}
     assert [version.number for version in registry.versions()] == [1, 4]

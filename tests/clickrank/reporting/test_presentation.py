@@ -32,7 +32,7 @@ CELLS_IN_VIEW = """row => [...row.cells].filter(cell => {
 
 def run_of(config):
     with Cache.open(config.parent / "work") as cache:
-        return Pipeline(load_config(config), cache).run
+        return Pipeline(load_config(config), cache).run()
 
 
 @pytest.fixture(scope="module")

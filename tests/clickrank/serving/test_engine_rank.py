@@ -15,7 +15,7 @@ def ranked_rows(seed=0):
 
 def trained(folder, rows, **columns):
     with pipeline(project(folder, rows, GRADED | {"engine_rank": "rank"} | columns)) as stages:
-        return Ranker.load(stages.published.path)
+        return Ranker.load(stages.publish().path)
 
 
 @pytest.fixture(scope="module", params=[{}, {"position": "rank"}], ids=["alone", "as position"])

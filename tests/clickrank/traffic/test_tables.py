@@ -133,8 +133,8 @@ def test_init_train_score_and_evaluate_with_activity(tmp_path, monkeypatch):
     config = edit(tmp_path / "clickrank.toml", train={"rounds": 10, "refit": False})
     assert load_config(config).columns.query == ["keyword"]
     with pipeline(edit(config, labels={"skip": None, "events": None})) as stages:
-        bundle = stages.published.path
-        assert "share" in stages.activity.spec.counted_events
+        bundle = stages.publish().path
+        assert "share" in stages.activity().spec.counted_events
         holdout = evaluate_holdout(bundle, [str(tmp_path / "later")], stages.cache)
     assert holdout.labelled.queries == 100
     model = Ranker.load(bundle).bundle

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from clickrank.config import load_config
-from clickrank.tuning import journal
+from clickrank.tuning import trial_log as journal
 from clickrank.tuning.results import write_tuned_config
-from clickrank.tuning.search import TOGETHER, Search
+from clickrank.tuning.search import TOGETHER, Tuner
 from clickrank.tuning.validation import CrossValidation
 from clickrank.tuning.variants import Variant
 from tests.clickrank.tuning import logs
@@ -16,7 +16,7 @@ from tests.helpers import pipeline, project
 
 def searched(config, **budget):
     with pipeline(config) as stages:
-        search = Search(stages)
+        search = Tuner(stages)
         return search.run(**budget), search
 
 
@@ -64,7 +64,7 @@ def test_the_search_never_sees_test_labels(tmp_path):
     rows = logs.crossed_rows()
     first = project(tmp_path / "a", rows)
     with pipeline(first) as stages:
-        searches, split = (pd.read_parquet(a.path) for a in (stages.labelled, stages.split))
+        searches, split = (pd.read_parquet(a.path) for a in (stages.label(), stages.split()))
     is_test = rows["search"].isin(searches["search"][split["__split"] == "test"])
     second = project(tmp_path / "b", rows.assign(grade=rows["grade"] ^ is_test))
     ours, theirs = (searched(config, max_trials=2)[1].trials for config in (first, second))
@@ -87,5 +87,5 @@ def test_an_interrupted_search_resumes_and_spends_its_time_once(tmp_path, monkey
     with pytest.raises(KeyboardInterrupt):
         searched(config, seconds=20)
     resumed = searched(config, seconds=20)[1]
-    assert resumed.journal.replayed == 7  # with the screening
+    assert resumed.trial_log.replayed == 7  # with the screening
     assert resumed.trials == whole.trials

@@ -28,7 +28,7 @@ def published(config):
     """The run, with its model in the registry."""
     with pipeline(config) as stages:
         run_gate(stages)
-        return stages.run
+        return stages.run()
 
 
 def log(seed, prefix):

@@ -40,7 +40,7 @@ def configured(folder, log):
 def run(config):
     """The searches, the number of rows fetched, and the stages that were computed."""
     with pipeline(config) as stages:
-        rows = pd.read_parquet(stages.labelled.path)
+        rows = pd.read_parquet(stages.label().path)
         (index,) = stages.cache.folder.glob("query-*")
         computed = [record.name for record in stages.cache.records if not record.cached]
     return set(rows["search"]), fetching.Fetched.load(index).rows, computed

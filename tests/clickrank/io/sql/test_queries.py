@@ -33,7 +33,7 @@ def rows_of(config):
 
 def booster(config):
     with pipeline(config) as stages:
-        return (stages.published.path / "booster.ubj").read_bytes()
+        return (stages.publish().path / "booster.ubj").read_bytes()
 
 
 def test_the_same_rows_in_another_order_give_the_model_of_a_file(db, tmp_path):
@@ -115,16 +115,16 @@ def test_queries_stand_beside_paths_under_every_key(sqlite, tmp_path):
     visits = "select user, item, 'visit' as event, '2025-03-01' as time from clicked"
     edit(config, activity={"events": sqlite.entry(visits)})
     with pipeline(config) as stages:
-        found = pd.read_parquet(stages.labelled.path)
+        found = pd.read_parquet(stages.label().path)
         assert (len(found), found["__grade"].sum()) == (len(rows), len(clicked))
-        assert stages.labelled.catalogs["users"] == ["age"]
-        assert list(stages.ingested.sha256)[1:] == [
+        assert stages.label().catalogs["users"] == ["age"]
+        assert list(stages.ingest().sha256)[1:] == [
             "shop.db (data.by_event.view.2)",
             "shop.db (data.by_event.click)",
             "shop.db (activity.events)",
             "shop.db (data.users)",
         ]
-        assert stages.activity
+        assert stages.activity()
 
 
 def test_values_are_bound_and_other_colons_and_percents_are_the_querys_own(db, tmp_path):

@@ -12,7 +12,7 @@ from encoders.base.state import read_state, write_state
 T = TypeVar("T")
 
 
-class Journal:
+class TrialLog:
     def __init__(self, folder: Path):
         self.folder = folder
         self.seconds = 0.0
