@@ -1,5 +1,7 @@
 """Stable 64-bit keys. Saved encoders hold them, so the values here must never change."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -20,11 +22,15 @@ _KNOWN_KEYS = {
 def hash_text(texts: pa.Array) -> np.ndarray:
     """SipHash of each string; nulls get a key of their own."""
     filled = texts.fill_null("") if texts.null_count else texts
-    strings = filled.to_numpy(zero_copy_only=False)
-    keys = pd.util.hash_array(strings, hash_key="clickrank-levels", categorize=False)
+    keys = hash_strings(filled.to_numpy(zero_copy_only=False))
     if texts.null_count:
         keys[texts.is_null().to_numpy(zero_copy_only=False)] = MISSING_KEY
     return keys
+
+
+def hash_strings(strings: Sequence[str] | np.ndarray) -> np.ndarray:
+    array = np.asarray(strings, object)
+    return pd.util.hash_array(array, hash_key="clickrank-levels", categorize=False)
 
 
 def require_stable_hash() -> None:

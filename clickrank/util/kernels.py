@@ -1,0 +1,46 @@
+"""Compiling a function with Numba. Only modules that hold kernels import this."""
+
+import hashlib
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.extending import is_jitted
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def kernel(function: F) -> F:
+    """Compiled at its first call, and kept on disk. It runs without the GIL.
+
+    Dividing by zero gives infinity or NaN, as in NumPy. Each new combination of argument types
+    compiles it again, and a read-only or strided array is another type: see `plain_array`.
+    """
+    # Numba names its cache files by this, and by itself notices changes to one source file only.
+    function.__qualname__ += f"-{_source_digest(function.__module__)}"
+    options = {"nogil": True, "error_model": "numpy"}
+    try:
+        return cast(F, numba.njit(function, cache=True, **options))
+    except RuntimeError:  # no folder is writable, so each process compiles for itself
+        return cast(F, numba.njit(function, **options))
+
+
+def plain_array(values: Any, dtype: Any) -> np.ndarray:
+    """The values as a contiguous, writable array, which is copied only if it must be."""
+    array = np.ascontiguousarray(values, dtype)
+    return array if array.flags.writeable else array.copy()
+
+
+@cache
+def _source_digest(module: str) -> str:
+    """Of a module, and of those from which it has imported kernels."""
+    namespace = vars(sys.modules[module])
+    others = {value.py_func.__module__ for value in namespace.values() if is_jitted(value)}
+    digest = hashlib.sha256(Path(namespace["__file__"]).read_bytes())
+    for other in sorted(others - {module}):
+        digest.update(_source_digest(other).encode())
+    return digest.hexdigest()[:8]
