@@ -14,7 +14,7 @@ from clickrank.config import Database, Dialect
 from clickrank.config.database_url import database_name, with_sqlite_path
 from clickrank.io.formats.arrow_streams import BATCHES, append_batch
 from clickrank.io.sql.connection import connected
-from clickrank.io.sql.database import Batch, query_of_table, read_batches
+from clickrank.io.sql.database import FetchedRows, query_of_table, read_batches
 from clickrank.onboarding.guessing.config import guess_config
 from clickrank.onboarding.guessing.draft import Draft, inline
 from clickrank.util.errors import ClickrankError
@@ -61,13 +61,13 @@ def guess_database_config(
 
 def _sampled(database: Database, table: str, file: Path) -> str:
     """Writes the table's first rows to the file, and returns the query for all of them."""
-    name, sample = database_name(database.url), Batch([], [])
+    name, sample = database_name(database.url), FetchedRows([], [])
     with connected(database, name) as connection:
         query = query_of_table(connection, table, name)
         whole = database.model_copy(update={"query": query})
         with closing(read_batches(connection, whole, name)) as batches:
             for batch in islice(batches, _SAMPLE_BATCHES):
-                sample = Batch(batch.names, sample.rows + batch.rows)
+                sample = FetchedRows(batch.names, sample.rows + batch.rows)
     if not sample.rows:
         raise ClickrankError(f"The table {table!r} of {name} has no rows.")
     append_batch(file, sample.table())

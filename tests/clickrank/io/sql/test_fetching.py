@@ -3,8 +3,8 @@ from datetime import UTC, date, datetime, timedelta
 import pandas as pd
 import pytest
 
-from clickrank.io import database, fetching
 from clickrank.io.remote import UnreachableError
+from clickrank.io.sql import database, fetching
 from clickrank.io.sql.days import day_of, start_of
 from clickrank.pipeline.pruning import prune_cache
 from tests.helpers import GRADED, edit, free_port, graded_rows, pipeline
