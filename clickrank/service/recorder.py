@@ -8,6 +8,7 @@ from contextlib import suppress
 from clickrank.activity.live import Store, StoreError, open_store
 from clickrank.service.metrics import Metrics
 from clickrank.service.settings import Settings
+from clickrank.traffic.journal import SHORT_TIMEOUT
 from clickrank.traffic.log import LogWriter
 from clickrank.traffic.records import Record
 from clickrank.util.workdir import workdir_path
@@ -37,11 +38,11 @@ class Recorder:
     def is_recording(self) -> bool:
         return self._store is not None
 
-    def write(self, record: Record, patient: bool = False) -> list[str]:
+    def write(self, record: Record, timeout: float = SHORT_TIMEOUT) -> list[str]:
         """Returns what failed."""
         failures = []
         try:
-            self.store().append(record, patient)
+            self.store().append(record, timeout)
             self.note("store", None)
         except StoreError as error:
             failures.append(self.note("store", str(error)))

@@ -15,6 +15,7 @@ from clickrank.service.metrics import Metrics
 from clickrank.service.ranking import Scored, Search
 from clickrank.service.recorder import Recorder
 from clickrank.service.settings import Settings
+from clickrank.traffic.journal import LONG_TIMEOUT
 from clickrank.traffic.records import SEARCH_ID, Reported, now, search_column
 from clickrank.util.errors import ClickrankError
 
@@ -71,7 +72,7 @@ class Service:
         rejected = faults(rows, current.ranker.bundle if current else None)
         kept = [row for index, row in enumerate(rows) if index not in rejected]
         record = Reported.model_construct(time=now(), events=kept)
-        if kept and (failures := self._recorder.write(record, patient=True)):
+        if kept and (failures := self._recorder.write(record, LONG_TIMEOUT)):
             self.metrics.events.labels("failed").inc(len(rows))
             raise UnavailableError(" ".join([*failures, "Send the events again."]))
         self.metrics.events.labels("accepted").inc(len(kept))

@@ -1,10 +1,14 @@
 """What a database must do to hold the journal."""
 
-from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 FORMAT_VERSION = 1
-QUICK_SECONDS, PATIENT_SECONDS = 0.1, 3.0
+SHORT_TIMEOUT = 0.1
+"""In seconds, for a call that a search waits for. No call waits less."""
+LONG_TIMEOUT = 3.0
+DROP_ENTRIES = 256
+DROP_BYTES = 1 << 20
+"""One step of dropping ends at either limit, since it blocks every writer."""
 
 
 class StoreError(Exception):
@@ -17,26 +21,38 @@ class Entry(NamedTuple):
     data: bytes
 
 
+class Status(NamedTuple):
+    identity: str
+    """Random, and another once the journal has been wiped or replaced."""
+    last_position: int
+    """Of the last entry that was appended, even if it is gone, or 0."""
+    dropped_position: int
+    """The highest position that trimming has dropped, or 0."""
+    dropped_until: float
+    """The time of the newest event that trimming has dropped, or minus infinity."""
+
+
 class Journal(Protocol):
-    """Calls are atomic, safe in any thread, and wait no longer than the journal's timeout."""
+    """One connection, for one thread at a time. Calls are atomic, and end by its timeout."""
 
-    errors: tuple[type[Exception], ...]
+    format_version: int
 
-    def prepare(self) -> int:
-        """Creates the journal if there is none. Returns its format version."""
+    def is_usable(self) -> bool:
+        """Whether the connection still leads to the journal. It does not wait."""
 
     def append(self, data: bytes) -> int: ...
 
     def read(self, after: int, limit: int) -> list[Entry]: ...
 
+    def count_after(self, position: int, limit: int) -> int: ...
+
+    def status(self) -> Status: ...
+
     def replace(self, entry: Entry) -> None:
-        """Does nothing if the position has been dropped. Empty data drops it."""
+        """Does nothing if the position has been dropped. Empty data removes the entry."""
 
-    def drop(self, positions: Sequence[int], newest: float) -> None:
-        """`newest` is the time of the newest event in them."""
-
-    def dropped_until(self) -> float:
-        """The greatest `newest` so far, or minus infinity."""
+    def drop_oldest(self, through_position: int, newest: float) -> bool:
+        """One step of trimming. Returns whether it ended at a limit, so that more may be left."""
 
     def size(self) -> int:
         """In bytes."""
@@ -44,6 +60,9 @@ class Journal(Protocol):
     def add_erasure(self, user: int, time: float) -> None: ...
 
     def erasures(self) -> dict[int, float]: ...
+
+    def checkpoint(self) -> None:
+        """Does the database's own upkeep if it is due, so that it falls on no append."""
 
     def purge(self) -> None:
         """Removes the copies that the database keeps of replaced data, where it can."""

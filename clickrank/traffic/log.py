@@ -34,9 +34,13 @@ class LogWriter:
         self._file: io.FileIO | None = None
         self._hour_and_process = ("", 0)
 
-    def append(self, record: Record) -> None:
-        """Once it returns, the record outlives the process. After an OSError it is not logged."""
-        line = RECORD.dump_json(record) + b"\n"
+    def append(self, record: Record | bytes) -> None:
+        """Takes a record, or its JSON on one line.
+
+        Once it returns, the record outlives the process. After an OSError it is not logged.
+        """
+        data = record if isinstance(record, bytes) else RECORD.dump_json(record)
+        line = data + b"\n"
         with self._lock:
             file = self._current()
             start, rest = file.tell(), memoryview(line)

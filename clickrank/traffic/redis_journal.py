@@ -3,14 +3,18 @@
 It is a sorted set of `position:data`, since the entries of a stream cannot be rewritten.
 """
 
-from collections.abc import Sequence
+import hashlib
+from functools import cache
 from typing import Any
+from uuid import uuid4
 
 import redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
+from redis.exceptions import NoScriptError
 
-from clickrank.traffic.journal import FORMAT_VERSION, Entry
+from clickrank.traffic.journal import DROP_BYTES, DROP_ENTRIES, FORMAT_VERSION, Entry, Status
+from clickrank.traffic.redis_url import new_connection
+
+ERRORS = (redis.RedisError, OSError)
 
 # Positions follow the server's clock, so they still rise after a restart that lost data.
 _APPEND = """
@@ -24,76 +28,135 @@ redis.call('hsetnx', KEYS[2], 'format_version', ARGV[2])
 redis.call('hincrby', KEYS[2], 'bytes', #member)
 return position
 """
-_REMOVE = """
-local function remove(position)
-    local member = redis.call('zrangebyscore', KEYS[1], position, position)[1]
-    if member then
-        redis.call('zrem', KEYS[1], member)
-        redis.call('hincrby', KEYS[2], 'bytes', -#member)
-    end
-    return member
+_STATUS = """
+if redis.call('hexists', KEYS[2], 'identity') == 0 then
+    redis.call('hset', KEYS[2], 'identity', ARGV[1])
 end
+return redis.call('hmget', KEYS[2], 'identity', 'position', 'dropped_position', 'dropped_until')
 """
 _REPLACE = """
-if remove(ARGV[1]) and ARGV[2] ~= '' then
+local old = redis.call('zrangebyscore', KEYS[1], ARGV[1], ARGV[1])[1]
+if not old then return end
+redis.call('zrem', KEYS[1], old)
+redis.call('hincrby', KEYS[2], 'bytes', -#old)
+if ARGV[2] ~= '' then
     local member = ARGV[1] .. ':' .. ARGV[2]
     redis.call('zadd', KEYS[1], ARGV[1], member)
     redis.call('hincrby', KEYS[2], 'bytes', #member)
 end
 """
-_DROP = """
-for i = 2, #ARGV do remove(ARGV[i]) end
-local before = redis.call('hget', KEYS[2], 'dropped_until')
-if not before or tonumber(before) < tonumber(ARGV[1]) then
-    redis.call('hset', KEYS[2], 'dropped_until', ARGV[1])
+_DROP_OLDEST = """
+local count, size, last = 0, 0, nil
+local is_at_limit = false
+while not is_at_limit do
+    local member = redis.call('zrangebyscore', KEYS[1], '-inf', ARGV[1], 'limit', 0, 1)[1]
+    if not member then break end
+    redis.call('zremrangebyrank', KEYS[1], 0, 0)
+    count = count + 1
+    size = size + #member
+    last = string.match(member, '^%d+')
+    is_at_limit = count >= tonumber(ARGV[3]) or size >= tonumber(ARGV[4])
 end
+if not last then return 0 end
+redis.call('hincrby', KEYS[2], 'bytes', -size)
+redis.call('hset', KEYS[2], 'dropped_position', last)
+local before = redis.call('hget', KEYS[2], 'dropped_until')
+if not before or tonumber(before) < tonumber(ARGV[2]) then
+    redis.call('hset', KEYS[2], 'dropped_until', ARGV[2])
+end
+return is_at_limit and 1 or 0
 """
 
 
 class RedisJournal:
-    errors: tuple[type[Exception], ...] = (redis.RedisError, OSError)
+    """It uses a bare connection, since redis-py's client costs more than the command itself."""
 
     def __init__(self, url: str, name: str, timeout: float):
-        self._client: Any = redis.Redis.from_url(
-            url, socket_timeout=timeout, socket_connect_timeout=timeout, retry=Retry(NoBackoff(), 0)
-        )
-        self._entries, self._facts, self._erasures = (
-            f"clickrank:{{{name}}}:{key}" for key in ("entries", "facts", "erasures")
-        )
-        self._append, self._replace, self._drop = map(
-            self._client.register_script, (_APPEND, _REMOVE + _REPLACE, _REMOVE + _DROP)
-        )
+        self._entries = f"clickrank:{{{name}}}:entries".encode()
+        self._facts = f"clickrank:{{{name}}}:facts".encode()
+        self._erasures = f"clickrank:{{{name}}}:erasures".encode()
+        self._connection = new_connection(url, timeout)
+        self._has_failed = False
+        version = self._command(b"HGET", self._facts, b"format_version")
+        self.format_version = int(version or FORMAT_VERSION)
 
-    def prepare(self) -> int:
-        return int(self._client.hget(self._facts, "format_version") or FORMAT_VERSION)
+    def is_usable(self) -> bool:
+        """An idle connection has something to read only if the server has closed it."""
+        try:
+            return not self._has_failed and not self._connection.can_read()
+        except ERRORS:
+            return False
 
     def append(self, data: bytes) -> int:
-        return int(self._append([self._entries, self._facts], [data, FORMAT_VERSION]))
+        return int(self._script(_APPEND, data, FORMAT_VERSION))
 
     def read(self, after: int, limit: int) -> list[Entry]:
-        members = self._client.zrangebyscore(self._entries, f"({after}", "+inf", 0, limit)
-        return [Entry(int(at), data) for at, data in (member.split(b":", 1) for member in members)]
+        members = self._command(
+            b"ZRANGEBYSCORE", self._entries, b"(%d" % after, b"+inf", b"LIMIT", b"0", limit
+        )
+        pairs = (member.split(b":", 1) for member in members)
+        return [Entry(int(position), data) for position, data in pairs]
+
+    def count_after(self, position: int, limit: int) -> int:
+        count = self._command(b"ZCOUNT", self._entries, b"(%d" % position, b"+inf")
+        return min(int(count), limit)
+
+    def status(self) -> Status:
+        identity, last, dropped, until = self._script(_STATUS, str(uuid4()))
+        return Status(identity.decode(), int(last or 0), int(dropped or 0), float(until or "-inf"))
 
     def replace(self, entry: Entry) -> None:
-        self._replace([self._entries, self._facts], entry)
+        self._script(_REPLACE, *entry)
 
-    def drop(self, positions: Sequence[int], newest: float) -> None:
-        self._drop([self._entries, self._facts], [newest, *positions])
-
-    def dropped_until(self) -> float:
-        return float(self._client.hget(self._facts, "dropped_until") or "-inf")
+    def drop_oldest(self, through_position: int, newest: float) -> bool:
+        # The repr of a NumPy number, which redis-py would send, is not a number.
+        limits = int(through_position), float(newest), DROP_ENTRIES, DROP_BYTES
+        return bool(self._script(_DROP_OLDEST, *limits))
 
     def size(self) -> int:
-        return int(self._client.hget(self._facts, "bytes") or 0)
+        return int(self._command(b"HGET", self._facts, b"bytes") or 0)
 
     def add_erasure(self, user: int, time: float) -> None:
-        self._client.hset(self._erasures, user, time)
+        self._command(b"HSET", self._erasures, user, time)
 
     def erasures(self) -> dict[int, float]:
-        return {int(user): float(time) for user, time in self._client.hscan_iter(self._erasures)}
+        found: dict[int, float] = {}
+        cursor = b"0"
+        while True:
+            cursor, flat = self._command(b"HSCAN", self._erasures, cursor, b"COUNT", 1_000)
+            found.update(zip(map(int, flat[::2]), map(float, flat[1::2]), strict=True))
+            if cursor == b"0":
+                return found
+
+    def checkpoint(self) -> None:
+        """The server writes its files on its own schedule."""
 
     def purge(self) -> None:
         """The server rewrites its files on its own schedule."""
 
     def close(self) -> None:
-        self._client.close()
+        self._connection.disconnect()
+
+    def _script(self, script: str, *arguments: object) -> Any:
+        keys = b"2", self._entries, self._facts
+        try:
+            return self._command(b"EVALSHA", _sha(script), *keys, *arguments)
+        except NoScriptError:
+            return self._command(b"EVAL", script, *keys, *arguments)
+
+    def _command(self, *arguments: object) -> Any:
+        try:
+            self._connection.send_command(*arguments)
+            return self._connection.read_response()
+        except NoScriptError:
+            raise
+        except BaseException:
+            # After a failover this server answers READONLY, and its name leads to another.
+            self._has_failed = True
+            self.close()
+            raise
+
+
+@cache
+def _sha(script: str) -> bytes:
+    return hashlib.sha1(script.encode(), usedforsecurity=False).hexdigest().encode()

@@ -2,11 +2,20 @@
 
 import math
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import time
+from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
+from uuid import uuid4
 
-from clickrank.traffic.journal import FORMAT_VERSION, Entry
+from filelock import FileLock
+
+from clickrank.traffic.journal import DROP_BYTES, DROP_ENTRIES, FORMAT_VERSION, Entry, Status
+
+ERRORS = (sqlite3.Error, OSError)
+WAL_BYTES = 8 << 20
+"""`checkpoint` empties a write-ahead log that is larger."""
+MAX_WAL_PAGES = 16_384
+"""If nobody calls `checkpoint`, the write that takes the log past this (64 MB) empties it."""
 
 _TABLES = f"""
 begin immediate;
@@ -16,89 +25,156 @@ create table if not exists facts (name text primary key, value real not null);
 pragma user_version = {FORMAT_VERSION};
 commit;
 """
+_READ = "select position, data from entries where position > ? order by position limit ?"
+_COUNT = "select count(*) from (select 1 from entries where position > ? limit ?)"
+_OLDEST = "select position, length(data) from entries where position <= ? order by position limit ?"
+_FACTS = """
+select name, value from facts
+union all select 'last_position', seq from sqlite_sequence where name = 'entries'
+"""
+_RAISE_FACT = """
+insert into facts values (?, ?) on conflict (name) do update set value = max(value, excluded.value)
+"""
+_RENEW_IDENTITY = "update facts set value = ? where name = 'identity' and value = ?"
 
 
 class SqliteJournal:
-    errors: tuple[type[Exception], ...] = (sqlite3.Error, OSError)
-
     def __init__(self, path: Path, timeout: float):
-        self._path, self._timeout, self._idle = path, timeout, list[sqlite3.Connection]()
+        """Creates the journal if there is none."""
+        self._path = path
+        self._wal = Path(f"{path}-wal")
+        self._timeout = timeout
+        self._identity = ""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with self._files_locked():
+            if not path.exists():
+                self._remove_wal()
+            self._db = sqlite3.connect(path, timeout, isolation_level=None, check_same_thread=False)
+            try:
+                self._inode = _inode(path)
+                self.format_version = self._prepare()
+                self._wal_inode = _inode(self._wal)
+            except BaseException:
+                self._db.close()
+                raise
 
-    def prepare(self) -> int:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        with self._connection() as db:
-            if version := db.execute("pragma user_version").fetchone()[0]:
-                return int(version)
-            db.execute("pragma journal_mode = wal")
-            db.executescript(_TABLES)
-        return FORMAT_VERSION
+    def is_usable(self) -> bool:
+        """SQLite itself goes on writing to a file that was deleted or replaced."""
+        return _inode(self._path) == self._inode
 
     def append(self, data: bytes) -> int:
-        with self._connection() as db:
-            return db.execute("insert into entries (data) values (?)", [data]).lastrowid or 0
+        return self._db.execute("insert into entries (data) values (?)", (data,)).lastrowid or 0
 
     def read(self, after: int, limit: int) -> list[Entry]:
-        query = "select position, data from entries where position > ? order by position limit ?"
-        with self._connection() as db:
-            return list(map(Entry._make, db.execute(query, [after, limit])))
+        return list(map(Entry._make, self._db.execute(_READ, (after, limit))))
+
+    def count_after(self, position: int, limit: int) -> int:
+        return int(self._db.execute(_COUNT, (position, limit)).fetchone()[0])
+
+    def status(self) -> Status:
+        facts = dict(self._db.execute(_FACTS))
+        return Status(
+            identity=facts.get("identity", ""),
+            last_position=facts.get("last_position", 0),
+            dropped_position=int(facts.get("dropped_position", 0)),
+            dropped_until=facts.get("dropped_until", -math.inf),
+        )
 
     def replace(self, entry: Entry) -> None:
-        with self._connection() as db:
-            if entry.data:
-                db.execute("update entries set data = ? where position = ?", entry[::-1])
-            else:
-                db.execute("delete from entries where position = ?", [entry.position])
+        position, data = entry
+        if data:
+            self._db.execute("update entries set data = ? where position = ?", (data, position))
+        else:
+            self._db.execute("delete from entries where position = ?", (position,))
 
-    def drop(self, positions: Sequence[int], newest: float) -> None:
-        with self._connection() as db:
-            db.executemany("delete from entries where position = ?", zip(positions))
-            db.execute(
-                "insert into facts values ('dropped_until', ?) "
-                "on conflict (name) do update set value = max(value, excluded.value)",
-                [newest],
-            )
-
-    def dropped_until(self) -> float:
-        with self._connection() as db:
-            found = db.execute("select value from facts where name = 'dropped_until'").fetchone()
-        return found[0] if found else -math.inf
+    def drop_oldest(self, through_position: int, newest: float) -> bool:
+        oldest = self._db.execute(_OLDEST, (through_position, DROP_ENTRIES)).fetchall()
+        if not oldest:
+            return False
+        last = size = 0
+        for position, length in oldest:
+            if size < DROP_BYTES:
+                last = position
+                size += length
+        with self._db:
+            self._db.execute("begin immediate")
+            self._db.execute("delete from entries where position <= ?", (last,))
+            self._db.execute(_RAISE_FACT, ("dropped_position", last))
+            self._db.execute(_RAISE_FACT, ("dropped_until", newest))
+        return size >= DROP_BYTES or len(oldest) == DROP_ENTRIES
 
     def size(self) -> int:
-        with self._connection() as db:
-            return used_bytes(db)
+        return used_bytes(self._db)
 
     def add_erasure(self, user: int, time: float) -> None:
-        with self._connection() as db:
-            db.execute("replace into erasures values (?, ?)", [str(user), time])
+        self._db.execute("replace into erasures values (?, ?)", (str(user), time))
 
     def erasures(self) -> dict[int, float]:
-        with self._connection() as db:
-            return {int(user): time for user, time in db.execute("select * from erasures")}
+        return {int(user): time for user, time in self._db.execute("select * from erasures")}
+
+    def checkpoint(self) -> None:
+        if not self._wal.exists() or self._wal.stat().st_size <= WAL_BYTES:
+            return
+        # The passive pass blocks no writer. The second does, but has only what came meanwhile.
+        for mode in ("passive", "restart"):
+            is_busy, pages, copied = self._db.execute(f"pragma wal_checkpoint({mode})").fetchone()
+            if is_busy or copied < pages:  # another process is at it, or is reading old pages
+                return
+        # The next write syncs the log's new header, so it should not be an append.
+        self._db.execute("replace into facts values ('checkpointed_at', ?)", (time.time(),))
 
     def purge(self) -> None:
-        with self._connection() as db:
-            if db.execute("pragma wal_checkpoint(truncate)").fetchone()[0]:
-                raise sqlite3.OperationalError("database is locked")
+        if self._db.execute("pragma wal_checkpoint(truncate)").fetchone()[0]:
+            raise sqlite3.OperationalError("database is locked")
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+        if not self.is_usable() and self._path.exists():
+            with suppress(*ERRORS), self._files_locked():
+                self._hand_over()
+        self._db.close()
 
-    @contextmanager
-    def _connection(self) -> Iterator[sqlite3.Connection]:
-        """One that no other thread is using. Commits at the end."""
-        try:
-            db = self._idle.pop()
-        except IndexError:
-            db = sqlite3.connect(
-                self._path, self._timeout, isolation_level="IMMEDIATE", check_same_thread=False
-            )
-            db.executescript("pragma synchronous = normal; pragma secure_delete = on")
-        try:
-            with db:
-                yield db
-        finally:
-            self._idle.append(db)
+    def _prepare(self) -> int:
+        """Returns the format version."""
+        db = self._db
+        version = int(db.execute("pragma user_version").fetchone()[0])
+        if version > FORMAT_VERSION:
+            return version
+        db.execute("pragma synchronous = normal")
+        db.execute("pragma secure_delete = on")
+        db.execute(f"pragma wal_autocheckpoint = {MAX_WAL_PAGES}")
+        db.execute(f"pragma journal_size_limit = {WAL_BYTES}")
+        db.execute("pragma journal_mode = wal")
+        if not version:
+            db.executescript(_TABLES)
+        if not self.status().identity:
+            # Its dashes keep SQLite from turning it into a number.
+            db.execute("insert or ignore into facts values ('identity', ?)", (str(uuid4()),))
+        self._identity = self.status().identity
+        return FORMAT_VERSION
+
+    def _hand_over(self) -> None:
+        """Parts the file that took this one's place from this one's log and identity."""
+        if _inode(self._wal) == self._wal_inode:
+            self._remove_wal()
+        # A restored copy has the same identity, and would give out the same positions again.
+        with closing(sqlite3.connect(self._path, self._timeout, isolation_level=None)) as other:
+            other.execute(_RENEW_IDENTITY, (str(uuid4()), self._identity))
+
+    def _remove_wal(self) -> None:
+        """SQLite finds it by name, and would apply it to whichever file has that name now."""
+        self._wal.unlink(missing_ok=True)
+        Path(f"{self._path}-shm").unlink(missing_ok=True)
+
+    def _files_locked(self) -> AbstractContextManager[object]:
+        return FileLock(f"{self._path}-lock").acquire(self._timeout, poll_interval=0.002)
+
+
+def _inode(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
 
 
 def used_bytes(db: sqlite3.Connection) -> int:

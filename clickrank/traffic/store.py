@@ -1,30 +1,23 @@
 """The durable, ordered journal of the service's traffic. It depends on no model."""
 
-import math
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import urlsplit
 
+from clickrank.traffic import sqlite_journal
+from clickrank.traffic.connections import Connections, NewerFormatError
 from clickrank.traffic.erasing import Eraser
-from clickrank.traffic.journal import (
-    FORMAT_VERSION,
-    PATIENT_SECONDS,
-    QUICK_SECONDS,
-    Entry,
-    Journal,
-    StoreError,
-)
+from clickrank.traffic.journal import LONG_TIMEOUT, SHORT_TIMEOUT, Entry, Status, StoreError
 from clickrank.traffic.records import RECORD, Record
-from clickrank.traffic.sqlite_journal import SqliteJournal
 from clickrank.util.errors import ClickrankError
 
 MAX_BYTES = 1 << 30
-REST_SECONDS = 1.0
-"""After a failure, calls that are not patient fail at once for this long."""
+TRIM_PAUSE_SECONDS = 0.005
+"""Between steps of trimming. SQLite's writers poll for the lock, and would never find it free."""
 _ERASED = b"erased "
 _PAGE = 64
 
@@ -35,106 +28,106 @@ class Erasure(NamedTuple):
     time: float
 
 
-class _NewerFormatError(StoreError):
-    pass
-
-
 class Store:
-    """A call waits about 100 ms, or 3 s if it is `patient`, and then raises StoreError."""
+    """Safe in any thread. A call waits about `timeout` seconds, and then raises StoreError."""
 
-    def __init__(self, connect: Callable[[float], Journal], place: str, max_bytes: int):
-        self.place, self._max_bytes = place, max_bytes
-        self._quick, self._patient = connect(QUICK_SECONDS), connect(PATIENT_SECONDS)
-        self._is_prepared, self._unchecked_bytes = False, 0
-        self._failure, self._rest_until = "", -math.inf
+    def __init__(self, connections: Connections, max_bytes: int):
+        self.place = connections.place
+        self._connections = connections
+        self._call = connections.call
+        self._max_bytes = max_bytes
 
-    def append(self, record: Record, patient: bool = False) -> int:
-        """Returns the record's position, once it would survive this process."""
+    def append(self, record: Record | bytes, timeout: float = SHORT_TIMEOUT) -> int:
+        """Takes a record or its JSON. Returns its position, once it would survive this process."""
         try:
-            data = RECORD.dump_json(record)
+            data = record if isinstance(record, bytes) else RECORD.dump_json(record)
         except ValueError as error:  # such as half of a surrogate pair
             raise StoreError(f"The record cannot be stored as JSON: {error}") from None
-        with self._journal(patient) as journal:
-            # Room is made first, so that an append that raises has stored nothing.
-            if self._unchecked_bytes > self._max_bytes // 4_096:
-                self._make_room(journal)
-            self._unchecked_bytes += len(data)
-            return journal.append(data)
+        return self._call(timeout, lambda journal: journal.append(data))
 
-    def read(self, after: int = 0, limit: int = _PAGE, patient: bool = False) -> list[Entry]:
+    def read(
+        self, after: int = 0, limit: int = _PAGE, timeout: float = SHORT_TIMEOUT
+    ) -> list[Entry]:
         """The next entries, in order. See `decoded`."""
-        with self._journal(patient) as journal:
-            return journal.read(after, limit)
+        return self._call(timeout, lambda journal: journal.read(after, limit))
 
-    def trim(self, positions: Sequence[int], newest: float, patient: bool = False) -> None:
-        """Drops records. `newest` is the time of the newest event in them."""
-        with self._journal(patient) as journal:
-            journal.drop(positions, newest)
+    def count_after(self, position: int, limit: int, timeout: float = SHORT_TIMEOUT) -> int:
+        """How many entries follow, up to `limit`."""
+        return self._call(timeout, lambda journal: journal.count_after(position, limit))
 
-    def trimmed_until(self, patient: bool = False) -> float:
-        with self._journal(patient) as journal:
-            return journal.dropped_until()
+    def status(self, timeout: float = SHORT_TIMEOUT) -> Status:
+        return self._call(timeout, lambda journal: journal.status())
+
+    def trim(self, through_position: int, newest: float, timeout: float = LONG_TIMEOUT) -> None:
+        """Drops every entry up to a position. `newest` is the time of the newest event in them.
+
+        The timeout is that of each step.
+        """
+        while self._call(timeout, lambda journal: journal.drop_oldest(through_position, newest)):
+            self._checkpoint(timeout)
+            time.sleep(TRIM_PAUSE_SECONDS)
+
+    def keep_within_bound(self, timeout: float = LONG_TIMEOUT) -> None:
+        """Drops the oldest entries of a journal that is too large, and does the database's upkeep.
+
+        Call it every second or so, where no caller waits for it.
+        """
+        self._checkpoint(timeout)
+        while oldest := self._oldest_in_excess(timeout):
+            arrivals = (arrival(decoded(entry)) for entry in reversed(oldest))
+            self.trim(oldest[-1].position, next(filter(None, arrivals), 0.0), timeout)
+            self._checkpoint(timeout)
+            time.sleep(TRIM_PAUSE_SECONDS)
 
     def erase(self, user_id: str | int, column: str, search_column: str | None = None) -> int:
         """Removes a user's answers and events so far. Returns how many records held some.
 
         It reads the whole journal. After a StoreError, call it again.
         """
-        eraser, now, after = Eraser(user_id, column, search_column), time.time(), 0
-        with self._journal(patient=True) as journal:
-            journal.add_erasure(eraser.key, now)
-            end, changed = journal.append(_ERASED + f"{eraser.key} {now}".encode()), []
-            while entries := [e for e in journal.read(after, _PAGE) if e.position < end]:
-                for after, data in entries:
-                    if eraser.without_user(data) != data:
-                        changed.append(after)
-            # Clicks go before their search, since a repeated call finds them through it.
-            for position in reversed(changed):
-                for at, data in journal.read(position - 1, 1):
-                    if (kept := eraser.without_user(data)) != data:
-                        journal.replace(Entry(at, kept))
-            journal.purge()
+        eraser = Eraser(user_id, column, search_column)
+        now = time.time()
+        self._call(LONG_TIMEOUT, lambda journal: journal.add_erasure(eraser.key, now))
+        end = self.append(_ERASED + f"{eraser.key} {now}".encode(), LONG_TIMEOUT)
+        entries = self._entries_before(end)
+        changed = [position for position, data in entries if eraser.without_user(data) != data]
+        # Clicks go before their search, since a repeated call finds them through it.
+        for position in reversed(changed):
+            for found, data in self.read(position - 1, 1, LONG_TIMEOUT):
+                if (kept := eraser.without_user(data)) != data:
+                    self._replace(Entry(found, kept))
+        self._call(LONG_TIMEOUT, lambda journal: journal.purge())
         return len(changed)
 
-    def erasures(self, patient: bool = False) -> dict[int, float]:
+    def erasures(self, timeout: float = SHORT_TIMEOUT) -> dict[int, float]:
         """When each erased user's key was last erased. Trimming keeps these."""
-        with self._journal(patient) as journal:
-            return journal.erasures()
+        return self._call(timeout, lambda journal: journal.erasures())
 
     def close(self) -> None:
-        self._quick.close()
-        self._patient.close()
+        self._connections.close()
 
-    def _make_room(self, journal: Journal) -> None:
-        self._unchecked_bytes, excess = 0, journal.size() - self._max_bytes
-        while excess > 0 and (entries := journal.read(0, _PAGE)):
-            oldest = []
-            for entry in entries:
-                if excess > 0:
-                    oldest.append(entry)
-                    excess -= len(entry.data)
-            newest = next(filter(None, (arrival(decoded(e)) for e in reversed(oldest))), 0.0)
-            journal.drop([entry.position for entry in oldest], newest)
+    def _checkpoint(self, timeout: float) -> None:
+        self._call(timeout, lambda journal: journal.checkpoint())
 
-    @contextmanager
-    def _journal(self, patient: bool) -> Iterator[Journal]:
-        if not patient and time.monotonic() < self._rest_until:
-            raise StoreError(self._failure)
-        journal = self._patient if patient else self._quick
-        try:
-            if not self._is_prepared and (version := journal.prepare()) > FORMAT_VERSION:
-                raise _NewerFormatError(
-                    f"The store at {self.place} has format {version}, and this clickrank reads "
-                    f"up to {FORMAT_VERSION}. Upgrade clickrank."
-                )
-            self._is_prepared = True
-            yield journal
-        except journal.errors as error:
-            self._failure = f"The store at {self.place} failed: {error}"
-            self._rest_until = time.monotonic() + REST_SECONDS
-            raise StoreError(self._failure) from None
-        if patient:
-            self._rest_until = -math.inf
+    def _replace(self, entry: Entry) -> None:
+        self._call(LONG_TIMEOUT, lambda journal: journal.replace(entry))
+
+    def _entries_before(self, end: int) -> Iterator[Entry]:
+        after = 0
+        while entries := [e for e in self.read(after, _PAGE, LONG_TIMEOUT) if e.position < end]:
+            yield from entries
+            after = entries[-1].position
+
+    def _oldest_in_excess(self, timeout: float) -> list[Entry]:
+        """At most a page, since other processes may be dropping entries too."""
+        excess = self._call(timeout, lambda journal: journal.size()) - self._max_bytes
+        if excess <= 0:
+            return []
+        oldest = []
+        for entry in self.read(0, _PAGE, timeout):
+            if excess > 0:
+                oldest.append(entry)
+                excess -= len(entry.data)
+        return oldest
 
 
 def open_store(url: str | None, folder: Path, name: str, max_bytes: int = MAX_BYTES) -> Store:
@@ -143,35 +136,29 @@ def open_store(url: str | None, folder: Path, name: str, max_bytes: int = MAX_BY
     A store that is down opens, and works once it is up. A bad URL or a newer format is a
     ClickrankError.
     """
-    if url:
-        store = _in_redis(url, name, max_bytes)
-    else:
-        path = folder.absolute() / f"{name}.sqlite"
-        store = Store(lambda timeout: SqliteJournal(path, timeout), str(path), max_bytes)
+    connections = _to_redis(url, name) if url else _to_sqlite(folder, name)
+    store = Store(connections, max_bytes)
     with suppress(StoreError):
         try:
-            store.trimmed_until(patient=True)
-        except _NewerFormatError as error:
-            store.close()
+            store.status(LONG_TIMEOUT)
+        except NewerFormatError as error:
             raise ClickrankError(str(error)) from None
     return store
 
 
-def _in_redis(url: str, name: str, max_bytes: int) -> Store:
+def _to_sqlite(folder: Path, name: str) -> Connections:
+    path = folder.absolute() / f"{name}.sqlite"
+    connect = partial(sqlite_journal.SqliteJournal, path)
+    return Connections(connect, sqlite_journal.ERRORS, str(path))
+
+
+def _to_redis(url: str, name: str) -> Connections:
     try:
-        from clickrank.traffic.redis_journal import RedisJournal
+        from clickrank.traffic import redis_journal, redis_url
     except ImportError:
         raise ClickrankError("A store's URL needs: pip install 'clickrank[redis]'") from None
-    with suppress(ValueError):  # its text may quote the password
-        parts = urlsplit(url)
-        is_whole = parts.hostname and "@" not in parts.path + parts.query + parts.fragment
-        if parts.scheme in ("redis", "rediss") and is_whole:
-            place = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-            return Store(lambda timeout: RedisJournal(url, name, timeout), place, max_bytes)
-    raise ClickrankError(
-        "The store's URL must be like redis://:PASSWORD@HOST:6379/0, or rediss:// for TLS, with "
-        "the password percent-encoded."
-    )
+    connect = partial(redis_journal.RedisJournal, url, name)
+    return Connections(connect, redis_journal.ERRORS, redis_url.place_of(url))
 
 
 def decoded(entry: Entry) -> Record | Erasure | None:

@@ -24,7 +24,7 @@ from clickrank.activity.visitors import TOUCHES
 from clickrank.config import Columns
 from clickrank.data.labels.window import DAY
 from clickrank.io.values.schema import Schema
-from clickrank.traffic.journal import Entry, StoreError
+from clickrank.traffic.journal import LONG_TIMEOUT, SHORT_TIMEOUT, Entry, StoreError
 from clickrank.traffic.records import Answer, Record
 from clickrank.traffic.sqlite_journal import used_bytes
 from clickrank.traffic.store import Erasure, Store, decoded
@@ -72,11 +72,12 @@ class LiveActivity:
         for the store, and trims the journal: call it so at load, and regularly in the background.
         """
         patient, deadline = budget is None, time.monotonic() + (budget or 0)
+        timeout = LONG_TIMEOUT if patient else SHORT_TIMEOUT
         if self._erased is None:
-            erased = self._store.erasures(patient)
+            erased = self._store.erasures(timeout)
             with self._locked():
                 self._erased = erased | (self._erased or {})
-        while entries := self._store.read(self.position, _PAGE, patient):
+        while entries := self._store.read(self.position, _PAGE, timeout):
             for batch in _batches(entries):
                 with self._locked(None if patient else deadline):
                     self._apply([entry for entry in batch if entry.position > self.position])
@@ -182,10 +183,10 @@ class LiveActivity:
                 old = dict(self._db.execute(query, [before, _TRIMMED_AT_ONCE]).fetchall())
             if not old:
                 break
-            self._store.trim(list(old), max(old.values()), patient=True)
+            self._store.trim(max(old), max(old.values()))
             with self._locked(), self._db:
                 self._db.executemany("delete from applied where position = ?", zip(old))
-        if (until := self._store.trimmed_until(patient=True)) > self._history.end:
+        if (until := self._store.status(LONG_TIMEOUT).dropped_until) > self._history.end:
             self.problem = (
                 f"The store has dropped traffic up to {_date(until)}, and the model's activity "
                 f"ends at {_date(self._history.end)}. After a restart, what lies between is "

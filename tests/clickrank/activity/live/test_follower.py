@@ -233,10 +233,10 @@ def test_a_spent_budget_raises_and_loses_nothing(store, ranker):
 
 def test_a_follower_goes_on_after_the_server_lost_its_data(server, tmp_path, ranker):
     store = open_store(server.url, tmp_path, "shop")
-    store.append(reported(touch(END)), patient=True)
+    store.append(reported(touch(END)), timeout=3)
     live = follow(store, ranker)
     server.kill()
     server.start()
-    store.append(reported(touch(END, event="cart")), patient=True)
+    store.append(reported(touch(END, event="cart")), timeout=3)
     live.catch_up()
     assert live.n_events == 2
