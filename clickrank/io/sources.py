@@ -17,9 +17,20 @@ from typing import IO, Any
 from urllib.parse import unquote
 
 import pyarrow as pa
-from pydantic import BaseModel, ConfigDict
+from fsspec import AbstractFileSystem
+from fsspec.implementations.local import LocalFileSystem
+from pydantic import BaseModel, ConfigDict, Field
 
 from clickrank.config.database_url import is_database_url
+from clickrank.config.traffic import SUFFIX, is_traffic
+from clickrank.io.log_files import (
+    GZIP,
+    is_stored,
+    open_stored,
+    plain_name,
+    plain_names,
+    stored_name,
+)
 from clickrank.io.remote import explained, locate
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import listing
@@ -54,10 +65,11 @@ class Source(BaseModel):
     """Which file, if the URL is that of a zip archive."""
     partition: dict[str, str | None] = {}
     """Columns held in folder names, as in `logs/country=NA/part-0.parquet`."""
-    length: int | None = None
-    """Of a file that may still grow, the bytes of the complete lines that are to be read."""
-    unfinished: str = ""
-    """The start of a line after those, if its writer left it so."""
+    length: int | None = Field(default=None, exclude=True)
+    """Of a file that may still grow, the bytes that are to be read.
+
+    It is no part of a cache key: the content's digest covers it, and a compressed file has none.
+    """
     label: str | None = None
     """What to call a file of rows that were fetched from a database."""
 
@@ -84,7 +96,7 @@ class Source(BaseModel):
         """As bytes, or as text if there is an encoding. A corrupt file's error names it."""
         filesystem, path = locate(self.url)
         with explained("read", self.name), self._decoding(), ExitStack() as stack:
-            file = stack.enter_context(filesystem.open(path, "rb"))
+            file = stack.enter_context(open_stored(filesystem, path))
             if self.member:
                 file = stack.enter_context(zipfile.ZipFile(file).open(self.member))
             if decompressor := _DECOMPRESSORS.get(PurePosixPath(self.location.lower()).suffix):
@@ -146,11 +158,23 @@ def find_sources(
             passed = f" Left out: {passed}." if found else ""
             raise ClickrankError(f"No file matches {pattern}. Check {key}.{passed}")
     originals: dict[str, str] = {}
-    for name in sorted(sources, key=lambda name: (Path(name).is_symlink(), name)):
+    for name in sorted(sources, key=lambda name: (_is_link(name), name)):
         left_out.pop(name, None)
-        if originals.setdefault(name if "://" in name else os.path.realpath(name), name) != name:
+        if originals.setdefault(_real_name(name), name) != name:
             left_out[name] = "a link to a file that is read"
     return [sources[name] for name in sorted(originals.values())]
+
+
+def _local_name(name: str) -> str:
+    return stored_name(LocalFileSystem(), name)
+
+
+def _is_link(name: str) -> bool:
+    return "://" not in name and Path(_local_name(name)).is_symlink()
+
+
+def _real_name(name: str) -> str:
+    return name if "://" in name else plain_name(os.path.realpath(_local_name(name)))
 
 
 def _expand(pattern: str) -> Iterator[tuple[Source, str | None]]:
@@ -162,18 +186,37 @@ def _expand(pattern: str) -> Iterator[tuple[Source, str | None]]:
     literal = filesystem.exists(path) or not glob.has_magic(path)
     root = path.rstrip("/") if literal else re.split(r"[*?[]", path)[0].rpartition("/")[0]
     asked_for = path[len(root) :]
-    for match in [path] if literal else filesystem.glob(path):
-        named = filesystem.isfile(match)
-        files = [match] if named else filesystem.find(match) if remote else _walk(match)
+    for match in [plain_name(path)] if literal else _matches(filesystem, path):
+        named = is_stored(filesystem, match)
+        files = [match] if named else _files_under(filesystem, match, remote)
         for file in files:
             inner = file[len(root) :]
             source = Source(url=name(file), partition=_partition(inner))
-            if not remote and not filesystem.isfile(file):
+            if not remote and not is_stored(filesystem, file):
                 yield source, "not a file, or a broken link"
             elif any(mark in inner and mark not in asked_for for mark in ("/.", "/_")):
                 yield source, HIDDEN
             else:
                 yield source, None if named else _unlike_data(source)
+
+
+def _matches(filesystem: AbstractFileSystem, pattern: str) -> list[str]:
+    """A pattern for the plain files of the service's log also finds them once compressed."""
+    paths = list(filesystem.glob(pattern))
+    if any(map(is_traffic, paths)) or not paths or pattern.endswith(".jsonl"):
+        again = pattern if pattern.endswith("*") else pattern + GZIP
+        paths += [path for path in filesystem.glob(again) if path.endswith(SUFFIX + GZIP)]
+    return plain_names(paths)
+
+
+def _files_under(filesystem: AbstractFileSystem, folder: str, remote: bool) -> list[str]:
+    if remote:
+        return plain_names(filesystem.find(folder))
+    paths = list(_walk(folder))
+    if any(map(is_traffic, paths)):
+        # One listing may miss both names of a file that is compressed meanwhile, and two cannot.
+        paths += _walk(folder)
+    return plain_names(paths)
 
 
 def _walk(folder: str) -> Iterator[str]:

@@ -2,8 +2,8 @@
 
 import codecs
 import io
-import math
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,7 +17,9 @@ from clickrank.config import Dialect
 from clickrank.config.traffic import SUFFIX, is_traffic
 from clickrank.io.context import ReadContext, Rejection
 from clickrank.io.growing import as_it_stands, as_object
+from clickrank.io.log_files import GZIP, plain_names
 from clickrank.io.sources import Source
+from clickrank.traffic.log_lock import try_lock, unlock
 from clickrank.traffic.records import FORMAT_VERSION, RECORD, Answer, Record
 from clickrank.util.errors import ClickrankError
 
@@ -42,7 +44,7 @@ class LogWriter:
         data = record if isinstance(record, bytes) else RECORD.dump_json(record)
         line = data + b"\n"
         with self._lock:
-            file = self._current()
+            file = self._locked_file()
             start, rest = file.tell(), memoryview(line)
             try:
                 while rest:  # a disk that fills up takes a part, and then gives its error
@@ -50,15 +52,18 @@ class LogWriter:
             except OSError:
                 self._take_back(file, start)
                 raise
+            finally:
+                unlock(file)
 
     def close(self) -> None:
         with self._lock:
             self._close()
 
-    def _current(self) -> io.FileIO:
+    def _locked_file(self) -> io.FileIO:
+        """The lock keeps `tidy_log` from the file, however long this process is paused."""
         now, file = datetime.now(UTC), self._file
         hour_and_process = f"{now:%Y%m%dT%H}", os.getpid()
-        if file and hour_and_process == self._hour_and_process:
+        if file and hour_and_process == self._hour_and_process and _claim(file):
             status = os.fstat(file.fileno())
             if status.st_nlink and status.st_size < self.max_file_bytes:
                 return file
@@ -66,6 +71,7 @@ class LogWriter:
         self.folder.mkdir(parents=True, exist_ok=True)
         name = f"{now:%Y%m%dT%H%M%S%f}-{uuid4().hex[:8]}{SUFFIX}"
         self._file, self._hour_and_process = io.FileIO(self.folder / name, "xb"), hour_and_process
+        _claim(self._file)
         return self._file
 
     def _take_back(self, file: io.FileIO, start: int) -> None:
@@ -83,32 +89,50 @@ class LogWriter:
             file.close()
 
 
+def _claim(file: io.FileIO) -> bool:
+    """Returns False if the file is being compressed."""
+    try:
+        return try_lock(file)
+    except OSError:
+        return True  # on a file system without locks, `tidy_log` compresses nothing
+
+
 def read_log(folder: str | Path) -> Iterator[Record | Rejection]:
     """File by file, so not in time order. A file's damaged lines come after its records."""
-    for path in sorted(Path(folder).rglob(f"*{SUFFIX}*")):
-        if is_traffic(path.name) and not path.name.startswith("."):
-            context = ReadContext(as_it_stands(Source(url=str(path))), Dialect(), 0)
+    for path in sorted(_log_files(Path(folder))):
+        context = ReadContext(as_it_stands(Source(url=path)), Dialect(), 0)
+        try:
             yield from (record for _, record in numbered_records(context))
-            yield from context.rejections
+        except ClickrankError:
+            if Path(path).exists() or Path(path + GZIP).exists():
+                raise
+            continue  # it has grown too old to keep since it was listed
+        yield from context.rejections
+
+
+def _log_files(folder: Path) -> list[str]:
+    # One listing may miss both names of a file that is compressed meanwhile, and two cannot.
+    paths = [path for _ in range(2) for path in folder.rglob(f"*{SUFFIX}*")]
+    visible = (path for path in paths if not path.name.startswith("."))
+    return plain_names(str(path) for path in visible if is_traffic(path.name))
 
 
 def numbered_records(context: ReadContext) -> Iterator[tuple[int, Record]]:
     """Lines that are not a record are rejected."""
     source, number = context.source, 0
-    left = math.inf if source.length is None else source.length
+    left = sys.maxsize if source.length is None else source.length
     # Latin-1 keeps the bytes as they are, since a line may be cut off within a character.
     with source.open() as file, io.TextIOWrapper(file, "latin-1", newline="\n") as lines:
         for text in lines:
             if left <= 0:
                 break
-            left, number = left - len(text), number + 1
-            line = text.encode("latin-1").removeprefix(codecs.BOM_UTF8).strip()
+            line = text[:left].encode("latin-1").removeprefix(codecs.BOM_UTF8).strip()
+            left -= len(text)
+            number += 1
             if record := _as_record(line, source):
                 yield number, record
             elif line:
                 context.reject(number, _DAMAGED, line.decode(errors="replace"))
-    if source.unfinished:
-        context.reject(number + 1, _DAMAGED, source.unfinished)
 
 
 def _as_record(line: bytes, source: Source) -> Record | None:

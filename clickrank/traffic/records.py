@@ -3,7 +3,7 @@
 Records keep values as the caller sent them, so they need no model, and suit any later one.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from functools import cache
 from typing import Annotated, Any, Literal
@@ -116,19 +116,43 @@ def _events(reported: Reported, columns: Columns) -> dict[str, list[Any]]:
 
 
 def event_rows(
-    events: Iterable[dict[str, Any]], columns: Columns, time: str
+    events: Iterable[dict[str, Any]],
+    columns: Columns,
+    time: str | None,
+    aliases: Mapping[str, str] = {},
 ) -> list[dict[str, Any]]:
-    """Under the log's names. `time` is for those without one."""
-    known, roles = [*columns.named, "event"], {"item": columns.item, "event": event_column(columns)}
-    roles |= {"search": columns.search[0]} if len(columns.search) == 1 else {}
-    respelled, rows = cache(lambda names: match_names(names, known)), []
-    for event in map(flatten, events):
-        rows.append(row := dict(zip(respelled(tuple(event)), event.values(), strict=True)))
+    """Under the log's names. `time` is for those without one.
+
+    An event may also give a column under a name in `aliases`, and that value then comes first.
+    """
+    roles = {"item": columns.item, "event": event_column(columns)}
+    if len(columns.search) == 1:
+        roles["search"] = columns.search[0]
+    known = [*columns.named, "event", *aliases]
+
+    @cache
+    def respelled(given: tuple[str, ...]) -> tuple[list[str], list[str], list[str]]:
+        """The names in their known spelling, the roles' columns that are absent, and aliases."""
+        names = match_names(given, known)
         for role, name in roles.items():
-            if name not in row:
-                row[name] = next((row.pop(alias) for alias in ALIASES[role] if alias in row), None)
-        if columns.time and row.get(columns.time) is None:
+            alias = next((alias for alias in ALIASES[role] if alias in names), None)
+            if alias and name not in names:
+                names[names.index(alias)] = name
+        absent = [name for name in roles.values() if name not in names]
+        return names, absent, [name for name in names if name in aliases]
+
+    rows = []
+    for event in map(flatten, events):
+        names, absent, others = respelled(tuple(event))
+        row = dict(zip(names, event.values(), strict=True))
+        for name in absent:
+            row[name] = None
+        for alias in others:
+            if (value := row.pop(alias)) is not None:
+                row[aliases[alias]] = value
+        if time is not None and columns.time and row.get(columns.time) is None:
             row[columns.time] = time
+        rows.append(row)
     return rows
 
 

@@ -7,6 +7,8 @@ import math
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from itertools import islice
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -19,8 +21,75 @@ from encoders.columns.arrays import to_arrow, to_seconds
 from encoders.columns.hashing import hash_strings
 
 _NULL_WORDS = frozenset(NULL_WORDS.to_pylist())
+_TEXT_TYPES = frozenset([str, int, NoneType])
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d:\d\d)?", re.ASCII)
 _EPOCH = re.compile(r"\d{10}(\d{3})?", re.ASCII)
+
+
+def converted(values: list[Any], column: str, schema: Schema) -> list[Any] | np.ndarray | None:
+    """Numbers and seconds as an array with NaN, and texts and their lists as a list with None.
+
+    None if any value is unusual for the column's kind: only `Schema.column` reads those.
+    """
+    kind = schema.kinds[column]
+    if kind == "category":
+        return _usual_texts(values)
+    if kind == "number":
+        return _usual_numbers(values)
+    if kind == "time":
+        return _usual_times(values, schema.dialects.get(column, schema.dialect).timezone == "UTC")
+    return _usual_lists(values) if kind == "list" else None
+
+
+def _usual_texts(values: list[Any]) -> list[Any] | None:
+    if _are_clean_texts(values):
+        texts = values
+    elif _TEXT_TYPES.issuperset(map(type, values)):
+        texts = [str(value) if type(value) is int else _cleaned(value) for value in values]
+    else:
+        return None
+    try:
+        "".join(filter(None, texts)).encode()
+    except UnicodeError:
+        return None
+    return texts
+
+
+def _cleaned(text: str | None) -> str | None:
+    if text is None:
+        return None
+    text = text.strip()
+    return as_id(text) if text.endswith(".0") or text in _NULL_WORDS else text
+
+
+def _usual_numbers(values: list[Any]) -> np.ndarray | None:
+    types = set(map(type, values))
+    if not (types <= {int, float, NoneType} or types <= {bool, NoneType}):
+        return None
+    try:
+        return np.array(values, np.float64)
+    except OverflowError:
+        return None
+
+
+def _usual_times(values: list[Any], is_utc: bool) -> np.ndarray | None:
+    times = [_common_time(value, is_utc) for value in values]
+    if sum(map(math.isnan, times)) > sum(value is None for value in values):
+        return None
+    return np.array(times)
+
+
+def _usual_lists(values: list[Any]) -> list[Any] | None:
+    if not {list, NoneType}.issuperset(map(type, values)):
+        return None
+    members = [member for value in values if value for member in value]
+    texts = _usual_texts(members)
+    if texts is None:
+        return None
+    if texts is members:
+        return values
+    remaining = iter(texts)
+    return [None if value is None else list(islice(remaining, len(value))) for value in values]
 
 
 def category_keys(values: Sequence[Any], missing: np.uint64) -> np.ndarray:

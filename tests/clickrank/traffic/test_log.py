@@ -53,7 +53,7 @@ def test_a_file_may_be_saved_again_or_compressed(tmp_path):
     file = write(tmp_path, [answer(), event()])
     content = b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n").rstrip()
     file.write_bytes(content)
-    file.with_name(f"{file.name}.gz").write_bytes(gzip.compress(content))
+    file.with_name(f"other-{file.name}.gz").write_bytes(gzip.compress(content))
     assert list(read_log(tmp_path)) == [answer(), event()] * 2
 
 
