@@ -46,7 +46,7 @@ def score(
     workdir = given_or_deployed("workdir", workdir)
     # Elsewhere the workdir may be read-only, or absent.
     with alive(open_workdir(workdir)) if deployment.id else nullcontext():
-        ranker = Ranker.load(model, workdir=workdir, trusted=trust or ())
+        ranker = Ranker.load_for_batches(model, workdir=workdir, trusted=trust or ())
         rows, warnings = score_file(
             ranker, input, output, activity=[full_location(activity)] if activity else []
         )

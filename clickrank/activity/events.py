@@ -4,15 +4,15 @@ from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from clickrank.util.groups import is_run_start
 from encoders.columns.hashing import combine
-from encoders.columns.levels import ascending_order
 
 NO_KEY = np.uint64(0)
 SHOWN, CLICKED, VISITED = range(3)
-"""The kinds of event: a showing, a graded event such as a click or a sale, and any other."""
+"""The kinds of event: an impression, a graded event such as a click or a sale, and any other."""
 VISITORS = ("session", "user")
 VALUE = "value:"
 """Starts the name of an item attribute's column."""
@@ -48,7 +48,7 @@ class Arrays(dict[str, np.ndarray]):
 
 class Events(Arrays):
     """`time` in seconds; the keys `item`, `user`, `session`, `search`, `query` and `name`; `kind`;
-    `looks`, the attention that a showing had; and a `value:` column per logged attribute.
+    `looks`, the attention that an impression had; and a `value:` column per logged attribute.
     """
 
     def ids(self) -> np.ndarray:
@@ -60,23 +60,18 @@ class Events(Arrays):
         return combine(combine(micros + self["name"], visitor), self["item"])
 
     def distinct(self) -> "Events":
-        """Each event once, in the order of their ids, which does not depend on the input's."""
+        """Each event once, in the same order. Which copy stays does not depend on that order."""
         ids = self.ids()
-        order = ascending_order(ids)
-        if not (first := is_run_start(ids[order])).all():  # their other values break the tie
-            others = [
-                values for name, values in self.items() if name not in ("time", "item", "name")
-            ]
-            tied = np.flatnonzero(~(first & np.roll(first, -1)))
-            rows = order[tied]
-            order[tied] = rows[np.lexsort([*(_missing_last(v[rows]) for v in others), ids[rows]])]
-        return self.take(order[first])
-
-
-class Candidates(Arrays):
-    """The rows to describe: `group`, which numbers their lists; `time`; the keys `item`, `user`,
-    `session`, `search` and `query`.
-    """
+        ascending = np.sort(ids)
+        repeated = ascending[~is_run_start(ascending)]
+        if not len(repeated):
+            return self
+        tied = np.flatnonzero(pd.Index(ids).isin(repeated))
+        others = [values for name, values in self.items() if name not in ("time", "item", "name")]
+        tied = tied[np.lexsort([*(_missing_last(values[tied]) for values in others), ids[tied]])]
+        is_kept = np.ones(self.size, bool)
+        is_kept[tied] = is_run_start(ids[tied])
+        return self.take(is_kept)
 
 
 def _missing_last(values: np.ndarray) -> np.ndarray:

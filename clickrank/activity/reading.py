@@ -1,7 +1,6 @@
 """Rows of a log, or of events outside searches, as `Events`. Training and scoring share this."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -11,6 +10,7 @@ import pyarrow as pa
 from clickrank.activity.events import CLICKED, NO_KEY, SHOWN, VALUE, VISITED, Events
 from clickrank.activity.spec import Spec
 from clickrank.config import Columns
+from clickrank.data.cells import BatchCells
 from clickrank.data.labels.grading import flag_values
 from clickrank.io.context import ReadContext, as_json
 from clickrank.io.fields import GRADE, LINE, PREFIX
@@ -33,22 +33,12 @@ def name_key(name: str) -> np.uint64:
     return hash_text(pa.array([name]))[0]
 
 
-def id_keys(
-    columns: Mapping[str, pa.Array], names: Sequence[str | None], n_rows: int
-) -> np.ndarray:
-    return batch_ids(Batch(dict(columns), n_rows), names)
-
-
-def batch_ids(batch: Batch, names: Sequence[str | None]) -> np.ndarray:
-    """NO_KEY where the id is missing, or its columns are."""
-    columns = batch.columns
-    present = [name for name in names if name and name in columns]
-    if not present or len(present) < len(names):
-        return np.full(batch.n_rows, NO_KEY)
-    keys = batch.row_keys(present)
-    for name in (name for name in present if columns[name].null_count):
-        keys[columns[name].is_null().to_numpy(zero_copy_only=False)] = NO_KEY
-    return keys
+def event_kind(spec: Spec, name: str, has_search: bool) -> int:
+    grade = spec.grades.get(name, -1)
+    if grade:
+        return CLICKED if grade > 0 else VISITED
+    is_page = not has_search and (spec.page_events is None or name in spec.page_events)
+    return VISITED if is_page else SHOWN
 
 
 @dataclass
@@ -146,7 +136,7 @@ class EventReader:
 
         def keys(*columns: str | None) -> np.ndarray:
             found = {n: v for name in columns for n, v in typed(name).items()}
-            return id_keys(found, columns, size)
+            return BatchCells(Batch(found, size)).ids(list(filter(None, columns)))
 
         (times,) = typed(names["time"], roles.time).values()
         events = Events(time=to_seconds(times), search=keys(*roles.search), query=keys(spec.query))
@@ -189,17 +179,19 @@ class EventReader:
         levels = given if pa.types.is_dictionary(given.type) else given.dictionary_encode()
         names = [*(canonical(text or "") for text in levels.dictionary.to_pylist()), ""]
         codes = levels.indices.fill_null(len(names) - 1).to_numpy()
-        grades = np.array([spec.grades.get(name, -1) for name in names])[codes]
         usable = np.array([int(n not in spec.settings.skip) if n else -1 for n in names])[codes]
-        if GRADE in table.column_names:  # the Metarank and UBI readers grade impressions themselves
+        has_search = events["search"] != NO_KEY
+        outside, inside = (
+            np.array([event_kind(spec, name, has_id) for name in names], np.int8)
+            for has_id in (False, True)
+        )
+        kinds = np.where(has_search, inside[codes], outside[codes])
+        is_page = (outside != inside)[codes] & ~has_search
+        if GRADE in table.column_names:  # some readers grade impressions, and give them no name
             is_graded = table[GRADE].is_valid().to_numpy() & (usable < 0)
-            grades[is_graded], usable[is_graded] = 0, 1
-        is_page = np.array([spec.page_events is None or n in spec.page_events for n in names])[
-            codes
-        ]
-        is_page &= (events["search"] == NO_KEY) & (grades == 0)
-        kinds = np.where(grades > 0, CLICKED, np.where((grades < 0) | is_page, VISITED, SHOWN))
-        events["kind"] = kinds.astype(np.int8)
+            kinds[is_graded] = SHOWN
+            usable[is_graded] = 1
+        events["kind"] = kinds
         events["name"] = np.where(
             kinds == SHOWN, NO_KEY, np.array(list(map(name_key, names)))[codes]
         )
@@ -210,7 +202,7 @@ class EventReader:
         return usable
 
     def _with_outcomes(self, events: Events, table: pa.Table, usable: np.ndarray) -> Events:
-        """Each row is a showing, and each of its flags a touch at the same time."""
+        """Each row is an impression, and each of its flags a touch at the same time."""
         roles, origin = self.columns, "Activity"
         marked = {
             name: flag_values(self.schema.column(name, to_arrow(table[name]), origin)) > 0

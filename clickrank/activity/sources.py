@@ -1,4 +1,4 @@
-"""The events of a training log and of its activity files, read into the shuffle."""
+"""The events of a training log and of its activity files, read into the partitions."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ import pandas as pd
 
 from clickrank.activity.context import lacks_context, searches_of
 from clickrank.activity.events import NO_KEY, VISITORS, Arrays, Events
-from clickrank.activity.partitioned import Shuffle
+from clickrank.activity.partitions import Partitions
 from clickrank.activity.reading import EventReader
 from clickrank.data.labels.audit import RowAudit
 from clickrank.data.labels.inputs import FilePart, Inputs
@@ -22,6 +22,7 @@ from clickrank.util.errors import ClickrankError
 
 IDS = ("item", *VISITORS)
 _MINUTE = 60
+_SAMPLE_STEP = 100
 
 
 class OutsidePart(NamedTuple):
@@ -44,9 +45,11 @@ class Survey:
     """The distinct keys of each kind of id, outside searches (True) and in them."""
     searches: list[Arrays] = field(default_factory=list)
     waiting: list[Events] = field(default_factory=list)
-    """Touches that are not shuffled yet, since only their search says whose they are."""
+    """Touches that are not written yet, since only their search says whose they are."""
     newest: dict[int, float] = field(default_factory=dict)
     """Per day."""
+    sample: list[np.ndarray] = field(default_factory=list)
+    """The time of every `_SAMPLE_STEP`th event."""
 
     def add(self, other: "Survey") -> None:
         self.audit.add(other.audit)
@@ -55,6 +58,7 @@ class Survey:
         self.page_events |= other.page_events
         self.searches += other.searches
         self.waiting += other.waiting
+        self.sample += other.sample
         self.newest |= {d: max(t, self.newest.get(d, t)) for d, t in other.newest.items()}
         for kind, keys in other.ids.items():
             self.ids[kind] = pd.unique(np.append(keys, self.ids.get(kind, keys[:0])))
@@ -69,6 +73,11 @@ class Survey:
         older = minutes[counts[::-1].cumsum()[::-1] > max_events]
         return min(older[-1] * _MINUTE, end) if len(older) else -np.inf, end
 
+    def edges(self, n_events: int) -> np.ndarray:
+        """Times with about that many events between each and the next."""
+        step = max(n_events // _SAMPLE_STEP, 1)
+        return np.sort(np.concatenate(self.sample))[step::step]
+
     def require_matching_ids(self) -> None:
         for kind in IDS:
             theirs, ours = (self.ids.get((outside, kind), ()) for outside in (True, False))
@@ -79,9 +88,12 @@ class Survey:
                 )
 
 
-def read_part(shuffle: Shuffle, inputs: Inputs, job: tuple[int, FilePart | OutsidePart]) -> Survey:
-    (number, part), describer = job, shuffle.describer
-    reader = EventReader(describer.spec, inputs.columns, inputs.schema)
+def read_part(
+    partitions: Partitions, inputs: Inputs, job: tuple[int, FilePart | OutsidePart]
+) -> Survey:
+    number, part = job
+    features = partitions.features
+    reader = EventReader(features.spec, inputs.columns, inputs.schema)
     url = part.file.url if isinstance(part, OutsidePart) else inputs.files[part.source]
     context, survey = ReadContext(Source(url=url), inputs.schema.dialect, 0), Survey()
     if isinstance(part, OutsidePart):
@@ -95,11 +107,12 @@ def read_part(shuffle: Shuffle, inputs: Inputs, job: tuple[int, FilePart | Outsi
         )
     else:
         events = reader.log_events(inputs.read(part), context)
-    waiting = lacks_context(events, describer.context)
-    shuffle.add_events(events.take(~waiting) if waiting.any() else events, f"{number:06}")
+    waiting = lacks_context(events, features.context)
+    partitions.add_events(events.take(~waiting) if waiting.any() else events, f"{number:06}")
     survey.names, survey.page_events = +reader.names, reader.page_events
     survey.searches, survey.waiting = [searches_of(events)], [events.take(waiting)]
     times = np.sort(events["time"])
+    survey.sample = [times[::_SAMPLE_STEP].copy()]
     minutes, counts = np.unique(times // _MINUTE, return_counts=True)
     survey.minutes.update(dict(zip(minutes.astype(int).tolist(), counts.tolist(), strict=True)))
     last = times[np.diff(times // DAY, append=np.inf) > 0]

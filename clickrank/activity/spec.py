@@ -34,3 +34,7 @@ class Spec(BaseModel):
     """The seconds without an event after which what is known of a list's items is out of date."""
     end: float = 0
     """The time of the newest event in training."""
+
+    def half_lives(self, scope: str) -> list[str]:
+        # One query and item meet too rarely for short ones.
+        return self.settings.half_lives if scope == "item" else ["7d"]

@@ -1,8 +1,8 @@
 """Attributes of items or users, joined by id as they were at the time of the event."""
 
+import copy
 import time
 from collections.abc import Collection
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -35,34 +35,44 @@ class Catalog:
         self.duplicates = len(table) - len(order)
         self.table = table.take(order).combine_chunks()
         self._versions = {"keys": keys[order], "times": times[order]}
-        self._latest = np.flatnonzero(np.roll(is_run_start(keys[order]), -1))
-        self._ids = keys[order][self._latest]
+        self.latest = np.flatnonzero(np.roll(is_run_start(keys[order]), -1))
+        """The newest row of each of `ids`."""
+        self.ids = keys[order][self.latest]
+        """The distinct ids' keys, ascending."""
         self._columns = {name: _shared(to_arrow(self.table[name])) for name in self.attributes}
 
     @property
     def attributes(self) -> list[str]:
         return [name for name in self.table.column_names[1:] if name != CHANGED]
 
+    @property
+    def row_keys(self) -> np.ndarray:
+        """Each row's id. The rows are sorted by id and time."""
+        return self._versions["keys"]
+
+    @property
+    def change_times(self) -> np.ndarray:
+        """When each row took effect, in seconds."""
+        return self._versions["times"]
+
     def rows(self, batch: Batch) -> np.ndarray:
         """The catalog row for each row of the batch, or -1. Without a time, as of now."""
         ids = batch.levels([self.key])
         if not self.dated:
-            return look_up(self._ids, self._latest, ids.keys, -1)[ids.codes]
+            return look_up(self.ids, self.latest, ids.keys, -1)[ids.codes]
         times = np.full(batch.n_rows, np.inf) if batch.times is None else batch.times
         return self.rows_of(ids.keys[ids.codes], times)
 
     def rows_of(self, keys: np.ndarray, times: np.ndarray) -> np.ndarray:
         if not self.dated:
-            return look_up(self._ids, self._latest, keys, -1)
+            return look_up(self.ids, self.latest, keys, -1)
         inclusive = np.nextafter(np.where(np.isfinite(times), times, time.time()), np.inf)
         start, end = span_before(self._versions, keys, inclusive)
         return np.where(end > start, end - 1, -1)
 
-    @cached_property
-    def as_batch(self) -> Batch:
-        """The attributes, with a last row of missing values, which row -1 gets."""
-        rows = pa.array([*range(len(self.table)), None], pa.int64())
-        return Batch({name: values.take(rows) for name, values in self._columns.items()}, len(rows))
+    def take(self, name: str, rows: np.ndarray) -> pa.Array:
+        """An attribute's values, which are missing for row -1."""
+        return self._columns[name].take(pa.array(rows, mask=rows < 0))
 
     def fill(self, batch: Batch) -> np.ndarray:
         """Add the attributes where the batch has no value. Returns the catalog rows used."""
@@ -70,14 +80,16 @@ class Catalog:
         indices = pa.array(rows, mask=rows < 0)
         for name, values in self._columns.items():
             own = batch.columns.get(name)
-            if own is None:
-                batch.columns[name] = values.take(indices)
-            elif own.null_count:
-                batch.columns[name] = pc.coalesce(decoded(own), decoded(values.take(indices)))
+            if own is None or own.null_count:
+                batch.columns[name] = filled(own, values.take(indices))
         return rows
 
     def only(self, names: Collection[str]) -> "Catalog":
-        return Catalog(self.table.drop_columns([n for n in self.attributes if n not in names]))
+        """With the same rows, whose ids are not hashed and sorted again."""
+        other = copy.copy(self)
+        other.table = self.table.drop_columns([n for n in self.attributes if n not in names])
+        other._columns = {name: self._columns[name] for name in other.attributes}
+        return other
 
     def carried_forward(self) -> "Catalog":
         """Forward-fills each id's attributes, for updates that list only what changed."""
@@ -96,6 +108,11 @@ class Catalog:
     def load(cls, path: Path) -> "Catalog":
         with pq.ParquetFile(path) as file:
             return cls(file.read())
+
+
+def filled(own: pa.Array | None, listed: pa.Array) -> pa.Array:
+    """A column's own values, and the catalog's where it has none."""
+    return listed if own is None else pc.coalesce(decoded(own), decoded(listed))
 
 
 def _shared(values: pa.Array) -> pa.Array:

@@ -1,9 +1,16 @@
 """Candidates' columns as the plain arrays that kernels read."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
+import pandas as pd
+
+from clickrank.data.catalog import Catalog
+from encoders.columns.batch import Batch
+from encoders.columns.hashing import MISSING_KEY
+from encoders.columns.levels import Levels
 
 
 class Members(NamedTuple):
@@ -13,6 +20,15 @@ class Members(NamedTuple):
     """Where each row's keys start, and where the last row's end."""
     keys: np.ndarray
     """Distinct and ascending within a row."""
+
+    @classmethod
+    def of(cls, levels: Levels) -> "Members":
+        return cls(levels.offsets, levels.keys[levels.codes])
+
+    @classmethod
+    def single(cls, keys: np.ndarray) -> "Members":
+        """One level in each row."""
+        return cls(np.arange(len(keys) + 1), keys)
 
 
 class Cells(Protocol):
@@ -35,3 +51,46 @@ class Cells(Protocol):
 
     def ids(self, names: Sequence[str]) -> np.ndarray:
         """`Batch.row_keys`, but 0 where an id is missing, or its columns are."""
+
+
+class BatchCells:
+    """The cells of a batch, which is left unchanged. Without groups, it is one query."""
+
+    def __init__(self, batch: Batch, catalogs: Iterable[Catalog] = ()):
+        self.n_rows = batch.n_rows
+        self.groups = np.zeros(batch.n_rows, np.intp)
+        if batch.groups is not None:
+            self.groups = pd.factorize(batch.groups)[0]
+        self.times = np.full(batch.n_rows, time.time())
+        if batch.times is not None:
+            self.times = np.where(np.isfinite(batch.times), batch.times, self.times)
+        self._batch = batch.copy()
+        self._unfilled = list(catalogs)
+
+    def numbers(self, name: str) -> np.ndarray:
+        if not self._has(name):
+            return np.full(self.n_rows, np.nan)
+        return np.require(self._batch.numbers(name), requirements=["C", "W"])
+
+    def members(self, name: str) -> Members:
+        if not self._has(name):
+            return Members.single(np.full(self.n_rows, MISSING_KEY))
+        return Members.of(self._batch.levels([name]))
+
+    def ids(self, names: Sequence[str]) -> np.ndarray:
+        if not names or not all(map(self._has, names)):
+            return np.zeros(self.n_rows, np.uint64)
+        keys = self._batch.row_keys(names)
+        for name in names:
+            column = self._batch.columns[name]
+            if column.null_count:
+                keys[column.is_null().to_numpy(zero_copy_only=False)] = 0
+        return keys
+
+    def _has(self, name: str) -> bool:
+        """Whether there is such a column. A catalog is joined when its first one is asked for."""
+        for catalog in list(self._unfilled):
+            if name in catalog.attributes and catalog.key in self._batch.columns:
+                catalog.fill(self._batch)
+                self._unfilled.remove(catalog)
+        return name in self._batch.columns

@@ -4,7 +4,6 @@ import json
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +15,6 @@ from clickrank.features.step import Step, source_columns, with_ancestors
 from clickrank.util.errors import ClickrankError
 from encoders.base.encoder import Encoder, Output, distinct_names
 from encoders.columns.batch import Batch
-from encoders.numeric.number import NumberEncoder
-from encoders.numeric.relative import RelativeEncoder
 
 _LARGEST = np.finfo(np.float32).max
 _INDEX = "steps.json"
@@ -101,18 +98,6 @@ class Chain:
         dense.clip(-_LARGEST, _LARGEST, out=dense)
         return Block(dict(zip(names, dense, strict=False)), side_by_side(indicators, batch.n_rows))
 
-    def merged(self) -> "Chain":
-        """With the same features in fewer calls: neighbours that differ only in columns are one."""
-        links = []
-        for _, run in groupby(self.links, _merge_key):
-            first, *others = alike = list(run)
-            if others:
-                columns = [name for link in alike for name in link.step.columns]
-                step = first.step.model_copy(update={"columns": columns})
-                first = FittedStep(step, step.build(), [n for link in alike for n in link.outputs])
-            links.append(first)
-        return Chain(links)
-
     def save(self, folder: Path) -> None:
         folder.mkdir()
         for number, link in enumerate(self.links):
@@ -139,9 +124,3 @@ def naming_step_in_errors(step: Step) -> Iterator[None]:
         yield
     except (ValueError, FileNotFoundError) as error:
         raise ClickrankError(f"Feature {step}: {error}") from error
-
-
-def _merge_key(link: FittedStep) -> object:
-    """These encoders have no state, and treat each column by itself."""
-    mergeable = type(link.encoder) in (NumberEncoder, RelativeEncoder) and not link.step.name
-    return (link.step.encoder, link.step.options) if mergeable else object()

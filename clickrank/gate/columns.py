@@ -12,7 +12,7 @@ def required_columns(version: Version) -> list[str] | None:
     """None if the version cannot be read. Early releases left them out of the lineage."""
     try:
         stored = version.lineage.get("required_columns")
-        return Ranker.load(version.path).required_columns if stored is None else stored
+        return Ranker.load_for_batches(version.path).required_columns if stored is None else stored
     except ClickrankError:
         return None
 

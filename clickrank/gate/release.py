@@ -41,7 +41,7 @@ def release(
     trusted = [type(link.encoder).__module__ for link in held_out.chain.links]
     rival = None if current and not is_demo and registry.is_demo_version(current) else current
     decision = decide(run, held_out, rival, trusted, relabel)
-    needed = Ranker.load(bundle.path, trusted=trusted).required_columns
+    needed = Ranker.load_for_batches(bundle.path, trusted=trusted).required_columns
     decision.warnings += column_changes(rival, needed)
     is_refused = config.gate.enabled and bool(decision.refusals)
 

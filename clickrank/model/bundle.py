@@ -1,10 +1,11 @@
 """A model with all that scoring needs, in one folder that can be moved. See docs/bundle.md."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
+import numpy as np
 import xgboost
 from scipy import sparse
 
@@ -16,6 +17,7 @@ from clickrank.features.block import Layout, Selection, as_matrix
 from clickrank.features.chain import Chain
 from clickrank.io.values.schema import Schema
 from clickrank.model.manifest import checked_manifest, write_manifest
+from clickrank.model.trees import narrowed, used_features
 from clickrank.util.errors import ClickrankError
 from encoders.columns.batch import Batch
 
@@ -48,6 +50,17 @@ class Bundle:
             return None
         chain = self.chain.making(trees.layout.names)
         return Bundle(self.columns, self.schema, self.catalogs, chain, *trees)
+
+    def narrowed(self) -> "Bundle":
+        """With only the features that the trees use. It gives the same scores."""
+        used = used_features(self.booster, self.layout.names)
+        booster = narrowed(self.booster, self.layout.names, used)
+        chain = self.chain.making(used)
+        return replace(self, chain=chain, layout=self.layout.only(used), booster=booster)
+
+    def predict(self, batch: Batch) -> np.ndarray:
+        scores = self.booster.inplace_predict(self.matrix(batch), validate_features=False)
+        return scores.astype(np.float64)
 
     def fill(self, batch: Batch) -> None:
         for catalog in self.catalogs.values():

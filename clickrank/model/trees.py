@@ -14,7 +14,8 @@ def as_model(booster: xgboost.Booster) -> Model:
 
 
 def trees_of(model: Model) -> list[dict[str, Any]]:
-    return model["learner"]["gradient_booster"]["model"]["trees"]
+    booster = model["learner"]["gradient_booster"]
+    return booster.get("gbtree", booster)["model"]["trees"]  # a booster with dropout wraps another
 
 
 def as_booster(model: Model) -> xgboost.Booster:

@@ -14,7 +14,7 @@ from clickrank.service.settings import Settings
 from clickrank.util.errors import ClickrankError
 
 TOKEN = "CLICKRANK_TOKEN"
-PUBLIC = frozenset({"/health", "/docs", "/redoc", "/openapi.json"})
+PUBLIC = frozenset({"/health", "/ready", "/docs", "/redoc", "/openapi.json"})
 _FIX = f"Set {TOKEN}, or pass --no-token if something in front checks the callers."
 
 

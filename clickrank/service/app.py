@@ -1,8 +1,8 @@
 """The routes."""
 
-import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -10,20 +10,21 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel, ConfigDict, Field
-from pydantic_core import to_json
-from starlette.background import BackgroundTask
+from pydantic_core import PydanticSerializationError, to_json
 
 from clickrank.service import bodies
 from clickrank.service.access import Access, TokenCheck
 from clickrank.service.bodies import MAX_EVENTS, Id, Item, Refusal
+from clickrank.service.deadline import CallerGoneError, Lane, UnavailableError
 from clickrank.service.limits import BodyLimit
 from clickrank.service.metrics import Timing
 from clickrank.service.ranking import Search
-from clickrank.service.service import APPLY_SECONDS, Service, UnavailableError
+from clickrank.service.service import Service
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import listing
 
-REFRESH_SECONDS, CATCH_UP_SECONDS = 1.0, 0.2
+CALLER_GONE = 499
+"""The status that proxies log for a caller who left. Nobody receives it, but it is counted."""
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     400: {"model": Refusal, "description": "The body cannot be decoded."},
     401: {"model": Refusal, "description": "The bearer token is missing or wrong."},
@@ -42,43 +43,60 @@ def create_app(service: Service, access: Access) -> FastAPI:
             [], max_length=MAX_EVENTS, description="Events that count for this request only."
         )
 
+    deadline = service.settings.deadline_ms / 1_000 or None
+    # Ranking holds the GIL, so a second thread would only slow the first.
+    ranking = Lane("rank", threads=1, max_waiting=10_000)
+    late = Lane("late", threads=1, max_waiting=2_000)
+    reporting = Lane("events", threads=2, max_waiting=500)
+    erasing = Lane("erase", threads=1, max_waiting=100)
+
     @asynccontextmanager
-    async def following(_: FastAPI) -> AsyncIterator[None]:
-        jobs = {service.refresh: REFRESH_SECONDS, service.catch_up: CATCH_UP_SECONDS}
-        tasks = [asyncio.create_task(_repeat(job, pause)) for job, pause in jobs.items()]
+    async def running(_: FastAPI) -> AsyncIterator[None]:
+        service.start()
         yield
-        for task in tasks:
-            task.cancel()
+        for lane in (ranking, late, reporting, erasing):
+            lane.close()
         service.close()
 
-    app = FastAPI(title="clickrank", lifespan=following)
+    app = FastAPI(title="clickrank", lifespan=running)
     app.add_middleware(BodyLimit)
     app.add_middleware(TokenCheck, access=access)
     app.add_middleware(Timing, metrics=service.metrics)
-    for mistake in (ClickrankError, RequestValidationError, UnavailableError):
+    for mistake in (ClickrankError, RequestValidationError, UnavailableError, CallerGoneError):
         app.add_exception_handler(mistake, _explain)
 
     @app.post("/rank", responses=_REFUSALS, response_model=bodies.Ranking)
-    def rank(request: Candidates) -> Response:
-        items = [dict(item) if isinstance(item, Item) else {"id": item} for item in request.items]
-        ranking = service.rank(Search(request.query, items, request.activity))
-        # The showings are applied once the answer is sent, so that the next search need not.
-        afterwards = BackgroundTask(service.catch_up, APPLY_SECONDS)
-        return Response(to_json(ranking), media_type="application/json", background=afterwards)
+    async def rank(body: Candidates, request: Request) -> Response:
+        search = Search.of(body.query, body.items, body.activity)
+        _require_json(search)
+        answer = await ranking.within(deadline, partial(service.rank, search), request.receive)
+        if answer is None:
+            answer, record = service.pass_through(search)
+            try:
+                late.submit(partial(service.record_answer, record))
+            except UnavailableError:
+                answer["warnings"].append("This answer is not recorded. Too many are waiting.")
+        return Response(to_json(answer), media_type="application/json")
 
-    @app.post("/events", responses=_REFUSALS)
-    def events(request: bodies.Events) -> bodies.Receipt:
-        if "events" in request.model_fields_set and request.model_extra:
-            others = listing(map(ascii, request.model_extra))
+    @app.post("/events", responses=_REFUSALS, response_model=bodies.Receipt)
+    async def events(body: bodies.Events) -> Response:
+        if "events" in body.model_fields_set and body.model_extra:
+            others = listing(map(ascii, body.model_extra))
             raise ClickrankError(f"Put {others} into each event, not beside `events`.")
-        return service.report(request.rows)
+        receipt = await reporting.submit(partial(service.report, body.rows))
+        return Response(to_json(receipt), media_type="application/json")
 
     @app.delete("/users/{user_id:path}", responses=_REFUSALS)
-    def erase(user_id: str, column: str | None = None) -> bodies.Erased:
-        return service.erase(user_id, column)
+    async def erase(user_id: str, column: str | None = None) -> bodies.Erased:
+        return await erasing.submit(partial(service.erase, user_id, column))
 
     @app.get("/health")
-    def health() -> bodies.Health:
+    async def health() -> bodies.Health:
+        return service.health()
+
+    @app.get("/ready", responses={503: {"model": Refusal, "description": "Not yet."}})
+    async def ready() -> bodies.Health:
+        service.require_ready()
         return service.health()
 
     @app.get("/metrics", response_class=PlainTextResponse)
@@ -88,17 +106,22 @@ def create_app(service: Service, access: Access) -> FastAPI:
     return app
 
 
-async def _repeat(job: Callable[[], None], pause: float) -> None:
-    while True:
-        await asyncio.sleep(pause)
-        await asyncio.to_thread(job)
+def _require_json(search: Search) -> None:
+    try:
+        to_json([search.query, search.ids, search.values, search.activity])
+    except PydanticSerializationError:
+        raise ClickrankError(
+            "The request holds invalid Unicode, or is nested too deeply."
+        ) from None
 
 
-def _explain(_: Request, error: Exception) -> Response:
+async def _explain(_: Request, error: Exception) -> Response:
     """One sentence, without the echo of the input that FastAPI would add."""
     if isinstance(error, RequestValidationError):
         problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
         return JSONResponse({"detail": listing(problems, 3)}, 422)
     if isinstance(error, UnavailableError):
         return JSONResponse({"detail": str(error)}, 503, {"Retry-After": "1"})
+    if isinstance(error, CallerGoneError):
+        return Response(status_code=CALLER_GONE)
     return JSONResponse({"detail": str(error)}, 422)

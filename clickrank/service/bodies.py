@@ -2,16 +2,17 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StrictInt
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, with_config
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 Id = str | StrictInt
 MAX_EVENTS = 20_000
 
 
-class Item(BaseModel):
+@with_config(extra="allow")
+class Item(TypedDict):
     """Further keys are columns. They take the place of the catalog's values."""
 
-    model_config = ConfigDict(extra="allow")
     id: Id
 
 
@@ -21,7 +22,7 @@ class Ranked(BaseModel):
 
 
 class Ranking(BaseModel):
-    model: str | None = Field(description="Null while the engine's order is passed through.")
+    model: str | None = Field(description="Null where the engine's order is passed through.")
     search_id: str = Field(description="Send it with the events that follow this answer.")
     experiment: str | None = Field(description="The experiment that interleaved this answer.")
     items: list[Ranked] = Field(description="Best first. They count as shown in this order.")
@@ -64,6 +65,7 @@ class Health(BaseModel):
     experiment: str | None
     needs: list[str] = Field(description="The columns that a request must have.")
     problem: str | None = Field(description="Why the status is not ok.")
+    notes: list[str] = Field(description="What the service has put right by itself.")
 
 
 class Refusal(BaseModel):

@@ -1,13 +1,12 @@
 """How large a request may be."""
 
-import pyarrow as pa
-import pyarrow.compute as pc
+from typing import Any
+
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from clickrank.util.errors import ClickrankError
-from encoders.columns.arrays import is_list, is_text
 
 MAX_BODY_BYTES = 2_000_000
 MAX_QUERY_CHARACTERS = 10_000
@@ -38,11 +37,11 @@ def _check_body(size: int) -> None:
         raise HTTPException(413, f"The body is over {MAX_BODY_BYTES:,} bytes.")
 
 
-def check_query_value(name: str, value: pa.Array) -> None:
+def check_query_value(name: str, value: Any) -> None:
     """A query's value meets every item, so its cost is its size times their number."""
-    members = value.flatten() if is_list(value.type) else value
+    members = value if isinstance(value, list) else [value]
     if len(members) > MAX_QUERY_MEMBERS:
         raise ClickrankError(f"The query's {name!r} has over {MAX_QUERY_MEMBERS:,} members.")
-    characters = pc.sum(pc.utf8_length(members)).as_py() if is_text(members.type) else 0
-    if (characters or 0) > MAX_QUERY_CHARACTERS:
+    characters = sum(len(member) for member in members if isinstance(member, str))
+    if characters > MAX_QUERY_CHARACTERS:
         raise ClickrankError(f"The query's {name!r} has over {MAX_QUERY_CHARACTERS:,} characters.")

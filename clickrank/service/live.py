@@ -4,16 +4,17 @@ import hashlib
 import logging
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from clickrank.activity.live import LiveActivity, Store, StoreError
+from clickrank.activity.live.keeper import Keeper
+from clickrank.activity.live.snapshots import Snapshots
 from clickrank.experiments.design import ENGINE, Experiment, running_experiment
 from clickrank.model.manifest import MANIFEST
 from clickrank.model.registry import find_bundle
 from clickrank.service.settings import Settings
 from clickrank.serving.ranker import Ranker
+from clickrank.traffic.store import Store
 from clickrank.util.errors import ClickrankError
 
 OVERDUE_SECONDS = 30.0
@@ -21,16 +22,17 @@ _log = logging.getLogger("clickrank")
 
 
 class Loaded:
-    def __init__(self, path: Path, trusted: list[str], store: Callable[[], Store]):
-        self.path, self.name = path, f"{path.parent.name}@{path.name}"
+    """A version that is ready to answer."""
+
+    def __init__(self, path: Path, settings: Settings, store: Callable[[], Store]):
+        self.path = path
+        self.name = f"{path.parent.name}@{path.name}"
         self.digest = _digest(path)  # first, so that a change while loading is noticed later
-        self.ranker, self.activity = Ranker.load(path, trusted=trusted), None
-        self.ranker.warm_up()
-        if (bundle := self.ranker.bundle).activity:
-            spec, history = bundle.activity.spec, bundle.activity.history
-            self.activity = LiveActivity(store(), spec, history, bundle.columns, bundle.schema)
-            with suppress(StoreError):  # the answers and /health will say so
-                self.activity.catch_up()
+        self.ranker = Ranker.load(path, trusted=settings.trusted)
+        self.keeper = None
+        if memory := self.ranker.bundle_memory:
+            snapshots = _snapshots(settings, store())
+            self.keeper = Keeper(store(), snapshots, memory, self.ranker.bundle.schema, self.digest)
 
 
 class ActiveModels(NamedTuple):
@@ -44,28 +46,32 @@ class ActiveModels(NamedTuple):
     def versions(self) -> list[Loaded]:
         return list(dict.fromkeys(filter(None, [self.current, *self.arms])))
 
+    @property
+    def keepers(self) -> list[Keeper]:
+        return [loaded.keeper for loaded in self.versions if loaded.keeper]
+
 
 class LiveModel:
     def __init__(self, settings: Settings, store: Callable[[], Store]):
-        self._settings, self._registry, self._store = settings, settings.registry, store
-        self.lineup, self._retired = ActiveModels(), list[Loaded]()
-        self.waiting: str | None = None
-        """Why there is no model yet."""
+        self._settings = settings
+        self._registry = settings.registry
+        self._store = store
+        self.active = ActiveModels()
+        self._has_caught_up = False
         self._failure: str | None = None
         self._follow_current()
         self.refresh()
 
     @property
     def problem(self) -> str | None:
-        """Why the lineup may not be the registry's."""
+        """Why the active models may not be the registry's."""
         if (seconds := time.monotonic() - self._refreshed) > OVERDUE_SECONDS:
             return f"No check for a new version has finished for {seconds:.0f} s."
         return self._failure
 
     def refresh(self) -> None:
         """Requests go on with the old model until the new one is loaded, or if it cannot be."""
-        _close(self._retired)  # only now, since requests were still using them
-        before, failure = self.lineup.versions, None
+        failure = None
         for follow in (self._follow_current, self._follow_experiment):
             try:
                 follow()
@@ -74,35 +80,31 @@ class LiveModel:
                 text = str(error) if expected else f"{type(error).__name__}: {error}"
                 if not failure and (failure := text) != self._failure:
                     _log.warning("Still serving %s. %s", self.name, text, exc_info=not expected)
-        self._retired = [loaded for loaded in before if loaded not in self.lineup.versions]
         self._failure, self._refreshed = failure, time.monotonic()
 
     @property
     def name(self) -> str:
-        return current.name if (current := self.lineup.current) else ENGINE
+        return current.name if (current := self.active.current) else ENGINE
 
-    def close(self) -> None:
-        _close([*self._retired, *self.lineup.versions])
+    @property
+    def has_caught_up(self) -> bool:
+        """Whether the store has been read since the start. A later outage does not change that."""
+        self._has_caught_up |= all(keeper.has_caught_up for keeper in self.active.keepers)
+        return self._has_caught_up
 
     def _follow_current(self) -> None:
-        settings, registry, before = self._settings, self._registry, self.lineup.current
-        try:
-            path = find_bundle(settings.model, settings.workdir)
-        except ClickrankError as error:
-            if before or not registry or registry.current():
-                raise
-            if not settings.log:  # then a misspelt name is the likelier cause
-                hint = "To pass the engine's order through until there is a model, add --log DIR."
-                raise ClickrankError(f"{error} {hint}") from None
-            self.waiting = f"{error} Until there is a model, the engine's order is passed through."
+        settings = self._settings
+        before = self.active.current
+        if not before and settings.why_no_model():
             return
-        self.lineup, self.waiting = self.lineup._replace(current=self._loaded(path)), None
-        if before is not self.lineup.current:
+        path = find_bundle(settings.model, settings.workdir)
+        self.active = self.active._replace(current=self._loaded(path))
+        if before is not self.active.current:
             _log.info("Now serving %s.", self.name)
 
     def _follow_experiment(self) -> None:
         """After a failure there is none: searches of a half-known experiment would mislead."""
-        lineup, registry = ActiveModels(self.lineup.current), self._registry
+        active, registry = ActiveModels(self.active.current), self._registry
         try:
             if registry and (experiment := running_experiment(registry)):
                 if not self._settings.log:
@@ -113,23 +115,24 @@ class LiveModel:
                     None if arm == ENGINE else registry.folder / arm for arm in experiment.arms
                 ]
                 arms = tuple(self._loaded(path) if path else None for path in paths)
-                lineup = ActiveModels(lineup.current, experiment, arms)
+                active = ActiveModels(active.current, experiment, arms)
         finally:
-            self.lineup = lineup
+            self.active = active
 
     def _loaded(self, path: Path) -> Loaded:
         # A recreated workdir has another model under the same path.
         wanted = path, _digest(path)
         known = (
-            loaded for loaded in self.lineup.versions if (loaded.path, loaded.digest) == wanted
+            loaded for loaded in self.active.versions if (loaded.path, loaded.digest) == wanted
         )
-        return next(known, None) or Loaded(path, self._settings.trusted, self._store)
+        return next(known, None) or Loaded(path, self._settings, self._store)
 
 
-def _close(versions: list[Loaded]) -> None:
-    for loaded in versions:
-        if loaded.activity:
-            loaded.activity.close()
+def _snapshots(settings: Settings, store: Store) -> Snapshots:
+    """A snapshot belongs to one store. Replicas of a store in Redis may share the folder."""
+    place = f"-{hashlib.sha256(store.place.encode()).hexdigest()[:8]}" if settings.store else ""
+    folder = settings.store_folder / f"{settings.name}{place}.snapshots"
+    return Snapshots(folder, is_local=not settings.store)
 
 
 def _digest(bundle: Path) -> str:

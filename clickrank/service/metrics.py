@@ -30,6 +30,7 @@ class Metrics:
         self.candidates = counter("candidates", "Items ranked")
         self.unknown_ids = counter("unknown_ids", "Ids that the model does not know", "column")
         self.warnings = counter("warnings", "Warnings in answers")
+        self.late = counter("late_answers", "Answers in the engine's order, past the deadline")
         self.store_errors = counter("store_errors", "Reads and writes of the store that failed")
         self.log_errors = counter("log_errors", "Writes to the log that failed")
         self.unreadable = Gauge(

@@ -3,80 +3,122 @@
 import logging
 import shutil
 import threading
+import time
 from contextlib import suppress
+from typing import NamedTuple
 
-from clickrank.activity.live import Store, StoreError, open_store
 from clickrank.service.metrics import Metrics
 from clickrank.service.settings import Settings
-from clickrank.traffic.journal import SHORT_TIMEOUT
+from clickrank.traffic.journal import LONG_TIMEOUT, Status, StoreError
 from clickrank.traffic.log import LogWriter
-from clickrank.traffic.records import Record
-from clickrank.util.workdir import workdir_path
+from clickrank.traffic.records import RECORD, Record
+from clickrank.traffic.store import Store, open_store
 
+WIPE_NOTICE_SECONDS = 600
 _FULL_BYTES = 1 << 20
 _log = logging.getLogger("clickrank")
 
 
+class Written(NamedTuple):
+    position: int | None
+    """In the store, if that took the record."""
+    failures: list[str]
+
+
 class Recorder:
     def __init__(self, settings: Settings, metrics: Metrics):
-        self._settings, self._metrics = settings, metrics
-        self._folder = workdir_path(settings.workdir) / "store"
+        self._settings = settings
+        self._metrics = metrics
         self._log = LogWriter(settings.log) if settings.log else None
         self._store: Store | None = None
-        self._opening, self._failures = threading.Lock(), dict[str, str]()
+        self._opening = threading.Lock()
+        self._failures: dict[str, str] = {}
+        self._full_disks: list[str] = []
+        self._journal: str | None = None
+        self._wiped_at = -float("inf")
         if settings.store or settings.log:
             self.store()
 
     def store(self) -> Store:
         """Opened on first use, so that plain ranking writes nothing to the workdir."""
+        if self._store:
+            return self._store
         with self._opening:
             settings = self._settings
-            self._store = self._store or open_store(settings.store, self._folder, settings.name)
+            if not self._store:
+                self._store = open_store(settings.store, settings.store_folder, settings.name)
+                with suppress(StoreError):
+                    self._journal = self._store.status().identity
             return self._store
 
     @property
     def is_recording(self) -> bool:
         return self._store is not None
 
-    def write(self, record: Record, timeout: float = SHORT_TIMEOUT) -> list[str]:
-        """Returns what failed."""
+    def write(self, record: Record, timeout: float) -> Written:
+        data = RECORD.dump_json(record)
+        position = None
         failures = []
         try:
-            self.store().append(record, timeout)
+            position = self.store().append(data, timeout)
             self.note("store", None)
         except StoreError as error:
             failures.append(self.note("store", str(error)))
         try:
             if self._log:
-                self._log.append(record)
+                self._log.append(data)
                 self.note("log", None)
         except OSError as error:
             failures.append(self.note("log", f"The log cannot be written: {error}."))
-        return failures
+        return Written(position, failures)
+
+    def status(self) -> Status:
+        """Notices a store that has lost its data. Raises StoreError."""
+        status = self.store().status(LONG_TIMEOUT)
+        if self._journal not in (None, status.identity):
+            self._wiped_at = time.monotonic()
+            self._metrics.store_errors.inc()
+            _log.warning(self._wipe_notice())
+        self._journal = status.identity
+        return status
 
     def note(self, action: str, failure: str | None) -> str:
         """A failure is a problem until the same action succeeds."""
         if failure is None:
             self._failures.pop(action, None)
             return ""
-        (self._metrics.log_errors if action == "log" else self._metrics.store_errors).inc()
+        is_of_log = action in ("log", "tidy")
+        (self._metrics.log_errors if is_of_log else self._metrics.store_errors).inc()
         if action not in self._failures:
             _log.warning(failure)
         self._failures[action] = failure
         return failure
 
-    @property
-    def problems(self) -> list[str]:
-        found = list(dict.fromkeys(self._failures.copy().values()))
-        embedded = self._folder if self._store and not self._settings.store else None
-        # Asked directly too, since the write that failed may have been another worker's.
-        for folder in filter(None, [self._settings.log, embedded]):
+    def check_disks(self) -> None:
+        """The write that failed may have been another worker's."""
+        settings = self._settings
+        embedded = settings.store_folder if self._store and not settings.store else None
+        full = []
+        for folder in filter(None, [settings.log, embedded]):
             with suppress(OSError):
                 if shutil.disk_usage(folder).free < _FULL_BYTES:
-                    found.append(f"The disk that holds {folder} is full.")
+                    full.append(f"The disk that holds {folder} is full.")
+        self._full_disks = full
+
+    @property
+    def problems(self) -> list[str]:
+        found = [*dict.fromkeys(self._failures.copy().values()), *self._full_disks]
+        if time.monotonic() < self._wiped_at + WIPE_NOTICE_SECONDS:
+            found.append(self._wipe_notice())
         return found
 
     def close(self) -> None:
         for place in (self._log, self._store):
             if place:
                 place.close()
+
+    def _wipe_notice(self) -> str:
+        return (
+            f"The store at {self.store().place} has lost its data: it was flushed or replaced. "
+            "What this process had read of it is kept, in memory and in a new snapshot."
+        )

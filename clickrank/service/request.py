@@ -1,72 +1,83 @@
-"""A request's query and items as a batch."""
+"""A request's query and items as cells."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from clickrank.service.limits import check_query_value
 from clickrank.serving.audit import Audit
+from clickrank.serving.compiled.cells import RequestCells
+from clickrank.serving.compiled.column import Column
 from clickrank.serving.ranker import Ranker
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import match_names
-from encoders.columns.arrays import is_text
-from encoders.columns.batch import Batch
 
-_ORIGIN, _QUERY = "The request", -1
+_ORIGIN = "The request"
 
 
 def read_request(
-    ranker: Ranker, query: Mapping[str, Any], items: Sequence[Mapping[str, Any]], audit: Audit
-) -> Batch:
-    """An item's own value comes before the query's, which is converted only once."""
-    reader, roles = ranker.reader, ranker.bundle.columns
-    logged = list(dict.fromkeys([*ranker.bundle.schema.kinds, *roles.named, *roles.ignore]))
-    fields = _fields(query, items, logged)
-    fields[roles.item] = dict(enumerate([item["id"] for item in items]))
-    audit.add_unknown_fields([name for name in fields if name not in logged], logged)
+    ranker: Ranker,
+    query: Mapping[str, Any],
+    ids: list[Any],
+    own_values: Mapping[str, list[Any]],
+    audit: Audit,
+) -> RequestCells:
+    """`own_values` has the items' own fields as columns, with None where an item has none.
+
+    An item's own value comes before the query's, and both come before the catalog's.
+    """
+    logged = ranker.reader.logged
+    shared = dict(zip(match_names(list(query), logged), query.values(), strict=True))
+    own = _under_logged_names(own_values, logged)
+    item = ranker.bundle.columns.item
+    shared.pop(item, None)
+    own[item] = ids
+    given = shared | own
+    audit.add_unknown_fields([name for name in given if name not in logged], logged)
     try:
-        reader.require(fields, _ORIGIN)
+        ranker.reader.require(given, _ORIGIN)
     except ClickrankError as error:
         raise ClickrankError(" ".join([str(error), *audit.mistakes])) from None
-    columns = {}
-    for name in filter(fields.__contains__, reader.accepted):
-        cells = fields[name]
-        values = reader.column(name, list(cells.values()), _ORIGIN, audit)
-        if _QUERY in cells:
-            check_query_value(name, values[:1])
-        columns[name] = _per_item(values, list(cells), len(items))
-    batch = reader.batch(columns, np.zeros(len(items)))
-    audit.add_ids(batch)
-    return batch
+    reader = ranker.compiled.reader
+    groups = np.zeros(len(ids), np.intp)
+    columns: dict[str, Column] = {}
+    for name in ranker.reader.accepted:
+        if name in shared:
+            values, places = _with_query_value(shared[name], own.get(name), len(ids))
+            columns[name] = reader.column(name, values, _ORIGIN, audit, places)
+            check_query_value(name, columns[name].values[0])
+        elif name in own:
+            columns[name] = reader.column(name, own[name], _ORIGIN, audit)
+    return reader.cells(columns, groups, audit)
 
 
-def _per_item(values: pa.Array, rows: list[int], n_items: int) -> pa.Array:
-    """`rows` says whose each value is. An item without one has the query's, which comes first."""
-    if rows == [_QUERY] and is_text(values.type) and not values.null_count:
-        return pa.DictionaryArray.from_arrays(np.zeros(n_items, np.int32), values, safe=False)
-    shared = _QUERY in rows[:1]
-    if len(rows) == n_items and not shared:
-        return values
-    places = np.full(n_items, 0 if shared else -1)
-    places[rows[shared:]] = np.arange(shared, len(rows))
-    return values.take(pa.array(places, mask=places < 0))
+def _with_query_value(
+    value: Any, own: list[Any] | None, n_items: int
+) -> tuple[list[Any], np.ndarray]:
+    """The query's value followed by the items' own, and which of them each item has."""
+    places = np.zeros(n_items, np.intp)
+    if own is None:
+        return [value], places
+    rows = [row for row, own_value in enumerate(own) if own_value is not None]
+    places[rows] = np.arange(1, len(rows) + 1)
+    return [value, *(own[row] for row in rows)], places
 
 
-def _fields(
-    query: Mapping[str, Any], items: Sequence[Mapping[str, Any]], logged: list[str]
-) -> dict[str, dict[int, Any]]:
-    """Under the log's name for each field, its values by the item's row."""
-    fields = {
-        name: {_QUERY: value}
-        for name, value in zip(match_names(list(query), logged), query.values(), strict=True)
-    }
-    spellings: dict[tuple[str, ...], list[tuple[str, str]]] = {}
-    for row, item in enumerate(items):
-        if (names := tuple(item)) not in spellings:
-            own = [name for name in names if name != "id"]
-            spellings[names] = list(zip(own, match_names(own, logged), strict=True))
-        for given, name in spellings[names]:
-            fields.setdefault(name, {})[row] = item[given]
-    return fields
+def _under_logged_names(
+    own_values: Mapping[str, list[Any]], logged: Sequence[str]
+) -> dict[str, list[Any]]:
+    """Items may spell a field differently. If one has two spellings, the second stays unknown."""
+    columns = {name: values for name, values in own_values.items() if name in logged}
+    for spelling, values in own_values.items():
+        if spelling in logged:
+            continue
+        (name,) = match_names([spelling], logged)
+        if name not in columns:
+            columns[name] = values
+            continue
+        pairs = list(zip(columns[name], values, strict=True))
+        columns[name] = [second if first is None else first for first, second in pairs]
+        if any(first is not None and second is not None for first, second in pairs):
+            columns[spelling] = values
+    return columns

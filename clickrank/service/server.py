@@ -8,13 +8,20 @@ from pathlib import Path
 import uvicorn
 from fastapi import FastAPI
 
+from clickrank.model.registry import find_bundle
 from clickrank.service.access import Access
 from clickrank.service.app import create_app
 from clickrank.service.metrics import SHARED_FOLDER
+from clickrank.service.orphan import ParentWatch
+from clickrank.service.protocol import TimeLimitedProtocol
 from clickrank.service.service import Service
 from clickrank.service.settings import Settings
+from clickrank.serving.ranker import Ranker
+from clickrank.traffic.store import open_store
 
 DRAIN_SECONDS = 20
+CLOSE_SECONDS = 10
+"""What a worker without a parent gets, after draining, to close the service."""
 _SETTINGS = "CLICKRANK_API_SETTINGS"
 _IN_MEMORY = Path("/dev/shm")
 _log = logging.getLogger("clickrank")
@@ -22,25 +29,39 @@ _log = logging.getLogger("clickrank")
 
 def serve(settings: Settings) -> None:
     access = Access.of(settings)
-    service = Service(settings)  # also with workers, so that a mistake is reported once
-    for warning in filter(None, [access.warning, service.model.waiting]):
+    waiting = settings.why_no_model()
+    for warning in filter(None, [access.warning, waiting]):
         _log.warning(warning)
     if settings.workers == 1:
-        return _run(create_app(service, access), settings)
-    service.close()
-    del service
+        return _run(create_app(Service(settings), access), settings)
+    _check_for_workers(settings, has_model=not waiting)
     # Metrics are mapped files, and writing to one on a full disk would kill the worker.
-    with tempfile.TemporaryDirectory(dir=_IN_MEMORY if _IN_MEMORY.is_dir() else None) as folder:
+    place = _IN_MEMORY if _IN_MEMORY.is_dir() else None
+    with tempfile.TemporaryDirectory(prefix="clickrank-metrics-", dir=place) as folder:
         os.environ |= {_SETTINGS: settings.model_dump_json(), SHARED_FOLDER: folder}
         os.environ.setdefault("OMP_NUM_THREADS", "1")
         return _run(f"{__name__}:{worker_app.__name__}", settings)
 
 
 def worker_app() -> FastAPI:
+    watch = ParentWatch(os.environ[SHARED_FOLDER], DRAIN_SECONDS + CLOSE_SECONDS)
     logging.basicConfig(format="%(message)s")
     _log.setLevel(logging.INFO)
     settings = Settings.model_validate_json(os.environ[_SETTINGS])
-    return create_app(Service(settings), Access.of(settings))
+    app = create_app(Service(settings), Access.of(settings))
+    watch.attach(app)
+    return app
+
+
+def _check_for_workers(settings: Settings, has_model: bool) -> None:
+    """Reports a mistake once, where each worker would die of it and be started again."""
+    needs_store = bool(settings.store or settings.log)
+    if has_model:
+        path = find_bundle(settings.model, settings.workdir)
+        ranker = Ranker.load(path, trusted=settings.trusted)
+        needs_store = needs_store or ranker.bundle.activity is not None
+    if needs_store:
+        open_store(settings.store, settings.store_folder, settings.name).close()
 
 
 def _run(app: FastAPI | str, settings: Settings) -> None:
@@ -50,7 +71,10 @@ def _run(app: FastAPI | str, settings: Settings) -> None:
         host=settings.host,
         port=settings.port,
         workers=settings.workers,
+        http=TimeLimitedProtocol,
+        ws="none",  # an upgraded connection would leave the protocol with its timer running
         access_log=False,
+        timeout_keep_alive=settings.keep_alive_seconds,
         timeout_graceful_shutdown=DRAIN_SECONDS,
         timeout_worker_healthcheck=60,  # loading a large model keeps a worker from answering
     )

@@ -1,8 +1,11 @@
 """What `clickrank api` was started with."""
 
+from pathlib import Path
+
 from pydantic import BaseModel
 
 from clickrank.model.registry import Registry, find_bundle, name_and_label
+from clickrank.util.errors import ClickrankError
 from clickrank.util.workdir import workdir_path
 
 
@@ -19,6 +22,10 @@ class Settings(BaseModel):
     store: str | None = None
     explore: float = 0.0
     no_token: bool = False
+    keep_alive_seconds: int = 75
+    deadline_ms: float = 250.0
+    """0 turns it off."""
+    log_days: float | None = None
 
     @property
     def registry(self) -> Registry | None:
@@ -32,3 +39,21 @@ class Settings(BaseModel):
         """Versions of one model share a store."""
         named = name_and_label(self.model)
         return named[0] if named else find_bundle(self.model).resolve().parent.name
+
+    @property
+    def store_folder(self) -> Path:
+        return workdir_path(self.workdir) / "store"
+
+    def why_no_model(self) -> str | None:
+        """None if there is a model. A ClickrankError if the service cannot start without one."""
+        try:
+            find_bundle(self.model, self.workdir)
+        except ClickrankError as error:
+            registry = self.registry
+            if not registry or registry.current():
+                raise
+            if not self.log:  # then a misspelt name is the likelier cause
+                hint = "To pass the engine's order through until there is a model, add --log DIR."
+                raise ClickrankError(f"{error} {hint}") from None
+            return f"{error} Until there is a model, the engine's order is passed through."
+        return None

@@ -1,6 +1,7 @@
 """Warnings about candidates that get a score, but perhaps not the one that was meant."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -34,11 +35,15 @@ class KnownIds:
 
     def has(self, name: str, batch: Batch) -> np.ndarray:
         """For each row, whether its id is known."""
-        levels, keys = batch.levels([name]), self._fitted[name]
-        known = (look_up(keys, keys, levels.keys, 0) == levels.keys)[levels.codes]
+        levels = batch.levels([name])
+        known = self.was_fitted(name, levels.keys)[levels.codes]
         if name in self._catalogs and not known.all():
             known |= self._catalogs[name].rows(batch) >= 0
         return known
+
+    def was_fitted(self, name: str, keys: np.ndarray) -> np.ndarray:
+        fitted = self._fitted[name]
+        return look_up(fitted, fitted, keys, 0) == keys
 
     def respelled(self, name: str, id: str) -> str | None:
         """The known id that differs from this one only in leading zeros or in case."""
@@ -62,7 +67,7 @@ class Audit:
     """What was seen in one frame, request or file. A file is added part by part."""
 
     def __init__(self, ids: KnownIds):
-        self._ids = ids
+        self.ids = ids
         self._unreadable, self._present, self.unknown = (Counter[str]() for _ in range(3))
         self._unreadable_example: dict[str, object] = {}
         self._unknown_examples: dict[str, dict[str, None]] = {}
@@ -74,15 +79,19 @@ class Audit:
             self._unreadable_example.setdefault(name, given[int(lost.argmax())].as_py())
 
     def add_ids(self, batch: Batch) -> None:
-        for name in self._ids.columns:
+        for name in self.ids.columns:
             if (ids := batch.columns.get(name)) is None:
                 continue
-            self._present[name] += len(ids) - ids.null_count
-            examples = self._unknown_examples.setdefault(name, {})
-            if not (known := self._ids.has(name, batch)).all():
-                unknown = ids.filter(~known).drop_null()
-                self.unknown[name] += len(unknown)
-                examples |= dict.fromkeys(unknown.unique()[:MIN_USERS].to_pylist())
+            unknown = ids.filter(~self.ids.has(name, batch)).drop_null()
+            examples = unknown.unique()[:MIN_USERS].to_pylist()
+            self.count_ids(name, len(ids) - ids.null_count, len(unknown), examples)
+
+    def count_ids(self, name: str, present: int, unknown: int, examples: Iterable[str]) -> None:
+        """`examples` are the first `MIN_USERS` distinct ids that are unknown."""
+        self._present[name] += present
+        if unknown:
+            self.unknown[name] += unknown
+            self._unknown_examples.setdefault(name, {}).update(dict.fromkeys(examples))
 
     def add_unknown_fields(self, names: list[str], known: list[str]) -> None:
         for name in names[:_MAX_NAMED_FIELDS]:
@@ -105,7 +114,7 @@ class Audit:
         unknown = (
             self._unknown_ids(name, list(examples))
             for name, examples in self._unknown_examples.items()
-            if len(examples) >= (1 if name == self._ids.item else MIN_USERS)
+            if len(examples) >= (1 if name == self.ids.item else MIN_USERS)
             and self.unknown[name] >= NEARLY_ALL * self._present[name]
         )
         return self.mistakes + list(filter(None, unknown))
@@ -113,8 +122,8 @@ class Audit:
     def _unknown_ids(self, name: str, examples: list[str]) -> str | None:
         share = f"{self.unknown[name]:,} of {self._present[name]:,} ids in {name!r}"
         for id in examples[:3]:
-            if known := self._ids.respelled(name, id):
+            if known := self.ids.respelled(name, id):
                 return f"{share} are unknown to the model: it knows {known!r}, but not {id!r}."
-        if self._ids.expects_new:  # a model with activity is made for ids that are newer than it
+        if self.ids.expects_new:  # a model with activity is made for ids that are newer than it
             return None
         return f"{share} are unknown to the model, such as {listing(map(repr, examples[:3]))}."

@@ -16,6 +16,8 @@ from clickrank.util.names import listing, match_names
 from encoders.columns.arrays import to_arrow, to_seconds
 from encoders.columns.batch import Batch
 
+FRAME = "The frame"
+
 
 class CandidateReader:
     def __init__(self, bundle: Bundle, activity_features: ActivityFeatures | None):
@@ -40,11 +42,13 @@ class CandidateReader:
                 ]
             )
         )
+        self.logged = list(dict.fromkeys([*bundle.schema.kinds, *roles.named, *roles.ignore]))
+        """The columns of the training log, whether or not the model reads them."""
 
     def read(
         self,
         frame: pd.DataFrame | pa.Table,
-        origin: str = "The frame",
+        origin: str = FRAME,
         keys: np.ndarray | None = None,
         audit: Audit | None = None,
     ) -> Batch:
@@ -59,6 +63,11 @@ class CandidateReader:
         self, frame: pd.DataFrame | pa.Table, origin: str, audit: Audit | None = None
     ) -> dict[str, pa.Array]:
         """The columns that the model reads, in their kinds."""
+        given = self.accepted_columns(frame, origin)
+        return {name: self.column(name, values, origin, audit) for name, values in given.items()}
+
+    def accepted_columns(self, frame: pd.DataFrame | pa.Table, origin: str) -> dict[str, Any]:
+        """The columns that the model reads, as they are, under the log's names."""
         if isinstance(frame, pa.Table):
             pairs = list(zip(frame.column_names, frame.columns, strict=True))
         else:
@@ -68,11 +77,7 @@ class CandidateReader:
         self.require(given, origin)
         if repeated := [repr(name) for name in self.accepted if names.count(name) > 1]:
             raise ClickrankError(f"{origin} has more than one column {listing(repeated)}.")
-        return {
-            name: self.column(name, given[name], origin, audit)
-            for name in self.accepted
-            if name in given
-        }
+        return {name: given[name] for name in self.accepted if name in given}
 
     def require(self, names: Collection[str], origin: str) -> None:
         if missing := [repr(name) for name in self.required if name not in names]:
@@ -115,10 +120,15 @@ class CandidateReader:
         columns, is_one = batch.columns, (keys == keys[:1]).all()
         batch.groups = np.zeros(len(keys), np.intp) if is_one else pd.factorize(keys)[0]
         if (time := self._roles.time or "") in columns:  # without one, the time is now
-            first = np.full(len(keys), np.inf)  # as in training, a row's time is its query's first
-            np.fmin.at(first, batch.queries(), to_seconds(columns[time]))
-            batch.times = first[batch.queries()]
+            batch.times = first_times(batch.groups, to_seconds(columns[time]))
         if (rank := self._roles.engine_rank or "") in self.accepted and (
             rank not in columns or columns[rank].null_count == len(keys)
         ):
             columns[rank] = pa.array(np.arange(len(keys), dtype=float))  # only their order counts
+
+
+def first_times(groups: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    """As in training, a row's time is its query's first. It is infinite if the query has none."""
+    first = np.full(len(groups), np.inf)
+    np.fmin.at(first, groups, seconds)
+    return first[groups]

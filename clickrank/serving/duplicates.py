@@ -1,5 +1,7 @@
 """Repeated candidates. Training sees an item once per query, so scoring must too."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
 
@@ -8,6 +10,9 @@ from clickrank.model.bundle import Bundle
 from clickrank.util.groups import row_keys
 from encoders.columns.batch import Batch
 from encoders.columns.hashing import combine
+
+if TYPE_CHECKING:
+    from clickrank.serving.compiled.cells import RequestCells
 
 
 def without_duplicates(batch: Batch, bundle: Bundle) -> tuple[Batch, np.ndarray | slice]:
@@ -22,7 +27,28 @@ def without_duplicates(batch: Batch, bundle: Bundle) -> tuple[Batch, np.ndarray 
     pairs = np.sort(batch.queries() * len(levels.keys) + levels.codes)
     if (pairs[1:] != pairs[:-1]).all():
         return batch, slice(None)
-    keys = combine(batch.queries().astype(np.uint64), levels.row_keys())
+    kept, places = _distinct_rows(batch, bundle)
+    return batch.take(kept), places
+
+
+def cells_without_duplicates(
+    cells: "RequestCells", bundle: Bundle
+) -> tuple["RequestCells", np.ndarray | slice]:
+    """As `without_duplicates`."""
+    item = bundle.columns.item
+    if item not in cells.columns:
+        return cells, slice(None)
+    pairs = cells.ids([item]) + cells.groups.astype(np.uint64)
+    pairs.sort()
+    if not np.count_nonzero(pairs[1:] == pairs[:-1]):
+        return cells, slice(None)
+    kept, places = _distinct_rows(cells.batch(cells.columns), bundle)
+    return cells.take(kept), places
+
+
+def _distinct_rows(batch: Batch, bundle: Bundle) -> tuple[np.ndarray, np.ndarray]:
+    item = bundle.columns.item
+    keys = combine(batch.queries().astype(np.uint64), batch.row_keys([item]))
     named = batch.columns[item].is_valid().to_numpy(zero_copy_only=False)
     rows = np.flatnonzero(pd.Index(keys).duplicated(keep=False) & named)
     bundle.fill(repeated := batch.take(rows))
@@ -33,5 +59,4 @@ def without_duplicates(batch: Batch, bundle: Bundle) -> tuple[Batch, np.ndarray 
     _, first, kind = np.unique(values, return_index=True, return_inverse=True)
     originals = np.arange(batch.n_rows)
     originals[rows] = rows[first[kind]]
-    kept, places = np.unique(originals, return_inverse=True)
-    return batch.take(kept), places
+    return np.unique(originals, return_inverse=True)

@@ -2,32 +2,37 @@
 
 import warnings
 from collections.abc import Collection
-from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from clickrank.activity.events import Events
-from clickrank.activity.features import ITEM_SILENCE, ActivityFeatures
-from clickrank.activity.history import Memory, Passed
+from clickrank.activity.features import ITEM_SILENCE, ActivityFeatures, Memory
+from clickrank.data.cells import BatchCells, Cells
 from clickrank.io.fields import ACTIVITY, VISITOR_SILENCE
-from clickrank.io.values.conversion import TYPES
 from clickrank.model.attribution import Attribution
 from clickrank.model.bundle import Bundle
-from clickrank.model.prediction import Predictor
 from clickrank.model.registry import find_bundle
-from clickrank.model.trees import narrowed
 from clickrank.serving.activity import activity_of, require_matching_items
 from clickrank.serving.audit import Audit, InputWarning, KnownIds
 from clickrank.serving.candidates import CandidateReader
-from clickrank.serving.duplicates import without_duplicates
+from clickrank.serving.duplicates import cells_without_duplicates, without_duplicates
 from clickrank.serving.lists import Unfolding, holds_lists
-from clickrank.serving.matrix import MatrixBuilder
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import ranks_within
 from encoders.columns.batch import Batch
+
+if TYPE_CHECKING:
+    from clickrank.activity.memory import BundleMemory
+    from clickrank.serving.compiled.cells import RequestCells
+    from clickrank.serving.compiled.scorer import CompiledScorer
+
+MAX_COMPILED_ROWS = 2_000
+"""A larger frame is scored as a batch, which keeps indicators sparse and uses all cores."""
 
 
 class Ranker:
@@ -39,26 +44,17 @@ class Ranker:
     """
 
     def __init__(self, bundle: Bundle):
-        self.bundle, self.activity_features = bundle, None
+        self.bundle = bundle
+        self.activity_features = None
+        self.activity_columns = []
         if bundle.activity:
-            spec, catalog = bundle.activity.spec, bundle.catalogs.get("items")
-            self.activity_features = ActivityFeatures(
-                spec, bundle.columns, catalog and catalog.only(spec.attributes)
-            )
+            catalog = bundle.catalogs.get("items")
+            self.activity_features = ActivityFeatures(bundle.activity.spec, bundle.columns, catalog)
+            self.activity_columns = self.activity_features.names
         self.reader = CandidateReader(bundle, self.activity_features)
         self.fallback = Ranker(other) if (other := bundle.without_activity()) else None
-        read = [name for name in bundle.chain.columns if name.startswith(ACTIVITY)]
-        silences = [
-            VISITOR_SILENCE,
-            *[ITEM_SILENCE]
-            * bool(self.activity_features and "item" in self.activity_features.scopes),
-        ]
-        self.activity_columns = list(dict.fromkeys([*read, *silences])) if bundle.activity else []
         self.known_ids = KnownIds(bundle)
-        self._matrix = MatrixBuilder(bundle)
-        self._trees = Predictor(
-            narrowed(bundle.booster, bundle.layout.names, self._matrix.features)
-        )
+        self._model = bundle.narrowed()
 
     @classmethod
     def load(
@@ -81,7 +77,9 @@ class Ranker:
 
         >>> ranker = Ranker.load("shop")
         """
-        return cls(Bundle.load(find_bundle(bundle, workdir), trusted))
+        ranker = cls.load_for_batches(bundle, workdir=workdir, trusted=trusted)
+        ranker.warm_up()
+        return ranker
 
     @property
     def required_columns(self) -> list[str]:
@@ -112,7 +110,8 @@ class Ranker:
         >>> Ranker.load("shop").score(candidates).shape
         (2,)
         """
-        return self.score_batch(*self._read(frame, activity))
+        scores, _ = self._score_frame(frame, activity)
+        return scores
 
     def rank(self, frame: pd.DataFrame, activity: pd.DataFrame | None = None) -> pd.DataFrame:
         """The rows with `score` and `rank`: query after query, each best first.
@@ -137,12 +136,11 @@ class Ranker:
             frame = unfolding.frame(frame)
             for warning in unfolding.warnings:
                 warnings.warn(warning, InputWarning, stacklevel=2)
-        batch, memory = self._read(frame, activity)
-        scores = self.score_batch(batch, memory)
-        ranks = ranks_within(batch.queries(), scores)
+        scores, groups = self._score_frame(frame, activity)
+        ranks = ranks_within(groups, scores)
         own = {name: f"input_{name}" for name in ("score", "rank")}
         ranked = frame.rename(columns=own).assign(score=scores, rank=ranks)
-        return ranked.iloc[np.lexsort((ranks, batch.queries()))]
+        return ranked.iloc[np.lexsort((ranks, groups))]
 
     def explain(self, frame: pd.DataFrame, activity: pd.DataFrame | None = None) -> pd.DataFrame:
         """What each column adds to each row's score. With `(base)`, a row adds up to its score.
@@ -163,88 +161,145 @@ class Ranker:
         True
         """
         batch, memory = self._read(frame, activity)
-        batch, places = without_duplicates(batch, self.bundle)
-        is_stale = self._is_stale(batch, memory)
+        batch, places, needs_fallback = self._prepare(batch, memory)
         found = Attribution(self.bundle).contributions(self.bundle.matrix(batch))
-        if self.fallback and is_stale.any():
+        if self.fallback and needs_fallback.any():
             bundle = self.fallback.bundle
             others = Attribution(bundle).contributions(bundle.matrix(batch))
-            found.loc[is_stale] = others.reindex(columns=found.columns, fill_value=0).loc[is_stale]
+            others = others.reindex(columns=found.columns, fill_value=0)
+            found.loc[needs_fallback] = others.loc[needs_fallback]
         return found.iloc[places].set_axis(frame.index)
 
     # The methods below are for clickrank's own use.
 
+    @classmethod
+    def load_for_batches(
+        cls, bundle: str | Path, *, workdir: str | Path | None = None, trusted: Collection[str] = ()
+    ) -> "Ranker":
+        """As `load`, but without compiling what only requests need."""
+        return cls(Bundle.load(find_bundle(bundle, workdir), trusted))
+
+    @cached_property
+    def compiled(self) -> "CompiledScorer":
+        # Imported here, so that scoring batches does not wait for Numba.
+        from clickrank.serving.compiled.scorer import CompiledScorer
+
+        models = [ranker._model for ranker in (self, self.fallback) if ranker]
+        return CompiledScorer(self.bundle, models, self.reader, self.activity_columns)
+
     def features(self, frame: pd.DataFrame, activity: pd.DataFrame | None = None) -> pd.DataFrame:
         """The activity columns."""
         batch, memory = self._read(frame, activity)
-        self.describe(batch, memory)
+        self.add_activity(batch, memory)
         found = {n: v.to_numpy() for n, v in batch.columns.items() if n.startswith(ACTIVITY)}
         return pd.DataFrame(found, frame.index)
 
+    @cached_property
+    def bundle_memory(self) -> "BundleMemory | None":
+        if not self.activity_features or not self.bundle.activity:
+            return None
+        # Imported here, so that scoring batches without activity does not wait for Numba.
+        from clickrank.activity.memory import BundleMemory
+
+        return BundleMemory(self.activity_features, self.bundle.activity.history)
+
     def memory(self, events: Events | None = None) -> Memory | None:
         """What the bundle kept of training, together with the events."""
-        return self.bundle.activity and Passed(self.bundle.activity.history, events)
+        return self.bundle_memory and self.bundle_memory.with_events(events)
 
-    def describe(self, batch: Batch, memory: Memory | None = None) -> None:
+    def add_activity(self, batch: Batch, memory: Memory | None = None) -> None:
         """Adds the activity columns to the batch."""
-        if not self.activity_features or not (memory := memory or self.memory()):
-            return
-        batch.add_numbers(
-            self.activity_features.describe(self.activity_features.with_attributes(batch), memory)
-        )
+        if self.activity_features and (memory := memory or self.memory()):
+            activity = memory.read(BatchCells(batch, self.bundle.catalogs.values()))
+            batch.add_numbers(dict(zip(self.activity_columns, activity, strict=True)))
 
     def warm_up(self) -> None:
-        """Builds what the first request would otherwise wait for."""
-        if self.bundle.activity:
-            self.bundle.activity.history.warm_up()
-        kinds = self.bundle.schema.kinds
-        blank = {name: pa.nulls(1, TYPES[kinds[name]]) for name in self.reader.required}
-        for ranker in filter(None, (self, self.fallback)):
-            batch = self.reader.batch(dict(blank), np.zeros(1))
-            ranker._is_stale(batch, None)
-            with suppress(Exception):  # an encoder of the user's may fail on missing values
-                ranker._predict(batch)
+        """Compiles and builds all that a request may need, so that none waits for it."""
+        if self.bundle_memory:
+            self.bundle_memory.warm_up()
+        blank = self.compiled.reader.blank()
+        activity, _ = self._read_activity(blank, None)
+        self.compiled.warm_up(blank, activity)
+
+    def score_cells(self, cells: "RequestCells", memory: Memory | None = None) -> np.ndarray:
+        """The compiled way to scores, for the service and for small frames."""
+        cells, places = cells_without_duplicates(cells, self.bundle)
+        activity, needs_fallback = self._read_activity(cells, memory)
+        return self.compiled.score(cells, activity, needs_fallback)[places]
 
     def score_batch(self, batch: Batch, memory: Memory | None = None) -> np.ndarray:
-        """Files, the service, the gate and evaluation all score here."""
+        """The plain way to scores, for files, large frames, the gate and evaluation."""
         if not batch.n_rows:
             return np.zeros(0)
+        batch, places, needs_fallback = self._prepare(batch, memory)
+        if not self.fallback or not needs_fallback.any():
+            return self._model.predict(batch)[places]
+        scores = self.fallback._model.predict(batch.copy())
+        if not needs_fallback.all():
+            scores = np.where(needs_fallback, scores, self._model.predict(batch))
+        return scores[places]
+
+    def _prepare(
+        self, batch: Batch, memory: Memory | None
+    ) -> tuple[Batch, np.ndarray | slice, np.ndarray]:
+        """The distinct rows with their activity, each row's place, and `needs_fallback`."""
         batch, places = without_duplicates(batch, self.bundle)
-        is_stale = self._is_stale(batch, memory)
-        if not self.fallback or not is_stale.any():
-            return self._predict(batch)[places]
-        others = self.fallback._predict(batch.copy())
-        return (others if is_stale.all() else np.where(is_stale, others, self._predict(batch)))[
-            places
-        ]
-
-    def _predict(self, batch: Batch) -> np.ndarray:
-        return self._trees(self._matrix.build(batch))
-
-    def _is_stale(self, batch: Batch, memory: Memory | None) -> np.ndarray:
-        """Describes the batch, unless it has its activity columns from a training run."""
-        if not self.activity_features:
-            return np.zeros(batch.n_rows, bool)
-        if VISITOR_SILENCE not in batch.columns:
-            self.describe(batch, memory)
+        if VISITOR_SILENCE not in batch.columns:  # the rows of a training run have theirs
+            self.add_activity(batch, memory)
         for name in set(self.activity_columns) - set(batch.columns):
             batch.columns[name] = pa.nulls(batch.n_rows, pa.float32())
-        return self.activity_features.is_stale(batch)
+        if not self.activity_features:
+            return batch, places, np.zeros(batch.n_rows, bool)
+        cells = BatchCells(batch)
+        silences = cells.numbers(ITEM_SILENCE), cells.numbers(VISITOR_SILENCE)
+        return batch, places, self.activity_features.needs_fallback(cells, *silences)
+
+    def _read_activity(
+        self, cells: "RequestCells", memory: Memory | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A matrix with one row for each of `activity_columns`, and `needs_fallback`."""
+        features = self.activity_features
+        if not features or not (memory := memory or self.memory()):
+            return np.zeros((0, cells.n_rows), np.float32), np.zeros(cells.n_rows, bool)
+        activity = memory.read(cells)
+        return activity, features.needs_fallback(cells, *features.silences(activity))
+
+    def _score_frame(
+        self, frame: pd.DataFrame, activity: pd.DataFrame | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's score and query."""
+        self._require_single_items(frame)
+        audit = Audit(self.known_ids)
+        if 0 < len(frame) <= MAX_COMPILED_ROWS:
+            cells = self.compiled.reader.read(frame, audit)
+            memory = self._memory_of(activity, cells, audit)
+            return self.score_cells(cells, memory), cells.groups
+        batch = self.reader.read(frame, audit=audit)
+        memory = self._memory_of(activity, BatchCells(batch), audit)
+        return self.score_batch(batch, memory), batch.queries()
 
     def _read(
         self, frame: pd.DataFrame, activity: pd.DataFrame | None
     ) -> tuple[Batch, Memory | None]:
+        self._require_single_items(frame)
+        audit = Audit(self.known_ids)
+        batch = self.reader.read(frame, audit=audit)
+        return batch, self._memory_of(activity, BatchCells(batch), audit)
+
+    def _require_single_items(self, frame: pd.DataFrame) -> None:
         if holds_lists(frame, self.bundle):
             raise ClickrankError(
                 f"The frame, column {self.bundle.columns.item!r}: give one item per row, not "
                 "lists. `Ranker.rank` takes lists, and returns one row per item."
             )
-        batch = self.reader.read(frame, audit=(audit := Audit(self.known_ids)))
+
+    def _memory_of(
+        self, activity: pd.DataFrame | None, cells: Cells, audit: Audit
+    ) -> Memory | None:
+        """Also issues the warnings about the candidates and the activity, at the user's call."""
         events, found = (None, []) if activity is None else activity_of(self.bundle, activity)
         if events is not None:
-            require_matching_items(
-                self.bundle, events, batch.levels([self.bundle.columns.item]).keys
-            )
+            require_matching_items(self.bundle, events, cells.ids([self.bundle.columns.item]))
         for warning in audit.warnings + found:
-            warnings.warn(warning, InputWarning, stacklevel=3)
-        return batch, self.memory(events)
+            warnings.warn(warning, InputWarning, stacklevel=4)
+        return self.memory(events)

@@ -9,9 +9,12 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import is_jitted
+from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
+_OPTIONS = {"error_model": "numpy"}
+_compiled: set[str] = set()
+"""The modules that hold kernels or subroutines."""
 
 
 def kernel(function: F) -> F:
@@ -22,11 +25,18 @@ def kernel(function: F) -> F:
     """
     # Numba names its cache files by this, and by itself notices changes to one source file only.
     function.__qualname__ += f"-{_source_digest(function.__module__)}"
-    options = {"nogil": True, "error_model": "numpy"}
+    options: dict[str, Any] = {"nogil": True, "no_cfunc_wrapper": True, **_OPTIONS}
+    _compiled.add(function.__module__)
     try:
         return cast(F, numba.njit(function, cache=True, **options))
     except RuntimeError:  # no folder is writable, so each process compiles for itself
         return cast(F, numba.njit(function, **options))
+
+
+def subroutine(function: F) -> F:
+    """For what only kernels call. It needs no way in from Python, which halves its compile time."""
+    _compiled.add(function.__module__)
+    return cast(F, register_jitable(**_OPTIONS)(function))
 
 
 def plain_array(values: Any, dtype: Any) -> np.ndarray:
@@ -37,10 +47,10 @@ def plain_array(values: Any, dtype: Any) -> np.ndarray:
 
 @cache
 def _source_digest(module: str) -> str:
-    """Of a module, and of those from which it has imported kernels."""
+    """Of a module, and of those from which it has imported compiled code."""
     namespace = vars(sys.modules[module])
-    others = {value.py_func.__module__ for value in namespace.values() if is_jitted(value)}
+    others = {getattr(value, "__module__", None) for value in namespace.values()}
     digest = hashlib.sha256(Path(namespace["__file__"]).read_bytes())
-    for other in sorted(others - {module}):
+    for other in sorted(_compiled.intersection(others) - {module}):
         digest.update(_source_digest(other).encode())
     return digest.hexdigest()[:8]

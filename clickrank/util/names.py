@@ -17,6 +17,8 @@ def match_names(present: Sequence[str], known: Iterable[str]) -> list[str]:
     """The `present` names, each in its `known` spelling where there is one that is still free."""
     known = list(known)
     exact = set(known).intersection(present)
+    if exact.issuperset(present):
+        return list(present)
     free = {canonical(name): name for name in known if name not in exact}
     return [
         name if name in exact or not free else free.pop(canonical(name), name) for name in present

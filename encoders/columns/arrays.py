@@ -82,8 +82,15 @@ def list_lengths(array: pa.Array) -> np.ndarray:
 def _mixed_objects(values: list[Any]) -> pa.Array:
     if not any(isinstance(value, _SEQUENCES) for value in values):
         return pa.array([value_text(value) for value in values], pa.string())
-    rows = (value if isinstance(value, _SEQUENCES) else [value] for value in values)
-    return pa.array([[value_text(member) for member in row] for row in rows], pa.list_(pa.string()))
+    return pa.array([_member_texts(value) for value in values], pa.list_(pa.string()))
+
+
+def _member_texts(value: Any) -> list[str | None] | None:
+    """A single value is a list of one. A missing one stays missing, so that a catalog fills it."""
+    if isinstance(value, _SEQUENCES):
+        return [value_text(member) for member in value]
+    text = value_text(value)
+    return None if text is None else [text]
 
 
 def value_text(value: Any) -> str | None:

@@ -30,7 +30,7 @@ def split_words(text: str) -> list[str]:
 _remembered = lru_cache(maxsize=20_000)(split_words)
 
 
-def _split(text: str) -> list[str]:
+def words_of(text: str) -> list[str]:
     """Only short texts are cached, or a stream of long queries would fill the memory."""
     return _remembered(text) if len(text) <= 500 else split_words(text)
 
@@ -69,7 +69,7 @@ class Documents:
 
 def documents_of(array: pa.Array) -> Documents:
     texts, codes = texts_of(array)
-    split = list(map(_split, texts))
+    split = list(map(words_of, texts))
     words = levels_of(pa.array(list(chain.from_iterable(split)), pa.string()))
     offsets = np.array([0, *accumulate(map(len, split))])
     counts = _matrix(np.ones(len(words.codes)), words.codes.copy(), offsets, len(words.keys))

@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+HASH_KEY = "clickrank-levels"
 MISSING_KEY = np.uint64(0x6D697373696E6721)
-_GOLDEN_GAMMA = 0x9E3779B97F4A7C15
+GOLDEN_GAMMA = 0x9E3779B97F4A7C15
 # As arrays, which numpy combines with others faster than it does scalars.
 _SHIFT_1, _FACTOR_1, _SHIFT_2, _FACTOR_2, _SHIFT_3 = (
     np.array(value, np.uint64) for value in (30, 0xBF58476D1CE4E5B9, 27, 0x94D049BB133111EB, 31)
 )
+_TEXTS_AT_ONCE = 50_000  # hashing holds the GIL, which a service needs while a catalog loads
 _KNOWN_KEYS = {
     "": 0xC52B3556B868926E,
     "7": 0x4EB843DB3398EDA6,
@@ -21,6 +23,9 @@ _KNOWN_KEYS = {
 
 def hash_text(texts: pa.Array) -> np.ndarray:
     """SipHash of each string; nulls get a key of their own."""
+    if len(texts) > _TEXTS_AT_ONCE:
+        starts = range(0, len(texts), _TEXTS_AT_ONCE)
+        return np.concatenate([hash_text(texts.slice(start, _TEXTS_AT_ONCE)) for start in starts])
     filled = texts.fill_null("") if texts.null_count else texts
     keys = hash_strings(filled.to_numpy(zero_copy_only=False))
     if texts.null_count:
@@ -30,7 +35,7 @@ def hash_text(texts: pa.Array) -> np.ndarray:
 
 def hash_strings(strings: Sequence[str] | np.ndarray) -> np.ndarray:
     array = np.asarray(strings, object)
-    return pd.util.hash_array(array, hash_key="clickrank-levels", categorize=False)
+    return pd.util.hash_array(array, hash_key=HASH_KEY, categorize=False)
 
 
 def require_stable_hash() -> None:
@@ -44,7 +49,7 @@ def require_stable_hash() -> None:
 
 def scramble(keys: np.ndarray, salt: int = 0) -> np.ndarray:
     """The SplitMix64 finaliser: for each salt, an unrelated one-to-one mapping of keys."""
-    mixed = keys.astype(np.uint64, copy=False) + np.uint64((salt + 1) * _GOLDEN_GAMMA % 2**64)
+    mixed = keys.astype(np.uint64, copy=False) + np.uint64((salt + 1) * GOLDEN_GAMMA % 2**64)
     mixed ^= mixed >> _SHIFT_1
     mixed *= _FACTOR_1
     mixed ^= mixed >> _SHIFT_2

@@ -44,10 +44,6 @@ class Levels:
         self.sizes.cumsum(out=offsets[1:])
         return offsets
 
-    @cached_property
-    def _scrambled(self) -> np.ndarray:
-        return scramble(self.keys)
-
     def spread(self, per_row: np.ndarray) -> np.ndarray:
         """Row values repeated for each of the row's entries."""
         return per_row if self.sizes is None else per_row.repeat(self.sizes, axis=0)
@@ -82,12 +78,10 @@ class Levels:
         """One key per row; a list counts as a set."""
         if self.sizes is None:
             return self.keys[self.codes]
-        return self.gather(self._scrambled[self.codes], "sum")
+        return self.gather(scramble(self.keys)[self.codes], "sum")
 
     def cross(self, other: "Levels") -> "Levels":
         """Every pair of a row's levels here with its levels in `other`."""
-        if self.sizes is None and len(self.keys) == 1:
-            return other._after(self)
         sizes: np.ndarray | None
         if self.sizes is None or other.sizes is None:
             left, right = other.spread(self.codes), self.spread(other.codes)
@@ -113,23 +107,6 @@ class Levels:
             return [f"{a} × {b}" for a, b in pairs]
 
         return Levels(keys, codes, sizes, names)
-
-    def _after(self, single: "Levels") -> "Levels":
-        """The cross with one level, as of a request's user with its items, needs no sorting.
-
-        `combine` adds one number to all keys, so they stay in order except that they wrap around.
-        """
-        keys, size = single._scrambled + self.keys, len(self.keys)
-        turn = int(keys.argmin()) if size else 0
-        codes = self.codes - turn
-        codes += size * (codes < 0)
-
-        def names(selected: np.ndarray) -> list[str]:
-            (first,) = single.names(np.zeros(1, np.intp))
-            return [f"{first} × {name}" for name in self.names((selected + turn) % size)]
-
-        keys = np.concatenate((keys[turn:], keys[:turn]))
-        return Levels(keys, codes, self.sizes, names)
 
 
 def levels_of(array: pa.Array) -> Levels:

@@ -37,37 +37,13 @@ def add_tallies(tallies: Sequence[Tally]) -> Tally:
     }
 
 
-class Directory:
-    """Finds hashed keys by their leading bits. In a large table, bisection misses the CPU cache."""
-
-    def __init__(self, known: np.ndarray):
-        bits = len(known).bit_length() + 1
-        self._known, self._shift = known, np.uint64(64 - bits)
-        sizes = np.bincount((known >> self._shift).view(np.int64), minlength=2**bits)
-        self._starts = (sizes.cumsum() - sizes).astype(np.int32)
-
-    def find(self, keys: np.ndarray) -> np.ndarray:
-        """As `known.searchsorted(keys)`, but at most the last index."""
-        keys = np.minimum(keys, self._known[-1])
-        indices = self._starts.take((keys >> self._shift).view(np.int64)).astype(np.intp)
-        while np.count_nonzero(early := self._known.take(indices) < keys):
-            indices += early
-        return indices
-
-
-def look_up(
-    known: np.ndarray,
-    values: np.ndarray,
-    keys: np.ndarray,
-    default: float,
-    directory: Directory | None = None,
-) -> np.ndarray:
+def look_up(known: np.ndarray, values: np.ndarray, keys: np.ndarray, default: float) -> np.ndarray:
     """The row of `values` for each key, or `default` where it is not among the `known`."""
     if not len(known):
         return np.full((len(keys), *values.shape[1:]), default, values.dtype)
     if known is keys:  # as in `fit_transform`
         return values.copy()
-    indices = directory.find(keys) if directory else known.searchsorted(keys)
+    indices = known.searchsorted(keys)
     found = values.take(indices, axis=0, mode="clip")
     found[known.take(indices, mode="clip") != keys] = default
     return found

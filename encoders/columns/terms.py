@@ -118,6 +118,11 @@ def _analysed(text: str) -> Text:
 _remembered = lru_cache(maxsize=50_000)(_analysed)
 
 
+def analysed(text: str) -> Text:
+    """Only short texts are cached, or a stream of long ones would fill the memory."""
+    return _remembered(text) if len(text) <= 500 else _analysed(text)
+
+
 @dataclass(frozen=True)
 class Trigrams:
     """Some texts, end to end."""
@@ -169,11 +174,13 @@ class Terms:
     codes: np.ndarray
     """For each row, its place in `texts`."""
 
+    def per_row(self) -> list[Text]:
+        return [self.texts[code] for code in self.codes.tolist()]
+
     def take(self, rows: np.ndarray) -> "Terms":
         return Terms(self.texts, self.codes[rows])
 
 
 def terms_of(array: pa.Array) -> Terms:
-    """Only short texts are cached, or a stream of long ones would fill the memory."""
     texts, codes = texts_of(array)
-    return Terms([(_remembered if len(text) <= 500 else _analysed)(text) for text in texts], codes)
+    return Terms([analysed(text) for text in texts], codes)

@@ -9,10 +9,8 @@ from encoders.base.encoder import Output, State, require_at_least, require_choic
 from encoders.base.per_level import CategoricalEncoder
 from encoders.columns.batch import Batch
 from encoders.columns.levels import AGGREGATES, Levels
-from encoders.columns.tally import Directory, look_up
+from encoders.columns.tally import look_up
 from encoders.supervised.schemes import KFold, LeaveOneOut, Ordered, Scheme
-
-_MANY_KEYS = 20_000
 
 
 class LeakWarning(UserWarning):
@@ -82,10 +80,7 @@ class SupervisedEncoder(CategoricalEncoder):
                 sums["levels"], sums["all"], levels, y, batch, self.formula
             )
         else:
-            keys, directory = table["keys"], None
-            if len(levels.keys) < _MANY_KEYS < len(keys):  # a request, and a large table
-                directory = self.derived(lambda: Directory(keys), id(keys))
-            values = look_up(keys, table["values"], levels.keys, table["unseen"], directory)
+            values = look_up(table["keys"], table["values"], levels.keys, table["unseen"])
             values = values.take(levels.codes)
         columns = [levels.gather(values, how) for how in self.aggregates]
         if batch.training and self.noise:

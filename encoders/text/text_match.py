@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,9 +17,22 @@ MEASURES = (
 )  # fmt: skip
 _WITH_STANDING = 3  # the first measures
 _MAX_QUERY_TERMS = 64
-_MIN_SIMILARITY = 0.3
-_K1, _B = 1.2, 0.75
+MIN_SIMILARITY = 0.3
+K1 = 1.2
+B = 0.75
 _TEXTS_PER_PASS = 2_000
+
+
+class WeighedQuery(NamedTuple):
+    keys: np.ndarray
+    """The trigrams of its words, end to end."""
+    word_of: np.ndarray
+    idf: np.ndarray
+    sizes: np.ndarray
+    """The number of trigrams in each word."""
+    weights: np.ndarray
+    numbers: np.ndarray
+    """Whether each word is a number."""
 
 
 class TextMatchEncoder(Encoder):
@@ -86,13 +100,8 @@ class TextMatchEncoder(Encoder):
             texts = [item.texts[code] for item in items for code in item.codes[some].tolist()]
             found[:, start:end] = self._measure(query.texts[asked[start]], texts)
 
-        measures = found.take(pairs, axis=1)
         groups = np.zeros(batch.n_rows, np.intp) if batch.groups is None else batch.groups
-        compared = [*range(_WITH_STANDING * len(items)), *([-1] if items[1:] else [])]
-        return [
-            *(measures if items[1:] else measures[:-1]),
-            *_over_mean(measures[compared], groups),
-        ]
+        return list(with_standings(found.take(pairs, axis=1), groups))
 
     def output_names(self) -> list[str]:
         query, *items = self.columns_
@@ -101,6 +110,16 @@ class TextMatchEncoder(Encoder):
         compared = [*names[: _WITH_STANDING * len(items)], *anywhere]
         return [*names, *anywhere, *(f"{name}_over_mean" for name in compared)]
 
+    def weighed(self, query: Text) -> WeighedQuery:
+        state = self.state_
+        sizes = np.frombuffer(query.sizes[:_MAX_QUERY_TERMS], np.uint8).astype(np.intp)
+        keys = np.frombuffer(query.keys, "<u4", sizes.sum())
+        word_of = np.arange(len(sizes)).repeat(sizes)
+        idf = look_up(state["keys"], state["idf"], keys, state["unseen"])
+        weights = np.bincount(word_of, idf) / sizes
+        weights /= weights.sum()
+        return WeighedQuery(keys, word_of, idf, sizes, weights, is_number(keys[sizes.cumsum() - 1]))
+
     def _measure(self, query: Text, texts: list[Text]) -> np.ndarray:
         """One row per measure and column, then the coverage by all columns together.
 
@@ -108,17 +127,9 @@ class TextMatchEncoder(Encoder):
         """
         state, items, n_texts = self.state_, Trigrams.of(texts), len(texts)
         n_columns = len(state["lengths"])
-        sizes = np.frombuffer(query.sizes[:_MAX_QUERY_TERMS], np.uint8).astype(np.intp)
+        keys, word_of, idf, sizes, weights, numbers = self.weighed(query)
         if not (n_words := len(sizes)):
             return np.full((n_columns * len(MEASURES) + 1, n_texts // n_columns), np.nan)
-        keys, word_of = (
-            np.frombuffer(query.keys, "<u4", sizes.sum()),
-            np.arange(n_words).repeat(sizes),
-        )
-        idf = look_up(state["keys"], state["idf"], keys, state["unseen"])
-        weights = np.bincount(word_of, idf) / sizes
-        weights /= weights.sum()
-        numbers = is_number(keys[sizes.cumsum() - 1])
 
         def per_word(words: np.ndarray, texts: np.ndarray, values: np.ndarray) -> np.ndarray:
             """The largest value for each word of the query and each text."""
@@ -138,7 +149,7 @@ class TextMatchEncoder(Encoder):
         cells, shared = np.unique(term * n_words + word_of[gram], return_counts=True)
         term, word = np.divmod(cells, n_words)
         similarity = 2 * shared / (sizes[word] + items.sizes[term])
-        (kept,) = (similarity > _MIN_SIMILARITY).nonzero()
+        (kept,) = (similarity > MIN_SIMILARITY).nonzero()
         cells, term, word, similarity = cells[kept], term[kept], word[kept], similarity[kept]
         text = text_of[term]
         place = term - (items.lengths.cumsum() - items.lengths)[text]
@@ -147,7 +158,7 @@ class TextMatchEncoder(Encoder):
         best = per_word(word, text, similarity)
         counts = np.bincount(word * n_texts + text, similarity, best.size).reshape(best.shape)
         lengths = items.lengths / state["lengths"].repeat(n_texts // n_columns)
-        saturated = counts * (_K1 + 1) / (counts + _K1 * (1 - _B + _B * lengths))
+        saturated = counts * (K1 + 1) / (counts + K1 * (1 - B + B * lengths))
         before = look_up(cells, similarity, cells - n_words - 1, 0) * (place > 0)
         phrases = per_word(word, text, similarity * before)[1:]
         matched = np.bincount(text, similarity, n_texts)
@@ -165,6 +176,17 @@ class TextMatchEncoder(Encoder):
         ]
         anywhere = _weighted(weights, best.reshape(n_words, n_columns, -1).max(axis=1))
         return np.concatenate([*measures, anywhere]).reshape(-1, len(anywhere))
+
+
+def with_standings(measures: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The encoder's outputs, from each row's measures and its coverage by all columns."""
+    n_columns = len(measures) // len(MEASURES)
+    compared = list(range(_WITH_STANDING * n_columns))
+    if n_columns > 1:
+        compared.append(-1)
+    else:  # the coverage by all columns repeats that by the only one
+        measures = measures[:-1]
+    return np.concatenate([measures, _over_mean(measures[compared], groups)])
 
 
 def _over_mean(measures: np.ndarray, groups: np.ndarray) -> np.ndarray:

@@ -1,11 +1,14 @@
 """Rank over HTTP, take in events, and log both for training."""
 
+import math
+
 from typer import Option
 
 from clickrank.util.errors import ClickrankError
 from flows.cli.options import Model, Trust, Workdir, path_option
 
 _STORE = "redis://HOST:6379/0, for several replicas (default: a file in the workdir)"
+_DEADLINE = "answer in the engine's order after this many milliseconds"
 
 
 def run(
@@ -16,9 +19,12 @@ def run(
     port: int = 8000,
     workers: int = Option(1, min=1, help="processes"),
     log: str | None = path_option("log every answer and event here, to train on", metavar="DIR"),
+    log_days: float | None = Option(None, metavar="N", help="delete log files older than this"),
     store: str | None = Option(None, metavar="URL", envvar="CLICKRANK_STORE", help=_STORE),
     explore: float = Option(0.0, min=0, max=1, metavar="SHARE", help="of answers, swap neighbours"),
     max_items: int = Option(1_000, help="per request"),
+    deadline: float = Option(250.0, min=0, metavar="MS", help=_DEADLINE),
+    keep_alive: int = Option(75, min=1, metavar="SECONDS", help="close idle connections then"),
     strict: bool = Option(False, "--strict", help="refuse unreadable values and unknown fields"),
     no_token: bool = Option(False, "--no-token", help="need no $CLICKRANK_TOKEN off loopback"),
 ) -> None:
@@ -34,6 +40,12 @@ def run(
         raise ClickrankError(
             "--explore needs --log: the swaps are made for training to learn from."
         )
+    if log_days is not None and not log:
+        raise ClickrankError("--log-days needs --log: it says how long the log's files are kept.")
+    if log_days is not None and not 0 < log_days < math.inf:
+        raise ClickrankError("--log-days must be above 0. Leave it out to keep every file.")
+    if not math.isfinite(deadline):
+        raise ClickrankError("--deadline must be a number of milliseconds, or 0 for none.")
     serve(
         Settings(
             model=model,
@@ -48,5 +60,8 @@ def run(
             max_items=max_items,
             strict=strict,
             no_token=no_token,
+            keep_alive_seconds=keep_alive,
+            deadline_ms=deadline,
+            log_days=log_days,
         )
     )

@@ -3,25 +3,34 @@
 import math
 import time
 from collections import deque
+from collections.abc import Iterable
 from statistics import median_low
 
-RECENT, STEADY = 15, 101
+VOTERS = 101
+_RECOUNT = 16
 
 
 class Clock:
-    """Each record has one vote, so a wrong time moves nothing. It never runs ahead of ours."""
+    """Each record has one vote, so a wrong time moves nothing."""
 
-    def __init__(self) -> None:
-        self._votes = deque[float](maxlen=STEADY)
+    def __init__(self, votes: Iterable[float] = ()) -> None:
+        self.votes = deque(votes, VOTERS)
+        self._median = median_low(self.votes or [-math.inf])
+        self._uncounted = 0
 
     def vote(self, seconds: float) -> None:
-        self._votes.append(seconds)
+        self.votes.append(seconds)
+        self._uncounted += 1
+        if self._uncounted >= _RECOUNT:
+            self._median = median_low(self.votes)
+            self._uncounted = 0
 
     @property
-    def now(self) -> float:
-        return min(median_low(list(self._votes)[-RECENT:] or [-math.inf]), time.time())
+    def present(self) -> float:
+        """What ages go by. It never runs ahead of this machine's clock."""
+        return min(self._median, time.time())
 
     @property
-    def steady(self) -> float:
-        """For what cannot be undone: it takes many more records to move this forward."""
-        return min(median_low(self._votes or [-math.inf]), self.now)
+    def horizon(self) -> float:
+        """Later events are from a clock that is ahead of this machine's and of most callers'."""
+        return max(self._median, time.time())

@@ -1,234 +1,183 @@
-"""One model's view of the journal: its history, together with every event in the journal."""
+"""One version's live activity: a state that applies every record of the journal."""
 
 import math
-import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 import numpy as np
 
-from clickrank.activity.counters import Counters
-from clickrank.activity.events import Candidates, Events
-from clickrank.activity.history import History, Memory, Passed, Recalled
+from clickrank.activity.events import Events
+from clickrank.activity.features import Memory
 from clickrank.activity.live.clock import Clock
-from clickrank.activity.live.items import ItemCounts, is_among
+from clickrank.activity.live.origin import Origin
 from clickrank.activity.live.records import RecordReader
-from clickrank.activity.live.scratch import Packing, open_scratch
-from clickrank.activity.live.seen import Seen
-from clickrank.activity.spec import Spec
-from clickrank.activity.visitors import TOUCHES
-from clickrank.config import Columns
-from clickrank.data.labels.window import DAY
-from clickrank.io.values.schema import Schema
+from clickrank.activity.live.snapshot_file import Progress
+from clickrank.activity.memory import NO_EVENTS, BundleMemory, read_with
+from clickrank.activity.state.excerpt import erase
+from clickrank.activity.state.handle import NO_IDS
+from clickrank.activity.state.inputs import candidates_of
+from clickrank.activity.state.packed import pack
+from clickrank.activity.state.room import Bounds
+from clickrank.activity.state.update import WAITING, State
+from clickrank.data.cells import Cells
 from clickrank.traffic.journal import LONG_TIMEOUT, SHORT_TIMEOUT, Entry, StoreError
-from clickrank.traffic.records import Answer, Record
-from clickrank.traffic.sqlite_journal import used_bytes
+from clickrank.traffic.records import Record
 from clickrank.traffic.store import Erasure, Store, decoded
 
-KEPT_SECONDS = TOUCHES.seconds + DAY
-COUNTER_SECONDS = 180 * DAY
-IMPLAUSIBLE_SECONDS = 3_650 * DAY
-"""An event this much older than the model's history comes from a clock that was never set."""
-MAX_SCRATCH_BYTES = 4 << 30
-FOLD_EVENTS = 2_000
-_PAGE, _BATCH_BYTES, _TRIMMED_AT_ONCE = 32, 200_000, 500
+BOUNDS = Bounds(
+    touches=5_000_000,
+    lists=5_000_000,
+    impressions=500_000_000,
+    items=4_000_000,
+    query_items=2_000_000,
+    waiting=10_000_000,
+)
+"""Those of the counters are in addition to the bundle's own."""
+_PAGE = 32
+
+
+class BehindError(StoreError):
+    pass
 
 
 class LiveActivity:
-    """Safe in any thread. It keeps nothing that a new one cannot rebuild from the journal."""
+    """Safe in any thread."""
 
-    def __init__(
-        self, store: Store, spec: Spec, history: History, columns: Columns, schema: Schema
-    ):
-        self.position = 0
-        """Of the last entry that was applied."""
-        self.n_events = self.n_unreadable = 0
-        """The distinct events so far, and the rows or records that were left out."""
-        self.problem: str | None = None
-        """Set when the journal has dropped records that the history may lack."""
-        self._store, self._history, self._delay = store, history, spec.settings.delay_seconds
-        self._lock, self._db, self._clock = threading.Lock(), open_scratch(), Clock()
-        packing = Packing(history.events)
-        self._reader = RecordReader(self._db, spec, columns, schema)
-        self._seen = Seen(self._db, packing)
-        self._items = ItemCounts(self._db, packing, history.counters)
-        self._db.executescript(
-            "create table applied (position integer primary key, time real);"
-            "create index applied_time on applied (time)"
+    def __init__(self, store: Store, bundle: BundleMemory, reader: RecordReader, origin: Origin):
+        self.lock = threading.Lock()
+        self.progress = origin.progress
+        self.n_events = 0
+        """The distinct events that this process has applied."""
+        self.n_records = 0
+        self.last_erasure = 0
+        """The position of the last one that this process has applied."""
+        self.clock = Clock(origin.progress.votes)
+        self._store = store
+        self._bundle = bundle
+        self._reader = reader
+        self._state = origin.state
+        self._applied_early: set[int] = set()
+        """The positions of this process's own records, which it need not read back."""
+        self._stored_ids = bundle.history.ids
+        self._newest_stored = bundle.history.events["time"].max(initial=-math.inf)
+        own = {scope: table.size for scope, table in bundle.history.counters.items()}
+        self._state.bounds = BOUNDS._replace(
+            items=BOUNDS.items + own.get("item", 0),
+            query_items=BOUNDS.query_items + own.get("query_item", 0),
         )
-        self._newest_stored = history.events["time"].max(initial=-np.inf) + 1
-        self._erased: dict[int, float] | None = None
-        self._tidied_at, self._swept_at = 0, -math.inf
-        self._alone = _Memory(self, Passed(history, None))
+        self._advance(-math.inf)  # which compiles the kernel, and makes the first room
 
     def catch_up(self, budget: float | None = None) -> None:
         """Applies all new records, or raises StoreError.
 
-        With a budget in seconds, it starts no work after that time. Without one it waits longer
-        for the store, and trims the journal: call it so at load, and regularly in the background.
+        With a budget in seconds, it starts no work after that time, and waits less for the store.
         """
-        patient, deadline = budget is None, time.monotonic() + (budget or 0)
-        timeout = LONG_TIMEOUT if patient else SHORT_TIMEOUT
-        if self._erased is None:
-            erased = self._store.erasures(timeout)
-            with self._locked():
-                self._erased = erased | (self._erased or {})
-        while entries := self._store.read(self.position, _PAGE, timeout):
-            for batch in _batches(entries):
-                with self._locked(None if patient else deadline):
-                    self._apply([entry for entry in batch if entry.position > self.position])
+        timeout = LONG_TIMEOUT if budget is None else SHORT_TIMEOUT
+        deadline = math.inf if budget is None else time.monotonic() + budget
+        while True:
+            entries = self._store.read(self.progress.position, _PAGE, timeout)
+            for entry in entries:
+                if time.monotonic() >= deadline:
+                    raise BehindError("This process has not caught up with the store yet.")
+                self._apply_entry(entry)
             if len(entries) < _PAGE:
-                break
-        if patient:
-            self._trim_journal()
+                return
+
+    def apply_own(self, position: int, record: Record) -> None:
+        """A record that this process has just appended."""
+        events, n_unreadable = self._reader.read(record)
+        with self.lock:
+            if position > self.progress.position:
+                self._applied_early.add(position)
+                self._apply(events, n_unreadable)
+
+    def apply_erasures(self, erasures: dict[int, float]) -> None:
+        """Those that were made before the state's origin was chosen, and that it lacks."""
+        with self.lock:
+            new = {user: at for user, at in erasures.items() if at > self.progress.erased_until}
+            erase(self._state.arrays, np.array(list(new), np.uint64), np.array([*new.values()]))
+            self.progress.erased_until = max(new.values(), default=self.progress.erased_until)
+
+    def follow(self, journal: str) -> None:
+        """Goes on from the start of another journal."""
+        with self.lock:
+            self.progress.journal = journal
+            self.progress.position = 0
+            self._applied_early.clear()
 
     def memory(self, passed: Events | None = None) -> Memory:
-        """`passed` holds a request's own events. Those that the journal has count once."""
-        if passed is None or not passed.size:
-            return self._alone
-        with self._locked():
-            passed = self._seen.unseen(passed)
-        return _Memory(self, Passed(self._history, passed))
+        """`passed` holds a request's own events. Those that the state has count once."""
+        if passed is None:
+            return self
+        return _WithEvents(self, pack(passed, self._state.spec, self._bundle.history.start))
 
-    def close(self) -> None:
-        """Frees the scratch database; later calls raise StoreError. The store stays open."""
-        with self._lock:
-            self._db.close()
+    def read(self, cells: Cells, passed: np.ndarray = NO_EVENTS) -> np.ndarray:
+        features = self._bundle.features
+        candidates, order = candidates_of(features, cells)
+        out = np.empty((len(features.names), cells.n_rows), np.float32)
+        with self.lock:
+            if self._state.arrays.sizes[WAITING]:
+                self._advance(float(candidates.lists["time"].min()))
+            if len(passed):
+                passed = self._state.unseen(passed, self._stored_ids)
+            read_with(self._state, self._bundle.recipe, passed, candidates, out)
+        return out if order is None else out.take(order.argsort(), axis=1)
 
-    @contextmanager
-    def _locked(self, deadline: float | None = None) -> Iterator[None]:
-        left = -1 if deadline is None else deadline - time.monotonic()
-        if (deadline is not None and left <= 0) or not self._lock.acquire(timeout=left):
-            raise StoreError("This process has not caught up with the store yet.")
-        try:
-            yield
-        except sqlite3.Error as error:
-            raise StoreError(f"The temporary database of live activity failed: {error}") from None
-        finally:
-            self._lock.release()
+    def current(self) -> tuple[State, Progress]:
+        """For a snapshot. The caller holds the lock."""
+        self.progress.votes = list(self.clock.votes)
+        return self._state.arrays, self.progress
 
-    def _apply(self, entries: Sequence[Entry]) -> None:
-        records: dict[int, Record] = {}
-        for entry in entries:
-            if isinstance(found := decoded(entry), Erasure):
-                self._add(records)
-                with self._db:
-                    self._seen.erase(found.user)
-                self._erased, records = (self._erased or {}) | {found.user: found.time}, {}
-            elif found is None or (isinstance(found, Answer) and not found.is_aligned):
-                self.n_unreadable += 1
+    def _apply_entry(self, entry: Entry) -> None:
+        """Another thread may be applying it too, since it is read without the lock."""
+        position = entry.position
+        is_applied = position <= self.progress.position or position in self._applied_early
+        record = None if is_applied else decoded(entry)
+        events, n_unreadable = NO_EVENTS, 1
+        if record and not isinstance(record, Erasure):
+            events, n_unreadable = self._reader.read(record)
+        with self.lock:
+            if position <= self.progress.position:
+                return
+            if position in self._applied_early:
+                self._applied_early.remove(position)
+            elif isinstance(record, Erasure):
+                erase(self._state.arrays, np.array([record.user], np.uint64), np.array([math.inf]))
+                self.progress.erased_until = max(self.progress.erased_until, record.time)
+                self.last_erasure = position
             else:
-                records[entry.position] = found
-        self._add(records)
-        self.position = entries[-1].position if entries else self.position
-        if self.n_events - self._tidied_at >= FOLD_EVENTS:
-            self._tidy()
+                self._apply(events, n_unreadable)
+            self.progress.position = position
 
-    def _add(self, records: dict[int, Record]) -> None:
-        if not records:
+    def _apply(self, events: np.ndarray, n_unreadable: int) -> None:
+        self.n_records += 1
+        if n_unreadable:
+            self.progress.n_unreadable += n_unreadable
+        if not len(events):
             return
-        history, clock, count = self._history, self._clock, 0
-        with self._db:
-            read = self._reader.read(records, max(clock.now, history.end))
-            if read.events:
-                events = Events.joined(read.events)
-                if (is_unset := events["time"] < history.end - IMPLAUSIBLE_SECONDS).any():
-                    events = events.take(~is_unset)
-                    read.unreadable += int(is_unset.sum())
-                count = self._add_events(events) if events.size else 0
-            for seconds in read.times.values():
-                clock.vote(seconds)
-            # A record with too early a time, or none, expires with its neighbours.
-            now = clock.now if math.isfinite(clock.now) else history.end
-            latest = time.time()
-            times = [(at, max(now, min(read.newest.get(at, now), latest))) for at in records]
-            self._db.executemany("insert into applied values (?, ?)", times)
-        self.position = max(records)
-        self.n_events += count
-        self.n_unreadable += read.unreadable
+        times = events["time"]
+        self.clock.vote(float(times[len(times) // 2]))
+        stored = NO_IDS
+        if times[0] <= max(self._newest_stored, self._bundle.history.start):
+            events["is_summed"] = times <= self._bundle.history.start
+            stored = self._stored_ids
+        self.n_events += self._advance(float(times[-1]), events, stored)
 
-    def _add_events(self, events: Events) -> int:
-        history = self._history
-        if (events := self._seen.unseen(events)).size:
-            self._seen.add(events)
-            is_new = events["time"] > history.start
-            if events["time"].min() <= self._newest_stored:
-                is_new &= ~is_among(events.ids(), history.ids)
-            self._items.add(events if is_new.all() else events.take(is_new))
-        return events.size
-
-    def _tidy(self) -> None:
-        self._items.fold(self._clock.now - self._delay)
-        now = self._clock.steady - self._delay
-        with self._db:
-            self._seen.expire(now - KEPT_SECONDS)
-            self._reader.expire(now - KEPT_SECONDS)
-            if now > self._swept_at + DAY:  # this one reads every counter
-                self._items.expire(now - COUNTER_SECONDS)
-                self._swept_at = now
-            if used_bytes(self._db) > MAX_SCRATCH_BYTES:
-                self._seen.drop_oldest(self.n_events - self._tidied_at)
-                self._items.drop_after(time.time() + DAY)
-        self._tidied_at = self.n_events
-
-    def _trim_journal(self) -> None:
-        query = "select position, time from applied where time < ? order by time limit ?"
-        while True:
-            with self._locked():
-                before = self._clock.steady - self._delay - KEPT_SECONDS
-                old = dict(self._db.execute(query, [before, _TRIMMED_AT_ONCE]).fetchall())
-            if not old:
-                break
-            self._store.trim(max(old), max(old.values()))
-            with self._locked(), self._db:
-                self._db.executemany("delete from applied where position = ?", zip(old))
-        if (until := self._store.status(LONG_TIMEOUT).dropped_until) > self._history.end:
-            self.problem = (
-                f"The store has dropped traffic up to {_date(until)}, and the model's activity "
-                f"ends at {_date(self._history.end)}. After a restart, what lies between is "
-                "missing from the activity features. Train on a newer log."
-            )
-
-    def _joined(self, rows: Candidates, delay: float, known: Recalled) -> Recalled:
-        with self._locked():
-            own = self._seen.of_visitors(rows, delay)
-            counters, tail = self._items.recall(rows, delay, self._seen.has_searches(rows))
-        visitors = known.visitors
-        if self._erased and visitors.size:
-            users, codes = np.unique(visitors["user"], return_inverse=True)
-            erased_at = np.array([self._erased.get(user, -np.inf) for user in users.tolist()])
-            visitors = visitors.take(visitors["time"] > erased_at[codes])
-        return Recalled(
-            Events.joined([visitors, own]).distinct() if own.size else visitors,
-            {s: Counters.joined([kept, counters[s]]) for s, kept in known.counters.items()},
-            Events.joined([known.uncounted, tail]),
-        )
+    def _advance(
+        self, time: float, events: np.ndarray = NO_EVENTS, stored: np.ndarray = NO_IDS
+    ) -> int:
+        """Adds the events, and lets the counters take all that a search at that time sees."""
+        horizon = self.clock.horizon
+        delay = self._bundle.recipe.delay
+        until = min(time, horizon) - delay
+        return self._state.add_live(events, until, horizon, self.clock.present - delay, stored)
 
 
 @dataclass(frozen=True)
-class _Memory:
+class _WithEvents:
     live: LiveActivity
-    others: Passed
+    passed: np.ndarray
 
-    def recall(self, rows: Candidates, delay: float) -> Iterator[tuple[np.ndarray, Recalled]]:
-        for chosen, known in self.others.recall(rows, delay):
-            own = rows if len(chosen) == rows.size else rows.take(chosen)
-            yield chosen, self.live._joined(own, delay, known)
-
-
-def _batches(entries: Sequence[Entry]) -> Iterator[Sequence[Entry]]:
-    """Small enough that a request does not wait long for one."""
-    start = size = 0
-    for end, entry in enumerate(entries, 1):
-        size += len(entry.data)
-        if size >= _BATCH_BYTES or end == len(entries):
-            yield entries[start:end]
-            start, size = end, 0
-
-
-def _date(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC"
+    def read(self, cells: Cells) -> np.ndarray:
+        return self.live.read(cells, self.passed)

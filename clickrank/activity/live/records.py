@@ -1,173 +1,214 @@
-"""Journalled records as one model's events."""
+"""The service's records as one model's events, as `EventReader` reads their rows in a log."""
 
-import sqlite3
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import pairwise
-from typing import Any
+from datetime import datetime
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from clickrank.activity.events import Events
-from clickrank.activity.live.scratch import select_in
-from clickrank.activity.reading import EventReader
+from clickrank.activity.events import NO_KEY, SHOWN
+from clickrank.activity.reading import event_kind, name_key
 from clickrank.activity.spec import Spec
+from clickrank.activity.state.packed import EVENT, SEARCH, SESSION, USER, by_time
 from clickrank.config import Columns
-from clickrank.io.context import ReadContext
-from clickrank.io.fields import GRADE, LINE
 from clickrank.io.formats.json_lines import flatten
-from clickrank.io.sources import Source
+from clickrank.io.values.conversion import as_id
+from clickrank.io.values.scalars import category_keys, converted, seconds
 from clickrank.io.values.schema import Schema
-from clickrank.traffic.records import Answer, Record, as_rows, event_column, n_rows
-from clickrank.util.groups import run_starts
-from clickrank.util.names import canonical
-from encoders.columns.arrays import to_arrow, to_seconds, to_text
+from clickrank.traffic.records import Answer, Record, Reported, event_column, event_rows, n_rows
+from clickrank.util.errors import ClickrankError
+from clickrank.util.names import canonical, match_names
+from encoders.columns.arrays import to_arrow, to_floats
+from encoders.columns.hashing import combine
 
 EVENT_ID = "event_id"
-Numbered = Sequence[tuple[int, Record]]
-_SOURCE = Source(url="store")
+IMPLAUSIBLE_SECONDS = 3_650 * 86_400
+"""An event this much older than the model's history comes from a clock that was never set."""
+
+_UNNAMED = -1
+_SKIPPED = -2
+
+Values = dict[str, list[Any]]
+"""Per column, a value for each row, or a single one for all."""
 
 
-@dataclass
-class Read:
-    events: list[Events] = field(default_factory=list)
-    times: dict[int, float] = field(default_factory=dict)
-    """Per position, the median time of its rows."""
-    newest: dict[int, float] = field(default_factory=dict)
-    unreadable: int = 0
-    """Rows."""
+class RecordEvents(NamedTuple):
+    events: np.ndarray
+    """Sorted by time."""
+    n_unreadable: int
 
 
 class RecordReader:
-    def __init__(self, db: sqlite3.Connection, spec: Spec, columns: Columns, schema: Schema):
-        self._db, self._spec, self._columns, self._schema = db, spec, columns, schema
-        self._event = event = event_column(columns)
-        # A table has one name per role, so each row's other names are replaced beforehand.
-        own = {role: getattr(columns, role) for role in ("user", "session", "time", "item")}
-        renamed = {n: (own | {"event": event})[role] for role, n in spec.settings.renamed.items()}
-        others = dict.fromkeys(columns.chosen, columns.item) | renamed
-        others |= {} if columns.event else dict.fromkeys(spec.filter, event)
-        self._aliases = {canonical(n): to for n, to in others.items() if to and n != to}
-        used = [*own.values(), *columns.search, columns.position, spec.query, *spec.logged]
-        self._used = {canonical(name) for name in used if name}
-        db.executescript(
-            "create table unstamped (key integer primary key, time real);"
-            "create index unstamped_time on unstamped (time)"
-        )
+    def __init__(self, spec: Spec, columns: Columns, schema: Schema):
+        self._spec = spec
+        self._roles = columns
+        self._schema = schema
+        self._event = event_column(columns)
+        self._time = columns.time or ""
+        self._aliases = _aliases(spec, columns)
+        self._categories = [name for name in spec.logged if spec.attributes[name] != "number"]
+        ids = [columns.item, columns.user, columns.session, spec.query, *columns.search]
+        self._ids = list(dict.fromkeys(filter(None, [*ids, *self._categories])))
+        others = [columns.time, columns.position, *spec.logged]
+        self._used = list(dict.fromkeys([*self._ids, *filter(None, others)]))
+        # Callers repeat a few shapes, lengths and names.
+        self._known_names = lru_cache(256)(self._match)
+        self._looks_of_list = lru_cache(64)(lambda size: self._looks(np.arange(1.0, size + 1)))
+        self._kind = lru_cache(1_024, typed=True)(self._kind_and_key)
 
-    def read(self, records: Mapping[int, Record], clock: float) -> Read:
-        """The records, by position, less the retries of events without a time."""
-        numbered, found = [(at, self._prepared(record)) for at, record in records.items()], Read()
-        pending = [numbered]
-        while pending:
-            part = pending.pop()
-            try:
-                self._read(part, clock, found)
-            except sqlite3.Error:
-                raise
-            except Exception:  # whatever a record holds, the journal must go on
-                if part is numbered:
-                    pending = _by_shape(part)[::-1]
-                else:
-                    found.unreadable += sum(n_rows(record) for _, record in part)
+    def read(self, record: Record) -> RecordEvents:
+        try:
+            if isinstance(record, Answer):
+                return self._impressions(record)
+            return self._reported(record)
+        except (ValueError, pa.ArrowException):  # whatever a record holds, the journal must go on
+            return RecordEvents(np.zeros(0, EVENT), n_rows(record))
+
+    def _impressions(self, answer: Answer) -> RecordEvents:
+        if not answer.is_aligned:
+            raise ValueError("The answer's lists differ in length.")
+        roles = self._roles
+        query = flatten(answer.query)
+        values = {name: [query[given]] for given, name in self._known_names(tuple(query))}
+        if len(roles.search) == 1:
+            values[roles.search[0]] = [answer.search_id]
+        for given, name in self._known_names(tuple(answer.values)):
+            (shared,) = values.get(name, [None])[:1]
+            values[name] = [shared if own is None else own for own in answer.values[given]]
+        values[roles.item] = answer.items
+        events = self._events(values, len(answer.items), answer.time)
+        events["looks"] = self._looks_of_list(len(events))
+        return self._readable(events)
+
+    def _reported(self, record: Reported) -> RecordEvents:
+        rows = event_rows(record.events, self._roles, None, self._aliases)
+        names = tuple({name: None for shape in set(map(tuple, rows)) for name in shape})
+        values = {
+            name: [row.get(given) for row in rows] for given, name in self._known_names(names)
+        }
+        events = self._events(values, len(rows), record.time)
+        if not len(events):
+            return RecordEvents(events, 0)
+
+        has_search = (events["owners"][:, SEARCH] != NO_KEY).tolist()
+        given = (row[self._event] for row in rows)
+        texts = [name if isinstance(name, str | int | float) else None for name in given]
+        kinds, keys = zip(*map(self._kind, texts, has_search), strict=True)
+        events["kind"] = kinds
+        events["name"] = keys
+        if SHOWN in kinds:
+            events["looks"] = self._looks(self._numbers(values, self._roles.position, len(rows)))
+        is_unstamped = [time is None for time in values.get(self._time, [None] * len(rows))]
+        if any(is_unstamped):
+            events["retry"] = np.where(is_unstamped, _retry_keys(events, values), NO_KEY)
+        for name in self._ids:
+            if list in map(type, own := values.get(name, ())):
+                events["item"][[type(value) is list for value in own]] = NO_KEY
+        if _UNNAMED in kinds or _SKIPPED in kinds:
+            events["item"][events["kind"] == _UNNAMED] = NO_KEY
+            events = events[events["kind"] != _SKIPPED]
+        return self._readable(by_time(events))
+
+    def _events(self, values: Values, size: int, arrival: str) -> np.ndarray:
+        """With all that impressions and other events share."""
+        roles = self._roles
+        keys = self._keys(values)
+        events = np.zeros(size, EVENT)
+        events["time"] = self._times(values.get(self._time, [None]), arrival)
+        events["item"] = keys.get(roles.item, NO_KEY)
+        events["query"] = keys.get(self._spec.query, NO_KEY)
+        owners = events["owners"]
+        owners[:, SESSION] = keys.get(roles.session, NO_KEY)
+        owners[:, USER] = keys.get(roles.user, NO_KEY)
+        owners[:, SEARCH] = _joint_key([keys.get(name) for name in sorted(roles.search)])
+        for place, name in enumerate(self._spec.logged):
+            if name in self._categories:
+                events["values"][:, place] = keys.get(name, NO_KEY)
+            else:
+                events["values"][:, place] = self._numbers(values, name, size).view(np.uint64)
+        return events
+
+    def _keys(self, values: Values) -> dict[str | None, np.ndarray]:
+        """All columns are hashed in one call, which costs more than a hundred ids do."""
+        names = [name for name in self._ids if name in values]
+        joined = [value for name in names for value in values[name]]
+        keys = category_keys(joined, NO_KEY)
+        found: dict[str | None, np.ndarray] = {}
+        start = 0
+        for name in names:
+            found[name] = keys[start : start + len(values[name])]
+            start += len(values[name])
         return found
 
-    def expire(self, before: float) -> None:
-        self._db.execute("delete from unstamped where time < ?", [before])
+    def _times(self, given: list[Any], arrival: str) -> list[float]:
+        if None not in given:
+            return seconds(given, self._time, self._schema)
+        now = datetime.fromisoformat(arrival).timestamp()
+        own = iter(seconds([t for t in given if t is not None], self._time, self._schema))
+        return [now if time is None else next(own) for time in given]
 
-    def _prepared(self, record: Record) -> Record:
-        if isinstance(record, Answer):
-            values = {n: v for n, v in record.values.items() if canonical(n) in self._used}
-            query = {n: v for n, v in flatten(record.query).items() if canonical(n) in self._used}
-            return record.model_copy(update={"values": values, "query": query})
-        if not self._aliases:
-            return record
-        return record.model_copy(update={"events": list(map(self._renamed, record.events))})
+    def _numbers(self, values: Values, name: str | None, size: int) -> np.ndarray:
+        if not name or name not in values or name not in self._schema.kinds:
+            return np.full(size, np.nan)
+        numbers = converted(values[name], name, self._schema)
+        if isinstance(numbers, np.ndarray):
+            return np.where(np.isinf(numbers), np.nan, numbers)
+        try:
+            return to_floats(self._schema.column(name, to_arrow(values[name]), ""))
+        except ClickrankError:
+            return np.full(size, np.nan)
 
-    def _renamed(self, event: dict[str, Any]) -> dict[str, Any]:
-        row = flatten(event)
-        others = {name: self._aliases.get(canonical(name)) for name in row}
-        kept = {name: value for name, value in row.items() if not others[name]}
-        return kept | {to: row[n] for n, to in others.items() if to and row[n] is not None}
+    def _looks(self, positions: np.ndarray) -> np.ndarray | float:
+        attention = self._spec.attention
+        return attention.weights(positions) if attention and self._roles.position else 1.0
 
-    def _read(self, records: Numbered, clock: float, found: Read) -> None:
-        """Changes nothing if the records cannot be read."""
-        if not any(n_rows(record) for _, record in records):
-            return
-        roles, context = self._columns, ReadContext(_SOURCE, self._schema.dialect, 0)
-        reader = EventReader(self._spec, roles, self._schema)
-        table = reader.with_known_names(as_rows(records, roles))
-        keys, retries = self._retries(table, {at: record.time for at, record in records})
-        if retries:
-            table = table.take(np.delete(np.arange(len(table)), retries))
-        if not len(table):
-            return
-        events = reader.single_events(table, context)
-        times, lines = events["time"], table[LINE].to_numpy()
-        if events.size < len(table) and roles.time:
-            times = to_seconds(self._schema.column(roles.time, to_arrow(table[roles.time]), ""))
-            times, lines = times[~np.isnan(times)], lines[~np.isnan(times)]
-        times = times[np.lexsort([times, lines])]
-        for start, end in pairwise([*run_starts(lines).tolist(), len(lines)]):
-            at = int(lines[start])
-            found.times[at] = float(times[(start + end - 1) // 2])
-            found.newest[at] = max(float(times[end - 1]), found.newest.get(at, -np.inf))
-        self._db.executemany("insert into unstamped values (?, ?)", [(k, clock) for k in keys])
-        found.events.append(events)
-        found.unreadable += len(context.rejections)
+    def _readable(self, events: np.ndarray) -> RecordEvents:
+        is_readable = events["time"] > self._spec.end - IMPLAUSIBLE_SECONDS
+        is_readable &= events["item"] != NO_KEY
+        n_unreadable = len(events) - int(np.count_nonzero(is_readable))
+        return RecordEvents(events[is_readable] if n_unreadable else events, n_unreadable)
 
-    def _retries(self, table: pa.Table, stamps: dict[int, str]) -> tuple[list[int], list[int]]:
-        """Copies of an event without a time have different stamps, so its ids must tell.
+    def _match(self, names: tuple[str, ...]) -> list[tuple[str, str]]:
+        """Those of the names that are used, each with the log's spelling."""
+        used = [*self._used, EVENT_ID]
+        pairs = zip(names, match_names(names, used), strict=True)
+        return [(given, name) for given, name in pairs if name in used]
 
-        Returns the keys of such events that are new, and the rows of those that are not.
-        """
-        roles, given = self._columns, table.column_names
-        if not table[GRADE].null_count:
-            return [], []
-        times, grades = table[roles.time].to_pylist(), table[GRADE].to_pylist()
-        rows = [
-            row
-            for row, number in enumerate(table[LINE].to_pylist())
-            if grades[row] is None and times[row] == stamps[number]
-        ]
-        if not rows:
-            return [], []
-        own, ids = table.take(rows), [name for name in given if canonical(name) == EVENT_ID]
-
-        def texts(names: Sequence[str | None]) -> list[tuple[str | None, ...]]:
-            found = [to_text(own[n].combine_chunks()).to_pylist() for n in names if n in given]
-            return [tuple(filter(None, (values[i] for values in found))) for i in range(len(own))]
-
-        what = texts([roles.item, self._event, roles.user])
-        keys = {
-            row: hash(parts)
-            for row, parts in zip(
-                rows, zip(texts(ids), texts(roles.search), what, strict=True), strict=True
-            )
-            if parts[0] or parts[1]
-        }
-        query = "select key from unstamped where key in ({})"
-        seen = {key for (key,) in select_in(self._db, query, list(keys.values()))}
-        new, retries = [], []
-        for row, key in keys.items():
-            if key in seen:
-                retries.append(row)
-            else:
-                seen.add(key)
-                new.append(key)
-        return new, retries
+    def _kind_and_key(self, given: Any, has_search: bool) -> tuple[int, np.uint64]:
+        name = canonical(as_id(given) or "")
+        if not name or name in self._spec.settings.skip:
+            return _SKIPPED if name else _UNNAMED, NO_KEY
+        kind = event_kind(self._spec, name, has_search)
+        return kind, NO_KEY if kind == SHOWN else name_key(name)
 
 
-def _by_shape(records: Numbered) -> list[list[tuple[int, Record]]]:
-    """Each record alone, and its events by the types of their values, which is what can fail."""
-    parts: list[list[tuple[int, Record]]] = []
-    for number, record in records:
-        if isinstance(record, Answer):
-            parts.append([(number, record)])
-            continue
-        shapes: dict[frozenset[tuple[str, type]], list[dict[str, Any]]] = {}
-        for event in record.events:
-            shapes.setdefault(frozenset((n, type(v)) for n, v in event.items()), []).append(event)
-        parts += [[(number, record.model_copy(update={"events": e}))] for e in shapes.values()]
-    return parts
+def _aliases(spec: Spec, columns: Columns) -> dict[str, str]:
+    """Other names under which an event may give one of the log's columns."""
+    event = event_column(columns)
+    roles = {role: getattr(columns, role) for role in ("user", "session", "time", "item")}
+    roles["event"] = event
+    others = dict.fromkeys(columns.chosen, columns.item)
+    others |= {name: roles[role] for role, name in spec.settings.renamed.items()}
+    others |= {} if columns.event else dict.fromkeys(spec.filter, event)
+    return {name: column for name, column in others.items() if column and name != column}
+
+
+def _joint_key(columns: list[np.ndarray | None]) -> np.ndarray | np.uint64:
+    """Of an id in one or more columns. It is missing if any of them is."""
+    present = [keys for keys in columns if keys is not None]
+    if not present or len(present) < len(columns):
+        return NO_KEY
+    joint = present[0]
+    for keys in present[1:]:
+        joint = np.where((joint != NO_KEY) & (keys != NO_KEY), combine(joint, keys), NO_KEY)
+    return joint
+
+
+def _retry_keys(events: np.ndarray, values: Values) -> np.ndarray:
+    """Copies of an event without a time arrive at different times, so its ids must tell."""
+    own = events["owners"][:, SEARCH]
+    if EVENT_ID in values:
+        own = own + category_keys(values[EVENT_ID], NO_KEY)
+    what = combine(events["name"] + events["owners"][:, USER], events["item"])
+    return np.where(own != NO_KEY, combine(what, own), NO_KEY)

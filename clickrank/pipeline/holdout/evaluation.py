@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from clickrank.activity.history import Memory
+from clickrank.activity.features import Memory
 from clickrank.config import Config, Evaluate
 from clickrank.data.dataset import Dataset
 from clickrank.data.position_bias import attention_of, looks_shuffled
@@ -51,7 +51,7 @@ def evaluate_holdout(
 
     For a model with activity, the holdout's own events count as such, beside `activity`.
     """
-    ranker = Ranker.load(folder, trusted=trusted)
+    ranker = Ranker.load_for_batches(folder, trusted=trusted)
     config, warnings = holdout_config(folder, ranker.bundle, config, inputs)
     labelled = label_holdout(config, ranker.bundle, cache)
     seen, about_overlap = overlap(folder, labelled)
@@ -105,7 +105,7 @@ def _test_rows(
             for name in sorted(set(ranker.required_columns) - set(rows.column_names)):
                 rows = rows.append_column(name, pa.array(np.zeros(len(rows))))
         batch = ranker.reader.read(rows, origin, rows[QUERY].to_numpy(), audit)
-        ranker.describe(batch, memory)
+        ranker.add_activity(batch, memory)
         bundle.fill(batch)
         columns = {name: to_arrow(rows[name]) for name in rows.column_names} | batch.columns
         write_part(scratch / "rows", part, pa.table(columns))

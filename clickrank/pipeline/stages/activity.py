@@ -9,12 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from clickrank.activity.context import with_context
-from clickrank.activity.counters import Counters
 from clickrank.activity.events import Arrays, Events
 from clickrank.activity.features import ActivityFeatures
-from clickrank.activity.history import History
-from clickrank.activity.partitioned import Shuffle
-from clickrank.activity.sources import OutsidePart, Survey, read_part
 from clickrank.activity.spec import Spec
 from clickrank.config import Activity, Config, Position
 from clickrank.data.catalog import Catalog
@@ -49,27 +45,29 @@ def activity(
     position: Position,
     part_rows: int,
 ) -> ActivityColumns:
-    data, files = labelled.dataset(split), list(map(IngestedFile.load, logs.members))
+    # Imported here, so that a run without activity never imports Numba.
+    from clickrank.activity.partitions import Partitions
+    from clickrank.activity.sources import OutsidePart, Survey, read_part
+
     if not labelled.columns.time:
         raise ClickrankError("[activity] needs each event's time, and the log has none.")
+    data = labelled.dataset(split)
+    files = list(map(IngestedFile.load, logs.members))
     inputs = Inputs(files, labelled.columns, labelled.schema.dialect, spec.format)
-    describer = _describer(spec, labelled, data, position)
-    outside = [OutsidePart(f, n) for f in files for n in range(len(f.rows.get("activity", [])))]
-    n_events = inputs.count("events") + sum(sum(f.rows.get("activity", [])) for f in files)
-    shuffle = Shuffle(out / "_shuffle", -(-n_events // part_rows), describer, data)
-    shuffle.folder.mkdir()
+    features = _features(spec, labelled, data, position)
+    partitions = Partitions(out / "_partitions", features, data)
+    partitions.folder.mkdir()
 
-    survey, parts = (
-        Survey(RowAudit.of(f for f in files if f.subject == "activity")),
-        inputs.file_parts("events"),
-    )
-    for found in workers.map(partial(read_part, shuffle, inputs), enumerate([*parts, *outside])):
+    outside = [OutsidePart(f, n) for f in files for n in range(len(f.rows.get("activity", [])))]
+    parts = enumerate([*inputs.file_parts("events"), *outside])
+    survey = Survey(RowAudit.of(f for f in files if f.subject == "activity"))
+    for found in workers.map(partial(read_part, partitions, inputs), parts):
         survey.add(found)
     survey.require_matching_ids()
-    shuffle.add_events(
-        with_context(Events.joined(survey.waiting), Arrays.joined(survey.searches)), "late"
-    )
-    clicked, shown = np.sum(list(workers.map(shuffle.add_searches, data.parts)), axis=0)
+    late = with_context(Events.joined(survey.waiting), Arrays.joined(survey.searches))
+    partitions.add_events(late, "late")
+    clicked, shown = np.sum(list(workers.map(partitions.add_candidates, data.parts)), axis=0)
+
     start, end = survey.span(MAX_SINGLE_EVENTS)
     commonest = sorted(survey.names, key=lambda name: (-survey.names[name], name))
     learned = {
@@ -78,25 +76,14 @@ def activity(
         "click_rate": float(max(clicked, 1) / shown),
         "end": end,
     }
-    describer = replace(describer, spec=describer.spec.model_copy(update=learned))
-    shuffle, buckets = (
-        replace(shuffle, describer=describer),
-        range(shuffle.n_buckets),
-    )
-
-    kept = list(workers.map(partial(shuffle.count_items, start), buckets))
-    counters = {s: Counters.joined(k.counters[s] for k in kept) for s in describer.scopes}
-    for scope in describer.visitors:
-        kept += workers.map(partial(shuffle.recall_visitors, start, scope), buckets)
-    events = Events.joined(k.events for k in kept).distinct()
-    History({s: c.take(c["key"].argsort()) for s, c in counters.items()}, events, start, end).save(
-        out / HISTORY
-    )
-    silences = np.concatenate(list(workers.map(partial(shuffle.write, out), data.parts)))
-    shutil.rmtree(shuffle.folder)
+    features = replace(features, spec=features.spec.model_copy(update=learned))
+    partitions = replace(partitions, features=features)
+    partitions.replay(survey.edges(part_rows), start, end).save(out / HISTORY)
+    silences = np.concatenate(list(workers.map(partial(partitions.write, out), data.parts)))
+    shutil.rmtree(partitions.folder)
 
     usual = np.quantile(np.append(silences[~np.isnan(silences)], 0), 0.99)
-    spec = describer.spec.model_copy(
+    spec = features.spec.model_copy(
         update={"max_silence": max(2 * float(usual), _MIN_SILENCE_SECONDS)}
     )
     audit = survey.audit
@@ -124,7 +111,7 @@ def spec_of(config: Config, settings: Activity) -> Spec:
     )
 
 
-def _describer(
+def _features(
     spec: Spec, labelled: Labelled, data: Dataset, position: Position
 ) -> ActivityFeatures:
     profiles, in_catalog = profile_columns(data), labelled.catalogs.get("items", [])
@@ -144,4 +131,4 @@ def _describer(
     catalog = Catalog.load(catalog_path(labelled.path, "items")) if in_catalog else None
     spec = spec.model_copy(update=chosen)
     spec = spec.model_copy(update={"logged": [n for n in spec.logged if n in spec.attributes]})
-    return ActivityFeatures(spec, data.columns, catalog and catalog.only(spec.attributes))
+    return ActivityFeatures(spec, data.columns, catalog)

@@ -14,17 +14,17 @@ def following(bundle):
 def test_another_model_under_the_same_path_is_loaded(result, dated, tmp_path):
     path = shutil.copytree(result["model"], tmp_path / "shop" / "v1")
     model = following(path)
-    first = model.lineup.current
+    first = model.active.current
     model.refresh()
-    assert (model.lineup.current, model.problem) == (first, None)
+    assert (model.active.current, model.problem) == (first, None)
     shutil.rmtree(path)
     model.refresh()
-    assert model.lineup.current is first
+    assert model.active.current is first
     assert "has no bundle.json" in model.problem
     shutil.copytree(dated, path)
     model.refresh()
-    assert (model.lineup.current.ranker.required_columns, model.problem) == (["item"], None)
-    assert model.lineup.current.digest != first.digest
+    assert (model.active.current.ranker.required_columns, model.problem) == (["item"], None)
+    assert model.active.current.digest != first.digest
 
 
 @pytest.mark.parametrize("manifest", ["[]", '{"format_version": 1}', '{"format_version": "x"}'])

@@ -5,7 +5,6 @@ import pytest
 from encoders import BM25Encoder, OverlapEncoder, RelativeEncoder
 from encoders.columns.batch import Batch
 from encoders.columns.hashing import combine
-from encoders.columns.tally import Directory, look_up
 
 CATALOG = {
     "title": pa.array(["red red tent", "", "blue shoes", "red shoes", None]),
@@ -47,15 +46,6 @@ def test_a_cross_with_one_level_has_the_keys_of_its_pairs_in_order(user):
     assert keys == combine(batch.levels(["user"]).keys, tags.keys[tags.codes]).tolist()
     assert names == [f"{user or '(missing)'} × {name}" for name in tags.names(tags.codes)]
     assert crossed.keys.tolist() == sorted(set(keys))
-
-
-def test_a_directory_finds_what_a_dict_does():
-    random = np.random.default_rng(0)
-    known = np.unique(random.integers(2**64, size=1_000, dtype=np.uint64))
-    keys = np.concatenate([known, known + 1, known - 1, np.array([0, 2**64 - 1], np.uint64)])
-    places = {key: place for place, key in enumerate(known.tolist())}
-    found = look_up(known, np.arange(len(known)), keys, -1, Directory(known))
-    assert found.tolist() == [places.get(key, -1) for key in keys.tolist()]
 
 
 def test_columns_measured_together_are_as_if_measured_alone():

@@ -48,7 +48,7 @@ def features(ranker, live, frame, passed=None):
     batch = ranker.reader.read(frame)
     live.catch_up(budget=60)
     events = None if passed is None else activity_of(ranker.bundle, passed)[0]
-    ranker.describe(batch, live.memory(events))
+    ranker.add_activity(batch, live.memory(events))
     found = {n: v.to_numpy() for n, v in batch.columns.items() if n.startswith(ACTIVITY)}
     return pd.DataFrame(found, frame.index)
 

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 import xgboost
-from scipy import sparse
 
-from clickrank.model.prediction import MAX_DEPTH, BitForest, Predictor
+from clickrank.model.forest import Forest, is_sum_of_leaves
 from clickrank.model.trees import as_model, trees_of
 
 
@@ -26,6 +25,11 @@ def rows_at_thresholds(booster, n_rows):
     return np.random.default_rng(1).choice(np.concatenate([*near, odd]), (n_rows, 8))
 
 
+def scores(booster, rows):
+    """From a matrix whose slots are in the reverse order of the booster's features."""
+    return Forest(booster, range(7, -1, -1)).score(np.ascontiguousarray(rows.T[::-1]))
+
+
 @pytest.mark.parametrize(
     "params",
     [
@@ -33,34 +37,35 @@ def rows_at_thresholds(booster, n_rows):
         {"max_depth": 4, "base_score": 0.3},
         {"max_depth": 4, "gamma": 6},  # uneven trees, and some without a split
         {"max_depth": 3, "num_parallel_tree": 3, "subsample": 0.5},
-        {"max_depth": MAX_DEPTH, "objective": "rank:pairwise"},
+        {"max_depth": 12, "objective": "rank:pairwise"},
+        {"max_depth": 0, "max_leaves": 40, "grow_policy": "lossguide"},
+        {"tree_method": "exact", "gamma": 1},  # pruning leaves unreachable nodes behind
+        {"gamma": 1e9},
     ],
     ids=str,
 )
-def test_the_bit_forest_gives_the_very_scores_of_xgboost(params):
+def test_the_kernel_gives_the_very_scores_of_xgboost(params):
     booster = trained(**params)
-    forest = BitForest.of(as_model(booster))
+    assert is_sum_of_leaves(as_model(booster))
     for n_rows in (1, 2, 7, 8, 9, 100, 1_001):
         rows = rows_at_thresholds(booster, n_rows)
-        np.testing.assert_array_equal(forest(rows), booster.inplace_predict(rows))
+        np.testing.assert_array_equal(scores(booster, rows), booster.inplace_predict(rows))
 
 
+@pytest.mark.filterwarnings("ignore:.*dart")
 @pytest.mark.parametrize(
-    "params",
-    [{"max_depth": MAX_DEPTH + 1}, {"objective": "binary:logistic"}, {"gamma": 1e9}],
-    ids=str,
+    "params", [{"objective": "binary:logistic"}, {"booster": "dart", "rate_drop": 0.3}], ids=str
 )
 def test_other_models_are_left_to_xgboost(params):
     booster = trained(**params)
     rows = rows_at_thresholds(booster, 50)
-    assert BitForest.of(as_model(booster)) is None
-    np.testing.assert_array_equal(Predictor(booster)(rows), booster.inplace_predict(rows))
+    assert not is_sum_of_leaves(as_model(booster))
+    np.testing.assert_array_equal(scores(booster, rows), booster.inplace_predict(rows))
 
 
-def test_a_row_scores_alike_in_any_company_and_form():
-    booster = trained(max_depth=4)
-    rows, predict = rows_at_thresholds(booster, 60_000), Predictor(booster)
-    is_there = ~np.isnan(rows[:30])
-    as_sparse = sparse.csr_matrix((rows[:30][is_there], np.nonzero(is_there)), (30, 8))
-    np.testing.assert_array_equal(predict(rows[:30]), predict(rows)[:30])
-    np.testing.assert_array_equal(predict(rows[:30]), predict(as_sparse))
+def test_categorical_splits_are_left_to_xgboost():
+    rows = np.random.default_rng(0).integers(9, size=(500, 8)).astype(np.float32)
+    labels = np.isin(rows[:, 0], [1, 4, 6])
+    data = xgboost.DMatrix(rows, labels, group=[20] * 25, feature_types=["c"] * 8)
+    booster = xgboost.train({"objective": "rank:ndcg", "nthread": 1}, data, 5)
+    np.testing.assert_array_equal(scores(booster, rows), booster.inplace_predict(rows))

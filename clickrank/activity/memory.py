@@ -1,0 +1,186 @@
+"""A bundle's history as a state, together with the events that a caller passes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from clickrank.activity.events import Events
+from clickrank.activity.features import ActivityFeatures
+from clickrank.activity.history import History
+from clickrank.activity.state.handle import ActivityState
+from clickrank.activity.state.inputs import candidates_of, recipe_of
+from clickrank.activity.state.packed import (
+    EVENT,
+    SEARCH,
+    SESSION,
+    USER,
+    Candidates,
+    by_time,
+    pack,
+)
+from clickrank.activity.state.read import Recipe
+from clickrank.data.cells import BatchCells, Cells
+from encoders.columns.batch import Batch
+from encoders.columns.tally import look_up
+
+NO_EVENTS = np.zeros(0, EVENT)
+
+
+class BundleMemory:
+    """What a model remembers of its training log. Safe in any thread."""
+
+    def __init__(self, features: ActivityFeatures, history: History):
+        self.features = features
+        self.history = history
+        self.recipe = recipe_of(features)
+
+    def read(self, cells: Cells) -> np.ndarray:
+        return self._alone.read(cells)
+
+    def with_events(self, events: Events | None) -> "RequestEvents":
+        """The events must be distinct. One that the history has too counts once."""
+        if events is None:
+            return self._alone
+        return RequestEvents(self, pack(events, self.features.spec, self.history.start))
+
+    def warm_up(self) -> None:
+        """Builds the state, and compiles the kernels that read it."""
+        spec = self.features.spec
+        candidates, _ = candidates_of(self.features, blank_cells(self.history.end))
+        out = np.empty((len(self.features.names), 1), np.float32)
+        self.at_end.read(self.recipe, candidates, out)
+        events = np.zeros(1, EVENT)
+        self.at_end.unseen(events, self.history.ids)
+        read_with(ActivityState.empty(spec), self.recipe, events, candidates, out)
+
+    def state_at_start(self, n_changes: int = 0) -> ActivityState:
+        """Of the counters alone."""
+        state = ActivityState.empty(self.features.spec, n_changes)
+        state.set_counters(self.history.counters)
+        return state
+
+    def events(self) -> np.ndarray:
+        """The history's single events, sorted by time, with each search's together."""
+        events = self.history.events
+        events = events.take(np.lexsort([events["search"], events["time"]]))
+        return pack(events, self.features.spec, self.history.start)
+
+    @cached_property
+    def at_end(self) -> ActivityState:
+        events = self.events()
+        state = self.state_at_start()
+        state.add(events[: events["time"].searchsorted(self.history.end, "right")])
+        return state
+
+    @cached_property
+    def after_end(self) -> np.ndarray:
+        """The events whose time training found implausible."""
+        events = self.history.events
+        return pack(events.take(events["time"] > self.history.end), self.features.spec)
+
+    @cached_property
+    def _alone(self) -> "RequestEvents":
+        return RequestEvents(self, NO_EVENTS)
+
+
+@dataclass(frozen=True)
+class RequestEvents:
+    """A bundle's memory with further events, which it does not keep."""
+
+    bundle: BundleMemory
+    passed: np.ndarray
+
+    def read(self, cells: Cells) -> np.ndarray:
+        bundle = self.bundle
+        candidates, order = candidates_of(bundle.features, cells)
+        out = np.empty((len(bundle.features.names), cells.n_rows), np.float32)
+        lists = candidates.lists
+        cutoffs = lists["time"] - bundle.recipe.delay
+        if (is_later := cutoffs > bundle.history.end).all():
+            self._read_later(candidates, out)
+        else:
+            is_earlier = cutoffs <= bundle.history.start
+            for read, chosen in [
+                (self._read_earlier, is_earlier),
+                (self._read_within, ~is_earlier & ~is_later),
+                (self._read_later, is_later),
+            ]:
+                if chosen.any():
+                    read(candidates._replace(lists=lists[chosen]), out)
+        return out if order is None else out.take(order.argsort(), axis=1)
+
+    def _read_later(self, candidates: Candidates, out: np.ndarray) -> None:
+        bundle = self.bundle
+        read_with(bundle.at_end, bundle.recipe, self._since_end, candidates, out)
+
+    def _read_within(self, candidates: Candidates, out: np.ndarray) -> None:
+        events = _about(self._since_start, candidates)
+        self.bundle.state_at_start().replay(self.bundle.recipe, events, candidates, out)
+
+    def _read_earlier(self, candidates: Candidates, out: np.ndarray) -> None:
+        """The stored counters hold events from after these searches, so they are of no use."""
+        events = _about(self.passed, candidates)
+        events["is_summed"] = False
+        state = ActivityState.empty(self.bundle.features.spec)
+        state.replay(self.bundle.recipe, events, candidates, out)
+
+    @cached_property
+    def _unseen(self) -> np.ndarray:
+        if not len(self.passed):
+            return self.passed
+        return self.bundle.at_end.unseen(self.passed, self.bundle.history.ids)
+
+    @cached_property
+    def _since_start(self) -> np.ndarray:
+        return np.concatenate([self.bundle.events(), self._unseen], dtype=EVENT)
+
+    @cached_property
+    def _since_end(self) -> np.ndarray:
+        return np.concatenate([self.bundle.after_end, self._unseen], dtype=EVENT)
+
+
+def read_with(
+    state: ActivityState,
+    recipe: Recipe,
+    events: np.ndarray,
+    candidates: Candidates,
+    out: np.ndarray,
+) -> None:
+    """Reads the state as if it had these further events too, and leaves it as it is."""
+    if not len(events):
+        return state.read(recipe, candidates, out)
+    excerpt, remembered = state.excerpt(candidates, recipe.delay)
+    events = np.concatenate([remembered, _about(events, candidates)], dtype=EVENT)
+    return excerpt.replay(recipe, by_time(events), candidates, out)
+
+
+def _about(events: np.ndarray, candidates: Candidates) -> np.ndarray:
+    """A copy of the events that the candidates may see, sorted by time."""
+    lists = candidates.lists
+    is_wanted = pd.Index(events["item"]).isin(candidates.items)
+    for scope in (SESSION, USER):
+        owners = lists["owners"][:, scope]
+        is_wanted |= pd.Index(events["owners"][:, scope]).isin(owners[owners != 0])
+    events = events[is_wanted & (events["time"] < lists["time"].max())]
+    _postpone_own_events(events, lists)
+    return by_time(events)
+
+
+def _postpone_own_events(events: np.ndarray, lists: np.ndarray) -> None:
+    """Dates a search's own events no earlier than it, so that its counters never hold them."""
+    ids, firsts = np.unique(lists["owners"][:, SEARCH], return_index=True)
+    searches = events["owners"][:, SEARCH]
+    own = look_up(ids, firsts, searches, -1)
+    is_early = (own >= 0) & (searches != 0) & (events["time"] < lists["time"][own])
+    for scope in (SESSION, USER):  # or it was an earlier search with the same id
+        theirs = events["owners"][:, scope]
+        ours = lists["owners"][own, scope]
+        is_early &= (theirs == ours) | (theirs == 0) | (ours == 0)
+    events["time"][is_early] = lists["time"][own[is_early]]
+
+
+def blank_cells(time: float) -> Cells:
+    """One candidate without any value."""
+    return BatchCells(Batch({}, 1, times=np.array([time])))

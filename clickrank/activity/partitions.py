@@ -1,0 +1,177 @@
+"""The activity columns of a whole log, which is replayed through the state in order of time.
+
+Each part's events and candidates are first written to a file, sorted by time. A partition is a
+span of time, and so a slice of each file.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from clickrank.activity.events import Events
+from clickrank.activity.features import ITEM_SILENCE, ActivityFeatures
+from clickrank.activity.history import History
+from clickrank.activity.state.excerpt import every_visitor, remembered
+from clickrank.activity.state.handle import ActivityState
+from clickrank.activity.state.inputs import candidates_of, padded, recipe_of
+from clickrank.activity.state.packed import (
+    LIST,
+    SESSION,
+    USER,
+    Attributes,
+    Candidates,
+    pack,
+    unpack,
+)
+from clickrank.data.cells import BatchCells, Members
+from clickrank.data.dataset import Dataset
+from clickrank.io.artifact import write_part
+from clickrank.io.fields import GRADE, QUERY, ROW
+from clickrank.util.groups import has_mixed_grades, run_numbers
+from clickrank.util.kernels import plain_array
+from encoders.columns.arrays import to_arrow, to_seconds
+
+
+@dataclass(frozen=True)
+class Partitions:
+    folder: Path
+    features: ActivityFeatures
+    data: Dataset
+
+    def add_events(self, events: Events, name: str) -> None:
+        events = events.take(events["time"].argsort(kind="stable"))
+        _write(self.folder / f"events-{name}", events.to_table())
+
+    def add_candidates(self, part: int) -> tuple[int, int]:
+        """Returns the part's training rows that were clicked, and all its training rows."""
+        features = self.features
+        roles = self.data.columns
+        names = [roles.item, roles.user, roles.session, features.spec.query, features.engine_rank]
+        table = self.data.table(part, [*filter(None, names), *features.spec.attributes])
+        queries = table[QUERY].to_numpy()
+        grades = table[GRADE].to_numpy()
+        # No later stage reads the queries with only one grade.
+        rows = np.flatnonzero(has_mixed_grades(queries, grades)[run_numbers(queries)])
+        times = to_seconds(to_arrow(table[roles.time]))
+        rows = rows[times[rows].argsort(kind="stable")]
+        batch = self.data.batch(table.take(rows), training=False)
+        candidates, _ = candidates_of(features, BatchCells(batch))
+        found = _as_table(candidates, features).append_column(ROW, pa.array(rows))
+        _write(self.folder / f"rows-{part:06}", found)
+        training = grades[self.data.subsets(part) == 0]
+        return int(np.count_nonzero(training)), len(training)
+
+    def replay(self, edges: np.ndarray, start: float, end: float) -> History:
+        """Computes every row's columns. `edges` are the times at which to start a partition."""
+        spec = self.features.spec
+        recipe = recipe_of(self.features)
+        state = ActivityState.empty(spec)
+        after_start = np.nextafter(start, np.inf)
+        counters = {}
+        kept = []
+        for low, high in pairwise(np.unique([-np.inf, *edges, after_start, np.inf])):
+            if low == after_start:
+                counters = {scope: state.counter_table(scope) for scope in self.features.scopes}
+                if self.features.visitors:
+                    visitors = every_visitor(state.arrays, after_start)
+                    kept.append(unpack(remembered(state.arrays, visitors, 0.0), spec))
+            tables = list(self._slices("events", low, high, 0))
+            events = Events.from_table(pa.concat_tables(tables)).distinct()
+            events = events.take(events["time"].argsort(kind="stable"))
+            if low >= after_start:
+                kept.append(events)
+            tables = list(self._slices("rows", low, high, recipe.delay))
+            candidates = _from_table(pa.concat_tables(tables), self.features)
+            out = np.empty((len(self.features.names), len(candidates.items)), np.float32)
+            state.replay(recipe, pack(events, spec), candidates, out)
+            self._append_columns(out, [len(table) for table in tables])
+        return History(counters, Events.joined(kept), start, end)
+
+    def write(self, out: Path, part: int) -> np.ndarray:
+        """Writes a part's columns in the order of its rows. Returns each list's item silence."""
+        table = _read(self.folder / f"rows-{part:06}")
+        rows = table[ROW].to_numpy()
+        order = rows.argsort()
+        with (self.folder / f"columns-{part:06}").open("rb") as file:
+            blocks = [np.load(file)]
+            while file.peek(1):
+                blocks.append(np.load(file))
+        values = np.concatenate(blocks, axis=1).take(order, axis=1)
+        columns = dict(zip(self.features.names, values, strict=True))
+        write_part(out, part, pa.table(columns | {ROW: rows[order]}))
+        silence = columns.get(ITEM_SILENCE, np.full(len(rows), np.nan))
+        lists = table["is_first"].to_numpy()[order]
+        return np.fmin.reduceat(silence, np.flatnonzero(lists))
+
+    def _slices(self, kind: str, low: float, high: float, delay: float) -> Iterator[pa.Table]:
+        for path in sorted(self.folder.glob(f"{kind}-*")):
+            table = _read(path)
+            times = table["time"].to_numpy()
+            start, end = (times - delay if delay else times).searchsorted([low, high])
+            yield table.slice(start, end - start)
+
+    def _append_columns(self, out: np.ndarray, sizes: list[int]) -> None:
+        blocks = np.split(out, np.cumsum(sizes)[:-1], axis=1)
+        for part, block in zip(self.data.parts, blocks, strict=True):
+            with (self.folder / f"columns-{part:06}").open("ab") as file:
+                np.save(file, np.ascontiguousarray(block))
+
+
+def _as_table(candidates: Candidates, features: ActivityFeatures) -> pa.Table:
+    lists = candidates.lists
+    sizes = lists["end"] - lists["start"]
+    is_first = np.zeros(len(candidates.items), np.int8)
+    is_first[lists["start"]] = 1
+    columns = {
+        "time": lists["time"].repeat(sizes),
+        "is_first": is_first,
+        "session": lists["owners"][:, SESSION].repeat(sizes),
+        "user": lists["owners"][:, USER].repeat(sizes),
+        "item": candidates.items,
+        "query": candidates.queries,
+        "engine_rank": candidates.engine_ranks,
+    }
+    for place, values in enumerate(candidates.attributes.numbers):
+        columns[f"number {place}"] = values
+    for place in range(len(features.categories)):
+        members = candidates.attributes.categories[place]
+        columns[f"category {place}"] = pa.LargeListArray.from_arrays(*members)
+    return pa.table(columns)
+
+
+def _from_table(table: pa.Table, features: ActivityFeatures) -> Candidates:
+    """The lists name no search: in training, none has an event before its own time."""
+
+    def column(name: str) -> np.ndarray:
+        return plain_array(table[name].to_numpy(), None)
+
+    starts = np.flatnonzero(column("is_first"))
+    lists = np.zeros(len(starts), LIST)
+    lists["time"] = column("time")[starts]
+    lists["owners"][:, SESSION] = column("session")[starts]
+    lists["owners"][:, USER] = column("user")[starts]
+    lists["start"] = starts
+    lists["end"] = np.append(starts, len(table))[1:]
+    numbers = np.array([column(f"number {place}") for place in range(len(features.numbers))])
+    categories = []
+    for place in range(len(features.categories)):
+        members = table[f"category {place}"].combine_chunks()
+        offsets = np.append(0, members.value_lengths().to_numpy().cumsum())
+        categories.append(Members(offsets, plain_array(members.flatten(), np.uint64)))
+    numbers = numbers.reshape(len(features.numbers), len(table))
+    attributes = Attributes(numbers, padded(categories))
+    return Candidates(lists, column("item"), column("query"), column("engine_rank"), attributes)
+
+
+def _write(path: Path, table: pa.Table) -> None:
+    with pa.ipc.new_file(path, table.schema) as writer:
+        writer.write_table(table)
+
+
+def _read(path: Path) -> pa.Table:
+    """Mapped, so that only the slices that are used are read."""
+    return pa.ipc.open_file(pa.memory_map(str(path))).read_all()

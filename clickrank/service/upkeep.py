@@ -1,0 +1,31 @@
+"""The jobs that a service repeats, each in a thread of its own, so that none holds up another."""
+
+import logging
+import threading
+from collections.abc import Callable, Mapping
+
+STOP_SECONDS = 5.0
+_log = logging.getLogger("clickrank")
+
+
+class Upkeep:
+    def __init__(self, pauses: Mapping[Callable[[], None], float], stop: threading.Event):
+        """`pauses` has the seconds between the runs of each job."""
+        self._stop = stop
+        self._threads = [
+            threading.Thread(target=self._repeat, args=job, daemon=True) for job in pauses.items()
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def close(self) -> None:
+        self._stop.set()
+        for thread in self._threads:
+            thread.join(STOP_SECONDS)
+
+    def _repeat(self, job: Callable[[], None], pause: float) -> None:
+        while not self._stop.wait(pause):
+            try:
+                job()
+            except Exception:
+                _log.exception("The service's job %s failed, and will run again.", job.__name__)
