@@ -97,7 +97,7 @@ class Race:
         def features_of(rows: pd.DataFrame) -> Any:
             batch = ranker.reader.read(rows)
             if activity is not None:
-                ranker.describe(batch, ranker.memory(activity_of(ranker.bundle, activity)[0]))
+                ranker.add_activity(batch, ranker.memory(activity_of(ranker.bundle, activity)[0]))
             return ranker.bundle.matrix(batch)
 
         tested, final = (

@@ -1,155 +1,285 @@
-"""`Ranker.score` and the service on 100 RankLens candidates, beside a bare booster."""
+"""What a request costs the service, beside a bare booster; its capacity; and its recovery.
+
+python -m benchmarks.latency [requests] [capacity] [events] [replicas] [recovery] [day]
+"""
 
 import argparse
-import itertools
+import json
+import shutil
+import threading
 import time
-import timeit
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import httpx
 import numpy as np
 import pandas as pd
 import psutil
 import xgboost
 
+from benchmarks import homedepot, recovery
 from benchmarks.common import print_table, scratch, write_config
+from benchmarks.load import Caller, load
 from benchmarks.ranklens import LastLists
-from benchmarks.replay import published, running_service
+from benchmarks.replay import published, running_redis, running_service
 from clickrank import Ranker
+from clickrank.model.registry import Registry
+from clickrank.onboarding.simulation import KEYWORDS, Shop
 
-REQUESTS, TURN, CLIENTS, BATCH = 1_000, 100, 8, 100
+ITEMS = 100
+VISITORS = 300
+TURNS = 10
+TURN = 200
+CALLERS = 8
+BATCH = 100
+LARGE_CATALOG = 2_000_000
+Body = dict[str, Any]
 
 
-class Latency(NamedTuple):
-    """In milliseconds."""
+@dataclass
+class Models:
+    """Each is trained once, and kept in the folder."""
 
-    p50: float
-    p99: float
-    booster: float
+    folder: Path
+
+    @cached_property
+    def films(self) -> LastLists:
+        return LastLists.prepare(self.folder)
+
+    def ranklens(self, **sections: Any) -> Path:
+        def config() -> Path:
+            plain = self.films.configs()["default plan"]
+            return write_config(plain.with_name("films.toml"), plain, **sections)
+
+        return self._kept("-".join(["films", *sections]), config)
+
+    def text(self) -> Path:
+        return self._kept("text", lambda: homedepot.HomeDepot.prepare(self.folder).config)
+
+    def shop(self, catalog_items: int = 0) -> Path:
+        """The catalog may have further items, which no search has shown yet."""
+
+        def config() -> Path:
+            shop = Shop(items=2_000, users=VISITORS)
+            path = shop.write(self.folder / f"shop-{catalog_items}", searches=6_000)
+            if catalog_items:
+                catalog = shop.catalog.iloc[np.arange(catalog_items) % shop.items]
+                catalog["product_id"] = [f"{number:05}" for number in range(catalog_items)]
+                catalog.to_parquet(path.with_name("catalog.parquet"))
+            return write_config(path, path, activity={})
+
+        return self._kept(f"shop-{catalog_items}", config)
+
+    def film_requests(self) -> list[Body]:
+        users = self.films.training["user_id"].unique()
+        films = self.films.items["item_id"]
+        return [
+            {
+                "query": {"user_id": users[number % VISITORS]},
+                "items": films.sample(ITEMS, random_state=number).tolist(),
+            }
+            for number in range(TURNS * TURN)
+        ]
+
+    def text_requests(self) -> list[Body]:
+        rows = homedepot.HomeDepot.prepare(self.folder).held_out
+        items = rows[[homedepot.ITEM, homedepot.TITLE]].rename(columns={homedepot.ITEM: "id"})
+        starts = np.random.default_rng(0).integers(len(rows) - ITEMS, size=TURNS * TURN)
+        return [
+            {
+                "query": {homedepot.QUERY: rows[homedepot.QUERY][start]},
+                "items": items[start : start + ITEMS].to_dict("records"),
+            }
+            for start in starts
+        ]
+
+    def _kept(self, name: str, config: Callable[[], Path]) -> Path:
+        if not (path := self.folder / "models" / name / "v1").exists():
+            shutil.copytree(published(config()), path)
+        return path
 
 
-def latency(work: Callable[[int], Any], then: Callable[[int, Any], Any] | None = None) -> Latency:
-    """The work and the bare booster take turns, since a shared machine's speed drifts.
-
-    The first turn of each is a warm-up. `then` is not timed.
-    """
-    times, bare_times, predict = [], [], bare_booster()
-    for start in range(0, REQUESTS, TURN):
-        for number in range(start, start + TURN):
-            started = time.perf_counter()
-            result = work(number)
-            times.append(time.perf_counter() - started)
-            if then:
-                then(number, result)
-        bare_times += timeit.repeat(predict, number=1, repeat=TURN)
-    p50, p99 = 1_000 * np.quantile(times[TURN:], [0.5, 0.99])
-    return Latency(p50, p99, 1_000 * float(np.median(bare_times[TURN:])))
+def shop_requests(catalog_items: int) -> list[Body]:
+    random = np.random.default_rng(0)
+    return [
+        {
+            "query": {
+                "user_id": f"u{number % VISITORS}",
+                "keywords": KEYWORDS[number % len(KEYWORDS)],
+                "device": "phone",
+            },
+            "items": [f"{item:05}" for item in random.choice(catalog_items, ITEMS, replace=False)],
+        }
+        for number in range(TURNS * TURN)
+    ]
 
 
 @cache
 def bare_booster() -> Callable[[], Any]:
+    """200 trees of depth 6 on one thread, and a ready 100 × 30 matrix."""
     random = np.random.default_rng(0)
-    X, y = random.normal(size=(5_000, 30)).astype(np.float32), random.integers(2, size=5_000)
-    booster = xgboost.train(
-        {"objective": "rank:ndcg"}, xgboost.DMatrix(X, y, group=[50] * 100), 200
-    )
+    X = random.normal(size=(5_000, 30)).astype(np.float32)
+    rows = xgboost.DMatrix(X, random.integers(2, size=5_000), group=[50] * 100)
+    booster = xgboost.train({"objective": "rank:ndcg", "max_depth": 6, "nthread": 1}, rows, 200)
     return partial(booster.inplace_predict, X[:100])
 
 
-def rank(client: httpx.Client, rows: dict[str, Any]) -> httpx.Response:
-    return client.post("/rank", json=rows).raise_for_status()
+def cpu_seconds(process: psutil.Process) -> float:
+    """With its children's, which write the snapshots."""
+    return sum(process.cpu_times()[:4])
 
 
-def one_at_a_time(client: httpx.Client, bodies: list[dict[str, Any]], clicks: bool) -> Latency:
-    def click(number: int, response: httpx.Response) -> None:
-        answer = response.json()
-        event = {
-            "event": "click",
-            "search_id": answer["search_id"],
-            "item_id": answer["items"][0]["id"],
-        }
-        client.post("/events", json=event | bodies[number]["query"]).raise_for_status()
-
-    return latency(lambda number: rank(client, bodies[number]), click if clicks else None)
-
-
-def under_load(client: httpx.Client, bodies: list[dict[str, Any]]) -> str:
-    started = time.perf_counter()
-    with ThreadPoolExecutor(CLIENTS) as pool:
-        times = list(pool.map(lambda body: rank(client, body).elapsed.total_seconds(), bodies))
-    rate, (p50, p99) = (
-        len(bodies) / (time.perf_counter() - started),
-        np.quantile(times, [0.5, 0.99]),
-    )
-    return f"{rate:.0f} requests a second, p50 {1_000 * p50:.0f} ms, p99 {1_000 * p99:.0f} ms"
+def cost(work: Callable[[int], Any], clock: Callable[[], float]) -> list[str]:
+    """The work and the bare booster take turns, since a shared machine's speed drifts."""
+    predict = bare_booster()
+    own = bare = 0.0
+    for start in range(0, TURNS * TURN, TURN):
+        started = clock()
+        for number in range(start, start + TURN):
+            work(number)
+        own += clock() - started
+        started = time.thread_time()
+        for _ in range(TURN):
+            predict()
+        bare += time.thread_time() - started
+    own, bare = (1_000 * seconds / (TURNS * TURN) for seconds in (own, bare))
+    return [f"{own:.2f} ms", f"{bare:.2f} ms", f"{own / bare:.1f}×"]
 
 
-def batches(items: np.ndarray) -> Iterator[list[dict[str, Any]]]:
+def give_histories(caller: Caller, bodies: list[Body]) -> None:
+    """Afterwards each visitor has 200 impressions and 20 clicks."""
+    for body in bodies[: 2 * VISITORS]:
+        answer = json.loads(caller.post("/rank", body))
+        click = {"event": "click", "search_id": answer["search_id"]}
+        clicks = [click | {"item_id": item["id"]} for item in answer["items"][:10]]
+        caller.post("/events", {"events": clicks})
+
+
+@contextmanager
+def logging_service(model: Path | str, folder: Path, *flags: str) -> Iterator[tuple[int, Any]]:
+    with running_service(model, folder, "--log", str(folder / "log"), *flags) as (client, server):
+        yield client.base_url.port, server
+
+
+def encoded(bodies: list[Body]) -> list[bytes]:
+    return [json.dumps(body).encode() for body in bodies]
+
+
+def server_cost(model: Path, bodies: list[Body]) -> list[str]:
+    with scratch() as folder, logging_service(model, folder) as (port, server):
+        caller = Caller(port)
+        give_histories(caller, bodies)
+        data = encoded(bodies)
+        return cost(lambda n: caller.post("/rank", data[n]), partial(cpu_seconds, server))
+
+
+def requests(models: Models) -> None:
+    films = models.film_requests()
+    with_field = [b | {"items": [{"id": i, "vote_avg": 7.5} for i in b["items"]]} for b in films]
+    active = models.ranklens(activity={})
+    cases = {
+        "RankLens": (active, films),
+        "RankLens, each item with a field of its own": (active, with_field),
+        "RankLens, a model without activity": (models.ranklens(), films),
+        "the simulated shop": (models.shop(), shop_requests(2_000)),
+        "the same with 2 million items": (models.shop(LARGE_CATALOG), shop_requests(LARGE_CATALOG)),
+        "Home Depot text search, titles in the request": (models.text(), models.text_requests()),
+    }
+    rows = [[f"`/rank`: {name}", *server_cost(*case)] for name, case in cases.items()]
+    frames = [pd.DataFrame(body["query"] | {"item_id": body["items"]}) for body in films]
+    for name, model in {"without activity": models.ranklens(), "with activity": active}.items():
+        score = Ranker.load(model).score
+        found = cost(lambda n, score=score: score(frames[n]), time.process_time)
+        rows.append([f"`Ranker.score`: RankLens, {name}", *found])
+    print_table(["CPU time", "a request", "the bare booster", "ratio"], rows)
+
+
+def capacity(models: Models) -> None:
+    """A minute at half of capacity has several snapshots, a promotion and a rollback."""
+    bodies = models.film_requests()
+    data = encoded(bodies)
+    with scratch() as folder:
+        registry = Registry(folder, "films")
+        for version in ("v1", "v2"):
+            shutil.copytree(models.ranklens(activity={}), registry.folder / version)
+        registry.promote(registry.version("v1"))
+        with logging_service("films", folder) as (port, _):
+            give_histories(Caller(port), bodies)
+            print(f"one worker, {CALLERS} callers:", full := load([port], data, 5_000, CALLERS))
+            threading.Timer(15, registry.promote, [registry.version("v2")]).start()
+            threading.Timer(40, registry.roll_back).start()
+            rate = full.per_second / 2
+            print("at half of that:", load([port], data, int(60 * rate), 50, rate))
+            print("200 callers at once:", load([port], data, 5_000, 200))
+
+
+def events(models: Models) -> None:
     """Clicks of 100,000 visitors, each with its own time."""
     random = np.random.default_rng(0)
-    while True:
-        users, now = random.integers(100_000, size=BATCH).tolist(), pd.Timestamp.now("UTC")
-        yield [
-            {"event": "click", "user_id": f"v{user}", "item_id": item, "timestamp": now.isoformat()}
-            for user, item in zip(users, random.choice(items, BATCH), strict=True)
-        ]
+    films = models.films.items["item_id"].to_numpy()
+    times = iter(pd.date_range(end=pd.Timestamp.now("UTC"), periods=600_000, freq="ms"))
+
+    def batch(size: int) -> Body:
+        pairs = zip(random.integers(100_000, size=size), random.choice(films, size), strict=True)
+        rows = [{"event": "click", "user_id": f"v{user}", "item_id": film} for user, film in pairs]
+        return {"events": [row | {"timestamp": next(times).isoformat()} for row in rows]}
+
+    with scratch() as folder, logging_service(models.ranklens(activity={}), folder) as (port, _):
+        caller = Caller(port)
+        for size in (BATCH, 10 * BATCH):
+            batches = encoded([batch(size) for _ in range(300_000 // size)])
+            started = time.perf_counter()
+            accepted = sum(json.loads(caller.post("/events", b))["accepted"] for b in batches)
+            rate = accepted / (time.perf_counter() - started)
+            print(f"`/events` in batches of {size:,}: {rate:,.0f} a second")
 
 
-def intake(client: httpx.Client, process: psutil.Process, items: np.ndarray, events: int) -> str:
-    started, stream, megabytes = time.perf_counter(), batches(items), []
-    for _ in range(5):
-        for batch in itertools.islice(stream, events // 5 // BATCH):
-            receipt = client.post("/events", json={"events": batch}).raise_for_status().json()
-            assert receipt["accepted"] == BATCH, receipt
-        megabytes.append(f"{process.memory_info().rss / 1e6:.0f}")
-    rate = events / (time.perf_counter() - started)
-    return f"{rate:,.0f} a second; MB after each fifth of {events:,}: {', '.join(megabytes)}"
-
-
-def models(data: LastLists) -> dict[str, Path]:
-    plain = data.configs()["default plan"]
-    with_activity = write_config(plain.with_name("activity.toml"), plain, activity={})
-    return {"default plan": published(plain), "with activity": published(with_activity)}
+def replicas(models: Models) -> None:
+    """Two services on one Redis. While one answers, the other only applies its answers."""
+    bodies = models.film_requests()
+    data = encoded(bodies)
+    model = models.ranklens(activity={})
+    with (
+        scratch() as folder,
+        running_redis(folder) as url,
+        logging_service(model, folder / "a", "--store", url) as (first, answering),
+        logging_service(model, folder / "b", "--store", url) as (second, applying),
+    ):
+        give_histories(Caller(first), bodies)
+        before = cpu_seconds(answering), cpu_seconds(applying)
+        alone = load([first], data, count := 10_000, CALLERS)
+        time.sleep(1)
+        making = 1_000 * (cpu_seconds(answering) - before[0]) / count
+        following = 1_000 * (cpu_seconds(applying) - before[1]) / count
+        print(f"making an answer {making:.2f} ms, applying it {following:.3f} ms", end=" ")
+        print(f"({following / making:.0%})")
+        print("one replica:", alone)
+        print("two replicas:", load([first, second], data, count, 2 * CALLERS))
 
 
 def main() -> None:
+    parts: dict[str, Callable[[Models], None]] = {
+        "requests": requests,
+        "capacity": capacity,
+        "events": events,
+        "replicas": replicas,
+        "recovery": lambda models: recovery.starts_and_swaps(models.shop()),
+        "day": lambda models: recovery.a_day(models.shop()),
+    }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=1_000_000, help="how many to post")
-    events = parser.parse_args().events
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    parser.add_argument("--models", type=Path, help="a folder to keep the trained models in")
+    options = parser.parse_args()
+    for name in set(options.parts) - set(parts):
+        parser.error(f"there is no part {name!r}")
     with scratch() as folder:
-        data = LastLists.prepare(folder)
-        plain, with_activity = models(data).values()
-        users, films = data.training["user_id"].unique(), data.items["item_id"]
-        frames = [
-            pd.DataFrame({"user_id": users[n], "item_id": films.sample(100, random_state=n).array})
-            for n in range(REQUESTS)
-        ]
-        bodies = [
-            {"query": {"user_id": rows["user_id"][0]}, "items": rows["item_id"].tolist()}
-            for rows in frames
-        ]
-        score, notes = Ranker.load(plain).score, []
-        found = {"`Ranker.score`, default plan": latency(lambda n: score(frames[n]))}
-        with running_service(plain, folder / "plain") as (client, _):
-            found["`/rank`, default plan"] = one_at_a_time(client, bodies, clicks=False)
-        log = ["--log", str(folder / "log")]
-        with running_service(with_activity, folder / "one", *log) as (client, process):
-            found["`/rank` with activity and logging"] = one_at_a_time(client, bodies, clicks=True)
-            notes.append(f"{CLIENTS} clients, one worker: {under_load(client, bodies)}")
-            notes.append(f"`/events`: {intake(client, process, films.to_numpy(), events)}")
-        with running_service(with_activity, folder / "two", *log, "--workers", "2") as (client, _):
-            under_load(client, bodies[:300])  # until both have started
-            notes.append(f"{CLIENTS} clients, two workers: {under_load(client, bodies)}")
-    rows = [
-        [name, *(f"{ms:.2f} ms" for ms in times), f"{times.p50 / times.booster:.1f}×"]
-        for name, times in found.items()
-    ]
-    print_table(["", "p50", "p99", "the bare booster's p50", "ratio"], rows)
-    print("", *notes, sep="\n")
+        models = Models(options.models or folder)
+        models.folder.mkdir(exist_ok=True)
+        for name in options.parts:
+            parts[name](models)
 
 
 if __name__ == "__main__":

@@ -5,8 +5,9 @@ import json
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -34,21 +35,46 @@ def published(config: Path) -> Path:
         return Path(Pipeline(load_config(config), cache).publish().path)
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def wait_for(port: int, process: subprocess.Popen, seconds: float = 300) -> None:
+    deadline = time.monotonic() + seconds
+    while process.poll() is None and time.monotonic() < deadline:
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return
+        time.sleep(0.01)
+    raise RuntimeError(f"This did not start: {process.args}")
+
+
 @contextmanager
 def running_service(
-    model: Path, workdir: Path, *flags: str
+    model: Path | str, workdir: Path, *flags: str
 ) -> Iterator[tuple[httpx.Client, psutil.Popen]]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     command = [sys.executable, "-m", "flows.cli", "api", "--model", str(model), "--port", str(port)]
-    patient = httpx.HTTPTransport(retries=9)
     with (
         psutil.Popen([*command, "--workdir", workdir, *flags], stderr=subprocess.DEVNULL) as server,
-        httpx.Client(base_url=f"http://127.0.0.1:{port}", transport=patient, timeout=120) as client,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False) as client,
     ):
         try:
+            wait_for(port, server)
             client.get("/health").raise_for_status()
             yield client, server
+        finally:
+            server.terminate()
+
+
+@contextmanager
+def running_redis(folder: Path) -> Iterator[str]:
+    port = free_port()
+    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as server:
+        try:
+            wait_for(port, server)
+            yield f"redis://127.0.0.1:{port}/0"
         finally:
             server.terminate()
 
