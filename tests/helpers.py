@@ -1,3 +1,4 @@
+import gc
 import socket
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import httpx
 import numpy as np
 import pandas as pd
 import tomlkit
+from numba.core.dispatcher import Dispatcher
 
 from clickrank.config import load_config
 from clickrank.gate.release import release
@@ -129,3 +131,9 @@ def eventually(check, seconds=120, pause=0.3):
                 return result
         time.sleep(pause)
     raise AssertionError(f"Still not true after {seconds} s.")
+
+
+def n_signatures():
+    """How many kernels this process has compiled or loaded, counting each set of types."""
+    kernels = [found for found in gc.get_objects() if issubclass(type(found), Dispatcher)]
+    return sum(len(kernel.signatures) for kernel in kernels)

@@ -1,11 +1,10 @@
 """The rows that an encoder is fitted on or encodes."""
 
-from collections import UserDict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -77,16 +76,6 @@ class Batch:
         other._cache = dict(self._cache)
         return other
 
-    def beside(self, other: "Batch", rows: np.ndarray) -> "Batch":
-        """With the columns of some rows of a lasting batch, which converts each column only once.
-
-        Row -1 is its last.
-        """
-        joined = self.copy()
-        rows = np.where(rows < 0, other.n_rows - 1, rows)
-        joined.columns = cast(dict[str, pa.Array], _JoinedColumns(self.columns, other, rows))
-        return joined
-
     def add_numbers(self, columns: Mapping[str, np.ndarray]) -> None:
         """New columns in single precision, which `numbers` need not convert back from Arrow."""
         single = np.array(list(columns.values()), np.float32)
@@ -131,34 +120,9 @@ class Batch:
 
     def _converted(self, form: str, name: str, convert: Callable[[pa.Array], Any]) -> Any:
         """Cached for as long as the column is not replaced, as when a catalog fills its gaps."""
-        columns: object = self.columns
-        is_joined = isinstance(columns, _JoinedColumns) and name in columns.joined
-        source: Any = columns if is_joined else self.columns[name]
+        source = self.columns[name]
         cached, result = self._cache.get((form, name), (None, None))
         if cached is not source:
-            if is_joined:
-                result = source.other._converted(form, name, convert).take(source.rows)
-            else:
-                result = convert(source)
+            result = convert(source)
             self._cache[form, name] = source, result
         return result
-
-
-class _JoinedColumns(UserDict[str, pa.Array]):
-    """The other batch's columns are copied only when read. Most encoders need only conversions."""
-
-    def __init__(self, own: Mapping[str, pa.Array], other: Batch, rows: np.ndarray):
-        self.other, self.rows, self.joined = other, rows, other.columns.keys() - own.keys()
-        self.data = dict.fromkeys(other.columns) | dict(own)
-
-    def __getitem__(self, name: str) -> pa.Array:
-        if self.data[name] is None:
-            self.data[name] = self.other.columns[name].take(self.rows)
-        return self.data[name]
-
-    def __setitem__(self, name: str, values: pa.Array) -> None:
-        self.data[name] = values
-        self.joined.discard(name)
-
-    def __or__(self, other: Any) -> Any:
-        return dict(self) | other

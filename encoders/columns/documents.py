@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate, chain
 
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from encoders.columns.arrays import is_list, to_text
-from encoders.columns.levels import Levels, levels_of, ranges, renumbered
+from encoders.columns.levels import Levels, levels_of, ranges
 from encoders.columns.tally import look_up
 
 # Combining accents and the vowel signs of Indic scripts and Thai are parts of words too.
@@ -46,15 +46,6 @@ class Documents:
     @property
     def lengths(self) -> np.ndarray:
         return self.counts @ np.ones(self.counts.shape[1])
-
-    def take(self, rows: np.ndarray) -> "Documents":
-        """With only the texts and the words of these rows."""
-        texts, codes = renumbered(self.codes[rows], self.counts.shape[0])
-        entries, sizes = _entries(self.counts, texts)
-        words = replace(self.words, codes=self.counts.indices).take(entries)
-        offsets = np.concatenate(([0], sizes.cumsum()))
-        counts = _matrix(self.counts.data[entries], words.codes, offsets, len(words.keys))
-        return Documents(words, counts, codes)
 
     def rows_per_word(self) -> np.ndarray:
         return self.counts.sign().T @ np.bincount(self.codes, minlength=self.counts.shape[0])

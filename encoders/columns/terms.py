@@ -177,9 +177,6 @@ class Terms:
     def per_row(self) -> list[Text]:
         return [self.texts[code] for code in self.codes.tolist()]
 
-    def take(self, rows: np.ndarray) -> "Terms":
-        return Terms(self.texts, self.codes[rows])
-
 
 def terms_of(array: pa.Array) -> Terms:
     texts, codes = texts_of(array)

@@ -18,7 +18,7 @@ from clickrank.activity.state.excerpt import erase
 from clickrank.activity.state.handle import NO_IDS
 from clickrank.activity.state.inputs import candidates_of
 from clickrank.activity.state.packed import pack
-from clickrank.activity.state.room import Bounds
+from clickrank.activity.state.room import Bounds, warm_up
 from clickrank.activity.state.update import WAITING, State
 from clickrank.data.cells import Cells
 from clickrank.traffic.journal import LONG_TIMEOUT, SHORT_TIMEOUT, Entry, StoreError
@@ -66,6 +66,7 @@ class LiveActivity:
             items=BOUNDS.items + own.get("item", 0),
             query_items=BOUNDS.query_items + own.get("query_item", 0),
         )
+        warm_up(self._state.arrays)
         self._advance(-math.inf)  # which compiles the kernel, and makes the first room
 
     def catch_up(self, budget: float | None = None) -> None:

@@ -14,10 +14,11 @@ from clickrank.activity.state.packed import EVENT, SEARCH, SESSION, USER, by_tim
 from clickrank.config import Columns
 from clickrank.io.formats.json_lines import flatten
 from clickrank.io.values.conversion import as_id
-from clickrank.io.values.scalars import category_keys, converted, seconds
+from clickrank.io.values.scalars import converted, id_texts, seconds
 from clickrank.io.values.schema import Schema
 from clickrank.traffic.records import Answer, Record, Reported, event_column, event_rows, n_rows
 from clickrank.util.errors import ClickrankError
+from clickrank.util.keys import text_keys
 from clickrank.util.names import canonical, match_names
 from encoders.columns.arrays import to_arrow, to_floats
 from encoders.columns.hashing import combine
@@ -133,7 +134,7 @@ class RecordReader:
         """All columns are hashed in one call, which costs more than a hundred ids do."""
         names = [name for name in self._ids if name in values]
         joined = [value for name in names for value in values[name]]
-        keys = category_keys(joined, NO_KEY)
+        keys = text_keys(id_texts(joined), NO_KEY)
         found: dict[str | None, np.ndarray] = {}
         start = 0
         for name in names:
@@ -209,6 +210,6 @@ def _retry_keys(events: np.ndarray, values: Values) -> np.ndarray:
     """Copies of an event without a time arrive at different times, so its ids must tell."""
     own = events["owners"][:, SEARCH]
     if EVENT_ID in values:
-        own = own + category_keys(values[EVENT_ID], NO_KEY)
+        own = own + text_keys(id_texts(values[EVENT_ID]), NO_KEY)
     what = combine(events["name"] + events["owners"][:, USER], events["item"])
     return np.where(own != NO_KEY, combine(what, own), NO_KEY)

@@ -6,9 +6,10 @@ import numpy as np
 
 from clickrank.activity.events import SHOWN
 from clickrank.activity.state.index import find, index_of, put
-from clickrank.activity.state.packed import Struct, combine, is_own
+from clickrank.activity.state.packed import Struct, is_own
 from clickrank.data.labels.window import DAY
 from clickrank.util.kernels import subroutine
+from clickrank.util.keys import combine
 
 FIRST, LAST, SUMS = range(3)
 """A counter holds the times of its first and last events. Then come, for each half-life, the sums

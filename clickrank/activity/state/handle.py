@@ -69,9 +69,9 @@ class ActivityState:
     ) -> int:
         """Events as callers send them. Returns how many were new. See `update`.
 
-        What is too old for a search at the `present` may be forgotten.
+        What is too old for a search at the `present` may be forgotten, if that is known.
         """
-        self._reserve(len(events), present, _LIVE_ROOM)
+        self._reserve(len(events), present if math.isfinite(present) else None, _LIVE_ROOM)
         return update(self.arrays, events, until, now, stored, True)
 
     def unseen(self, events: np.ndarray, stored: np.ndarray) -> np.ndarray:

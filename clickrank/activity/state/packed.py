@@ -8,6 +8,7 @@ from clickrank.activity.events import VALUE, Events
 from clickrank.activity.spec import Spec
 from clickrank.data.cells import Members
 from clickrank.util.kernels import subroutine
+from clickrank.util.keys import combine
 
 Struct = Any
 """One element of a structured array. In a kernel, its fields are attributes."""
@@ -88,15 +89,6 @@ def unpack(packed: np.ndarray, spec: Spec) -> Events:
 def by_time(events: np.ndarray) -> np.ndarray:
     """Ties keep their order."""
     return events.take(events["time"].argsort(kind="stable"))
-
-
-@subroutine
-def combine(left: np.uint64, right: np.uint64) -> np.uint64:
-    """The key of an ordered pair, as `encoders.columns.hashing.combine` gives it."""
-    mixed = left + np.uint64(0x9E3779B97F4A7C15)
-    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return (mixed ^ (mixed >> np.uint64(31))) + right
 
 
 @subroutine

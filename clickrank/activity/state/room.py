@@ -49,9 +49,10 @@ def with_room(state: State, wanted: int, present: float | None, bounds: Bounds) 
 def _counters(counters: Counters, wanted: int, bound: float) -> tuple[Counters, np.ndarray | None]:
     """Where some had to go, also the new row of each old one, or -1."""
     size = counters.size
-    if size + wanted <= len(counters.keys):
+    is_within_bound = size + wanted <= bound or size <= bound / 2
+    if is_within_bound and size + wanted <= len(counters.keys):
         return counters, None
-    if size + wanted <= bound or size <= bound / 2:
+    if is_within_bound:
         return counters.keeping(slice(size), _capacity(size + wanted, bound)), None
     kept = np.sort(np.argpartition(-counters.rows[:size, LAST], size // 2)[: size // 2])
     moved = np.full(size + 1, -1)
@@ -69,7 +70,7 @@ def _visitors(visitors: Visitors, wanted: int, present: float | None, bounds: Bo
 
     shown = visitors.shown
     span = visitors.shown_span
-    if span[END] - span[FIRST] + wanted > len(shown):
+    if span[END] - span[FIRST] + wanted > min(len(shown), bounds.impressions):
         if present is not None and len(shown) >= _FEW_IMPRESSIONS:
             oldest = _first_recent(lists, present, _SHOWN_SECONDS)
             entry = lists.entries[oldest % len(lists.entries)]
@@ -82,7 +83,7 @@ def _visitors(visitors: Visitors, wanted: int, present: float | None, bounds: Bo
 
 def _timeline(timeline: Timeline, wanted: int, present: float | None, bound: float) -> Timeline:
     entries, span, newest = timeline
-    if span[END] - span[FIRST] + wanted > len(entries):
+    if span[END] - span[FIRST] + wanted > min(len(entries), bound):
         if present is not None:
             span[FIRST] = _first_recent(timeline, present, _KEPT_SECONDS)
         entries = _ring(entries, span, wanted, bound)
@@ -117,3 +118,10 @@ def _waiting(state: State, wanted: int, bound: float) -> np.ndarray:
 
 def _capacity(needed: int, bound: float) -> int:
     return max(needed, int(min(GROWTH * needed, bound)))
+
+
+def warm_up(state: State) -> None:
+    """Compiles the kernels that making room needs only once an array is full."""
+    for timeline in (state.visitors.touches, state.visitors.lists):
+        _first_recent(timeline._replace(span=np.zeros(2, np.int64)), 0.0, _KEPT_SECONDS)
+    index.with_room(index.new_index(0), 1, state.visitors.lists.span[FIRST])

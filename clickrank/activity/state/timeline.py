@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from clickrank.activity.state.index import find, put
-from clickrank.activity.state.packed import OWNERS, Struct, combine, is_own
+from clickrank.activity.state.packed import OWNERS, Struct, is_own
 from clickrank.util.kernels import kernel, subroutine
+from clickrank.util.keys import combine
 
 FIRST, END = range(2)
 MAX_WALK = 1_000

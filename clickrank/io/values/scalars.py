@@ -18,7 +18,6 @@ from clickrank.io.values.conversion import NULL_WORDS, as_id
 from clickrank.io.values.schema import Schema
 from clickrank.util.errors import ClickrankError
 from encoders.columns.arrays import to_arrow, to_seconds
-from encoders.columns.hashing import hash_strings
 
 _NULL_WORDS = frozenset(NULL_WORDS.to_pylist())
 _TEXT_TYPES = frozenset([str, int, NoneType])
@@ -92,15 +91,11 @@ def _usual_lists(values: list[Any]) -> list[Any] | None:
     return [None if value is None else list(islice(remaining, len(value))) for value in values]
 
 
-def category_keys(values: Sequence[Any], missing: np.uint64) -> np.ndarray:
-    """The key of each value's level. A missing value, a list or an object gets `missing`."""
+def id_texts(values: Sequence[Any]) -> Sequence[str | None]:
+    """Each value as a category's text. A list or an object is None, as a missing value is."""
     if _are_clean_texts(values):
-        return hash_strings(values)
-    texts = [str(value) if type(value) is int else as_id(value) for value in values]
-    keys = hash_strings([text or "" for text in texts])
-    if None in texts:
-        keys[[text is None for text in texts]] = missing
-    return keys
+        return values
+    return [str(value) if type(value) is int else as_id(value) for value in values]
 
 
 def _are_clean_texts(values: Sequence[Any]) -> bool:

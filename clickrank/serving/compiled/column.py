@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from clickrank.data.cells import Members
 from clickrank.io.values.conversion import TYPES, Kind
-from clickrank.serving.compiled.hashing import text_keys
 from clickrank.serving.compiled.members import as_sets, take
+from clickrank.util.keys import text_keys
 from encoders.columns.arrays import to_seconds
 from encoders.columns.terms import Text, analysed
 

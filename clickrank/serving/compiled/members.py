@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from clickrank.data.cells import Members
-from clickrank.serving.compiled.hashing import mixed
 from clickrank.util.kernels import kernel
-from encoders.columns.hashing import GOLDEN_GAMMA
+from clickrank.util.keys import combine
 
 
 def as_sets(sizes: Sequence[int], keys: np.ndarray) -> Members:
@@ -71,8 +70,7 @@ def _cross(
     entry = 0
     for row in range(n_rows):
         for first in range(left_offsets[row], left_offsets[row + 1]):
-            scrambled = mixed(left[first] + np.uint64(GOLDEN_GAMMA))  # as in `combine`
             for second in range(right_offsets[row], right_offsets[row + 1]):
-                keys[entry] = scrambled + right[second]
+                keys[entry] = combine(left[first], right[second])
                 entry += 1
     return offsets, keys

@@ -8,10 +8,10 @@ from clickrank.model.bundle import Bundle
 from clickrank.model.forest import Forest
 from clickrank.serving.candidates import CandidateReader
 from clickrank.serving.compiled.cells import RequestCells
-from clickrank.serving.compiled.hashing import text_keys
 from clickrank.serving.compiled.members import as_sets, take
 from clickrank.serving.compiled.plan import Plan
 from clickrank.serving.compiled.reader import CellReader
+from clickrank.util.keys import text_keys
 
 
 class CompiledScorer:

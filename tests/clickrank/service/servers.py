@@ -1,10 +1,13 @@
-"""The service as a process of its own, and in this one."""
+"""The service as a process of its own, and in this one.
 
-import subprocess
+There is no deadline unless a test sets one, so that a busy machine changes no answer.
+"""
+
 from contextlib import contextmanager
 
 import httpx
 from fastapi.testclient import TestClient
+from prometheus_client.parser import text_string_to_metric_families
 
 from clickrank.service.access import Access
 from clickrank.service.app import create_app
@@ -17,9 +20,9 @@ from tests.helpers import eventually, free_port, start
 def serving(*flags, **options):
     """A client, with the process as its `server`."""
     port = free_port()
-    arguments = ["api", "--port", port, *flags]
+    arguments = ["api", "--port", port, "--deadline", 0, *flags]
     with (
-        start("-m", "flows.cli", *arguments, stderr=subprocess.DEVNULL, **options) as server,
+        start("-m", "flows.cli", *arguments, **options) as server,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as client,
     ):
         try:
@@ -33,7 +36,7 @@ def serving(*flags, **options):
 @contextmanager
 def in_process(workdir, **flags):
     """A client that opens no socket, with the `service`."""
-    settings = Settings(**{"model": "shop", "workdir": str(workdir)} | flags)
+    settings = Settings(**{"model": "shop", "workdir": str(workdir), "deadline_ms": 0} | flags)
     service = Service(settings)
     with TestClient(create_app(service, Access.of(settings))) as client:
         client.service = service
@@ -48,3 +51,8 @@ def posted(client, route, **body):
 
 def scores(answer):
     return {item["id"]: item["score"] for item in answer["items"]}
+
+
+def metrics(api):
+    families = text_string_to_metric_families(api.get("/metrics").text)
+    return {(s.name, *s.labels.values()): s.value for f in families for s in f.samples}

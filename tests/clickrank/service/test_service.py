@@ -2,7 +2,6 @@ import shutil
 import sqlite3
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from clickrank import ClickrankError
 from clickrank.experiments.design import start_experiment, stop_experiment
@@ -10,13 +9,8 @@ from clickrank.model.registry import Registry
 from clickrank.service.service import Service
 from clickrank.service.settings import Settings
 from clickrank.traffic.log import read_log
-from tests.clickrank.service.servers import in_process, posted, scores
+from tests.clickrank.service.servers import in_process, metrics, posted, scores
 from tests.helpers import eventually, free_port
-
-
-def metrics(api):
-    families = text_string_to_metric_families(api.get("/metrics").text)
-    return {(s.name, *s.labels.values()): s.value for f in families for s in f.samples}
 
 
 def test_an_event_counts_in_the_next_answer_and_once_however_it_arrives(visits, workdir):

@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from encoders import BM25Encoder, OverlapEncoder, RelativeEncoder
+from encoders import RelativeEncoder
 from encoders.columns.batch import Batch
 from encoders.columns.hashing import combine
 
@@ -18,24 +18,11 @@ def entries(levels):
     return levels.keys[levels.codes].tolist(), levels.names(levels.codes)
 
 
-def test_a_joined_batch_encodes_as_one_with_copied_columns():
-    own = {"query": pa.array(["red shoes", "red", "tent red", None, "blue"])}
-    joined = Batch(own, 5).beside(Batch(CATALOG, 5), ROWS)
-    copied = Batch(own | {name: values.take(ROWS % 5) for name, values in CATALOG.items()}, 5)
-    assert entries(joined.levels(["query", "tags"])) == entries(copied.levels(["query", "tags"]))
-    bm25 = BM25Encoder().bind(["query", "title"])
-    bm25.state_ = bm25.finish(bm25.learn(copied))
-    overlap, relative = OverlapEncoder().bind(["query", "title"]), RelativeEncoder().bind(["price"])
-    for encoder in (bm25, overlap, relative):
-        np.testing.assert_array_equal(encoder.encode(joined), encoder.encode(copied))
-    assert dict(joined.columns) == copied.columns
-
-
 def test_a_replaced_column_is_converted_again():
-    for batch in (Batch(dict(CATALOG), 5), Batch({}, 5).beside(Batch(CATALOG, 5), ROWS)):
-        assert batch.numbers("price")[0] == 3
-        batch.columns["price"] = pa.array([7.0] * 5)
-        assert batch.numbers("price")[0] == 7
+    batch = Batch(dict(CATALOG), 5)
+    assert batch.numbers("price")[0] == 3
+    batch.columns["price"] = pa.array([7.0] * 5)
+    assert batch.numbers("price")[0] == 7
 
 
 @pytest.mark.parametrize("user", ["u1", "u2", "u3", None])

@@ -13,7 +13,7 @@ from clickrank import ClickrankError, Ranker
 from clickrank.data.cells import BatchCells
 from clickrank.service.request import read_request
 from clickrank.serving.audit import Audit
-from clickrank.serving.compiled.hashing import text_keys
+from clickrank.util.keys import text_keys
 from encoders.columns.arrays import decoded
 from encoders.columns.hashing import hash_text
 from tests.helpers import ROOT

@@ -1,6 +1,5 @@
 """The compiled way to scores beside the plain chain and XGBoost."""
 
-import gc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -8,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost
-from numba.core.dispatcher import Dispatcher
 
 from clickrank import Ranker
 from clickrank.features.block import as_array
@@ -17,7 +15,7 @@ from clickrank.serving.audit import Audit
 from clickrank.serving.compiled import catalog
 from clickrank.serving.compiled.plan import Plan
 from tests.clickrank.activity.logs import SHOP, every_event, trained, write
-from tests.helpers import ROOT, python
+from tests.helpers import ROOT, n_signatures, python
 
 STORED = Path(ROOT, "tests", "stored")
 SEARCHES, PAGES = SHOP.log(sessions=400, days=2)
@@ -81,11 +79,6 @@ def test_threads_get_the_scores_that_one_does(ranker, rows):
     expected = [ranker.score(query) for query in queries]
     with ThreadPoolExecutor(4) as pool:
         np.testing.assert_array_equal(list(pool.map(ranker.score, queries)), expected)
-
-
-def n_signatures():
-    kernels = [found for found in gc.get_objects() if issubclass(type(found), Dispatcher)]
-    return sum(len(kernel.signatures) for kernel in kernels)
 
 
 def compiles_in_requests(model):

@@ -1,16 +1,16 @@
-"""The keys of `encoders.columns.hashing`, without pandas, whose call costs more than 100 ids."""
+"""The keys of `encoders.columns.hashing`, compiled: for kernels, and for a request's few ids."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from clickrank.util.kernels import kernel
-from encoders.columns.hashing import HASH_KEY, MISSING_KEY, hash_strings
+from clickrank.util.kernels import kernel, subroutine
+from encoders.columns.hashing import GOLDEN_GAMMA, HASH_KEY, MISSING_KEY, hash_strings
 
 _SECRET = np.frombuffer(HASH_KEY.encode(), "<u8").copy()
 
 
-def text_keys(texts: Sequence[str | None]) -> np.ndarray:
+def text_keys(texts: Sequence[str | None], missing: np.uint64 = MISSING_KEY) -> np.ndarray:
     """As `hash_text`."""
     present = [text or "" for text in texts]
     joined = "\0".join(present) + "\0"
@@ -19,12 +19,18 @@ def text_keys(texts: Sequence[str | None]) -> np.ndarray:
     else:  # a text holds the separator
         keys = hash_strings(present)
     if not all(texts):
-        keys[[text is None for text in texts]] = MISSING_KEY
+        keys[[text is None for text in texts]] = missing
     return keys
 
 
-@kernel
-def mixed(key: np.uint64) -> np.uint64:
+@subroutine
+def combine(left: np.uint64, right: np.uint64) -> np.uint64:
+    """The key of an ordered pair."""
+    return _mixed(left + np.uint64(GOLDEN_GAMMA)) + right
+
+
+@subroutine
+def _mixed(key: np.uint64) -> np.uint64:
     """The SplitMix64 finaliser."""
     key ^= key >> np.uint64(30)
     key *= np.uint64(0xBF58476D1CE4E5B9)
@@ -33,12 +39,12 @@ def mixed(key: np.uint64) -> np.uint64:
     return key ^ (key >> np.uint64(31))
 
 
-@kernel
+@subroutine
 def _rotated(value: np.uint64, bits: int) -> np.uint64:
     return (value << np.uint64(bits)) | (value >> np.uint64(64 - bits))
 
 
-@kernel
+@subroutine
 def _siphash(data: np.ndarray, secret: np.ndarray) -> np.uint64:
     """SipHash-2-4, with the names of its specification."""
     v0 = secret[0] ^ np.uint64(0x736F6D6570736575)
@@ -80,6 +86,6 @@ def _hash_each(data: np.ndarray, n_texts: int, secret: np.ndarray) -> np.ndarray
         end = start
         while data[end]:
             end += 1
-        keys[index] = mixed(_siphash(data[start:end], secret))
+        keys[index] = _mixed(_siphash(data[start:end], secret))
         start = end + 1
     return keys
