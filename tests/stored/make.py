@@ -1,8 +1,9 @@
-"""Writes a fixture for a new format: `python -m tests.stored.make FOLDER [activity]`.
+"""Writes a fixture for a new format: `python -m tests.stored.make FOLDER [activity | snapshot]`.
 
 Keep the old ones.
 """
 
+import gzip
 import shutil
 import sys
 import tempfile
@@ -11,7 +12,11 @@ from pathlib import Path
 import pandas as pd
 
 from clickrank import Ranker
+from clickrank.activity.live import origin
+from clickrank.activity.state import handle
+from clickrank.traffic.store import open_store
 from tests.clickrank.activity import logs
+from tests.clickrank.activity.live import traffic
 from tests.clickrank.features.test_plan import CHAINS, every_kind_of_column, parquet_project
 from tests.encoders.cases import CASES, DATA
 from tests.helpers import edit, python
@@ -46,6 +51,20 @@ def with_activity(target):
         rows.assign(score=scores).to_parquet(target / "scored.parquet")
 
 
+def snapshot(target):
+    """Of the stored bundle of format 2 after its activity, with little room to keep it small."""
+    stored = Path(__file__).with_name("format-2")
+    origin.UNDO_EVENTS = 1_000
+    handle._LIVE_ROOM = 10
+    with tempfile.TemporaryDirectory(prefix="stored-") as folder:
+        store = open_store(None, Path(folder), "stored")
+        events = pd.read_parquet(stored / "activity.parquet")
+        traffic.fill(store, events.sort_values(["timestamp", "position"]))
+        path = traffic.Version(store, Ranker.load("stored", workdir=stored), Path(folder)).save()
+        target.mkdir()
+        (target / f"{path.name}.gz").write_bytes(gzip.compress(path.read_bytes()))
+
+
 def with_every_encoder(target):
     with tempfile.TemporaryDirectory(prefix="stored-") as folder:
         folder, rows = Path(folder), every_kind_of_column(queries=120)
@@ -72,4 +91,5 @@ def with_every_encoder(target):
 
 
 if __name__ == "__main__":
-    (with_activity if "activity" in sys.argv[2:] else with_every_encoder)(Path(sys.argv[1]))
+    kinds = {"activity": with_activity, "snapshot": snapshot}
+    kinds.get("".join(sys.argv[2:]), with_every_encoder)(Path(sys.argv[1]))
