@@ -85,7 +85,9 @@ class Models:
         ]
 
     def text_requests(self) -> list[Body]:
+        # An engine's answer holds each item once.
         rows = homedepot.HomeDepot.prepare(self.folder).held_out
+        rows = rows.drop_duplicates(homedepot.ITEM, ignore_index=True)
         items = rows[[homedepot.ITEM, homedepot.TITLE]].rename(columns={homedepot.ITEM: "id"})
         starts = np.random.default_rng(0).integers(len(rows) - ITEMS, size=TURNS * TURN)
         return [

@@ -31,8 +31,15 @@ class OverlapEncoder(Encoder):
         counts, _, pairs = paired(query, item)
         shared = np.diff(counts.indptr)[pairs].astype(np.float64)
         n_query, n_item = (np.diff(texts.counts.indptr)[texts.codes] for texts in (query, item))
-        with np.errstate(invalid="ignore"):
-            return [shared, shared / n_query, shared / (n_query + n_item - shared)]
+        return overlap_measures(shared, n_query, n_item)
 
     def output_names(self) -> list[str]:
         return ["_".join([*self.columns_, name]) for name in ("shared", "covered", "jaccard")]
+
+
+def overlap_measures(
+    shared: np.ndarray, n_query: np.ndarray, n_item: np.ndarray
+) -> list[np.ndarray]:
+    """From the numbers of distinct words."""
+    with np.errstate(invalid="ignore"):
+        return [shared, shared / n_query, shared / (n_query + n_item - shared)]

@@ -8,7 +8,9 @@ from clickrank.data.catalog import Catalog
 from clickrank.data.cells import Members
 from clickrank.serving.compiled.index import KeyIndex
 from clickrank.serving.compiled.members import joined
+from encoders.columns.arrays import is_text
 from encoders.columns.batch import Batch
+from encoders.columns.documents import texts_of
 from encoders.columns.terms import Text
 
 CHUNK_ROWS = 20_000
@@ -51,6 +53,13 @@ class PackedCatalog:
             parts = [Members.of(chunk.levels([name])) for chunk in self.chunks([name])]
             self._members[name] = joined(parts)
         return self._members[name]
+
+    def strings(self, name: str, rows: np.ndarray) -> tuple[list[str], np.ndarray]:
+        """As `RequestCells.strings`."""
+        values = self.plain.take(name, rows)
+        if not is_text(values.type):
+            return texts_of(values)
+        return [text or "" for text in values.to_pylist()], np.arange(len(rows))
 
     def texts(self, name: str, rows: np.ndarray) -> list[Text]:
         """Analysing is slow, so a large catalog's later texts wait until a request has them."""

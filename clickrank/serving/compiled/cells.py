@@ -89,6 +89,9 @@ class RequestCells:
     def strings(self, name: str) -> tuple[list[str], np.ndarray]:
         """Some texts, and each row's place among them. A missing value is an empty text."""
         own, listed = self._sources(name)
+        if not own and len(listed) == 1:
+            catalog, rows = listed[0]
+            return catalog.strings(name, rows)
         if listed or not own or own.kind != "category":
             return texts_of(self.batch([name]).columns[name])
         places = np.arange(self.n_rows) if own.places is None else own.places

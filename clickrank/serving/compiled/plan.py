@@ -14,12 +14,13 @@ from clickrank.serving.compiled.numbers import Numbers
 from clickrank.serving.compiled.plain import PlainLinks
 from clickrank.serving.compiled.step import CompiledStep
 from clickrank.serving.compiled.texts import TextMatch
-from clickrank.serving.compiled.words import word_steps
+from clickrank.serving.compiled.words import Overlap, word_steps
 from encoders import (
     BagOfWordsEncoder,
     FrequencyEncoder,
     NumberEncoder,
     OneHotEncoder,
+    OverlapEncoder,
     RelativeEncoder,
     TargetEncoder,
     TextMatchEncoder,
@@ -142,6 +143,8 @@ class Plan:
             yield from level_steps(link, self.slots)
         elif type(link.encoder) in _OF_WORDS:
             yield from word_steps(link, self.slots)
+        elif type(link.encoder) is OverlapEncoder:
+            yield Overlap(link, self.slots)
         elif type(link.encoder) is TextMatchEncoder:
             yield TextMatch(link, self.slots)
 

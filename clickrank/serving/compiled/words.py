@@ -1,6 +1,7 @@
-"""The `bag_of_words` and `tfidf` encoders, for texts that come with the request."""
+"""The encoders that count words: `bag_of_words`, `tfidf` and `overlap`."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain, repeat
 
 import numpy as np
@@ -12,6 +13,9 @@ from clickrank.util.kernels import kernel, plain_array
 from encoders import TfidfEncoder
 from encoders.base.encoder import State
 from encoders.columns.documents import words_of
+from encoders.text.overlap import overlap_measures
+
+_SHORT_TEXT = 200  # characters
 
 
 def word_steps(link: FittedStep, slots: Slots) -> Iterator["WordCounts"]:
@@ -38,6 +42,35 @@ class WordCounts:
         offsets = np.array([0, *map(len, words)]).cumsum()
         found = np.fromiter(places, np.intp, offsets[-1])
         _write_counts(codes, offsets, found, *self._weighting, self._slots, matrix)
+
+
+class Overlap:
+    def __init__(self, link: FittedStep, slots: Slots):
+        self._columns = link.encoder.columns_
+        own = slots_of(link.features, slots)
+        self._used = np.flatnonzero(own != UNUSED)
+        self._slots = own[self._used]
+
+    def write(self, cells: RequestCells, activity: np.ndarray, matrix: np.ndarray) -> None:
+        queries, items = (_word_sets(*cells.strings(name)) for name in self._columns)
+        shared = np.array(list(map(len, map(frozenset.intersection, queries, items))), float)
+        n_query, n_item = (np.array(list(map(len, sets))) for sets in (queries, items))
+        matrix[self._slots] = np.array(overlap_measures(shared, n_query, n_item))[self._used]
+
+
+def _word_sets(texts: list[str], codes: np.ndarray) -> list[frozenset[str]]:
+    sets = [
+        _remembered_word_set(text) if len(text) <= _SHORT_TEXT else _word_set(text)
+        for text in texts
+    ]
+    return list(map(sets.__getitem__, codes.tolist()))
+
+
+def _word_set(text: str) -> frozenset[str]:
+    return frozenset(words_of(text))
+
+
+_remembered_word_set = lru_cache(20_000)(_word_set)
 
 
 @kernel
