@@ -26,7 +26,6 @@ from benchmarks.load import Caller, load
 from benchmarks.ranklens import LastLists
 from benchmarks.replay import published, running_redis, running_service
 from clickrank import Ranker
-from clickrank.model.registry import Registry
 from clickrank.onboarding.simulation import KEYWORDS, Shop
 
 ITEMS = 100
@@ -204,10 +203,7 @@ def capacity(models: Models) -> None:
     bodies = models.film_requests()
     data = encoded(bodies)
     with scratch() as folder:
-        registry = Registry(folder, "films")
-        for version in ("v1", "v2"):
-            shutil.copytree(models.ranklens(activity={}), registry.folder / version)
-        registry.promote(registry.version("v1"))
+        registry = recovery.two_versions(models.ranklens(activity={}), folder, "films")
         with logging_service("films", folder) as (port, _):
             give_histories(Caller(port), bodies)
             print(f"one worker, {CALLERS} callers:", full := load([port], data, 5_000, CALLERS))

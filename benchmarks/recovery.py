@@ -18,7 +18,7 @@ import psutil
 from benchmarks.common import print_table, scratch
 from benchmarks.replay import running_service
 from clickrank.data.cells import BatchCells
-from clickrank.model.registry import Registry
+from clickrank.model.registry import LINEAGE, Registry
 from clickrank.onboarding.simulation import KEYWORDS
 from clickrank.service.service import Service
 from clickrank.service.settings import Settings
@@ -54,7 +54,7 @@ def add_traffic(workdir: Path, searches: range) -> None:
             items=items,
             engine_ranks=ranks,
         )
-        assert not service.record_answer(answer)
+        assert not service.record(answer)
         click = {"event": "click", "search_id": f"s{number}", "product_id": items[0]}
         clicks.append(click | {"timestamp": moment})
         if len(clicks) == _CLICKS_AT_ONCE:
@@ -69,11 +69,12 @@ def add_traffic(workdir: Path, searches: range) -> None:
     service.close()
 
 
-def two_versions(model: Path, workdir: Path) -> Registry:
+def two_versions(model: Path, workdir: Path, name: str = "shop") -> Registry:
     """The second differs in its digest, so that it has no snapshot of its own."""
-    registry = Registry(workdir, "shop")
+    registry = Registry(workdir, name)
     for version in ("v1", "v2"):
         shutil.copytree(model, registry.folder / version)
+        (registry.folder / version / LINEAGE).write_text('{"format_version": 1}')
     with (registry.folder / "v2" / "bundle.json").open("a") as manifest:
         manifest.write("\n")
     registry.promote(registry.version("v1"))
