@@ -13,6 +13,10 @@ from encoders.columns.hashing import combine
 NO_KEY = np.uint64(0)
 SHOWN, CLICKED, VISITED = range(3)
 """The kinds of event: an impression, a graded event such as a click or a sale, and any other."""
+OFFERED, CLAIMED, IMPLIED = range(3, 6)
+"""Kinds of the service's traffic, which end as impressions or as nothing: an item that was
+returned with `"impressions": "reported"`, an impression that an event reports, and one that a click
+implies."""
 VISITORS = ("session", "user")
 VALUE = "value:"
 """Starts the name of an item attribute's column."""

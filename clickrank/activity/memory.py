@@ -13,6 +13,7 @@ from clickrank.activity.state.handle import ActivityState
 from clickrank.activity.state.inputs import candidates_of, recipe_of
 from clickrank.activity.state.packed import (
     EVENT,
+    LIST,
     SEARCH,
     SESSION,
     USER,
@@ -151,7 +152,8 @@ def read_with(
     """Reads the state as if it had these further events too, and leaves it as it is."""
     if not len(events):
         return state.read(recipe, candidates, out)
-    excerpt, remembered = state.excerpt(candidates, recipe.delay)
+    visitors = _with_their_sessions(candidates.lists, events)
+    excerpt, remembered = state.excerpt(candidates, visitors, recipe.delay)
     events = np.concatenate([remembered, _about(events, candidates)], dtype=EVENT)
     return excerpt.replay(recipe, by_time(events), candidates, out)
 
@@ -160,12 +162,28 @@ def _about(events: np.ndarray, candidates: Candidates) -> np.ndarray:
     """A copy of the events that the candidates may see, sorted by time."""
     lists = candidates.lists
     is_wanted = pd.Index(events["item"]).isin(candidates.items)
+    visitors = _with_their_sessions(lists, events)
     for scope in (SESSION, USER):
-        owners = lists["owners"][:, scope]
+        owners = visitors["owners"][:, scope]
         is_wanted |= pd.Index(events["owners"][:, scope]).isin(owners[owners != 0])
     events = events[is_wanted & (events["time"] < lists["time"].max())]
     _postpone_own_events(events, lists)
     return by_time(events)
+
+
+def _with_their_sessions(lists: np.ndarray, events: np.ndarray) -> np.ndarray:
+    """The searches, and one for each session in which the events have one of their users.
+
+    A user may have been anonymous earlier in that session.
+    """
+    owners = events["owners"]
+    users = lists["owners"][:, USER]
+    logins = events[pd.Index(owners[:, USER]).isin(users[users != 0]) & (owners[:, SESSION] != 0)]
+    ids = np.unique(logins["owners"][:, SESSION])
+    sessions = np.zeros(len(ids), LIST)
+    sessions["time"] = lists["time"].max()
+    sessions["owners"][:, SESSION] = ids
+    return np.concatenate([lists, sessions], dtype=LIST)
 
 
 def _postpone_own_events(events: np.ndarray, lists: np.ndarray) -> None:

@@ -7,11 +7,21 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 
-from clickrank.activity.events import CLICKED, NO_KEY, SHOWN, VALUE, VISITED, Events
+from clickrank.activity.events import (
+    CLAIMED,
+    CLICKED,
+    NO_KEY,
+    OFFERED,
+    SHOWN,
+    VALUE,
+    VISITED,
+    Events,
+)
 from clickrank.activity.spec import Spec
 from clickrank.config import Columns
 from clickrank.data.cells import BatchCells
 from clickrank.data.labels.grading import flag_values
+from clickrank.io import fields
 from clickrank.io.context import ReadContext, as_json
 from clickrank.io.fields import GRADE, LINE, PREFIX
 from clickrank.io.shapes import filtered, one_row_per_item, outside_searches
@@ -49,6 +59,8 @@ class EventReader:
     names: Counter[str] = field(default_factory=Counter)
     """The touches read so far, by name."""
     page_events: set[str] = field(default_factory=set)
+    unknown: Counter[str] = field(default_factory=Counter)
+    """The touches that were left out, since training saw none of their name."""
 
     def read(self, table: pa.Table, context: ReadContext) -> Events:
         """Rows as a user passes them: in the log's shape, as single events, or a mix of both."""
@@ -142,8 +154,12 @@ class EventReader:
         events = Events(time=to_seconds(times), search=keys(*roles.search), query=keys(spec.query))
         events |= {role: keys(names[role]) for role in ("item", "user", "session")}
         events["looks"] = np.ones(size, np.float32)
-        if spec.attention and (positions := typed(roles.position)):
-            events["looks"][:] = spec.attention.weights(to_floats(*positions.values()))
+        is_seen = np.ones(size, bool)
+        if (spec.attention or spec.depth) and (given := typed(roles.position)):
+            positions = to_floats(*given.values())
+            is_seen = ~(positions > (spec.depth or np.inf))
+            if spec.attention:
+                events["looks"][:] = spec.attention.weights(positions)
         for name in spec.logged:
             if spec.attributes[name] == "number":
                 events[VALUE + name] = to_floats(
@@ -167,8 +183,10 @@ class EventReader:
             missing[names["event"]] = usable < 0
             context.counts["events left out by activity.skip"] += int((usable == 0).sum())
             kept = _reject(table, {n: m & (usable != 0) for n, m in missing.items()}, context)
-            return events if (kept := kept & (usable > 0)).all() else events.take(kept)
-        return self._with_outcomes(events, table, _reject(table, missing, context))
+            kept &= (usable > 0) & (is_seen | (events["kind"] != SHOWN))
+            _mark_traffic(events, table)
+            return events if kept.all() else events.take(kept)
+        return self._with_outcomes(events, table, _reject(table, missing, context), is_seen)
 
     def _name_events(
         self, events: Events, table: pa.Table, column: str, context: ReadContext
@@ -178,6 +196,7 @@ class EventReader:
         given = _as_category(to_arrow(table[column]), column, context.source.name, self.schema)
         levels = given if pa.types.is_dictionary(given.type) else given.dictionary_encode()
         names = [*(canonical(text or "") for text in levels.dictionary.to_pylist()), ""]
+        names = [spec.synonyms.get(name, name) for name in names]
         codes = levels.indices.fill_null(len(names) - 1).to_numpy()
         usable = np.array([int(n not in spec.settings.skip) if n else -1 for n in names])[codes]
         has_search = events["search"] != NO_KEY
@@ -197,11 +216,15 @@ class EventReader:
         )
         touches = np.bincount(codes[(kinds != SHOWN) & (usable > 0)], minlength=len(names))
         for name, count in zip(names, touches.tolist(), strict=True):
-            self.names[name] += count
+            (self.names if spec.knows(name) else self.unknown)[name] += count
+        is_unknown = np.array([not spec.knows(name) for name in names])[codes]
+        usable[is_unknown & (kinds != SHOWN) & (usable > 0)] = 0
         self.page_events.update(names[code] for code in np.unique(codes[is_page]))
         return usable
 
-    def _with_outcomes(self, events: Events, table: pa.Table, usable: np.ndarray) -> Events:
+    def _with_outcomes(
+        self, events: Events, table: pa.Table, usable: np.ndarray, is_seen: np.ndarray
+    ) -> Events:
         """Each row is an impression, and each of its flags a touch at the same time."""
         roles, origin = self.columns, "Activity"
         marked = {
@@ -216,13 +239,23 @@ class EventReader:
             np.full(events.size, SHOWN, np.int8),
             events["item"] * NO_KEY,
         )
-        found = [events.take(usable)]
+        _mark_traffic(events, table)
+        found = [events.take(usable & (is_seen | (events["kind"] != SHOWN)))]
         for column, rows in marked.items():
             name = canonical(column) if column in roles.flags else CLICK
             found.append(touches := events.take(rows & usable))
             touches["kind"][:], touches["name"][:] = CLICKED, name_key(name)
             self.names[name] += touches.size
         return Events.joined(found)
+
+
+def _mark_traffic(events: Events, table: pa.Table) -> None:
+    """Of the service's rows, the impressions that `settled` has yet to decide on."""
+    if fields.OFFERED not in table.column_names:
+        return
+    is_shown = (events["kind"] == SHOWN) & (events["search"] != NO_KEY)
+    events["kind"][is_shown & table[fields.OFFERED].to_numpy()] = OFFERED
+    events["kind"][is_shown & table[fields.REPORTED].to_numpy()] = CLAIMED
 
 
 def _as_category(values: pa.Array, name: str, origin: str, schema: Schema) -> pa.Array:

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from clickrank.activity.context import lacks_context, searches_of
-from clickrank.activity.events import NO_KEY, VISITORS, Arrays, Events
+from clickrank.activity.events import CLAIMED, CLICKED, NO_KEY, OFFERED, VISITORS, Arrays, Events
 from clickrank.activity.partitions import Partitions
 from clickrank.activity.reading import EventReader
+from clickrank.data.erased import ERASED
 from clickrank.data.labels.audit import RowAudit
 from clickrank.data.labels.inputs import FilePart, Inputs
 from clickrank.data.labels.window import DAY, newest_plausible
@@ -45,7 +46,7 @@ class Survey:
     """The distinct keys of each kind of id, outside searches (True) and in them."""
     searches: list[Arrays] = field(default_factory=list)
     waiting: list[Events] = field(default_factory=list)
-    """Touches that are not written yet, since only their search says whose they are."""
+    """Events that are not written yet, since they need their search. See `settled`."""
     newest: dict[int, float] = field(default_factory=dict)
     """Per day."""
     sample: list[np.ndarray] = field(default_factory=list)
@@ -98,20 +99,24 @@ def read_part(
     context, survey = ReadContext(Source(url=url), inputs.schema.dialect, 0), Survey()
     if isinstance(part, OutsidePart):
         folder = subject_folder(part.file.path, "activity", part.file.subject)
-        events = reader.single_events(
-            reader.with_known_names(Artifact(folder).read(part.number)), context
-        )
+        table = reader.with_known_names(Artifact(folder).read(part.number))
+        is_erased = inputs.erased.mask(table, features.spec.settings.renamed)
+        context.counts[ERASED] += int(is_erased.sum())
+        events = reader.single_events(table.filter(~is_erased), context)
         # The `label` stage accounts for the log's other rows.
         survey.audit = RowAudit(
             rejections=context.rejections, filtered=context.counts, used=events.size
         )
     else:
-        events = reader.log_events(inputs.read(part), context)
+        events = reader.log_events(inputs.read_kept(part, RowAudit()), context)
     waiting = lacks_context(events, features.context)
-    partitions.add_events(events.take(~waiting) if waiting.any() else events, f"{number:06}")
+    if isinstance(part, OutsidePart) and part.file.is_traffic:
+        waiting |= (events["search"] != NO_KEY) & np.isin(events["kind"], (CLICKED, CLAIMED))
+    is_ready = ~waiting & (events["kind"] != OFFERED)
+    partitions.add_events(events if is_ready.all() else events.take(is_ready), f"{number:06}")
     survey.names, survey.page_events = +reader.names, reader.page_events
     survey.searches, survey.waiting = [searches_of(events)], [events.take(waiting)]
-    times = np.sort(events["time"])
+    times = np.sort(events["time"][events["kind"] != OFFERED])
     survey.sample = [times[::_SAMPLE_STEP].copy()]
     minutes, counts = np.unique(times // _MINUTE, return_counts=True)
     survey.minutes.update(dict(zip(minutes.astype(int).tolist(), counts.tolist(), strict=True)))

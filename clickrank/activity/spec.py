@@ -24,16 +24,27 @@ class Spec(BaseModel):
     logged: list[str] = []
     """Of the attributes, those that events carry, since no catalog has them."""
     attention: Attention | None = None
+    depth: float | None = None
+    """An item below this position was not seen."""
+    adopts_sessions: bool = False
+    """Whether a user who logs in keeps the anonymous events of that session. From format 3."""
+    synonyms: dict[str, str] = {}
+    """Event names that count as another, as `click` does where the log's flag is `clicked`."""
 
     page_events: list[str] | None = None
     """Grade 0 events that training saw outside searches, where they are visits, not showings."""
     counted_events: list[str] = []
     """The commonest events, which are counted by name."""
+    known_events: list[str] | None = None
+    """The touches that training saw. Others are ignored. None, as before format 3, allows all."""
     click_rate: float = 0.05
     max_silence: float = math.inf
     """The seconds without an event after which what is known of a list's items is out of date."""
     end: float = 0
     """The time of the newest event in training."""
+
+    def knows(self, name: str) -> bool:
+        return self.known_events is None or name in self.known_events
 
     def half_lives(self, scope: str) -> list[str]:
         # One query and item meet too rarely for short ones.

@@ -1,27 +1,19 @@
 """The section that turns on activity features."""
 
-import re
 from typing import Literal, get_args
 
 from pydantic import Field, field_validator
 
+from clickrank.config.durations import Duration, seconds_of
 from clickrank.config.inputs import Locations, Names, Section
 from clickrank.util.names import canonical
 
 Family = Literal["visitor", "attribute", "item", "query_item", "list", "engine"]
-_SECONDS = {"ms": 0.001, "s": 1, "min": 60, "h": 3_600, "d": 86_400}
-_DURATION = re.compile(rf"(\d+(?:\.\d+)?) ?({'|'.join(_SECONDS)})")
-
-
-def seconds_of(duration: str) -> float:
-    if not (match := _DURATION.fullmatch(duration)):
-        raise ValueError(f'{duration!r} is not a duration like "30s", "5min", "2h" or "1d"')
-    return float(match[1]) * _SECONDS[match[2]]
 
 
 class Activity(Section):
     events: Locations = []
-    delay: str = "0s"
+    delay: Duration = "0s"
     half_lives: list[str] = Field(default=["10min", "1h", "1d", "7d"], min_length=1)
     families: list[Family] = list(get_args(Family))
     skip: Names = []
@@ -40,12 +32,6 @@ class Activity(Section):
     @property
     def delay_seconds(self) -> float:
         return seconds_of(self.delay)
-
-    @field_validator("delay")
-    @classmethod
-    def _is_duration(cls, text: str) -> str:
-        seconds_of(text)
-        return text
 
     @field_validator("half_lives")
     @classmethod

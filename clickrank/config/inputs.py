@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from clickrank.config.database_url import VARIABLE, database_name, is_database_url, passwords
+from clickrank.config.durations import Duration, seconds_of
 from clickrank.util.names import suggestion
 
 MAX_GRADE = 31  # XGBoost's limit
@@ -37,6 +38,7 @@ _EVENT_COLUMNS = {
     "position": "position",
 }
 TRAFFIC = "clickrank"  # the format of the service's own log
+TRAFFIC_ATTRIBUTION = "7d"
 FORMAT_COLUMNS = {
     TRAFFIC: _EVENT_COLUMNS | {"session": "session_id", "engine_rank": "engine_rank"},
     "metarank": _EVENT_COLUMNS,
@@ -250,6 +252,11 @@ class Labels(Section):
     transform: Literal["quantile", "log", "uniform"] | None = None
     grades: int = Field(default=4, ge=1, le=MAX_GRADE)
     edges: list[float] = Field(default=[], max_length=MAX_GRADE)
+    attribution: Duration | None = None
+
+    def attribution_seconds(self, is_traffic: bool) -> float:
+        """How long after a click an event without a search id belongs to the click's search."""
+        return seconds_of(self.attribution or (TRAFFIC_ATTRIBUTION if is_traffic else "0s"))
 
     @model_validator(mode="after")
     def _has_one_scale(self) -> Self:

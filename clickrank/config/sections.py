@@ -24,7 +24,15 @@ from clickrank.util.names import canonical
 
 class Position(Section):
     correct: bool = True
+    depth: int | None = Field(default=None, ge=0)
+    """Rows past this position are left out. 0 keeps all, and by default the clicks decide."""
     attention: list[Annotated[float, Field(gt=0, allow_inf_nan=False)]] = []
+
+    @property
+    def depth_or_none(self) -> int | None:
+        """None where the clicks decide. They do not if the user has said how positions count."""
+        is_left_to_us = self.correct and not self.attention
+        return None if self.depth is None and is_left_to_us else self.depth or 0
 
 
 class Split(Section):
@@ -176,11 +184,22 @@ class Config(Section):
             )
         if self.labels.method == "rate" and not self.pooled:
             raise ValueError('labels.method = "rate" needs pooled queries: set labels.pool = true')
+        attributes = self.labels.attribution_seconds(is_traffic=False) > 0
+        if attributes and not (self.columns.user or self.columns.session):
+            raise ValueError("labels.attribution needs columns.user or columns.session")
+        if attributes and (self.labels.transform or self.labels.edges):
+            raise ValueError(
+                "labels.attribution grades events by their names, which labels.transform and "
+                "labels.edges cannot cut"
+            )
         for key, role, is_set in (
             ("[activity]", "time", self.activity),
             ("data.users", "user", self.data.users),
             ("data.window_days", "time", self.data.window_days),
             ("position.attention", "position", self.position.attention),
+            ("position.depth", "position", self.position.depth),
+            ("labels.attribution", "time", attributes),
+            ("labels.attribution", "search", attributes),
             ("labels.transform", "label", self.labels.transform),
         ):
             if is_set and not getattr(self.columns, role):

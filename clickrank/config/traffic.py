@@ -8,6 +8,8 @@ from typing import Any
 from clickrank.config.inputs import FORMAT_COLUMNS, TRAFFIC
 
 SUFFIX = ".clickrank.jsonl"
+ERASURES = "erased-users.clickrank.jsonl"
+"""It lies among the log's files, and is none of them."""
 _NAME = re.compile(rf"{re.escape(SUFFIX)}(\.\w+)?$")  # it may have been compressed since
 
 

@@ -13,6 +13,7 @@ from clickrank.config.inputs import DEFAULT_GRADES
 from clickrank.model.manifest import checked_manifest
 from clickrank.model.registry import (
     EXPERIMENT,
+    EXPERIMENT_VERSION,
     FORMAT_VERSION,
     DamagedError,
     Registry,
@@ -20,6 +21,7 @@ from clickrank.model.registry import (
 )
 from clickrank.util.errors import ClickrankError
 from clickrank.util.files import write_text
+from clickrank.util.names import canonical
 
 ENGINE = "engine"
 """The arm that keeps the order of the request."""
@@ -39,6 +41,8 @@ class Experiment(BaseModel):
     """Of each arm that is a version."""
     events: list[str]
     """The events that count as a click: those with a grade above 0."""
+    filter: dict[str, list[Any]] | None = None
+    """Of a log of lists, whose filter names its events. It needs format version 2."""
 
 
 class _Logs(BaseModel):
@@ -85,7 +89,10 @@ def start_experiment(registry: Registry, first: str, second: str) -> Experiment:
         for version in versions.values():
             checked_manifest(version.path)
         configs, now = [v.lineage["config"] for v in versions.values()], datetime.now(UTC)
+        wanted = {n: kept for config in configs for n, kept in _naming_filter(config).items()}
         experiment = Experiment(
+            format_version=EXPERIMENT_VERSION if wanted else 1,
+            filter=wanted or None,
             # With the time, because a log may outlive a workdir, or serve several.
             id=f"{now:%Y%m%d-%H%M%S}-{len(_stopped(registry)) + 1}",
             arms=(first, second),
@@ -128,8 +135,17 @@ def log_folders(registry: Registry) -> list[Path]:
 
 def _clicks(config: dict[str, Any]) -> list[str]:
     columns, labels = config["columns"], config["labels"]
-    grades = labels.get("events", DEFAULT_GRADES) | columns.get("flags", {})
-    return [name for name, grade in grades.items() if grade and name not in labels.get("skip", [])]
+    grades = labels.get("events", DEFAULT_GRADES)
+    grades = grades | columns.get("flags", {}) | columns.get("chosen", {})
+    names = {canonical(name) for name, grade in grades.items() if grade}
+    names -= set(map(canonical, labels.get("skip", [])))
+    if kept := config.get("data", {}).get("filter", {}).get(columns.get("event") or "event"):
+        names &= {canonical(str(name)) for name in kept}
+    return list(names)
+
+
+def _naming_filter(config: dict[str, Any]) -> dict[str, list[Any]]:
+    return {} if config["columns"].get("event") else config.get("data", {}).get("filter", {})
 
 
 def _stopped(registry: Registry) -> dict[str, Path]:
@@ -138,7 +154,7 @@ def _stopped(registry: Registry) -> dict[str, Path]:
 
 def _load(path: Path) -> Experiment:
     try:
-        return Experiment(**read_record(path))
+        return Experiment(**read_record(path, EXPERIMENT_VERSION))
     except ValidationError:
         raise DamagedError(f"{path} is damaged.") from None
 

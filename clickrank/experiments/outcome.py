@@ -14,20 +14,19 @@ from clickrank.experiments.sequential import Lift, sequential_lift
 from clickrank.io.context import Rejection
 from clickrank.io.formats.json_lines import flatten
 from clickrank.io.values.conversion import as_id
-from clickrank.traffic.records import (
-    Answer,
-    Record,
-    Reported,
-    event_column,
-    event_rows,
-    search_column,
-)
+from clickrank.traffic.names import EventNames
+from clickrank.traffic.records import SEARCH_ID, Answer, Record, Reported
 from clickrank.util.names import canonical, match_names
 
 DAILY_SEARCHES = 100
 """Counted for one visitor. A robot's clicks would otherwise drown everyone else's."""
 LATEST_CLICK = timedelta(days=7)
 """After the experiment's end."""
+MIN_REPEATS = 10
+SAME_CLICKS = 0.8
+"""A request that comes that often, with the same clicks in this share, is taken for a script's."""
+MIN_OTHER_REQUESTS = 20
+"""With fewer, there is no ordinary traffic to tell a script from."""
 RECENT = timedelta(minutes=30)
 
 
@@ -50,6 +49,8 @@ class Outcome:
     recent_searches: int
     excess_searches: int
     """Left out, for being past DAILY_SEARCHES."""
+    repeated_searches: int
+    """Left out, as copies of one search and its clicks."""
     unlisted_clicks: int
     """Left out: on an item that the search's answer did not hold."""
     clicks_without_ids: int
@@ -62,6 +63,10 @@ class Outcome:
 class _Search:
     time: datetime
     visitor: tuple[str, str]
+    request: int
+    """A hash of what was asked for, whoever asked."""
+    clicked: int = 0
+    """A hash of the items that were clicked."""
     is_contested: bool = False
     clicks: list[int] = field(default_factory=lambda: [0, 0, 0])
     """By team, so SHARED is the last."""
@@ -72,21 +77,24 @@ class _Clicks:
 
     def __init__(self, experiment: Experiment, records: Iterable[Record | Rejection]):
         self.items, self.without_ids, self.other_events = dict[str, set[str]](), 0, set[str]()
-        self._columns, self._graded = experiment.columns, set(map(canonical, experiment.events))
+        self._names = [EventNames(own, experiment.filter or {}) for own in experiment.columns]
+        # Earlier releases left these out of `events`.
+        chosen = [name for own in experiment.columns for name, grade in own.chosen.items() if grade]
+        self._graded = set(map(canonical, [*experiment.events, *chosen]))
         end = (experiment.stopped or datetime.now(UTC)) + LATEST_CLICK
         for record in records:
             if isinstance(record, Reported) and experiment.started <= _time(record) <= end:
-                named = [event_rows(record.events, own, record.time) for own in self._columns]
+                named = [own.rows(record.events, record.time) for own in self._names]
                 for rows in zip(*named, strict=True):
                     self._add(rows)
 
     def _add(self, rows: tuple[dict[str, Any], ...]) -> None:
         """One event, under each arm's column names."""
         search = item = name = None
-        for columns, row in zip(self._columns, rows, strict=True):
-            search = search or as_id(row.get(search_column(columns)))
-            item = item or as_id(row[columns.item])
-            name = name or as_id(row[event_column(columns)])
+        for names, row in zip(self._names, rows, strict=True):
+            search = search or as_id(row.get(names.search))
+            item = item or as_id(row[names.columns.item])
+            name = name or as_id(row[names.event])
         if not name or canonical(name) not in self._graded:
             self.other_events.add(name or "(no name)")
         elif search and item:
@@ -104,14 +112,21 @@ def measure(experiment: Experiment, read: Callable[[], Iterable[Record | Rejecti
         if not isinstance(answer, Answer) or answer.experiment != experiment.id:
             continue
         id = as_id(answer.search_id) or answer.search_id
-        search = found.setdefault(id, _Search(_time(answer), _visitor(answer, experiment)))
+        if not (search := found.get(id)):
+            search = _Search(
+                _time(answer), _visitor(answer, experiment), _request(answer, experiment)
+            )
+            found[id] = search
         search.is_contested |= any(team != SHARED for team in answer.teams)
         if waiting := clicked.items.get(id):
             for item, team in zip(map(as_id, answer.items), answer.teams, strict=False):
                 if item in waiting:
                     waiting.remove(item)  # a search may be answered twice
                     search.clicks[team] += 1
-    searches, numbers = _within_daily_limit(found.values()), dict[tuple[str, str], int]()
+                    search.clicked ^= hash(item)
+    within_limit = _within_daily_limit(found.values())
+    searches = _without_repeats(within_limit)
+    numbers: dict[tuple[str, str], int] = {}
     visitors = np.array([numbers.setdefault(s.visitor, len(numbers)) for s in searches], int)
     clicks = np.array([search.clicks for search in searches], int).reshape(-1, 3)
     first, second, shared = clicks.T
@@ -128,7 +143,8 @@ def measure(experiment: Experiment, read: Callable[[], Iterable[Record | Rejecti
         contested_searches=sum(search.is_contested for search in searches),
         anonymous_searches=sum(search.visitor[0] == "search" for search in searches),
         recent_searches=sum(search.time > recently for search in searches),
-        excess_searches=len(found) - len(searches),
+        excess_searches=len(found) - len(within_limit),
+        repeated_searches=len(within_limit) - len(searches),
         unlisted_clicks=sum(len(items) for id, items in clicked.items.items() if id in found),
         clicks_without_ids=clicked.without_ids,
         other_events=sorted(clicked.other_events),
@@ -143,6 +159,37 @@ def _within_daily_limit(searches: Iterable[_Search]) -> list[_Search]:
         if counts[key] <= DAILY_SEARCHES:
             kept.append(search)
     return kept
+
+
+def _without_repeats(searches: list[_Search]) -> list[_Search]:
+    """A script counts once, however many ids it takes."""
+    requests = Counter(search.request for search in searches)
+    outcomes = Counter((search.request, search.clicked) for search in searches if search.clicked)
+    repeated = {
+        (request, clicked)
+        for (request, clicked), count in outcomes.items()
+        if count >= max(MIN_REPEATS, SAME_CLICKS * requests[request])
+    }
+    if len(requests) - len(repeated) < MIN_OTHER_REQUESTS:
+        return searches
+    kept = []
+    seen = set()
+    for search in searches:
+        if (key := (search.request, search.clicked)) not in seen:
+            kept.append(search)
+        if key in repeated:
+            seen.add(key)
+    return kept
+
+
+def _request(answer: Answer, experiment: Experiment) -> int:
+    roles = [(*own.search, own.user, own.session, own.time) for own in experiment.columns]
+    ids = {SEARCH_ID, *(canonical(name) for names in roles for name in names if name)}
+    ids -= {canonical(name) for own in experiment.columns for name in own.query if name != own.user}
+    query = sorted(pair for pair in flatten(answer.query).items() if canonical(pair[0]) not in ids)
+    # Which items come on a page depends on the coins.
+    items = [] if answer.offset or answer.later else sorted(map(str, answer.items))
+    return hash(repr([query, items]))
 
 
 def _visitor(answer: Answer, experiment: Experiment) -> tuple[str, str]:

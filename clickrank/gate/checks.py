@@ -39,6 +39,11 @@ from encoders.columns.arrays import to_arrow, to_floats
 HELD_OUT = "held_out"
 MIN_QUERIES = 10
 _SAMPLE_PARTS = 4
+# Queries on which the current model fails refuse a night if they are a large share of all queries,
+# or of the new ones. In that case they must also be more than a stray hour's.
+_SHARE_OF_ALL = 0.1
+_SHARE_OF_NEW = 0.25
+_STRAY_QUERIES = 50
 
 
 Relabel = Callable[[list[str]], Labelled]
@@ -88,8 +93,9 @@ def _check_against(
     usable = has_mixed_grades(keys, rows[GRADE].to_numpy())[run_numbers(keys)]
     is_new = ~np.isin(fingerprints(rows), memory.fingerprints)[run_numbers(keys)]
     unseen = (rows[SPLIT].to_numpy() == SUBSETS.index(TEST)) & ~np.isin(keys, memory.learned)
+    n_usable = len(run_starts(keys[usable]))
     decision.changes += sudden_changes(rows, is_new, run.labelled.candidates)
-    _check_new_queries(decision, run, rows.filter(usable & is_new), published, current)
+    _check_new_queries(decision, run, rows.filter(usable & is_new), n_usable, published, current)
     _compare(decision, run, rows.filter(usable & unseen), held_out, rival)
 
 
@@ -120,12 +126,15 @@ def _check_baselines(decision: Decision, run: Run) -> None:
         baseline = metrics["baselines"][name]
         lead, ranker = baseline["lead"][metric], ranker_name(name)
         figures = f"{metric_name(metric)} is {metrics[metric]:.3f} against {baseline[metric]:.3f}"
-        if name in ("random", "popularity") and lead["mean"] <= 0:
+        is_behind = lead["mean"] < 0 and is_clear(lead)
+        if (name == "random" and lead["mean"] <= 0) or (name == "popularity" and is_behind):
             decision.refusals.append(f"It does not beat {ranker}: {figures}.")
         elif name == "random" and not is_clear(lead):
             decision.refusals.append(f"It does not clearly beat {ranker}: {figures}.")
-        elif lead["mean"] < 0 and is_clear(lead):
+        elif is_behind:
             decision.warnings.append(f"It is behind {ranker}: {figures}.")
+        elif name == "popularity" and lead["mean"] <= 0:
+            decision.warnings.append(f"It is not ahead of {ranker}, perhaps by chance: {figures}.")
 
 
 def _compare(decision: Decision, run: Run, rows: pa.Table, ours: Bundle, theirs: Bundle) -> None:
@@ -143,7 +152,7 @@ def _compare(decision: Decision, run: Run, rows: pa.Table, ours: Bundle, theirs:
 
 
 def _check_new_queries(
-    decision: Decision, run: Run, rows: pa.Table, bundle: Bundle, current: Version
+    decision: Decision, run: Run, rows: pa.Table, n_all: int, bundle: Bundle, current: Version
 ) -> None:
     if (count := len(run_starts(rows[QUERY].to_numpy()))) < MIN_QUERIES:
         if count:
@@ -164,14 +173,19 @@ def _check_new_queries(
     ]
     if not at_fault and _is_no_better_than_chance(leads[metric], usual[metric]["mean"]):
         at_fault = list(np.unique(sources))
-    if at_fault:
-        decision.files_at_fault = [run.labelled.files[source] for source in at_fault]
-        decision.refusals.insert(
-            0,
-            "The current model does no better than chance on the new queries in "
-            f"{listing(Path(file).name for file in decision.files_at_fault)}. Mend or remove them, "
-            "unless the change is real.",
-        )
+    if not at_fault:
+        return
+    files = [run.labelled.files[source] for source in at_fault]
+    finding = (
+        "The current model does no better than chance on the new queries in "
+        f"{listing(Path(file).name for file in files)}."
+    )
+    n_bad = int(np.isin(sources, at_fault).sum())
+    if n_bad >= min(_SHARE_OF_ALL * n_all, max(_SHARE_OF_NEW * count, _STRAY_QUERIES)):
+        decision.files_at_fault = files
+        decision.refusals.insert(0, f"{finding} Mend or remove them, unless the change is real.")
+    else:
+        decision.warnings.append(f"{finding} They are only {n_bad / n_all:.1%} of the queries.")
 
 
 def _is_no_better_than_chance(leads: pd.Series, usual: float) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel
 
@@ -15,7 +16,17 @@ from clickrank.config.inputs import TRAFFIC
 from clickrank.config.traffic import is_traffic
 from clickrank.io.artifact import Artifact, write_part
 from clickrank.io.context import Chunk, ReadContext, Subject
-from clickrank.io.fields import CHANGED, GRADE, LINE, MODEL_RANK, PREFIX
+from clickrank.io.fields import (
+    ARRIVAL,
+    CHANGED,
+    EVENT_NAME,
+    GRADE,
+    LINE,
+    MODEL_RANK,
+    OFFERED,
+    PREFIX,
+    REPORTED,
+)
 from clickrank.io.formats.letor import read_letor
 from clickrank.io.formats.metarank import read_metarank
 from clickrank.io.formats.tables import read_table
@@ -38,6 +49,7 @@ READERS: dict[str, Callable[[ReadContext], Iterator[Chunk]]] = {
     "ubi": read_ubi,
     "letor": read_letor,
 }
+OUTSIDE = "events outside searches, which grade nothing"
 REJECTIONS = "_rejections.json"
 _TYPICAL_LIST = 25
 _SUBJECTS: dict[str, Subject] = {
@@ -59,6 +71,8 @@ class InputFile(BaseModel):
     part_rows: int
     has_activity: bool = False
     """Whether rows outside searches are set apart as activity."""
+    attributes: bool = False
+    """Whether graded events outside searches are sought a search."""
     kept: list[str] = []
     """Ignored columns that are read all the same, for baselines."""
     left_out: dict[str, str] = {}
@@ -99,16 +113,18 @@ def input_files(config: Config, fetched: Mapping[str, Sequence[Source]] = {}) ->
         paths = [path for path in locations if isinstance(path, str)]
         for source in [*find_sources(paths, key, left_out), *fetched.get(key, ())]:
             constants = source.partition | ({str(config.columns.event): event} if event else {})
+            format = _format(source, subject, data.format)
             file = InputFile(
                 source=as_it_stands(source).model_copy(update={"partition": constants}),
                 subject=subject,
-                format=_format(source, subject, data.format),
+                format=format,
                 dialect=data.dialect,
                 columns=config.columns.model_copy(update={"allow": []}),
                 filter=data.filter if subject == "events" else {},
                 part_rows=config.limits.part_rows,
                 kept=config.baseline_columns,
                 has_activity=config.activity is not None,
+                attributes=config.labels.attribution_seconds(format == TRAFFIC) > 0,
             )
             files.setdefault(source.location, file)  # a catalog may lie among the logs
     first, *others = sorted(
@@ -200,14 +216,12 @@ def file_chunks(file: InputFile, context: ReadContext, seen: set[str]) -> Iterat
         if subject == "activity":
             yield Chunk(subject, table)
             continue
-        if (
-            subject == "events"
-            and file.has_activity
-            and (outside := outside_searches(table, columns)).any()
-        ):
-            context.counts["rows outside searches, which count as activity"] += int(outside.sum())
-            yield Chunk("activity", table.filter(outside))
+        sets_apart = subject == "events" and (file.has_activity or file.attributes)
+        if sets_apart and (outside := outside_searches(table, columns, file.attributes)).any():
+            yield from _outside_chunks(table.filter(outside), file, context)
             table = table.filter(~outside)
+            if not len(table):
+                continue
         if subject == "events":
             table = filtered(table, early, context)
         if subject == "events" and columns.parallel:
@@ -216,6 +230,49 @@ def file_chunks(file: InputFile, context: ReadContext, seen: set[str]) -> Iterat
                 yield Chunk(subject, own_columns(rows, subject, file))
         else:
             yield Chunk(subject, own_columns(table, subject, file))
+
+
+def _outside_chunks(table: pa.Table, file: InputFile, context: ReadContext) -> Iterator[Chunk]:
+    if file.has_activity:
+        yield Chunk("activity", table)
+    if not file.attributes:
+        context.counts["rows outside searches, which count as activity"] += len(table)
+        return
+    columns = file.columns
+    if not columns.event:  # in a log of lists, such a row has the chosen item, and a filter's name
+        named = ["event", *file.filter]
+        others = {columns.item: columns.chosen, "event": named}
+        found = {
+            n: next((o for o in own if o in table.column_names), None) for n, own in others.items()
+        }
+        own = {name: table[other] for name, other in found.items() if other}
+        table = pa.table(dict(zip(table.column_names, table.columns, strict=True)) | own)
+    yield Chunk("reported", outcomes(table, file, context))
+
+
+def outcomes(events: pa.Table, file: InputFile, context: ReadContext) -> pa.Table:
+    """What grading needs of events that come apart from their search's rows.
+
+    Their other fields describe the outcome, so they would leak the label.
+    """
+    columns = file.columns
+    event = columns.event or "event"
+    events = filtered(events, {n: kept for n, kept in file.filter.items() if n == event}, context)
+    keys = columns.search or columns.query
+
+    def column(name: str) -> pa.Array:
+        return to_arrow(events[name]) if name in events.column_names else pa.nulls(len(events))
+
+    needed = [*keys, columns.item, *filter(None, [columns.time]), LINE]
+    optional = [columns.user, columns.session, columns.position, ARRIVAL]
+    names = [*needed, *(name for name in optional if name and name in events.column_names)]
+    table = pa.table({name: column(name) for name in names} | {EVENT_NAME: column(event)})
+    if file.attributes and columns.search:
+        return table
+    has_key = [table[key].is_valid().to_numpy() for key in keys]
+    inside = np.all(has_key, axis=0) if columns.search else np.any(has_key, axis=0)
+    context.counts[OUTSIDE] += int((~inside).sum())
+    return table.filter(inside)
 
 
 def own_columns(table: pa.Table, subject: Subject, file: InputFile) -> pa.Table:
@@ -236,7 +293,12 @@ def own_columns(table: pa.Table, subject: Subject, file: InputFile) -> pa.Table:
         table = _keyed_as_the_log(table, subject, file)
     if subject != "events" and columns.changed in table.column_names:
         table = table.rename_columns({columns.changed: CHANGED})
-    ours = [LINE, GRADE, CHANGED, *([MODEL_RANK] if file.format == TRAFFIC else [])]
+    ours = [
+        LINE,
+        GRADE,
+        CHANGED,
+        *([MODEL_RANK, ARRIVAL, OFFERED, REPORTED] if file.format == TRAFFIC else []),
+    ]
     for name in table.column_names:
         if name.startswith(PREFIX) and name not in (*ours, *columns.ignore):
             raise ClickrankError(

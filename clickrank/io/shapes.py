@@ -41,14 +41,19 @@ def filtered(
     return table
 
 
-def outside_searches(table: pa.Table, columns: Columns) -> np.ndarray:
-    """Which rows of a log are events of their own: they have no search id, or list no items."""
+def outside_searches(table: pa.Table, columns: Columns, or_whole: bool = False) -> np.ndarray:
+    """Which rows of a log are events of their own: they have no search id, or list no items.
+
+    With `or_whole`, all rows are if the table lacks that column, as a file of orders does.
+    """
     if columns.parallel:
         names = [columns.item]
     else:  # without an event's name, a row that lacks its search is only damaged
         names = [
             name for name in columns.search if columns.event and name in columns.never_features
         ]
+    if or_whole and names and not set(names) & set(table.column_names):
+        return np.ones(len(table), bool)
     outside = np.full(len(table), bool(names) and set(names) <= set(table.column_names))
     for name in names if outside.any() else ():
         values = decoded(to_arrow(table[name]))

@@ -22,7 +22,7 @@ from fsspec.implementations.local import LocalFileSystem
 from pydantic import BaseModel, ConfigDict, Field
 
 from clickrank.config.database_url import is_database_url
-from clickrank.config.traffic import SUFFIX, is_traffic
+from clickrank.config.traffic import ERASURES, SUFFIX, is_traffic
 from clickrank.io.log_files import (
     GZIP,
     is_stored,
@@ -190,6 +190,8 @@ def _expand(pattern: str) -> Iterator[tuple[Source, str | None]]:
         named = is_stored(filesystem, match)
         files = [match] if named else _files_under(filesystem, match, remote)
         for file in files:
+            if PurePosixPath(file).name == ERASURES:
+                continue
             inner = file[len(root) :]
             source = Source(url=name(file), partition=_partition(inner))
             if not remote and not is_stored(filesystem, file):

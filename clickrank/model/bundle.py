@@ -44,12 +44,14 @@ class Bundle:
     """The booster's features, in its order."""
     booster: xgboost.Booster
     activity: BundledActivity | None = None
+    optional: tuple[str, ...] = ()
+    """Columns that candidates may leave out, since the training log's searches often did."""
 
     def without_activity(self) -> "Bundle | None":
         if not self.activity or not (trees := self.activity.fallback):
             return None
         chain = self.chain.making(trees.layout.names)
-        return Bundle(self.columns, self.schema, self.catalogs, chain, *trees)
+        return Bundle(self.columns, self.schema, self.catalogs, chain, *trees, None, self.optional)
 
     def narrowed(self) -> "Bundle":
         """With only the features that the trees use. It gives the same scores."""
@@ -87,6 +89,8 @@ class Bundle:
             "catalogs": list(self.catalogs),
             "features": self.layout.model_dump(),
         }
+        if self.optional:
+            description["optional_columns"] = self.optional
         if self.activity:
             spec, history, fallback = self.activity
             history.save(folder / "activity")
@@ -127,4 +131,5 @@ class Bundle:
             chain,
             *trees("booster.ubj", "features"),
             activity,
+            tuple(manifest.get("optional_columns", ())),
         )

@@ -7,14 +7,15 @@ from typing import Any
 
 from clickrank.util.errors import ClickrankError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "bundle.json"
 
 
 def write_manifest(folder: Path, description: dict[str, Any]) -> None:
     files = sorted(p.relative_to(folder) for p in folder.rglob("*") if p.is_file())
     digests = {file.as_posix(): _digest(folder / file) for file in files}
-    version = 2 if "activity" in description else 1  # the oldest format that can hold it
+    # The oldest format that can hold it.
+    version = 3 if {"activity", "optional_columns"} & set(description) else 1
     manifest = {"format_version": version} | description | {"sha256": digests}
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1))
 

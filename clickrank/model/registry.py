@@ -20,6 +20,7 @@ from clickrank.util.names import suggestion
 from clickrank.util.workdir import workdir_path
 
 FORMAT_VERSION = 1
+EXPERIMENT_VERSION = 2
 LINEAGE, POINTER, EXPERIMENT = "lineage.json", "current.json", "experiment.json"
 DEMO = "demo"
 """The workdir's folder for the simulated shop."""
@@ -153,7 +154,7 @@ class Registry:
             old = [version for version in self.versions()[:-keep] if version.number not in spared]
             if (running := self.folder / EXPERIMENT).exists():
                 try:
-                    arms = read_record(running)["arms"]
+                    arms = read_record(running, EXPERIMENT_VERSION)["arms"]
                 except (DamagedError, KeyError):
                     return []  # any version might be an arm
                 old = [version for version in old if version.path.name not in arms]
@@ -186,10 +187,10 @@ def find_bundle(model: str | Path, workdir: str | Path | None = None) -> Path:
     raise ClickrankError(f"No version of {name} has passed the gate. See `clickrank models`.")
 
 
-def read_record(path: Path) -> dict[str, Any]:
+def read_record(path: Path, newest: int = FORMAT_VERSION) -> dict[str, Any]:
     try:
         record = json.loads(path.read_bytes())
-        is_newer = record["format_version"] > FORMAT_VERSION
+        is_newer = record["format_version"] > newest
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         raise DamagedError(f"{path} is missing or damaged.") from None
     if is_newer:

@@ -9,13 +9,14 @@ from clickrank.config import Config
 from clickrank.features.entries import files_read
 from clickrank.io.artifact import Artifact
 from clickrank.io.ingest import input_files
+from clickrank.io.sources import Source
 from clickrank.pipeline.cache import Cache
 from clickrank.pipeline.digests import module_files
 from clickrank.pipeline.stages.activity import activity, spec_of
 from clickrank.pipeline.stages.clean import clean
 from clickrank.pipeline.stages.encode import encode, require_no_leaks
 from clickrank.pipeline.stages.evaluate import evaluate
-from clickrank.pipeline.stages.ingest import content_digests, fetch_queries, ingest
+from clickrank.pipeline.stages.ingest import content_digests, ingest
 from clickrank.pipeline.stages.label import label, require_few_rejections
 from clickrank.pipeline.stages.publish import publish
 from clickrank.pipeline.stages.split import split
@@ -25,6 +26,7 @@ from clickrank.results.activity import ActivityColumns
 from clickrank.results.fit import Cleaned, Encoded, Features, Trained
 from clickrank.results.rows import Ingested, Labelled, SplitQueries
 from clickrank.results.run import Fit, Run
+from clickrank.traffic.erasures import erasures_beside
 from encoders.registry import ENCODERS, encoder_class
 
 T = TypeVar("T")
@@ -55,12 +57,13 @@ class Pipeline:
     @_once
     def ingest(self) -> Ingested:
         cache = self.cache
-        files = input_files(self.config, fetch_queries(self.config, cache))
+        files = input_files(self.config, _fetch_queries(self.config, cache))
         digests = content_digests(files, cache.folder)
         jobs = [
             (f, cache.artifact_for("file", "traffic", [f, digests[f.source.origin]])) for f in files
         ]
-        return cache.cached("ingest", ingest, "traffic")(jobs, digests)
+        erased = erasures_beside(file.source.url for file in files)
+        return cache.cached("ingest", ingest, "traffic")(jobs, digests, erased)
 
     @_once
     def label(self) -> Labelled:
@@ -72,6 +75,7 @@ class Pipeline:
             window_days=data.window_days,
             columns=config.columns,
             labels=config.labels,
+            depth=config.position.depth_or_none,
             limits=config.limits,
             split=config.split if config.pooled or config.labels.transform else None,
         )
@@ -162,6 +166,20 @@ class Pipeline:
 
     def _named(self, stage: str) -> str:
         return f"refit_{stage}" if self.tested else stage
+
+
+def _fetch_queries(config: Config, cache: Cache) -> dict[str, list[Source]]:
+    """The files of the rows under each key."""
+    fetched: dict[str, list[Source]] = {}
+    for key, locations in config.locations.items():
+        for number, database in enumerate(locations, 1):
+            if not isinstance(database, str):
+                from clickrank.io.sql.fetching import fetch  # SQLAlchemy is slow to import
+
+                entry = f"{key}.{number}" if len(locations) > 1 else key
+                files = fetch(database, entry, lambda name, of: cache.artifact_for(name, "io", of))
+                fetched.setdefault(key, []).extend(files)
+    return fetched
 
 
 def _files_behind_features(config: Config) -> list[str]:

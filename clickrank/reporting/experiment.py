@@ -75,6 +75,9 @@ def _notes(outcome: Outcome) -> Iterator[str]:
         f"Searches left out, past a visitor's first {DAILY_SEARCHES} of a day": (
             outcome.excess_searches
         ),
+        "Searches left out, which repeat one search and its clicks as a script does": (
+            outcome.repeated_searches
+        ),
         "Clicks left out, on an item that the answer did not hold": outcome.unlisted_clicks,
         "Clicks left out, without a search id or an item": outcome.clicks_without_ids,
         "Lines of the log left out, being damaged": outcome.damaged_lines,

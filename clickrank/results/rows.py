@@ -9,6 +9,7 @@ from clickrank.config import Columns
 from clickrank.data.dataset import Dataset, ExtraColumns
 from clickrank.io.artifact import Artifact
 from clickrank.io.values.schema import Schema
+from clickrank.traffic.erasures import ErasedUser
 
 REJECTED = "_rejected.csv"
 
@@ -18,6 +19,7 @@ class Ingested(Artifact):
     listed: list[str]
     """The artifact of each input file."""
     sha256: dict[str, str]
+    erased: list[ErasedUser] = field(default_factory=list)
 
 
 class QueryCount(NamedTuple):
@@ -59,6 +61,10 @@ class Labelled(Artifact):
     left_out_files: dict[str, str] = field(default_factory=dict)
     """Files in the given folders, globs and archives that were not read, with the reason."""
     warnings: list[str] = field(default_factory=list)
+    optional: list[str] = field(default_factory=list)
+    """The log's columns that its searches often lack."""
+    depth: float | None = None
+    """The last position that was kept, if the lists were cut."""
 
     @property
     def rows(self) -> int:

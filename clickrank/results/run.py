@@ -55,7 +55,11 @@ class Fit:
         if self.activity:
             history = History.load(self.activity.path / HISTORY)
             activity = BundledActivity(self.activity.spec, history, *fallback)
-        return Bundle(labelled.columns, labelled.schema, catalogs, chain, *model, activity)
+        read = {*chain.columns, *(catalog.key for catalog in catalogs.values())}
+        optional = tuple(name for name in labelled.optional if name in read)
+        return Bundle(
+            labelled.columns, labelled.schema, catalogs, chain, *model, activity, optional
+        )
 
     @property
     def constant_columns(self) -> list[str]:

@@ -3,13 +3,13 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt
 from pydantic_core import PydanticSerializationError, to_json
 
 from clickrank.service import bodies
@@ -18,11 +18,12 @@ from clickrank.service.bodies import MAX_EVENTS, Id, Item, Refusal
 from clickrank.service.deadline import CallerGoneError, Lane, UnavailableError
 from clickrank.service.limits import BodyLimit
 from clickrank.service.metrics import Timing
-from clickrank.service.ranking import Search
+from clickrank.service.search import Search
 from clickrank.service.service import Service
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import listing
 
+MAX_POSITION = 1_000_000
 CALLER_GONE = 499
 """The status that proxies log for a caller who left. Nobody receives it, but it is counted."""
 _REFUSALS: dict[int | str, dict[str, Any]] = {
@@ -42,10 +43,17 @@ def create_app(service: Service, access: Access) -> FastAPI:
         activity: list[dict[str, Any]] = Field(
             [], max_length=MAX_EVENTS, description="Events that count for this request only."
         )
+        limit: StrictInt | None = Field(None, ge=1, le=MAX_POSITION, description="The page's size.")
+        offset: StrictInt = Field(0, ge=0, le=MAX_POSITION, description="Items before the page.")
+        impressions: Literal["returned", "reported"] = Field(
+            "returned", description="With `reported`, only events say what was shown."
+        )
+        record: StrictBool = Field(True, description="False for a trial, which leaves no trace.")
 
     deadline = service.settings.deadline_ms / 1_000 or None
     # Ranking holds the GIL, so a second thread would only slow the first.
     ranking = Lane("rank", threads=1, max_waiting=10_000)
+    paging = Lane("pages", threads=1, max_waiting=200)
     late = Lane("late", threads=1, max_waiting=2_000)
     reporting = Lane("events", threads=2, max_waiting=500)
     erasing = Lane("erase", threads=1, max_waiting=100)
@@ -54,7 +62,7 @@ def create_app(service: Service, access: Access) -> FastAPI:
     async def running(_: FastAPI) -> AsyncIterator[None]:
         service.start()
         yield
-        for lane in (ranking, late, reporting, erasing):
+        for lane in (ranking, paging, late, reporting, erasing):
             lane.close()
         service.close()
 
@@ -67,13 +75,16 @@ def create_app(service: Service, access: Access) -> FastAPI:
 
     @app.post("/rank", responses=_REFUSALS, response_model=bodies.Ranking)
     async def rank(body: Candidates, request: Request) -> Response:
-        search = Search.of(body.query, body.items, body.activity)
+        search = Search.of(**vars(body))
         _require_json(search)
-        answer = await ranking.within(deadline, partial(service.rank, search), request.receive)
+        # A later page needs no scoring, and in the engine's order it would repeat items.
+        is_later_page = search.offset and search.given_id(service.model.active.roles)
+        lane, seconds = (paging, None) if is_later_page else (ranking, deadline)
+        answer = await lane.within(seconds, partial(service.rank, search), request.receive)
         if answer is None:
-            answer, record = service.pass_through(search)
+            answer, record = service.answering(search).pass_through()
             try:
-                late.submit(partial(service.record_answer, record))
+                late.submit(record)
             except UnavailableError:
                 answer["warnings"].append("This answer is not recorded. Too many are waiting.")
         return Response(to_json(answer), media_type="application/json")

@@ -1,5 +1,6 @@
 """The JSON that the routes take and give."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, with_config
@@ -25,7 +26,8 @@ class Ranking(BaseModel):
     model: str | None = Field(description="Null where the engine's order is passed through.")
     search_id: str = Field(description="Send it with the events that follow this answer.")
     experiment: str | None = Field(description="The experiment that interleaved this answer.")
-    items: list[Ranked] = Field(description="Best first. They count as shown in this order.")
+    arms: list[str] = Field(description="Its two rankers: versions, or `engine`.")
+    items: list[Ranked] = Field(description="The page, best first.")
     unknown: list[Id] = Field(description="Not in the catalog; ranked without its columns.")
     warnings: list[str] = Field(description="About the request's values, the store and the log.")
 
@@ -63,6 +65,7 @@ class Health(BaseModel):
     model: str | None
     digest: str | None = Field(description="The SHA-256 of the version's bundle.json.")
     experiment: str | None
+    arms: Sequence[str]
     needs: list[str] = Field(description="The columns that a request must have.")
     problem: str | None = Field(description="Why the status is not ok.")
     notes: list[str] = Field(description="What the service has put right by itself.")

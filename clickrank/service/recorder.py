@@ -4,25 +4,24 @@ import logging
 import shutil
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import NamedTuple
 
+from clickrank.activity.live.keeper import Keeper
+from clickrank.service.deadline import UnavailableError
 from clickrank.service.metrics import Metrics
 from clickrank.service.settings import Settings
+from clickrank.traffic.erasing import Eraser
+from clickrank.traffic.erasures import ErasedUser, add_erasures, latest_by_key, read_erasures
 from clickrank.traffic.journal import LONG_TIMEOUT, Status, StoreError
 from clickrank.traffic.log import LogWriter
 from clickrank.traffic.records import RECORD, Record
-from clickrank.traffic.store import Store, open_store
+from clickrank.traffic.store import Store, embedded_path, open_store
+from clickrank.util.errors import ClickrankError
 
 WIPE_NOTICE_SECONDS = 600
 _FULL_BYTES = 1 << 20
 _log = logging.getLogger("clickrank")
-
-
-class Written(NamedTuple):
-    position: int | None
-    """In the store, if that took the record."""
-    failures: list[str]
 
 
 class Recorder:
@@ -38,6 +37,7 @@ class Recorder:
         self._wiped_at = -float("inf")
         if settings.store or settings.log:
             self.store()
+            self.share_erasures()
 
     def store(self) -> Store:
         """Opened on first use, so that plain ranking writes nothing to the workdir."""
@@ -55,7 +55,14 @@ class Recorder:
     def is_recording(self) -> bool:
         return self._store is not None
 
-    def write(self, record: Record, timeout: float) -> Written:
+    @property
+    def has_store(self) -> bool:
+        """Whether there is one to read, which another worker may have made."""
+        settings = self._settings
+        return self.is_recording or embedded_path(settings.store_folder, settings.name).exists()
+
+    def write(self, record: Record, timeout: float, keepers: Iterable[Keeper]) -> list[str]:
+        """To the store, the log and each keeper's state. Returns what failed."""
         data = RECORD.dump_json(record)
         position = None
         failures = []
@@ -70,7 +77,45 @@ class Recorder:
                 self.note("log", None)
         except OSError as error:
             failures.append(self.note("log", f"The log cannot be written: {error}."))
-        return Written(position, failures)
+        if position is not None:
+            for keeper in keepers:
+                keeper.activity.apply_own(position, record)
+        return failures
+
+    def erase(self, user_id: str, column: str, search_column: str) -> int:
+        """Returns how many of the store's records held the user. Raises UnavailableError."""
+        when = time.time()
+        (key,) = Eraser.of_user(user_id, column, search_column).until
+        try:
+            if self._settings.log:
+                add_erasures(self._settings.log, [ErasedUser.of(key, when, column)])
+            return self.store().erase(user_id, column, search_column, when)
+        except OSError as error:
+            failure = self.note("log", f"The log cannot be written: {error}.")
+        except StoreError as error:
+            failure = self.note("store", str(error))
+        raise UnavailableError(f"{failure} Try again.")
+
+    def share_erasures(self) -> None:
+        """The store and the log's folder each get those that only the other has.
+
+        So a flushed store has them again, and each replica's log has those of all.
+        """
+        if not (folder := self._settings.log):
+            return
+        try:
+            stored = self.store().erasures(LONG_TIMEOUT)
+            logged = latest_by_key(read_erasures(folder))
+            for key, when in logged.items():
+                if when > stored.get(key, 0):
+                    self.store().add_erasure(key, when)
+            new = [ErasedUser.of(k, when) for k, when in stored.items() if when > logged.get(k, 0)]
+            add_erasures(folder, new)
+            self.note("erasures", None)
+        except StoreError:
+            return  # `status` tells of a store that fails
+        except (OSError, ClickrankError) as error:
+            self.note("erasures", f"The erasures beside the log cannot be kept: {error}")
 
     def status(self) -> Status:
         """Notices a store that has lost its data. Raises StoreError."""
@@ -79,6 +124,8 @@ class Recorder:
             self._wiped_at = time.monotonic()
             self._metrics.store_errors.inc()
             _log.warning(self._wipe_notice())
+        if self._journal != status.identity:
+            self.share_erasures()
         self._journal = status.identity
         return status
 
@@ -87,7 +134,7 @@ class Recorder:
         if failure is None:
             self._failures.pop(action, None)
             return ""
-        is_of_log = action in ("log", "tidy")
+        is_of_log = action in ("log", "tidy", "erasures")
         (self._metrics.log_errors if is_of_log else self._metrics.store_errors).inc()
         if action not in self._failures:
             _log.warning(failure)

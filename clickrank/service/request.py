@@ -5,15 +5,35 @@ from typing import Any
 
 import numpy as np
 
+from clickrank.io.formats.json_lines import flatten
 from clickrank.service.limits import check_query_value
+from clickrank.service.search import Search
 from clickrank.serving.audit import Audit
 from clickrank.serving.compiled.cells import RequestCells
 from clickrank.serving.compiled.column import Column
 from clickrank.serving.ranker import Ranker
+from clickrank.traffic.records import SEARCH_ID
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import match_names
 
 _ORIGIN = "The request"
+
+
+def query_for(ranker: Ranker, search: Search, search_id: str | None = None) -> dict[str, Any]:
+    """With a time, and without an id that the model's log did not have."""
+    bundle = ranker.bundle
+    query = flatten(search.query)  # as training does with the log
+    if SEARCH_ID in query and SEARCH_ID not in bundle.schema.kinds:
+        query = {name: value for name, value in query.items() if name != SEARCH_ID}
+    time = bundle.columns.time or ""
+    if time in ranker.reader.accepted:
+        query = dict(zip(match_names(list(query), [time]), query.values(), strict=True))
+        if query.get(time) is None:
+            query[time] = search.time
+    if search_id and len(names := bundle.columns.search) == 1:
+        query = dict(zip(match_names(list(query), names), query.values(), strict=True))
+        query[names[0]] = search_id
+    return query
 
 
 def read_request(
@@ -39,6 +59,7 @@ def read_request(
         ranker.reader.require(given, _ORIGIN)
     except ClickrankError as error:
         raise ClickrankError(" ".join([str(error), *audit.mistakes])) from None
+    shared |= {name: None for name in ranker.reader.optional if name not in given}
     reader = ranker.compiled.reader
     groups = np.zeros(len(ids), np.intp)
     columns: dict[str, Column] = {}

@@ -1,7 +1,9 @@
 """Runs the service in one process or in several."""
 
+import gc
 import logging
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -22,6 +24,7 @@ from clickrank.traffic.store import open_store
 DRAIN_SECONDS = 20
 CLOSE_SECONDS = 10
 """What a worker without a parent gets, after draining, to close the service."""
+_SWITCH_SECONDS = 0.000_05
 _SETTINGS = "CLICKRANK_API_SETTINGS"
 _IN_MEMORY = Path("/dev/shm")
 _log = logging.getLogger("clickrank")
@@ -33,7 +36,7 @@ def serve(settings: Settings) -> None:
     for warning in filter(None, [access.warning, waiting]):
         _log.warning(warning)
     if settings.workers == 1:
-        return _run(create_app(Service(settings), access), settings)
+        return _run(_prepared_app(settings, access), settings)
     _check_for_workers(settings, has_model=not waiting)
     # Metrics are mapped files, and writing to one on a full disk would kill the worker.
     place = _IN_MEMORY if _IN_MEMORY.is_dir() else None
@@ -48,9 +51,19 @@ def worker_app() -> FastAPI:
     logging.basicConfig(format="%(message)s")
     _log.setLevel(logging.INFO)
     settings = Settings.model_validate_json(os.environ[_SETTINGS])
-    app = create_app(Service(settings), Access.of(settings))
+    app = _prepared_app(settings, Access.of(settings))
     watch.attach(app)
     return app
+
+
+def _prepared_app(settings: Settings, access: Access) -> FastAPI:
+    """For a process that does nothing else."""
+    # A request gives up the GIL many times. While a model loads, it waits this long each time.
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    # A full collection would otherwise walk all that the libraries have made, for about 100 ms.
+    gc.collect()
+    gc.freeze()
+    return create_app(Service(settings), access)
 
 
 def _check_for_workers(settings: Settings, has_model: bool) -> None:
@@ -58,7 +71,8 @@ def _check_for_workers(settings: Settings, has_model: bool) -> None:
     needs_store = bool(settings.store or settings.log)
     if has_model:
         path = find_bundle(settings.model, settings.workdir)
-        ranker = Ranker.load(path, trusted=settings.trusted)
+        ranker = Ranker.load_for_batches(path, trusted=settings.trusted)
+        ranker.warm_up()  # so that the workers find the kernels compiled
         needs_store = needs_store or ranker.bundle.activity is not None
     if needs_store:
         open_store(settings.store, settings.store_folder, settings.name).close()

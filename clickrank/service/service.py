@@ -4,20 +4,19 @@ import threading
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
-
 from clickrank.experiments.design import note_log_folder
+from clickrank.service.answering import Answering, Ranking
 from clickrank.service.bodies import Erased, Health, Receipt, Rejected
 from clickrank.service.deadline import Ticket, UnavailableError
-from clickrank.service.events import faults
-from clickrank.service.live import ActiveModels, LiveModel
+from clickrank.service.events import malformed
+from clickrank.service.live import LiveModel
 from clickrank.service.metrics import Metrics
-from clickrank.service.ranking import Scored, Search, arrange, as_answer, score, search_id_of
 from clickrank.service.recorder import Recorder
+from clickrank.service.search import Search
 from clickrank.service.settings import Settings
 from clickrank.service.upkeep import Upkeep
-from clickrank.traffic.journal import LONG_TIMEOUT, SHORT_TIMEOUT, StoreError
-from clickrank.traffic.records import SEARCH_ID, Answer, Record, Reported, now, search_column
+from clickrank.traffic.journal import LONG_TIMEOUT, StoreError
+from clickrank.traffic.records import SEARCH_ID, Record, Reported, now
 from clickrank.traffic.tidying import tidy_log
 from clickrank.util.errors import ClickrankError
 
@@ -26,17 +25,13 @@ CATCH_UP_SECONDS = 0.2
 SAVE_SECONDS = 1.0
 TIDY_SECONDS = 60.0
 
-Ranking = dict[str, Any]
-"""The fields of a `bodies.Ranking`."""
-
 
 class Service:
     def __init__(self, settings: Settings):
         self.settings = settings
         self.metrics = Metrics()
         self._recorder = Recorder(settings, self.metrics)
-        self.model = LiveModel(settings, self._recorder.store)
-        self._random = np.random.default_rng()
+        self.model = LiveModel(settings, self._recorder)
         self._stopping = threading.Event()
         self._upkeep: Upkeep | None = None
         self.metrics.serving(self.model.name)
@@ -44,68 +39,50 @@ class Service:
             with suppress(OSError):  # in a read-only workdir; a report then asks for --log
                 note_log_folder(registry, settings.log)
 
+    def answering(self, search: Search) -> Answering:
+        return Answering(search, self.model.active, self.settings, self._recorder, self.metrics)
+
     def rank(self, search: Search, ticket: Ticket) -> Ranking | None:
-        """None if the deadline or the caller's departure came first. Then nothing is recorded."""
-        models = self.model.active
-        search_id = search_id_of(search, models)
-        arms = [score(search, arm) for arm in models.arms or [models.current]]
-        self._refuse_mistakes(arms)
-        shown = arrange(arms, self.settings.explore, self._random)
-        answer = as_answer(search, search_id, shown, models)
-        if not ticket.claim():
-            return None
-        warnings = list(dict.fromkeys(warning for arm in arms for warning in arm.warnings))
-        warnings += self.record_answer(answer)
-        for failure in filter(None, (arm.store_failure for arm in arms)):
-            self._recorder.note("read", str(failure))
-        return self._ranking(search, answer, arms, warnings)
+        """See `Answering.rank`."""
+        ranking = self.answering(search).rank(ticket)
+        if ranking and search.record:
+            self.model.callers.note(search)
+        return ranking
 
-    def pass_through(self, search: Search) -> tuple[Ranking, Answer]:
-        """The engine's order, for a request that could not be ranked in time. It does not wait."""
-        arms = [score(search, None)]
-        search_id = search_id_of(search, self.model.active)
-        answer = as_answer(search, search_id, arrange(arms, 0, self._random), ActiveModels())
-        self.metrics.late.inc()
-        warning = "This is the engine's order: the service could not rank within its deadline."
-        return self._ranking(search, answer, arms, [warning]), answer
-
-    def record_answer(self, answer: Answer) -> list[str]:
-        """Returns warnings."""
-        if not self._recorder.is_recording:
-            return []
-        failures = self._record(answer, SHORT_TIMEOUT)
-        return [f"This answer is not recorded. {failure}" for failure in failures]
+    def record(self, record: Record, timeout: float = LONG_TIMEOUT) -> list[str]:
+        """Returns what failed."""
+        return self._recorder.write(record, timeout, self.model.active.keepers)
 
     def report(self, rows: list[Any]) -> Receipt:
-        current = self.model.active.current
-        rejected = faults(rows, current.ranker.bundle if current else None)
+        if loaded := self.model.active.ranking:
+            is_ahead = bool(loaded.keeper and loaded.keeper.activity.clock.is_ahead)
+            rejected, warnings = loaded.event_check.check(rows, is_ahead)
+        else:
+            rejected = malformed(rows)
+            warnings = ["There is no model yet, so the events' columns were not checked."]
         kept = [row for index, row in enumerate(rows) if index not in rejected]
         record = Reported.model_construct(format_version=1, type="events", time=now(), events=kept)
-        if kept and (failures := self._record(record, LONG_TIMEOUT)):
+        if kept and (failures := self.record(record)):
             self.metrics.events.labels("failed").inc(len(rows))
             raise UnavailableError(" ".join([*failures, "Send the events again."]))
         self.metrics.events.labels("accepted").inc(len(kept))
         self.metrics.events.labels("rejected").inc(len(rejected))
-        unchecked = "There is no model yet, so the events' columns were not checked."
+        if loaded and warnings:
+            self.metrics.warnings.inc(len(warnings))
         return Receipt(
             accepted=len(kept),
             rejected=[Rejected(index=index, reason=reason) for index, reason in rejected.items()],
-            warnings=[] if current else [unchecked],
+            warnings=warnings,
         )
 
     def erase(self, user_id: str, column: str | None) -> Erased:
-        current = self.model.active.current
-        roles = current.ranker.bundle.columns if current else None
-        column = column or (roles.user if roles else None)
+        loaded = self.model.active.ranking
+        names = loaded.ranker.event_names if loaded else None
+        column = column or (names.columns.user if names else None)
         if not column:
             raise ClickrankError("No model names a user column. Add ?column=NAME.")
-        search = search_column(roles) if roles else SEARCH_ID
-        try:
-            records = self._recorder.store().erase(user_id, column, search)
-        except StoreError as error:
-            failure = self._recorder.note("store", str(error))
-            raise UnavailableError(f"{failure} Try again.") from None
-        return Erased(records=records)
+        search = names.search if names else SEARCH_ID
+        return Erased(records=self._recorder.erase(user_id, column, search))
 
     def health(self) -> Health:
         """It reads only what is in memory."""
@@ -121,9 +98,8 @@ class Service:
         }
         return Health(
             status="stale" if stale else "degraded" if problems else "ok",
-            model=models.current.name if models.current else None,
-            digest=models.current.digest if models.current else None,
-            experiment=models.experiment.id if models.experiment else None,
+            digest=models.ranking.digest if models.ranking else None,
+            **models.rankers._asdict(),
             needs=list(needs),
             problem=" ".join(problems) or None,
             notes=[note for keeper in models.keepers for note in keeper.notes],
@@ -178,6 +154,7 @@ class Service:
     def tidy(self) -> None:
         if not self.settings.log:
             return
+        self._recorder.share_erasures()
         try:
             tidy_log(self.settings.log, self.settings.log_days, self._stopping)
             self._recorder.note("tidy", None)
@@ -188,37 +165,3 @@ class Service:
         if self._upkeep:
             self._upkeep.close()
         self._recorder.close()
-
-    def _refuse_mistakes(self, arms: list[Scored]) -> None:
-        if not self.settings.strict:
-            return
-        if mistakes := [mistake for arm in arms if arm.audit for mistake in arm.audit.mistakes]:
-            raise ClickrankError(" ".join(["Refused under --strict:", *dict.fromkeys(mistakes)]))
-
-    def _record(self, record: Record, timeout: float) -> list[str]:
-        """To the store, the log and the state. Returns what failed."""
-        position, failures = self._recorder.write(record, timeout)
-        if position is not None:
-            for keeper in self.model.active.keepers:
-                keeper.activity.apply_own(position, record)
-        return failures
-
-    def _ranking(
-        self, search: Search, answer: Answer, arms: list[Scored], warnings: list[str]
-    ) -> Ranking:
-        first = next((arm for arm in arms if arm.audit), arms[0])
-        self.metrics.candidates.inc(len(search.ids))
-        if warnings:
-            self.metrics.warnings.inc(len(warnings))
-        for name, count in (first.audit.unknown if first.audit else {}).items():
-            self.metrics.unknown_ids.labels(name).inc(count)
-        # The scores fall with the position, also where items were swapped or interleaved.
-        scores = np.sort(first.scores)[::-1].tolist()
-        return {
-            "model": answer.model,
-            "search_id": answer.search_id,
-            "experiment": answer.experiment,
-            "items": [{"id": i, "score": s} for i, s in zip(answer.items, scores, strict=True)],
-            "unknown": [search.ids[row] for row in first.unknown],
-            "warnings": warnings,
-        }

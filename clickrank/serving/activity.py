@@ -1,21 +1,27 @@
 """A caller's activity, from a frame or from files, as events."""
 
+import os
 from collections.abc import Iterable, Sequence
+from os import PathLike
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from clickrank.activity.context import searches_of, with_context
+from clickrank.activity.context import searches_of, settled
 from clickrank.activity.events import Events
 from clickrank.activity.reading import EventReader
+from clickrank.activity.spec import Spec
 from clickrank.config.traffic import is_traffic
+from clickrank.data.erased import ErasedRows
 from clickrank.io.context import ReadContext
 from clickrank.io.formats.tables import read_table
 from clickrank.io.growing import as_it_stands
 from clickrank.io.ingest import READERS
 from clickrank.io.sources import Source, find_sources
 from clickrank.model.bundle import Bundle
+from clickrank.traffic.erasures import ErasedUser, erasures_beside
 from clickrank.traffic.tables import read_traffic
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import listing
@@ -24,22 +30,36 @@ from encoders.columns.arrays import to_arrow
 NOT_USED = "The model was trained without [activity], so the activity is not used."
 PART_ROWS = 250_000
 _MANY_ITEMS = 20
+Activity: TypeAlias = pd.DataFrame | str | PathLike[str] | Sequence[str | PathLike[str]]
+Parts = list[tuple[ReadContext, Iterable[pa.Table]]]
 
 
 def read_activity(bundle: Bundle, paths: Sequence[str]) -> tuple[Events | None, list[str]]:
     """The distinct events of some files, and warnings."""
-    left_out, parts = dict[str, str](), []
-    for source in find_sources(paths, "--activity", left_out):
+    left_out: dict[str, str] = {}
+    parts: Parts = []
+    sources = find_sources(paths, "--activity", left_out)
+    for source in sources:
         source = as_it_stands(source)
         context = ReadContext(source, bundle.schema.dialect, PART_ROWS, list(bundle.schema.kinds))
         parts.append((context, _tables(bundle, context)))
+    if users := erasures_beside(source.url for source in sources):
+        parts = _without_erased(bundle, parts, users)
     events, warnings = _events(bundle, parts)
     return events, warnings + [f"{name} was not read: {why}." for name, why in left_out.items()]
 
 
 def activity_of(
-    bundle: Bundle, rows: pd.DataFrame | pa.Table, origin: str = "The activity"
+    bundle: Bundle, rows: Activity | pa.Table, origin: str = "The activity"
 ) -> tuple[Events | None, list[str]]:
+    if isinstance(rows, str | PathLike):
+        return read_activity(bundle, [os.fspath(rows)])
+    if isinstance(rows, list | tuple) and all(isinstance(path, str | PathLike) for path in rows):
+        return read_activity(bundle, [os.fspath(path) for path in rows])
+    if not isinstance(rows, pd.DataFrame | pa.Table):
+        raise ClickrankError(
+            f"{origin} must be a DataFrame, a path or a list of paths, not {type(rows).__name__}."
+        )
     if isinstance(rows, pd.DataFrame):
         rows = pa.table({str(name): _readable(rows[name]) for name in rows.columns})
     context = ReadContext(Source(url=origin), bundle.schema.dialect, len(rows))
@@ -59,6 +79,13 @@ def require_matching_items(bundle: Bundle, events: Events | None, candidates: np
             f"None of the activity's {len(items):,} items occurs in the candidates or in the "
             f"training log. Check that it spells {bundle.columns.item!r} as they do."
         )
+
+
+def about_unknown_events(names: Iterable[str], spec: Spec) -> str:
+    return (
+        f"Events named {listing(map(repr, names))} change no ranking, since the model's training "
+        f"saw none. It knows {listing(map(repr, spec.known_events or []), 15)}."
+    )
 
 
 def _readable(column: pd.Series) -> pa.Array:
@@ -81,9 +108,14 @@ def _tables(bundle: Bundle, context: ReadContext) -> Iterable[pa.Table]:
     return (chunk.table for chunk in READERS[format](context) if chunk.subject == "events")
 
 
-def _events(
-    bundle: Bundle, parts: Sequence[tuple[ReadContext, Iterable[pa.Table]]]
-) -> tuple[Events | None, list[str]]:
+def _without_erased(bundle: Bundle, parts: Parts, users: list[ErasedUser]) -> Parts:
+    erased = ErasedRows(users, bundle.columns, bundle.schema)
+    read = [(context, list(tables)) for context, tables in parts]
+    erased.find_searches(table for _, tables in read for table in tables)
+    return [(context, [t.filter(~erased.mask(t)) for t in tables]) for context, tables in read]
+
+
+def _events(bundle: Bundle, parts: Parts) -> tuple[Events | None, list[str]]:
     if not bundle.activity:
         return None, [NOT_USED]
     reader = EventReader(bundle.activity.spec, bundle.columns, bundle.schema)
@@ -102,7 +134,9 @@ def _events(
         for context, _ in parts
         if (rejected := context.rejections)
     ]
+    if unknown := +reader.unknown:
+        warnings.append(about_unknown_events(unknown, bundle.activity.spec))
     if not found:
         return None, warnings
     events = Events.joined(found)
-    return with_context(events, searches_of(events)).distinct(), warnings
+    return settled(events, searches_of(events)).distinct(), warnings

@@ -17,6 +17,10 @@ NEARLY_ALL = 0.9
 MIN_USERS = 20  # a few new users are normal
 _MAX_NAMED_FIELDS = 10
 _MAX_PADDING = 20
+_LOGGED = (
+    "does not change this answer. It is logged, and the next training makes it a feature unless "
+    "columns.ignore lists it."
+)
 
 
 class InputWarning(UserWarning):
@@ -41,16 +45,26 @@ class KnownIds:
             known |= self._catalogs[name].rows(batch) >= 0
         return known
 
+    def keys(self, name: str) -> np.ndarray:
+        """Of all known ids, in any order."""
+        listed = [self._catalogs[name].ids] if name in self._catalogs else []
+        return np.concatenate([self._fitted[name], *listed])
+
     def was_fitted(self, name: str, keys: np.ndarray) -> np.ndarray:
         fitted = self._fitted[name]
         return look_up(fitted, fitted, keys, 0) == keys
 
     def respelled(self, name: str, id: str) -> str | None:
         """The known id that differs from this one only in leading zeros or in case."""
-        padded = (id.lstrip("0").zfill(width) for width in range(1, _MAX_PADDING + 1))
-        spellings = [id.lower(), id.upper(), *padded]
+        spellings = spellings_of(id)
         known = self.has(name, Batch({name: pa.array(spellings)}, len(spellings)))
         return spellings[known.argmax()] if known.any() else None
+
+
+def spellings_of(id: str) -> list[str]:
+    """With other leading zeros, or in another case."""
+    padded = (id.lstrip("0").zfill(width) for width in range(1, _MAX_PADDING + 1))
+    return [id.lower(), id.upper(), *padded]
 
 
 def _fitted_keys(bundle: Bundle, name: str) -> np.ndarray:
@@ -66,8 +80,9 @@ def _fitted_keys(bundle: Bundle, name: str) -> np.ndarray:
 class Audit:
     """What was seen in one frame, request or file. A file is added part by part."""
 
-    def __init__(self, ids: KnownIds):
+    def __init__(self, ids: KnownIds, is_logged: bool = False):
         self.ids = ids
+        self._is_logged = is_logged
         self._unreadable, self._present, self.unknown = (Counter[str]() for _ in range(3))
         self._unreadable_example: dict[str, object] = {}
         self._unknown_examples: dict[str, dict[str, None]] = {}
@@ -96,9 +111,10 @@ class Audit:
     def add_unknown_fields(self, names: list[str], known: list[str]) -> None:
         for name in names[:_MAX_NAMED_FIELDS]:
             hint = suggestion(name[:120], known)
-            self._fields.append(f"The unknown field {listing([repr(name)])} is ignored. {hint}")
+            fate = _LOGGED if self._is_logged else "is ignored."
+            self._fields.append(f"The unknown field {listing([repr(name)])} {fate} {hint}")
         if more := names[_MAX_NAMED_FIELDS:]:
-            self._fields.append(f"So are {listing(map(repr, more))}.")
+            self._fields.append(f"The same goes for {listing(map(repr, more))}.")
 
     @property
     def mistakes(self) -> list[str]:

@@ -27,7 +27,10 @@ class CandidateReader:
         read = [*(catalog.key for catalog in catalogs), *bundle.chain.columns]
         read += [roles.item] if activity_features else []
         read = [name for name in dict.fromkeys(read) if not name.startswith(ACTIVITY)]
-        self.required = [name for name in read if name not in {*filled, roles.engine_rank}]
+        needed = [name for name in read if name not in {*filled, roles.engine_rank}]
+        self.required = [name for name in needed if name not in bundle.optional]
+        self.optional = [name for name in needed if name in bundle.optional]
+        """Where one is left out, its values are missing."""
         timed = any(catalog.dated for catalog in catalogs) or any(
             link.encoder.needs_time for link in bundle.chain.links
         )
@@ -77,7 +80,8 @@ class CandidateReader:
         self.require(given, origin)
         if repeated := [repr(name) for name in self.accepted if names.count(name) > 1]:
             raise ClickrankError(f"{origin} has more than one column {listing(repeated)}.")
-        return {name: given[name] for name in self.accepted if name in given}
+        absent = {name: pa.nulls(len(frame)) for name in self.optional if name not in given}
+        return {name: given[name] for name in self.accepted if name in given} | absent
 
     def require(self, names: Collection[str], origin: str) -> None:
         if missing := [repr(name) for name in self.required if name not in names]:

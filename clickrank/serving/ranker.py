@@ -17,11 +17,12 @@ from clickrank.io.fields import ACTIVITY, VISITOR_SILENCE
 from clickrank.model.attribution import Attribution
 from clickrank.model.bundle import Bundle
 from clickrank.model.registry import find_bundle
-from clickrank.serving.activity import activity_of, require_matching_items
+from clickrank.serving.activity import Activity, activity_of, require_matching_items
 from clickrank.serving.audit import Audit, InputWarning, KnownIds
 from clickrank.serving.candidates import CandidateReader
 from clickrank.serving.duplicates import cells_without_duplicates, without_duplicates
 from clickrank.serving.lists import Unfolding, holds_lists
+from clickrank.traffic.names import EventNames
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import ranks_within
 from encoders.columns.batch import Batch
@@ -53,6 +54,10 @@ class Ranker:
             self.activity_columns = self.activity_features.names
         self.reader = CandidateReader(bundle, self.activity_features)
         self.fallback = Ranker(other) if (other := bundle.without_activity()) else None
+        self.event_names = EventNames(bundle.columns)
+        if bundle.activity:
+            spec = bundle.activity.spec
+            self.event_names = EventNames(bundle.columns, spec.filter, spec.settings.renamed)
         self.known_ids = KnownIds(bundle)
         self._model = bundle.narrowed()
 
@@ -78,7 +83,8 @@ class Ranker:
         >>> ranker = Ranker.load("shop")
         """
         ranker = cls.load_for_batches(bundle, workdir=workdir, trusted=trusted)
-        ranker.warm_up()
+        if ranker.bundle.activity:  # other models wait for Numba only once they score a small frame
+            ranker.warm_up()
         return ranker
 
     @property
@@ -92,16 +98,16 @@ class Ranker:
         """
         return list(self.reader.required)
 
-    def score(self, frame: pd.DataFrame, activity: pd.DataFrame | None = None) -> np.ndarray:
+    def score(self, frame: pd.DataFrame, activity: Activity | None = None) -> np.ndarray:
         """One float per row. Higher is better; only the order within a query means something.
 
         Parameters
         ----------
         frame : DataFrame
             One row per candidate, of any number of queries.
-        activity : DataFrame, optional
-            Events in the log's shape, for a model with `[activity]`. A search sees those strictly
-            before its time. Events that the model was trained on count once.
+        activity : DataFrame, path or list of paths, optional
+            Events in the log's shape, or the service's log, for a model with `[activity]`. A search
+            sees those strictly before its time. Events that the model was trained on count once.
 
         Examples
         --------
@@ -113,7 +119,7 @@ class Ranker:
         scores, _ = self._score_frame(frame, activity)
         return scores
 
-    def rank(self, frame: pd.DataFrame, activity: pd.DataFrame | None = None) -> pd.DataFrame:
+    def rank(self, frame: pd.DataFrame, activity: Activity | None = None) -> pd.DataFrame:
         """The rows with `score` and `rank`: query after query, each best first.
 
         Parameters
@@ -121,7 +127,7 @@ class Ranker:
         frame : DataFrame
             As for `score`. Its own `score` and `rank` come back with the prefix `input_`.
             If the log had one row per search, this may too; the result has one row per item.
-        activity : DataFrame, optional
+        activity : DataFrame, path or list of paths, optional
             As for `score`.
 
         Examples
@@ -142,14 +148,14 @@ class Ranker:
         ranked = frame.rename(columns=own).assign(score=scores, rank=ranks)
         return ranked.iloc[np.lexsort((ranks, groups))]
 
-    def explain(self, frame: pd.DataFrame, activity: pd.DataFrame | None = None) -> pd.DataFrame:
+    def explain(self, frame: pd.DataFrame, activity: Activity | None = None) -> pd.DataFrame:
         """What each column adds to each row's score. With `(base)`, a row adds up to its score.
 
         Parameters
         ----------
         frame : DataFrame
             As for `score`.
-        activity : DataFrame, optional
+        activity : DataFrame, path or list of paths, optional
             As for `score`.
 
         Examples
@@ -187,7 +193,7 @@ class Ranker:
         models = [ranker._model for ranker in (self, self.fallback) if ranker]
         return CompiledScorer(self.bundle, models, self.reader, self.activity_columns)
 
-    def features(self, frame: pd.DataFrame, activity: pd.DataFrame | None = None) -> pd.DataFrame:
+    def features(self, frame: pd.DataFrame, activity: Activity | None = None) -> pd.DataFrame:
         """The activity columns."""
         batch, memory = self._read(frame, activity)
         self.add_activity(batch, memory)
@@ -265,7 +271,7 @@ class Ranker:
         return activity, features.needs_fallback(cells, *features.silences(activity))
 
     def _score_frame(
-        self, frame: pd.DataFrame, activity: pd.DataFrame | None
+        self, frame: pd.DataFrame, activity: Activity | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each row's score and query."""
         self._require_single_items(frame)
@@ -278,9 +284,7 @@ class Ranker:
         memory = self._memory_of(activity, BatchCells(batch), audit)
         return self.score_batch(batch, memory), batch.queries()
 
-    def _read(
-        self, frame: pd.DataFrame, activity: pd.DataFrame | None
-    ) -> tuple[Batch, Memory | None]:
+    def _read(self, frame: pd.DataFrame, activity: Activity | None) -> tuple[Batch, Memory | None]:
         self._require_single_items(frame)
         audit = Audit(self.known_ids)
         batch = self.reader.read(frame, audit=audit)
@@ -293,9 +297,7 @@ class Ranker:
                 "lists. `Ranker.rank` takes lists, and returns one row per item."
             )
 
-    def _memory_of(
-        self, activity: pd.DataFrame | None, cells: Cells, audit: Audit
-    ) -> Memory | None:
+    def _memory_of(self, activity: Activity | None, cells: Cells, audit: Audit) -> Memory | None:
         """Also issues the warnings about the candidates and the activity, at the user's call."""
         events, found = (None, []) if activity is None else activity_of(self.bundle, activity)
         if events is not None:

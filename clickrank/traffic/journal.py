@@ -1,5 +1,6 @@
 """What a database must do to hold the journal."""
 
+from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 FORMAT_VERSION = 1
@@ -44,6 +45,9 @@ class Journal(Protocol):
 
     def read(self, after: int, limit: int) -> list[Entry]: ...
 
+    def newest(self, limit: int) -> list[Entry]:
+        """In their order."""
+
     def count_after(self, position: int, limit: int) -> int: ...
 
     def status(self) -> Status: ...
@@ -56,6 +60,14 @@ class Journal(Protocol):
 
     def size(self) -> int:
         """In bytes."""
+
+    def keep(self, values: Mapping[bytes, bytes], seconds: int) -> None:
+        """Values by key, beside the entries. They may be lost, and go after that time."""
+
+    def recall(self, key: bytes) -> bytes | None: ...
+
+    def expire(self) -> bool:
+        """One step of dropping kept values that are too old. Returns whether more may be left."""
 
     def add_erasure(self, user: int, time: float) -> None: ...
 

@@ -14,7 +14,7 @@ from uuid import uuid4
 from pydantic import ValidationError
 
 from clickrank.config import Dialect
-from clickrank.config.traffic import SUFFIX, is_traffic
+from clickrank.config.traffic import ERASURES, SUFFIX, is_traffic
 from clickrank.io.context import ReadContext, Rejection
 from clickrank.io.growing import as_it_stands, as_object
 from clickrank.io.log_files import GZIP, plain_names
@@ -99,7 +99,7 @@ def _claim(file: io.FileIO) -> bool:
 
 def read_log(folder: str | Path) -> Iterator[Record | Rejection]:
     """File by file, so not in time order. A file's damaged lines come after its records."""
-    for path in sorted(_log_files(Path(folder))):
+    for path in sorted(log_files(Path(folder))):
         context = ReadContext(as_it_stands(Source(url=path)), Dialect(), 0)
         try:
             yield from (record for _, record in numbered_records(context))
@@ -110,10 +110,10 @@ def read_log(folder: str | Path) -> Iterator[Record | Rejection]:
         yield from context.rejections
 
 
-def _log_files(folder: Path) -> list[str]:
+def log_files(folder: Path) -> list[str]:
     # One listing may miss both names of a file that is compressed meanwhile, and two cannot.
     paths = [path for _ in range(2) for path in folder.rglob(f"*{SUFFIX}*")]
-    visible = (path for path in paths if not path.name.startswith("."))
+    visible = (path for path in paths if not path.name.startswith(".") and path.name != ERASURES)
     return plain_names(str(path) for path in visible if is_traffic(path.name))
 
 

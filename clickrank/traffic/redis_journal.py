@@ -4,6 +4,7 @@ It is a sorted set of `position:data`, since the entries of a stream cannot be r
 """
 
 import hashlib
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 from uuid import uuid4
@@ -66,6 +67,11 @@ if not before or tonumber(before) < tonumber(ARGV[2]) then
 end
 return is_at_limit and 1 or 0
 """
+_KEEP = """
+for place, key in ipairs(KEYS) do
+    redis.call('set', key, ARGV[place + 1], 'ex', ARGV[1])
+end
+"""
 
 
 class RedisJournal:
@@ -75,6 +81,7 @@ class RedisJournal:
         self._entries = f"clickrank:{{{name}}}:entries".encode()
         self._facts = f"clickrank:{{{name}}}:facts".encode()
         self._erasures = f"clickrank:{{{name}}}:erasures".encode()
+        self._kept = f"clickrank:{{{name}}}:kept:".encode()
         self._connection = new_connection(url, timeout)
         self._has_failed = False
         version = self._command(b"HGET", self._facts, b"format_version")
@@ -94,8 +101,10 @@ class RedisJournal:
         members = self._command(
             b"ZRANGEBYSCORE", self._entries, b"(%d" % after, b"+inf", b"LIMIT", b"0", limit
         )
-        pairs = (member.split(b":", 1) for member in members)
-        return [Entry(int(position), data) for position, data in pairs]
+        return _as_entries(members)
+
+    def newest(self, limit: int) -> list[Entry]:
+        return _as_entries(self._command(b"ZRANGE", self._entries, -limit, -1))
 
     def count_after(self, position: int, limit: int) -> int:
         count = self._command(b"ZCOUNT", self._entries, b"(%d" % position, b"+inf")
@@ -115,6 +124,17 @@ class RedisJournal:
 
     def size(self) -> int:
         return int(self._command(b"HGET", self._facts, b"bytes") or 0)
+
+    def keep(self, values: Mapping[bytes, bytes], seconds: int) -> None:
+        keys = [self._kept + key for key in values]
+        self._script(_KEEP, seconds, *values.values(), keys=keys)
+
+    def recall(self, key: bytes) -> bytes | None:
+        return self._command(b"GET", self._kept + key)
+
+    def expire(self) -> bool:
+        """The server does that."""
+        return False
 
     def add_erasure(self, user: int, time: float) -> None:
         self._command(b"HSET", self._erasures, user, time)
@@ -137,12 +157,12 @@ class RedisJournal:
     def close(self) -> None:
         self._connection.disconnect()
 
-    def _script(self, script: str, *arguments: object) -> Any:
-        keys = b"2", self._entries, self._facts
+    def _script(self, script: str, *arguments: object, keys: Sequence[bytes] = ()) -> Any:
+        keys = keys or (self._entries, self._facts)
         try:
-            return self._command(b"EVALSHA", _sha(script), *keys, *arguments)
+            return self._command(b"EVALSHA", _sha(script), len(keys), *keys, *arguments)
         except NoScriptError:
-            return self._command(b"EVAL", script, *keys, *arguments)
+            return self._command(b"EVAL", script, len(keys), *keys, *arguments)
 
     def _command(self, *arguments: object) -> Any:
         try:
@@ -155,6 +175,11 @@ class RedisJournal:
             self._has_failed = True
             self.close()
             raise
+
+
+def _as_entries(members: list[bytes]) -> list[Entry]:
+    pairs = (member.split(b":", 1) for member in members)
+    return [Entry(int(position), data) for position, data in pairs]
 
 
 @cache

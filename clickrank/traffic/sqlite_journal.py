@@ -3,6 +3,7 @@
 import math
 import sqlite3
 import time
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 from uuid import uuid4
@@ -17,6 +18,8 @@ WAL_BYTES = 8 << 20
 MAX_WAL_PAGES = 16_384
 """If nobody calls `checkpoint`, the write that takes the log past this (64 MB) empties it."""
 
+MAX_KEPT_BYTES = 512 << 20
+
 _TABLES = f"""
 begin immediate;
 create table if not exists entries (position integer primary key autoincrement, data blob not null);
@@ -25,7 +28,19 @@ create table if not exists facts (name text primary key, value real not null);
 pragma user_version = {FORMAT_VERSION};
 commit;
 """
+# A row's `end_at` is the bytes of all values up to it, so that the table's size is quick to find.
+_KEPT_TABLE = """
+create table if not exists kept
+(end_at integer primary key, key blob unique, expires real, data blob)
+"""
+_KEEP = "replace into kept select coalesce(max(end_at), 0) + length(?3) + 1, ?1, ?2, ?3 from kept"
+_KEPT_SPAN = "select (select min(end_at) from kept), (select max(end_at) from kept)"
+_EXPIRE = """
+delete from kept where end_at in (select end_at from kept order by end_at limit ?)
+and (expires < ? or end_at < ?)
+"""
 _READ = "select position, data from entries where position > ? order by position limit ?"
+_NEWEST = "select position, data from entries order by position desc limit ?"
 _COUNT = "select count(*) from (select 1 from entries where position > ? limit ?)"
 _OLDEST = "select position, length(data) from entries where position <= ? order by position limit ?"
 _FACTS = """
@@ -68,6 +83,9 @@ class SqliteJournal:
     def read(self, after: int, limit: int) -> list[Entry]:
         return list(map(Entry._make, self._db.execute(_READ, (after, limit))))
 
+    def newest(self, limit: int) -> list[Entry]:
+        return list(map(Entry._make, self._db.execute(_NEWEST, (limit,))))[::-1]
+
     def count_after(self, position: int, limit: int) -> int:
         return int(self._db.execute(_COUNT, (position, limit)).fetchone()[0])
 
@@ -104,7 +122,26 @@ class SqliteJournal:
         return size >= DROP_BYTES or len(oldest) == DROP_ENTRIES
 
     def size(self) -> int:
-        return used_bytes(self._db)
+        first, last = self._db.execute(_KEPT_SPAN).fetchone()
+        return used_bytes(self._db) - (last - first if last else 0)
+
+    def keep(self, values: Mapping[bytes, bytes], seconds: int) -> None:
+        expires = time.time() + seconds
+        with self._db:
+            self._db.execute("begin immediate")
+            self._db.executemany(_KEEP, [(key, expires, data) for key, data in values.items()])
+
+    def recall(self, key: bytes) -> bytes | None:
+        query = "select data from kept where key = ? and expires > ?"
+        row = self._db.execute(query, (key, time.time())).fetchone()
+        return row[0] if row else None
+
+    def expire(self) -> bool:
+        _, last = self._db.execute(_KEPT_SPAN).fetchone()
+        if not last:
+            return False
+        limits = DROP_ENTRIES, time.time(), last - MAX_KEPT_BYTES
+        return self._db.execute(_EXPIRE, limits).rowcount == DROP_ENTRIES
 
     def add_erasure(self, user: int, time: float) -> None:
         self._db.execute("replace into erasures values (?, ?)", (str(user), time))
@@ -146,6 +183,7 @@ class SqliteJournal:
         db.execute("pragma journal_mode = wal")
         if not version:
             db.executescript(_TABLES)
+        db.execute(_KEPT_TABLE)
         if not self.status().identity:
             # Its dashes keep SQLite from turning it into a number.
             db.execute("insert or ignore into facts values ('identity', ?)", (str(uuid4()),))

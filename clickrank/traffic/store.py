@@ -1,9 +1,8 @@
 """The durable, ordered journal of the service's traffic. It depends on no model."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +11,8 @@ from clickrank.traffic import sqlite_journal
 from clickrank.traffic.connections import Connections, NewerFormatError
 from clickrank.traffic.erasing import Eraser
 from clickrank.traffic.journal import LONG_TIMEOUT, SHORT_TIMEOUT, Entry, Status, StoreError
-from clickrank.traffic.records import RECORD, Record
+from clickrank.traffic.records import RECORD, Answer, Record, Reported
+from clickrank.traffic.rows import arrival
 from clickrank.util.errors import ClickrankError
 
 MAX_BYTES = 1 << 30
@@ -51,12 +51,24 @@ class Store:
         """The next entries, in order. See `decoded`."""
         return self._call(timeout, lambda journal: journal.read(after, limit))
 
+    def newest(self, limit: int, timeout: float = SHORT_TIMEOUT) -> list[Entry]:
+        return self._call(timeout, lambda journal: journal.newest(limit))
+
     def count_after(self, position: int, limit: int, timeout: float = SHORT_TIMEOUT) -> int:
         """How many entries follow, up to `limit`."""
         return self._call(timeout, lambda journal: journal.count_after(position, limit))
 
     def status(self, timeout: float = SHORT_TIMEOUT) -> Status:
         return self._call(timeout, lambda journal: journal.status())
+
+    def keep(
+        self, values: Mapping[bytes, bytes], seconds: int, timeout: float = SHORT_TIMEOUT
+    ) -> None:
+        """Holds values for that long, for every process to `recall`."""
+        self._call(timeout, lambda journal: journal.keep(values, seconds))
+
+    def recall(self, key: bytes, timeout: float = SHORT_TIMEOUT) -> bytes | None:
+        return self._call(timeout, lambda journal: journal.recall(key))
 
     def trim(self, through_position: int, newest: float, timeout: float = LONG_TIMEOUT) -> None:
         """Drops every entry up to a position. `newest` is the time of the newest event in them.
@@ -73,21 +85,31 @@ class Store:
         Call it every second or so, where no caller waits for it.
         """
         self._checkpoint(timeout)
+        while self._call(timeout, lambda journal: journal.expire()):
+            time.sleep(TRIM_PAUSE_SECONDS)
         while oldest := self._oldest_in_excess(timeout):
-            arrivals = (arrival(decoded(entry)) for entry in reversed(oldest))
+            records = (decoded(entry) for entry in reversed(oldest))
+            arrivals = (arrival(each) for each in records if isinstance(each, Answer | Reported))
             self.trim(oldest[-1].position, next(filter(None, arrivals), 0.0), timeout)
             self._checkpoint(timeout)
             time.sleep(TRIM_PAUSE_SECONDS)
 
-    def erase(self, user_id: str | int, column: str, search_column: str | None = None) -> int:
+    def erase(
+        self,
+        user_id: str | int,
+        column: str,
+        search_column: str | None = None,
+        when: float | None = None,
+    ) -> int:
         """Removes a user's answers and events so far. Returns how many records held some.
 
         It reads the whole journal. After a StoreError, call it again.
         """
-        eraser = Eraser(user_id, column, search_column)
-        now = time.time()
-        self._call(LONG_TIMEOUT, lambda journal: journal.add_erasure(eraser.key, now))
-        end = self.append(_ERASED + f"{eraser.key} {now}".encode(), LONG_TIMEOUT)
+        eraser = Eraser.of_user(user_id, column, search_column)
+        (user,) = eraser.until
+        when = when or time.time()
+        self.add_erasure(user, when)
+        end = self.append(_ERASED + f"{user} {when}".encode(), LONG_TIMEOUT)
         entries = self._entries_before(end)
         changed = [position for position, data in entries if eraser.without_user(data) != data]
         # Clicks go before their search, since a repeated call finds them through it.
@@ -97,6 +119,10 @@ class Store:
                     self._replace(Entry(found, kept))
         self._call(LONG_TIMEOUT, lambda journal: journal.purge())
         return len(changed)
+
+    def add_erasure(self, user: int, when: float) -> None:
+        """It changes no entry. A state that starts from now on forgets the user up to then."""
+        self._call(LONG_TIMEOUT, lambda journal: journal.add_erasure(user, when))
 
     def erasures(self, timeout: float = SHORT_TIMEOUT) -> dict[int, float]:
         """When each erased user's key was last erased. Trimming keeps these."""
@@ -146,8 +172,12 @@ def open_store(url: str | None, folder: Path, name: str, max_bytes: int = MAX_BY
     return store
 
 
+def embedded_path(folder: Path, name: str) -> Path:
+    return folder.absolute() / f"{name}.sqlite"
+
+
 def _to_sqlite(folder: Path, name: str) -> Connections:
-    path = folder.absolute() / f"{name}.sqlite"
+    path = embedded_path(folder, name)
     connect = partial(sqlite_journal.SqliteJournal, path)
     return Connections(connect, sqlite_journal.ERRORS, str(path))
 
@@ -168,15 +198,5 @@ def decoded(entry: Entry) -> Record | Erasure | None:
             user, when = entry.data.removeprefix(_ERASED).split()
             return Erasure(int(user), float(when))
         return RECORD.validate_json(entry.data)
-    except ValueError:
-        return None
-
-
-def arrival(record: Record | Erasure | None) -> float | None:
-    """When the service received a record."""
-    if record is None or isinstance(record, Erasure):
-        return None
-    try:
-        return datetime.fromisoformat(record.time).timestamp()
     except ValueError:
         return None

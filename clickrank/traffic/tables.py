@@ -7,14 +7,16 @@ import pyarrow as pa
 
 from clickrank.config import Columns
 from clickrank.io.context import Chunk, ReadContext, Subject
-from clickrank.io.fields import EVENT_NAME, GRADE, LINE, MODEL_RANK, PREFIX
+from clickrank.io.fields import MODEL_RANK, PREFIX
 from clickrank.io.formats.json_lines import MAX_BUFFERED, flatten
-from clickrank.io.ingest import InputFile, own_columns
+from clickrank.io.ingest import InputFile, outcomes, own_columns
 from clickrank.io.shapes import filtered
 from clickrank.traffic.log import numbered_records
-from clickrank.traffic.records import Answer, Record, as_rows, event_column, n_rows
+from clickrank.traffic.names import EventNames
+from clickrank.traffic.records import Answer, Record, n_rows
+from clickrank.traffic.rows import OWN_COLUMNS, as_rows
 from clickrank.util.names import match_names
-from encoders.columns.arrays import is_list, to_arrow
+from encoders.columns.arrays import is_list
 
 Filter = Mapping[str, Sequence[object]]
 
@@ -22,7 +24,7 @@ Filter = Mapping[str, Sequence[object]]
 def read_traffic(context: ReadContext, columns: Columns, wanted: Filter) -> Iterator[Chunk]:
     """The answers' rows as "events", and the rows sent to `/events` as "reported"."""
     for subject, records in _batches(context):
-        table = as_rows(records, columns)
+        table = as_rows(records, EventNames(columns, wanted))
         names = [field.name for field in table.schema if _is_usable(field)]
         for name in set(table.column_names) - set(names):
             context.notes[f"values of {name!r} left out: its name or shape is no column's"] += (
@@ -46,39 +48,20 @@ def traffic_chunks(file: InputFile, context: ReadContext, seen: set[str]) -> Ite
         table = table.rename_columns(
             match_names(table.column_names, [*columns.named, *columns.ignore])
         )
-        seen.update(name for name in table.column_names if name != LINE)
+        seen.update(name for name in table.column_names if name not in OWN_COLUMNS)
         if file.subject == "activity" or (subject == "reported" and file.has_activity):
             yield Chunk("activity", table)
         if file.subject == "events" and subject == "reported":
-            yield Chunk(subject, outcomes(table, columns, file.filter, context))
+            yield Chunk(subject, outcomes(table, file, context))
         elif file.subject == "events":
-            table = table if columns.event else table.drop_columns(event_column(columns))
+            table = table if columns.event else table.drop_columns("event")
             yield Chunk(subject, own_columns(table, subject, file))
-
-
-def outcomes(
-    reported: pa.Table, columns: Columns, wanted: Filter, context: ReadContext
-) -> pa.Table:
-    """What grading needs of the events that name a search.
-
-    Their other fields describe the outcome, so they would leak the label.
-    """
-    event, keys = event_column(columns), columns.search or columns.query
-    reported = filtered(reported, {n: kept for n, kept in wanted.items() if n == event}, context)
-    names = [*keys, columns.item, *filter(None, [columns.time]), LINE]
-    table = pa.table(
-        {n: reported[n] if n in reported.column_names else pa.nulls(len(reported)) for n in names}
-    )
-    has_key = [table[key].is_valid().to_numpy() for key in keys]
-    inside = np.all(has_key, axis=0) if columns.search else np.any(has_key, axis=0)
-    context.counts["events outside searches, which grade nothing"] += int((~inside).sum())
-    return table.append_column(EVENT_NAME, to_arrow(reported[event])).filter(inside)
 
 
 def _is_usable(field: pa.Field) -> bool:
     """Callers may send any JSON, and one such request must not stop every later run."""
     inner = field.type.value_type if is_list(field.type) else field.type
-    is_reserved = field.name.startswith(PREFIX) and field.name not in (LINE, GRADE)
+    is_reserved = field.name.startswith(PREFIX) and field.name not in OWN_COLUMNS
     return bool(field.name) and not is_reserved and not pa.types.is_nested(inner)
 
 
@@ -104,4 +87,4 @@ def _model_ranks(answer: Answer) -> np.ndarray:
     if not answer.explored or not answer.model_ranks:
         return np.full(size, np.nan, np.float32)
     ranks = np.array(answer.model_ranks, np.float32)
-    return np.where(ranks < size, ranks, np.float32("nan"))
+    return np.where(ranks < answer.offset + size + answer.later, ranks, np.float32("nan"))

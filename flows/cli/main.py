@@ -21,6 +21,7 @@ from flows.cli import (
     models,
     prune,
     score,
+    scrub,
     serve,
     train,
     tune,
@@ -44,6 +45,7 @@ for module in (
     experiment,
     prune,
     api,
+    scrub,
     serve,
     deploy,
 ):

@@ -23,10 +23,11 @@ from tests.helpers import edit, python
 
 
 def with_activity(target):
-    """Format 2. Few events are kept singly, so that the fixture has sums of older ones too."""
+    """Formats 2 and 3. Few events are kept singly, so that the fixture has sums of older ones too."""
     with tempfile.TemporaryDirectory(prefix="stored-") as folder:
         folder, (searches, pages) = Path(folder), logs.SHOP.log(sessions=150, days=2)
         events = logs.every_event(searches, pages)
+        events = events.assign(device=events["device"].mask(events["session_id"].str.endswith("7")))
         is_late = events["timestamp"] >= events["timestamp"].quantile(0.9)
         config = logs.write(folder, events[~is_late], name="stored", gate={"enabled": False})
         edit(config, position={"correct": True}, activity={"delay": "2s"}, train={"rounds": 15})
@@ -42,7 +43,7 @@ def with_activity(target):
         )
         shutil.copy(config, target / "config.toml")
         events[is_late].to_parquet(target / "activity.parquet")
-        rows = searches[-160:].drop(columns=["grade", "relevance"])
+        rows = searches[-160:].drop(columns=["grade", "relevance", "device"])
         rows.loc[rows.index[-8:], "timestamp"] += pd.Timedelta(
             "9D"
         )  # for the model without activity

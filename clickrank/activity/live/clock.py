@@ -31,6 +31,10 @@ class Clock:
         return min(self._median, time.time())
 
     @property
+    def is_ahead(self) -> bool:
+        return self._median > time.time()
+
+    @property
     def horizon(self) -> float:
         """Later events are from a clock that is ahead of this machine's and of most callers'."""
         return max(self._median, time.time())

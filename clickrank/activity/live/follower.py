@@ -3,7 +3,9 @@
 import math
 import threading
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +13,13 @@ from clickrank.activity.events import Events
 from clickrank.activity.features import Memory
 from clickrank.activity.live.clock import Clock
 from clickrank.activity.live.origin import Origin
-from clickrank.activity.live.records import RecordReader
+from clickrank.activity.live.records import RecordEvents, RecordReader
 from clickrank.activity.live.snapshot_file import Progress
 from clickrank.activity.memory import NO_EVENTS, BundleMemory, read_with
-from clickrank.activity.state.excerpt import erase
+from clickrank.activity.state.excerpt import erase, last_touches
 from clickrank.activity.state.handle import NO_IDS
 from clickrank.activity.state.inputs import candidates_of
-from clickrank.activity.state.packed import pack
+from clickrank.activity.state.packed import joined, pack
 from clickrank.activity.state.room import Bounds, warm_up
 from clickrank.activity.state.update import WAITING, State
 from clickrank.data.cells import Cells
@@ -34,7 +36,8 @@ BOUNDS = Bounds(
     waiting=10_000_000,
 )
 """Those of the counters are in addition to the bundle's own."""
-_PAGE = 32
+_PAGE = 64
+_GROUP_BYTES = 100_000
 
 
 class BehindError(StoreError):
@@ -67,6 +70,7 @@ class LiveActivity:
             query_items=BOUNDS.query_items + own.get("query_item", 0),
         )
         warm_up(self._state.arrays)
+        self.last_touches({})
         self._advance(-math.inf)  # which compiles the kernel, and makes the first room
 
     def catch_up(self, budget: float | None = None) -> None:
@@ -78,20 +82,20 @@ class LiveActivity:
         deadline = math.inf if budget is None else time.monotonic() + budget
         while True:
             entries = self._store.read(self.progress.position, _PAGE, timeout)
-            for entry in entries:
+            for group in _in_groups(entries):
                 if time.monotonic() >= deadline:
                     raise BehindError("This process has not caught up with the store yet.")
-                self._apply_entry(entry)
+                self._apply_entries(group)
             if len(entries) < _PAGE:
                 return
 
     def apply_own(self, position: int, record: Record) -> None:
         """A record that this process has just appended."""
-        events, n_unreadable = self._reader.read(record)
+        read = self._reader.read(record)
         with self.lock:
             if position > self.progress.position:
                 self._applied_early.add(position)
-                self._apply(events, n_unreadable)
+                self._apply([read])
 
     def apply_erasures(self, erasures: dict[int, float]) -> None:
         """Those that were made before the state's origin was chosen, and that it lacks."""
@@ -125,45 +129,69 @@ class LiveActivity:
             read_with(self._state, self._bundle.recipe, passed, candidates, out)
         return out if order is None else out.take(order.argsort(), axis=1)
 
+    def last_touches(self, query: dict[str, Any]) -> tuple[np.uint64, np.uint64]:
+        """Numbers that change whenever the query's visitor touches something."""
+        owners = self._reader.visitor(query)
+        with self.lock:
+            return last_touches(self._state.arrays.visitors.touches, owners)
+
     def current(self) -> tuple[State, Progress]:
         """For a snapshot. The caller holds the lock."""
         self.progress.votes = list(self.clock.votes)
         return self._state.arrays, self.progress
 
-    def _apply_entry(self, entry: Entry) -> None:
-        """Another thread may be applying it too, since it is read without the lock."""
-        position = entry.position
-        is_applied = position <= self.progress.position or position in self._applied_early
-        record = None if is_applied else decoded(entry)
-        events, n_unreadable = NO_EVENTS, 1
-        if record and not isinstance(record, Erasure):
-            events, n_unreadable = self._reader.read(record)
+    def _apply_entries(self, entries: list[Entry]) -> None:
+        """Another thread may be applying them too, since they are read without the lock."""
+        read = [(entry.position, self._read_entry(entry)) for entry in entries]
         with self.lock:
-            if position <= self.progress.position:
-                return
-            if position in self._applied_early:
-                self._applied_early.remove(position)
-            elif isinstance(record, Erasure):
-                erase(self._state.arrays, np.array([record.user], np.uint64), np.array([math.inf]))
-                self.progress.erased_until = max(self.progress.erased_until, record.time)
-                self.last_erasure = position
-            else:
-                self._apply(events, n_unreadable)
-            self.progress.position = position
+            records: list[RecordEvents] = []
+            for position, content in read:
+                if position <= self.progress.position:
+                    continue
+                if position in self._applied_early:
+                    self._applied_early.remove(position)
+                elif isinstance(content, Erasure):
+                    self._apply(records)
+                    records = []
+                    self._erase(content, position)
+                elif content:
+                    records.append(content)
+                self.progress.position = position
+            self._apply(records)
 
-    def _apply(self, events: np.ndarray, n_unreadable: int) -> None:
-        self.n_records += 1
-        if n_unreadable:
-            self.progress.n_unreadable += n_unreadable
-        if not len(events):
+    def _read_entry(self, entry: Entry) -> RecordEvents | Erasure | None:
+        """None if it has been applied."""
+        if entry.position <= self.progress.position or entry.position in self._applied_early:
+            return None
+        record = decoded(entry)
+        if record is None:
+            return RecordEvents(NO_EVENTS, 1)
+        return record if isinstance(record, Erasure) else self._reader.read(record)
+
+    def _erase(self, erasure: Erasure, position: int) -> None:
+        erase(self._state.arrays, np.array([erasure.user], np.uint64), np.array([math.inf]))
+        self.progress.erased_until = max(self.progress.erased_until, erasure.time)
+        self.last_erasure = position
+
+    def _apply(self, records: list[RecordEvents]) -> None:
+        """All in one call of the kernel, which costs as much as a hundred events do."""
+        self.n_records += len(records)
+        parts = []
+        for events, n_unreadable in records:
+            if n_unreadable:
+                self.progress.n_unreadable += n_unreadable
+            if len(events):
+                self.clock.vote(float(events["time"][len(events) // 2]))
+                parts.append(events)
+        if not parts:
             return
+        events = joined(parts)
         times = events["time"]
-        self.clock.vote(float(times[len(times) // 2]))
         stored = NO_IDS
-        if times[0] <= max(self._newest_stored, self._bundle.history.start):
+        if times.min() <= max(self._newest_stored, self._bundle.history.start):
             events["is_summed"] = times <= self._bundle.history.start
             stored = self._stored_ids
-        self.n_events += self._advance(float(times[-1]), events, stored)
+        self.n_events += self._advance(float(times.max()), events, stored)
 
     def _advance(
         self, time: float, events: np.ndarray = NO_EVENTS, stored: np.ndarray = NO_IDS
@@ -173,6 +201,18 @@ class LiveActivity:
         delay = self._bundle.recipe.delay
         until = min(time, horizon) - delay
         return self._state.add_live(events, until, horizon, self.clock.present - delay, stored)
+
+
+def _in_groups(entries: list[Entry]) -> Iterator[list[Entry]]:
+    """Each is small enough that a request can wait for it."""
+    start = 0
+    size = 0
+    for end, entry in enumerate(entries, 1):
+        size += len(entry.data)
+        if size >= _GROUP_BYTES or end == len(entries):
+            yield entries[start:end]
+            start = end
+            size = 0
 
 
 @dataclass(frozen=True)

@@ -147,16 +147,21 @@ def gap_in(progress: Progress, status: Status) -> str | None:
 
 
 def _layout(memory: BundleMemory) -> str:
-    """A digest of all that decides what a record does to the state, apart from attention."""
+    """A digest of all that decides what a record does to the state, apart from attention.
+
+    The depth of lists counts as attention.
+    """
     spec = memory.features.spec
     roles = memory.features.columns
-    parts = [
+    parts: list[object] = [
         [roles.item, roles.user, roles.session, roles.time, roles.search, spec.query],
         [(name, spec.attributes[name]) for name in spec.logged],
         sorted((name, grade > 0) for name, grade in spec.grades.items()),
         spec.settings.half_lives,
         sorted(spec.settings.skip),
     ]
+    if spec.known_events is not None:
+        parts += [spec.known_events, sorted(spec.synonyms.items()), spec.adopts_sessions]
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:8]
 
 

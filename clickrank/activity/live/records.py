@@ -7,23 +7,23 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from clickrank.activity.events import NO_KEY, SHOWN
+from clickrank.activity.events import CLAIMED, CLICKED, IMPLIED, NO_KEY, OFFERED, SHOWN
 from clickrank.activity.reading import event_kind, name_key
 from clickrank.activity.spec import Spec
-from clickrank.activity.state.packed import EVENT, SEARCH, SESSION, USER, by_time
+from clickrank.activity.state.packed import EVENT, SEARCH, SESSION, USER, by_time, joined
 from clickrank.config import Columns
 from clickrank.io.formats.json_lines import flatten
 from clickrank.io.values.conversion import as_id
 from clickrank.io.values.scalars import converted, id_texts, seconds
 from clickrank.io.values.schema import Schema
-from clickrank.traffic.records import Answer, Record, Reported, event_column, event_rows, n_rows
+from clickrank.traffic.names import EVENT_ID, EventNames
+from clickrank.traffic.records import Answer, Record, Reported, n_rows
 from clickrank.util.errors import ClickrankError
 from clickrank.util.keys import text_keys
 from clickrank.util.names import canonical, match_names
 from encoders.columns.arrays import to_arrow, to_floats
 from encoders.columns.hashing import combine
 
-EVENT_ID = "event_id"
 IMPLAUSIBLE_SECONDS = 3_650 * 86_400
 """An event this much older than the model's history comes from a clock that was never set."""
 
@@ -45,9 +45,8 @@ class RecordReader:
         self._spec = spec
         self._roles = columns
         self._schema = schema
-        self._event = event_column(columns)
+        self._names = EventNames(columns, spec.filter, spec.settings.renamed)
         self._time = columns.time or ""
-        self._aliases = _aliases(spec, columns)
         self._categories = [name for name in spec.logged if spec.attributes[name] != "number"]
         ids = [columns.item, columns.user, columns.session, spec.query, *columns.search]
         self._ids = list(dict.fromkeys(filter(None, [*ids, *self._categories])))
@@ -55,7 +54,7 @@ class RecordReader:
         self._used = list(dict.fromkeys([*self._ids, *filter(None, others)]))
         # Callers repeat a few shapes, lengths and names.
         self._known_names = lru_cache(256)(self._match)
-        self._looks_of_list = lru_cache(64)(lambda size: self._looks(np.arange(1.0, size + 1)))
+        self._looks_of_list = lru_cache(64)(lambda places: self._looks(np.array(places, float)))
         self._kind = lru_cache(1_024, typed=True)(self._kind_and_key)
 
     def read(self, record: Record) -> RecordEvents:
@@ -65,6 +64,13 @@ class RecordReader:
             return self._reported(record)
         except (ValueError, pa.ArrowException):  # whatever a record holds, the journal must go on
             return RecordEvents(np.zeros(0, EVENT), n_rows(record))
+
+    def visitor(self, query: dict[str, Any]) -> np.ndarray:
+        """The keys of its session and user, in the order of `OWNERS`."""
+        query = flatten(query)
+        values = {name: query[given] for given, name in self._known_names(tuple(query))}
+        ids = [values.get(name or "") for name in (self._roles.session, self._roles.user)]
+        return text_keys(id_texts(ids), NO_KEY)
 
     def _impressions(self, answer: Answer) -> RecordEvents:
         if not answer.is_aligned:
@@ -79,11 +85,17 @@ class RecordReader:
             values[name] = [shared if own is None else own for own in answer.values[given]]
         values[roles.item] = answer.items
         events = self._events(values, len(answer.items), answer.time)
-        events["looks"] = self._looks_of_list(len(events))
+        if answer.impressions == "reported":
+            events = events[:1]
+            events["kind"] = OFFERED
+            return self._readable(events)
+        events["looks"] = self._looks_of_list(answer.positions)
+        if self._spec.depth:
+            events = events[: max(int(self._spec.depth) - answer.offset, 0)]
         return self._readable(events)
 
     def _reported(self, record: Reported) -> RecordEvents:
-        rows = event_rows(record.events, self._roles, None, self._aliases)
+        rows = self._names.rows(record.events, None)
         names = tuple({name: None for shape in set(map(tuple, rows)) for name in shape})
         values = {
             name: [row.get(given) for row in rows] for given, name in self._known_names(names)
@@ -93,23 +105,32 @@ class RecordReader:
             return RecordEvents(events, 0)
 
         has_search = (events["owners"][:, SEARCH] != NO_KEY).tolist()
-        given = (row[self._event] for row in rows)
+        given = (row[self._names.event] for row in rows)
         texts = [name if isinstance(name, str | int | float) else None for name in given]
         kinds, keys = zip(*map(self._kind, texts, has_search), strict=True)
         events["kind"] = kinds
         events["name"] = keys
-        if SHOWN in kinds:
-            events["looks"] = self._looks(self._numbers(values, self._roles.position, len(rows)))
+        is_in_search = events["owners"][:, SEARCH] != NO_KEY
+        implies = is_in_search & (events["kind"] == CLICKED)
+        if SHOWN in kinds or implies.any():
+            positions = self._numbers(values, self._roles.position, len(rows))
+            events["looks"] = self._looks(positions)
+            is_shown = events["kind"] == SHOWN
+            events["kind"][is_shown & is_in_search] = CLAIMED
+            events["kind"][is_shown & (positions > (self._spec.depth or np.inf))] = _SKIPPED
         is_unstamped = [time is None for time in values.get(self._time, [None] * len(rows))]
         if any(is_unstamped):
             events["retry"] = np.where(is_unstamped, _retry_keys(events, values), NO_KEY)
         for name in self._ids:
             if list in map(type, own := values.get(name, ())):
                 events["item"][[type(value) is list for value in own]] = NO_KEY
-        if _UNNAMED in kinds or _SKIPPED in kinds:
+        if (events["kind"] < 0).any():
             events["item"][events["kind"] == _UNNAMED] = NO_KEY
             events = events[events["kind"] != _SKIPPED]
-        return self._readable(by_time(events))
+        events, n_unreadable = self._readable(events)
+        if implies.any():
+            events = _with_implied_impressions(events)
+        return RecordEvents(by_time(events), n_unreadable)
 
     def _events(self, values: Values, size: int, arrival: str) -> np.ndarray:
         """With all that impressions and other events share."""
@@ -133,8 +154,8 @@ class RecordReader:
     def _keys(self, values: Values) -> dict[str | None, np.ndarray]:
         """All columns are hashed in one call, which costs more than a hundred ids do."""
         names = [name for name in self._ids if name in values]
-        joined = [value for name in names for value in values[name]]
-        keys = text_keys(id_texts(joined), NO_KEY)
+        all_ids = [value for name in names for value in values[name]]
+        keys = text_keys(id_texts(all_ids), NO_KEY)
         found: dict[str | None, np.ndarray] = {}
         start = 0
         for name in names:
@@ -178,21 +199,21 @@ class RecordReader:
 
     def _kind_and_key(self, given: Any, has_search: bool) -> tuple[int, np.uint64]:
         name = canonical(as_id(given) or "")
+        name = self._spec.synonyms.get(name, name)
         if not name or name in self._spec.settings.skip:
             return _SKIPPED if name else _UNNAMED, NO_KEY
         kind = event_kind(self._spec, name, has_search)
-        return kind, NO_KEY if kind == SHOWN else name_key(name)
+        if kind == SHOWN:
+            return kind, NO_KEY
+        return kind if self._spec.knows(name) else _SKIPPED, name_key(name)
 
 
-def _aliases(spec: Spec, columns: Columns) -> dict[str, str]:
-    """Other names under which an event may give one of the log's columns."""
-    event = event_column(columns)
-    roles = {role: getattr(columns, role) for role in ("user", "session", "time", "item")}
-    roles["event"] = event
-    others = dict.fromkeys(columns.chosen, columns.item)
-    others |= {name: roles[role] for role, name in spec.settings.renamed.items()}
-    others |= {} if columns.event else dict.fromkeys(spec.filter, event)
-    return {name: column for name, column in others.items() if column and name != column}
+def _with_implied_impressions(events: np.ndarray) -> np.ndarray:
+    """They come last, so that a reported impression of the same moment is the one that counts."""
+    implied = events[(events["kind"] == CLICKED) & (events["owners"][:, SEARCH] != NO_KEY)]
+    implied["kind"] = IMPLIED
+    implied["name"] = NO_KEY
+    return joined([events, implied])
 
 
 def _joint_key(columns: list[np.ndarray | None]) -> np.ndarray | np.uint64:

@@ -101,3 +101,14 @@ def _erase_entries(timeline: Timeline, users: np.ndarray, until: np.ndarray) -> 
                 entry.size = 0
                 entry.owners[:] = 0
             number = earlier(entry, number, USER, timeline.span[FIRST])
+
+
+@kernel
+def last_touches(touches: Timeline, owners: np.ndarray) -> tuple[np.uint64, np.uint64]:
+    """What tells a session's newest touch from its others, and a user's. 0 without one."""
+    found = np.zeros(2, np.uint64)
+    for scope in (SESSION, USER):
+        number = newest(touches, scope, owners[scope]) if owners[scope] else -1
+        if number >= 0:
+            found[scope] = touches.entries[number % len(touches.entries)].order
+    return found[SESSION], found[USER]

@@ -17,7 +17,7 @@ from clickrank.activity.state.room import Bounds, with_room
 from clickrank.activity.state.timeline import Timeline
 from clickrank.activity.state.update import State, find_unseen, update
 from clickrank.activity.state.visitors import SHOWN_LIST, TOUCH, Visitors
-from clickrank.config.activity import seconds_of
+from clickrank.config.durations import seconds_of
 from encoders.columns.hashing import combine
 
 NO_IDS = np.zeros(0, np.uint64)
@@ -52,6 +52,7 @@ class ActivityState:
             lists=timeline(SHOWN_LIST),
             shown=np.full(1, -1, np.int32),
             shown_span=np.zeros(2, np.int64),
+            adopts_sessions=spec.adopts_sessions,
         )
         changes = np.zeros(n_changes, EVENT)
         waiting = np.zeros(0, EVENT)
@@ -91,8 +92,10 @@ class ActivityState:
         self._reserve(len(events), min(times, default=None))
         replay(self.arrays, recipe, events, candidates, lists, out)
 
-    def excerpt(self, candidates: Candidates, delay: float) -> tuple["ActivityState", np.ndarray]:
-        """A state of their counters as of the earliest list, and their visitors' events."""
+    def excerpt(
+        self, candidates: Candidates, visitors: np.ndarray, delay: float
+    ) -> tuple["ActivityState", np.ndarray]:
+        """A state of their counters as of the earliest list, and what these searches see."""
         lists = candidates.lists
         everything = lists[[lists["time"].argmin()]]
         everything["start"] = 0
@@ -111,7 +114,7 @@ class ActivityState:
             items=part(self.arrays.items, excerpt.arrays.items, candidates.items),
             query_items=part(self.arrays.query_items, excerpt.arrays.query_items, pairs),
         )
-        return excerpt, remembered(self.arrays, lists, delay)
+        return excerpt, remembered(self.arrays, visitors, delay)
 
     def set_counters(self, tables: Mapping[str, Arrays]) -> None:
         """Of an empty state, from the tables that a bundle keeps."""

@@ -86,6 +86,13 @@ def unpack(packed: np.ndarray, spec: Spec) -> Events:
     return events
 
 
+def joined(parts: list[np.ndarray]) -> np.ndarray:
+    """Of contiguous events. As bytes, since NumPy copies a structured array field by field."""
+    if len(parts) == 1:
+        return parts[0]
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(EVENT)
+
+
 def by_time(events: np.ndarray) -> np.ndarray:
     """Ties keep their order."""
     return events.take(events["time"].argsort(kind="stable"))
@@ -104,6 +111,14 @@ def event_id(event: Struct, name: np.uint64, item: np.uint64) -> np.uint64:
     """As `Events.ids` gives it."""
     micros = np.uint64(np.int64(np.rint(event.time * 1e6)))
     return combine(combine(micros + name, event.owners[visitor_scope(event)]), item)
+
+
+@subroutine
+def tie_break(event: Struct, name: np.uint64, item: np.uint64, may_be_adopted: bool) -> np.uint64:
+    """Orders one visitor's events of one moment. It must not change when the visitor logs in."""
+    if not may_be_adopted:
+        return event_id(event, name, item)
+    return combine(combine(np.uint64(np.int64(np.rint(event.time * 1e6))), name), item)
 
 
 @subroutine

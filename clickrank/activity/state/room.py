@@ -78,7 +78,7 @@ def _visitors(visitors: Visitors, wanted: int, present: float | None, bounds: Bo
                 span[FIRST], entry["start"] if oldest < lists.span[END] else span[END]
             )
         shown = _ring(shown, span, wanted, bounds.impressions)
-    return Visitors(touches, values, touch_ids, lists, shown, span)
+    return Visitors(touches, values, touch_ids, lists, shown, span, visitors.adopts_sessions)
 
 
 def _timeline(timeline: Timeline, wanted: int, present: float | None, bound: float) -> Timeline:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clickrank.activity.state.index import find, put
-from clickrank.activity.state.packed import OWNERS, Struct, is_own
+from clickrank.activity.state.packed import OWNERS, SESSION, USER, Struct, is_own
 from clickrank.util.kernels import kernel, subroutine
 from clickrank.util.keys import combine
 
@@ -22,6 +22,7 @@ ENTRY = [
     ("back", np.int32, (len(OWNERS),)),  # per owner, how far back its entry before is; 0 for none
     ("size", np.int32),  # how many events it stands for; 0 once it is erased
     ("order", np.uint64),  # breaks a tie in time
+    ("is_adopted", np.bool_),  # whether it came without its user
 ]
 
 
@@ -70,6 +71,24 @@ def link(timeline: Timeline, number: int, scope: int) -> None:
             return
         after = before
         before = earlier(other, before, scope, timeline.span[FIRST])
+
+
+@subroutine
+def adopt(timeline: Timeline, event: Struct) -> None:
+    """Gives the event's user the entries of its session since the last one that has a user."""
+    entries = timeline.entries
+    number = newest(timeline, SESSION, event.owners[SESSION])
+    for _ in range(MAX_WALK):
+        if number < 0:
+            break
+        entry = entries[number % len(entries)]
+        if entry.size and entry.time < event.time and entry.owners[USER]:
+            break
+        if entry.size and entry.time < event.time:
+            entry.owners[USER] = event.owners[USER]
+            entry.is_adopted = True
+            link(timeline, number, USER)
+        number = earlier(entry, number, SESSION, timeline.span[FIRST])
 
 
 @subroutine

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clickrank.activity.state.index import find
-from clickrank.activity.state.packed import Struct, event_id
+from clickrank.activity.state.packed import Struct, tie_break
 from clickrank.activity.state.timeline import FIRST, MAX_WALK, window
 from clickrank.activity.state.visitors import (
     IMPRESSION_SECONDS,
@@ -97,7 +97,8 @@ def _count_impressions(
             item = item_keys[item_row] if item_row >= 0 else np.uint64(0)
             row = find(rows, item)
             if is_tied:
-                tied_ids[n_tied] = event_id(entry, np.uint64(0), item) >> _DROPPED_BITS
+                order = tie_break(entry, np.uint64(0), item, visitors.adopts_sessions)
+                tied_ids[n_tied] = order >> _DROPPED_BITS
                 tied_rows[n_tied] = row
                 n_tied += 1
             elif row >= 0:

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from clickrank.config import Columns
 from clickrank.data.labels.audit import RowAudit
 from clickrank.data.labels.inputs import Inputs
-from clickrank.data.labels.reported import is_reported
+from clickrank.data.labels.reported import is_reported, with_column
 from clickrank.data.labels.showings import NO_TIME, keys_by_showing
 from clickrank.io.fields import EVENTS, GRADE, ITEM, OUTCOME_TIME, PREFIX, QUERY, SOURCE
 from clickrank.io.values.times import MOMENT
@@ -34,7 +34,7 @@ def collapse(events: pa.Table, inputs: Inputs, pooled: bool, audit: RowAudit) ->
         keys = _by_showing(queries, grades, times, reported, columns)
     if reused := len(np.unique(keys[keys != queries])):
         audit.counts["searches told apart from an earlier one with the same id"] += reused
-        events = _set_column(events.take(order), QUERY, pa.array(keys))
+        events = with_column(events.take(order), QUERY, pa.array(keys))
         order, pairs = _by_pair(events)
         queries, grades, times = keys[order], grades[order], times[order]
         reported = reported[order]
@@ -47,14 +47,14 @@ def collapse(events: pa.Table, inputs: Inputs, pooled: bool, audit: RowAudit) ->
         for name in filter(None, [columns.user, columns.session]):
             rows = _filled_within_query(rows, events, name)
     strongest = np.maximum.reduceat(grades, starts)
-    rows = _set_column(rows, GRADE, pa.array(strongest))
+    rows = with_column(rows, GRADE, pa.array(strongest))
     n_events = np.add.reduceat(events[EVENTS].to_numpy()[order], starts, dtype=np.int32)
-    rows = _set_column(rows, EVENTS, pa.array(n_events))
+    rows = with_column(rows, EVENTS, pa.array(n_events))
     if columns.time:
         first_times = np.minimum.reduceat(np.where(reported, NO_TIME, times), run_starts(queries))
         row_times = first_times[run_numbers(queries[starts])]
         no_time = row_times == NO_TIME
-        rows = _set_column(rows, columns.time, pa.array(row_times, MOMENT, mask=no_time))
+        rows = with_column(rows, columns.time, pa.array(row_times, MOMENT, mask=no_time))
         if not pooled:
             deciding = np.where(grades == strongest[run_numbers(pairs)], times, NO_TIME)
             outcomes = np.minimum.reduceat(deciding, starts)
@@ -74,7 +74,7 @@ def collapse(events: pa.Table, inputs: Inputs, pooled: bool, audit: RowAudit) ->
 def _filled_within_query(rows: pa.Table, events: pa.Table, name: str) -> pa.Table:
     known = events.select([QUERY, name]).drop_null().group_by(QUERY).aggregate([(name, "min")])
     values = known[f"{name}_min"].take(pc.index_in(rows[QUERY], known[QUERY]))
-    return _set_column(rows, name, pc.coalesce(rows[name], values))
+    return with_column(rows, name, pc.coalesce(rows[name], values))
 
 
 def _by_showing(
@@ -156,7 +156,3 @@ def _unshown(
         "event on an unknown search": unknown,
         "event on an item that its search did not show": not_shown,
     }
-
-
-def _set_column(table: pa.Table, name: str, values: pa.Array) -> pa.Table:
-    return table.set_column(table.column_names.index(name), name, values)

@@ -9,7 +9,7 @@ from clickrank.data.labels.audit import RowAudit
 from clickrank.data.labels.grading import SKIPPED, checked_grades, grade_events
 from clickrank.data.labels.inputs import FilePart
 from clickrank.data.labels.job import Job
-from clickrank.data.labels.reported import grade_reported
+from clickrank.data.labels.reported import grade_reported, has_search
 from clickrank.io.fields import (
     EVENT_NAME,
     EVENTS,
@@ -17,6 +17,7 @@ from clickrank.io.fields import (
     ITEM,
     LINE,
     MODEL_RANK,
+    OFFERED,
     QUERY,
     REPORTED,
     SOURCE,
@@ -32,7 +33,7 @@ def read_events(job: Job, file_part: FilePart, audit: RowAudit) -> pa.Table:
     """Keyed by search if the log has searches, and else by the query-level features."""
     inputs, labels = job.inputs, job.labels
     columns, file = inputs.columns, inputs.files[file_part.source]
-    raw = inputs.read(file_part)
+    raw = inputs.read_kept(file_part, audit)
     rows = inputs.conform(raw, file_part, inputs.names("events"), audit)
     if job.searches:
         job.searches.fill(Batch(rows, len(raw)))
@@ -40,7 +41,8 @@ def read_events(job: Job, file_part: FilePart, audit: RowAudit) -> pa.Table:
     is_reported, ungraded = file_part.subject == "reported", np.zeros(len(raw), bool)
     if is_reported:
         names = convert(to_arrow(raw[EVENT_NAME]), "category", inputs.schema.dialect, None)
-        grades, ungraded = grade_reported(names, columns, labels, audit)
+        inside = has_search(rows, columns)
+        grades, ungraded = grade_reported(names, inside, columns, labels, audit)
     elif inputs.ingested[file_part.source].is_traffic:
         grades = np.zeros(len(raw))
     else:
@@ -58,7 +60,8 @@ def read_events(job: Job, file_part: FilePart, audit: RowAudit) -> pa.Table:
     usable = grades != SKIPPED
     audit.filtered["events left out by labels.skip"] += int((~usable).sum())
     usable &= ~ungraded
-    required = [columns.item, *columns.search]
+    # An event of its own that lacks a search id may be attributed to one.
+    required = [columns.item, *([] if is_reported else columns.search)]
     missing = {name: rows[name].is_null().to_numpy(zero_copy_only=False) for name in required}
     missing[" or ".join(columns.outcomes)] = np.isnan(grades)
     if columns.time and columns.time in raw.column_names:
@@ -72,10 +75,11 @@ def read_events(job: Job, file_part: FilePart, audit: RowAudit) -> pa.Table:
     events[ITEM] = pa.array(row_keys(rows, [columns.item]))
     events[GRADE] = pa.array(np.where(usable, grades, 0))
     events[EVENTS] = pa.array(np.ones(len(raw), np.int32))
-    if inputs.has_traffic:
+    if inputs.has_traffic or inputs.count("reported"):
         events[REPORTED] = pa.array(np.full(len(raw), is_reported))
         is_answer = MODEL_RANK in raw.column_names
         events[MODEL_RANK] = raw[MODEL_RANK] if is_answer else pa.nulls(len(raw), pa.float32())
+        events[OFFERED] = raw[OFFERED] if is_answer else pa.array(np.zeros(len(raw), bool))
     table = pa.table(events | {SOURCE: raw[SOURCE], LINE: raw[LINE]})
     return table if usable.all() else table.filter(usable)
 

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from clickrank.config import Columns, Dialect
 from clickrank.config.inputs import FORMAT_COLUMNS
 from clickrank.data.catalog import Catalog
+from clickrank.data.erased import ERASED, ErasedRows
 from clickrank.data.labels.audit import RowAudit
 from clickrank.io.artifact import Artifact
 from clickrank.io.context import Subject
@@ -20,6 +21,7 @@ from clickrank.io.ingest import IngestedFile, subject_folder
 from clickrank.io.values.conversion import unreadable
 from clickrank.io.values.inference import KindCounts
 from clickrank.io.values.schema import Schema, merge_schemas
+from clickrank.traffic.erasures import ErasedUser
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import listing, match_names, suggestion
 from encoders.columns.arrays import to_arrow
@@ -37,7 +39,12 @@ class FilePart(NamedTuple):
 
 class Inputs:
     def __init__(
-        self, files: Sequence[IngestedFile], columns: Columns, dialect: Dialect, format: str
+        self,
+        files: Sequence[IngestedFile],
+        columns: Columns,
+        dialect: Dialect,
+        format: str,
+        erased: Sequence[ErasedUser] = (),
     ):
         files = [file for file in files if file.subject != "activity"]
         self.ingested, self.format = files, format
@@ -62,6 +69,9 @@ class Inputs:
         self.filter = {n: kept for file in files for n, kept in file.late_filter.items()}
         self.columns = columns if format == "table" else self._roles_in_use(columns)
         self._require_named_columns()
+        self.erased = ErasedRows(erased, self.columns, self.schema)
+        parts = [*self.file_parts("events"), *self.file_parts("reported")]
+        self.erased.find_searches(map(self.read, parts))
 
     def count(self, subject: Subject) -> int:
         return sum(sum(file.rows.get(subject, [])) for file in self.ingested)
@@ -90,6 +100,14 @@ class Inputs:
         names = self._names_in_use(part.subject, table.column_names)
         table = self.schema.with_known_names(table.select(list(names)).rename_columns(names))
         return table.append_column(SOURCE, pa.array(np.full(len(table), part.source, np.int32)))
+
+    def read_kept(self, part: FilePart, audit: RowAudit) -> pa.Table:
+        """Without the rows of erased users."""
+        table = self.read(part)
+        if not (is_erased := self.erased.mask(table)).any():
+            return table
+        audit.filtered[ERASED] += int(is_erased.sum())
+        return table.filter(~is_erased)
 
     def conform(
         self, raw: pa.Table, part: FilePart, names: Sequence[str], audit: RowAudit
@@ -125,7 +143,7 @@ class Inputs:
         dates = Schema(kinds={CHANGED: "time"}, separators={}, dialect=self.schema.dialect)
         dates = dates.with_dialects(clues)
         for part in self.file_parts(subject):
-            raw = self.read(part)
+            raw = self.read_kept(part, audit)
             typed = self.conform(raw, part, names, audit)
             unfit = typed[key].is_null().to_numpy(zero_copy_only=False)
             audit.reject(raw, unfit, f"no value in {key!r}", self.files)

@@ -25,6 +25,10 @@ class Job(NamedTuple):
         return self.out / "_by_search"
 
     @property
+    def unattributed(self) -> Path:
+        return self.out / "_unattributed"
+
+    @property
     def by_query(self) -> Path:
         return self.out / "_by_query"
 

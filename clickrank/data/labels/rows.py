@@ -10,9 +10,9 @@ from clickrank.data.labels.collapse import collapse
 from clickrank.data.labels.job import Job
 from clickrank.data.labels.outcomes import with_grades
 from clickrank.data.labels.pooling import Rates, tally_impressions
-from clickrank.data.labels.reported import without_unmatched
+from clickrank.data.labels.reported import as_reported, without_unmatched
 from clickrank.io.artifact import write_part
-from clickrank.io.fields import EVENTS, GRADE, ITEM, LINE, OUTCOME_TIME, QUERY, REPORTED
+from clickrank.io.fields import EVENTS, GRADE, ITEM, LINE, OFFERED, OUTCOME_TIME, QUERY, REPORTED
 from clickrank.io.shapes import FILTERED, is_wanted
 from clickrank.io.shuffle import gather, scatter
 from clickrank.util.errors import ClickrankError
@@ -47,7 +47,7 @@ def write_rows(
         grades = np.digitize(grades, job.labels.edges)
     rows = with_grades(rows, grades if job.labels.transform else grades.astype(np.uint8))
     audit.used += int(rows[EVENTS].to_numpy().sum())
-    dropped = [EVENTS, ITEM, LINE, REPORTED, *([] if job.columns.time else [OUTCOME_TIME])]
+    dropped = [EVENTS, ITEM, LINE, REPORTED, OFFERED, *([] if job.columns.time else [OUTCOME_TIME])]
     batch = Batch({n: to_arrow(rows[n]) for n in rows.column_names if n not in dropped}, len(rows))
     if job.columns.time:
         batch.times = to_seconds(batch.columns[job.columns.time])
@@ -62,7 +62,9 @@ def _impressions(job: Job, bucket: int, audit: RowAudit) -> pa.Table:
     """One row for each time an item was shown. Without searches, each event counts as that."""
     rows = gather(job.by_search, bucket)
     if job.inputs.columns.search:
-        rows = collapse(without_unmatched(rows, audit), job.inputs, False, audit)
+        rows = without_unmatched(rows, audit)
+        rows = as_reported(rows, job.inputs.columns.position, audit)
+        rows = collapse(rows, job.inputs, False, audit)
     for name, kept in job.inputs.filter.items():
         typed = job.inputs.schema.column(name, pa.array(map(str, kept), pa.string()), "data.filter")
         values = to_text(typed).drop_null().to_pylist() if typed.type == pa.float64() else []

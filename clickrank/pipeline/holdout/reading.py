@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from clickrank.config import Columns, Config, Data
+from clickrank.config.traffic import holds_traffic
 from clickrank.io.ingest import IngestedFile
 from clickrank.io.values.schema import Schema
 from clickrank.model.bundle import Bundle
@@ -41,7 +42,22 @@ def holdout_config(
     ):
         sections["activity"] = activity | {"events": []}  # it sets rows outside searches apart
     config = Config(data=Data(**data | others | {"interactions": inputs}), **sections)
+    if all(map(holds_traffic, inputs)) and not config.pooled:
+        config = config.model_copy(update={"columns": _with_both_orders(config.columns)})
     return config, warnings
+
+
+def _with_both_orders(columns: Columns) -> Columns:
+    """The service logs the engine's order and its own, whichever of them the model's log had."""
+    engine_rank = columns.engine_rank or _unused("engine_rank", columns)
+    position = columns.position
+    if position in (None, engine_rank):
+        position = _unused("position", columns)
+    return _changed(columns, engine_rank=engine_rank, position=position)
+
+
+def _unused(name: str, columns: Columns) -> str:
+    return f"logged {name}" if name in (*columns.named, *columns.ignore) else name
 
 
 def _learned_dialect(schema: Schema) -> dict[str, Any]:

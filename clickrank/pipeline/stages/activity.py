@@ -2,15 +2,17 @@
 
 import shutil
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from clickrank.activity.context import with_context
+from clickrank.activity.context import settled
 from clickrank.activity.events import Arrays, Events
 from clickrank.activity.features import ActivityFeatures
+from clickrank.activity.reading import CLICK
 from clickrank.activity.spec import Spec
 from clickrank.config import Activity, Config, Position
 from clickrank.data.catalog import Catalog
@@ -31,7 +33,8 @@ from clickrank.util.workers import Workers
 
 MAX_SINGLE_EVENTS = 300_000
 """The bundle keeps this many of the newest events, and sums up the older ones."""
-_COUNTED_EVENTS = 6
+_COUNTED_EVENTS = 12
+_KNOWN_EVENTS = 1_000
 _MIN_SILENCE_SECONDS = 3_600.0
 
 
@@ -53,7 +56,7 @@ def activity(
         raise ClickrankError("[activity] needs each event's time, and the log has none.")
     data = labelled.dataset(split)
     files = list(map(IngestedFile.load, logs.members))
-    inputs = Inputs(files, labelled.columns, labelled.schema.dialect, spec.format)
+    inputs = Inputs(files, labelled.columns, labelled.schema.dialect, spec.format, logs.erased)
     features = _features(spec, labelled, data, position)
     partitions = Partitions(out / "_partitions", features, data)
     partitions.folder.mkdir()
@@ -64,7 +67,7 @@ def activity(
     for found in workers.map(partial(read_part, partitions, inputs), parts):
         survey.add(found)
     survey.require_matching_ids()
-    late = with_context(Events.joined(survey.waiting), Arrays.joined(survey.searches))
+    late = settled(Events.joined(survey.waiting), Arrays.joined(survey.searches))
     partitions.add_events(late, "late")
     clicked, shown = np.sum(list(workers.map(partitions.add_candidates, data.parts)), axis=0)
 
@@ -73,6 +76,8 @@ def activity(
     learned = {
         "page_events": sorted(survey.page_events),
         "counted_events": sorted(commonest[:_COUNTED_EVENTS]),
+        "known_events": sorted(commonest[:_KNOWN_EVENTS]),
+        "synonyms": features.spec.synonyms | _unseen_synonyms(features, survey.names),
         "click_rate": float(max(clicked, 1) / shown),
         "end": end,
     }
@@ -103,12 +108,29 @@ def activity(
 
 def spec_of(config: Config, settings: Activity) -> Spec:
     """As far as the config decides it. Paths stay out of the bundle."""
+    columns = config.columns
+    grades = config.labels.events | {name: grade for name, grade in columns.flags.items() if grade}
+    if columns.chosen:
+        grades = {CLICK: max(columns.chosen.values())} | grades
     return Spec(
+        synonyms=dict.fromkeys(map(canonical, columns.chosen), CLICK),
         settings=settings.model_copy(update={"events": []}),
         format=config.data.format,
         filter=config.data.filter,
-        grades={canonical(name): grade for name, grade in config.labels.events.items()},
+        grades={canonical(name): grade for name, grade in grades.items()},
     )
+
+
+def _unseen_synonyms(features: ActivityFeatures, seen: Collection[str]) -> dict[str, str]:
+    """A log of flags or grades names no events, so a caller's `click` goes by its grade."""
+    columns = features.columns
+    if columns.event:
+        return {}
+    by_grade = {grade: canonical(name) for name, grade in columns.flags.items()}
+    others = CLICK if columns.label or columns.chosen else ""
+    unseen = {name: grade for name, grade in features.spec.grades.items() if name not in seen}
+    found = {name: by_grade.get(grade, others) for name, grade in unseen.items() if grade}
+    return {name: synonym for name, synonym in found.items() if synonym in seen}
 
 
 def _features(
@@ -127,6 +149,8 @@ def _features(
         "attributes": attributes if "attribute" in spec.settings.families else {},
         "logged": [name for name in attributes if name not in in_catalog],
         "attention": attention,
+        "depth": labelled.depth,
+        "adopts_sessions": bool(data.columns.user and data.columns.session),
     }
     catalog = Catalog.load(catalog_path(labelled.path, "items")) if in_catalog else None
     spec = spec.model_copy(update=chosen)

@@ -2,15 +2,13 @@
 
 from pathlib import Path
 
-from clickrank.config import Config
 from clickrank.config.inputs import TRAFFIC
 from clickrank.io.artifact import Artifact
 from clickrank.io.content import DIGESTS, content_digest
 from clickrank.io.ingest import InputFile, file_chunks, ingest_file
 from clickrank.io.remote import locate
-from clickrank.io.sources import Source
-from clickrank.pipeline.cache import Cache
 from clickrank.results.rows import Ingested
+from clickrank.traffic.erasures import ErasedUser
 from clickrank.traffic.tables import traffic_chunks
 from clickrank.util.errors import ClickrankError
 from clickrank.util.workers import Workers
@@ -22,13 +20,17 @@ def content_digests(files: list[InputFile], cache: Path) -> dict[str, str]:
 
 
 def ingest(
-    out: Path, workers: Workers, jobs: list[tuple[InputFile, Artifact]], digests: dict[str, str]
+    out: Path,
+    workers: Workers,
+    jobs: list[tuple[InputFile, Artifact]],
+    digests: dict[str, str],
+    erased: list[ErasedUser],
 ) -> Ingested:
     # The chunks of a lone log run in parallel instead.
     one_log = sum(file.subject == "events" for file, _ in jobs) == 1
     work = [(file, artifact, digests[file.source.origin]) for file, artifact in jobs]
     list(map(_ingest, work) if one_log else workers.map(_ingest, work))
-    return Ingested(out, [artifact.path.name for _, artifact in jobs], digests)
+    return Ingested(out, [artifact.path.name for _, artifact in jobs], digests, erased)
 
 
 def _ingest(job: tuple[InputFile, Artifact, str]) -> None:
@@ -49,17 +51,3 @@ def _ingest(job: tuple[InputFile, Artifact, str]) -> None:
     with artifact.lock():
         if not artifact.is_intact():
             artifact.write(read)
-
-
-def fetch_queries(config: Config, cache: Cache) -> dict[str, list[Source]]:
-    """The files of the rows under each key."""
-    fetched: dict[str, list[Source]] = {}
-    for key, locations in config.locations.items():
-        for number, database in enumerate(locations, 1):
-            if not isinstance(database, str):
-                from clickrank.io.sql.fetching import fetch  # SQLAlchemy is slow to import
-
-                entry = f"{key}.{number}" if len(locations) > 1 else key
-                files = fetch(database, entry, lambda name, of: cache.artifact_for(name, "io", of))
-                fetched.setdefault(key, []).extend(files)
-    return fetched

@@ -9,7 +9,9 @@ import numpy as np
 
 from clickrank.config import Columns, Dialect, Labels, Limits, Split
 from clickrank.data.catalog import Catalog
+from clickrank.data.labels.attribution import attribute, set_aside
 from clickrank.data.labels.audit import RowAudit
+from clickrank.data.labels.depth import cut_lists
 from clickrank.data.labels.events import read_events, require_short_lists
 from clickrank.data.labels.inputs import SUBJECTS, FilePart, Inputs
 from clickrank.data.labels.job import Job
@@ -32,6 +34,9 @@ from clickrank.util.names import listing
 from clickrank.util.workers import Workers
 from encoders.columns.arrays import to_arrow
 
+OFTEN_ABSENT = 0.05
+"""A column is optional at scoring if this share of the searches lacks it."""
+
 
 def label(
     out: Path,
@@ -42,10 +47,12 @@ def label(
     window_days: float | None,
     columns: Columns,
     labels: Labels,
+    depth: int | None,
     limits: Limits,
     split: Split | None,
 ) -> Labelled:
-    inputs = Inputs(list(map(IngestedFile.load, logs.members)), columns, dialect, format)
+    files = list(map(IngestedFile.load, logs.members))
+    inputs = Inputs(files, columns, dialect, format, logs.erased)
     if inputs.has_traffic and columns.label and (labels.transform or labels.edges):
         raise ClickrankError(
             "The service's log is graded by the names of its events, which labels.transform and "
@@ -65,6 +72,7 @@ def label(
     catalogs, buckets, rates = _catalogs(job, audit), range(job.n_buckets), None
 
     audit.add(*workers.map(partial(_scatter, job), file_parts))
+    attribute(job, workers, audit)
     if job.pooled:
         found, tallies = zip(*workers.map(partial(regroup_by_query, job), buckets), strict=True)
         audit.add(*found)
@@ -75,6 +83,7 @@ def label(
     _require_matching_ids(job, audit)
     if labels.transform:
         grade_outcomes(job, workers)
+    last_position, about_depth = cut_lists(job, depth, workers, audit)
 
     audit.write_rejections(out / REJECTED)
     grades, queries = _count(Artifact(path=out))
@@ -107,7 +116,10 @@ def label(
         warnings=[
             *idle_names(inputs, labels, audit.events),
             *about_reported(audit, inputs.count("reported"), narrowed),
+            *about_depth,
         ],
+        optional=_often_absent(job),
+        depth=last_position,
     )
 
 
@@ -186,11 +198,28 @@ def _candidates(job: Job, catalogs: dict[str, Catalog]) -> list[str]:
     return [name for name in job.inputs.schema.kinds if name in usable]
 
 
+def _often_absent(job: Job) -> list[str]:
+    """In the service's log, even one search without a column shows that callers leave it out."""
+    rows = Artifact(path=job.out)
+    stored = set(rows.column_names()) - {job.columns.item}
+    names = [name for name in job.inputs.names("events") if name in stored]
+    absent = Counter[str]()
+    n_queries = 0
+    for table in (rows.read(part, [QUERY, *names]) for part in rows.parts):
+        starts = run_starts(table[QUERY].to_numpy())
+        n_queries += len(starts)
+        for name in (name for name in names if table[name].null_count):
+            is_null = table[name].is_null().to_numpy()
+            absent[name] += int(np.logical_and.reduceat(is_null, starts).sum())
+    fewest = 1 if job.inputs.has_traffic else max(OFTEN_ABSENT * n_queries, 1)
+    return [name for name in names if absent[name] >= fewest]
+
+
 def _scatter(job: Job, part: FilePart) -> RowAudit:
     audit = RowAudit()
     events = read_events(job, part, audit)
     name = f"{part.source:06}-{part.subject}-{part.number:06}.arrow"
-    scatter(events, job.by_search / name, job.n_buckets)
+    scatter(set_aside(job, events, name), job.by_search / name, job.n_buckets)
     return audit
 
 

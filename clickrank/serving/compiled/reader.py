@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from clickrank.io.values.scalars import converted
 from clickrank.model.bundle import Bundle
@@ -63,7 +64,8 @@ class CellReader:
 
     def blank(self) -> RequestCells:
         """One row of missing values."""
-        columns = {name: self.column(name, [None], FRAME, None) for name in self._plain.required}
+        names = [*self._plain.required, *self._plain.optional]
+        columns = {name: self.column(name, [None], FRAME, None) for name in names}
         return self.cells(columns, np.zeros(1, np.intp), None)
 
     def _count_ids(self, cells: RequestCells, audit: Audit) -> None:
@@ -94,8 +96,10 @@ def _is_one_text(column: Column) -> bool:
     return column.kind == "category" and len(set(column.values)) == 1
 
 
-def _as_list(series: pd.Series) -> list[Any] | None:
+def _as_list(series: pd.Series | pa.Array) -> list[Any] | None:
     """None for a dtype whose values are not those of JSON."""
+    if isinstance(series, pa.Array):
+        return None
     dtype = series.dtype
     if isinstance(dtype, pd.StringDtype):
         return series.array.to_numpy(object, na_value=None).tolist()

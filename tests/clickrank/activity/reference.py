@@ -13,6 +13,11 @@ def naive_features(search, events, catalog, click_rate, delay=0):
     past = events.assign(age=age)[(age > delay) & (events["search_id"] != first["search_id"])]
     past = past.assign(shown=(past["event"] == "view") & past["search_id"].notna())
     past = past.assign(clicked=past["event"].isin(["click", "add_to_cart", "sale"]))
+    # A user who logs in gets the anonymous events that came before in that session.
+    past = past.sort_values("timestamp", kind="stable")
+    past = past.assign(
+        user_id=past["user_id"].fillna(past.groupby("session_id")["user_id"].bfill())
+    )
     rows = [
         _of_item(past[past["product_id"] == row.product_id], row, click_rate, delay)
         | _of_visitor(past[past["session_id"] == row.session_id], "session", row, search, catalog)

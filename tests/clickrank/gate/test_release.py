@@ -167,3 +167,14 @@ def test_a_version_holds_no_path_of_this_machine(tmp_path, train):
     files = [path for path in Path(train(config)["model"]).rglob("*") if path.is_file()]
     assert any(b"vectors.txt" in f.read_bytes() for f in files if "held_out" in f.parts)
     assert [f.name for f in files if tmp_path.name.encode() in f.read_bytes()] == []
+
+
+def test_a_few_crawler_searches_in_a_file_of_their_own_refuse_no_night(nights):
+    nights.searches = 22
+    crawled = nights.next(change=lambda rows: rows.assign(grade=1 * (rows["relevance"] == 0)))
+    nights.searches = 700
+    nights.next()
+    with pipeline(nights.config) as stages:
+        gate = run_gate(stages)
+    assert gate.outcome == "promoted"
+    assert any(crawled.name in warning for warning in gate.decision.warnings)

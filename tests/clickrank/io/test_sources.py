@@ -70,9 +70,9 @@ def test_a_file_rewritten_during_a_run_is_not_cached_under_its_old_content(tmp_p
     path, read = tmp_path / "log.csv", ingest.ingest_file
     path.write_bytes(log("old"))
 
-    def rewritten_first(out, file):
+    def rewritten_first(*arguments):
         path.write_bytes(log("newer"))
-        return read(out, file)
+        return read(*arguments)
 
     with monkeypatch.context() as patch:
         patch.setattr(ingest, "ingest_file", rewritten_first)

@@ -148,4 +148,6 @@ def test_a_host_is_cut_off_during_preparation_and_during_training(hosts, tmp_pat
     found = pd.read_parquet(prepared["features"])
     shutil.rmtree(tmp_path / "work")
     with pipeline(config) as alone:
-        pd.testing.assert_frame_equal(found, pd.read_parquet(alone.features.path), check_exact=True)
+        pd.testing.assert_frame_equal(
+            found, pd.read_parquet(alone.target_encode().path), check_exact=True
+        )

@@ -11,15 +11,20 @@ SHOP = Shop(items=160, users=60, list_length=8)
 
 
 def visit(api, searches, day):
-    """Simulated visitors, who look less the further down. Returns how relevant the top was."""
+    """Simulated visitors, who look less the further down. Returns how relevant the top was.
+
+    They bring their own ids and times, so that each run has the same log.
+    """
     random, top = np.random.default_rng(day), []
     for _, rows in SHOP.searches(searches, day).groupby("search_id"):
-        query = rows.iloc[0][["keywords", "device", "user_id"]].to_dict()
+        query = rows.iloc[0][["search_id", "keywords", "device", "user_id"]].to_dict()
+        query["timestamp"] = rows.iloc[0]["timestamp"].isoformat()
         answer = posted(api, "/rank", query=query, items=rows["product_id"].tolist())
         relevance = dict(zip(rows["product_id"], rows["relevance"], strict=True))
         shown = list(scores(answer))
         top += [relevance[item] for item in shown[:2]]
         click = {"event": "click", "search_id": answer["search_id"], "user_id": query["user_id"]}
+        click["timestamp"] = query["timestamp"]
         clicks = [
             click | {"product_id": item}
             for position, item in enumerate(shown, 1)
@@ -35,12 +40,10 @@ def test_from_no_model_to_a_proven_one_with_no_step_by_hand(tmp_path, train, cap
         (ROOT / "docs" / "service.md").read_text().split("```toml")[1].split("```")[0]
     )
     SHOP.catalog.to_parquet(tmp_path / "catalog.parquet")
-    edit(config, data={"items": "catalog.parquet"}, train={"rounds": 60})
-    # The service explores at random. On 100 test queries, the gate refuses about 1 run in 30.
-    edit(config, split={"test": 0.4})
+    edit(config, data={"items": "catalog.parquet"})
     with in_process(workdir, log=str(tmp_path / "traffic"), explore=0.5) as api:
         assert api.get("/health").json()["model"] is None
-        before = visit(api, 1_500, day=0)
+        before = visit(api, 1_000, day=0)
         assert train(config)["gate"]["outcome"] == "promoted"
         eventually(lambda: api.get("/health").json()["model"] == "shop@v1")
         assert visit(api, 100, day=1) > before + 0.3

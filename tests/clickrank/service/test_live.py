@@ -4,11 +4,14 @@ import pytest
 
 from clickrank.service import live
 from clickrank.service.live import LiveModel
+from clickrank.service.metrics import Metrics
+from clickrank.service.recorder import Recorder
 from clickrank.service.settings import Settings
 
 
 def following(bundle):
-    return LiveModel(Settings(model=str(bundle)), store=None)
+    settings = Settings(model=str(bundle))
+    return LiveModel(settings, Recorder(settings, Metrics()))
 
 
 def test_another_model_under_the_same_path_is_loaded(result, dated, tmp_path):

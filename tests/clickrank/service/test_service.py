@@ -65,7 +65,8 @@ def test_half_a_character_spoils_only_its_own_event(workdir):
 def test_an_answer_is_logged_as_shown(visits, workdir, tmp_path):
     request = visits.request(search_id=17)
     with in_process(workdir, log=str(tmp_path / "log"), explore=0.5) as api:
-        answers = [posted(api, "/rank", **request) for _ in range(40)]
+        requests = (visits.request(search_id=17, user_id=f"v{number}") for number in range(40))
+        answers = [posted(api, "/rank", **each) for each in requests]
         assert metrics(api)["clickrank_request_seconds_count", "/rank", "200"] == 40
         assert metrics(api)["clickrank_model", "shop@v1"] == 1
     records, engine = list(read_log(tmp_path / "log")), [item["id"] for item in request["items"]]
@@ -138,7 +139,9 @@ def test_an_experiment_starts_and_stops_without_a_restart(visits, workdir, tmp_p
         best = list(scores(posted(api, "/rank", **request)))
         experiment = start_experiment(registry, "engine", "v1")
         eventually(lambda: api.get("/health").json()["experiment"] == experiment.id)
-        assert {posted(api, "/rank", **request)["experiment"] for _ in range(20)} == {experiment.id}
+        for number in range(20):
+            request["query"]["user_id"] = f"v{number}"
+            assert posted(api, "/rank", **request)["experiment"] == experiment.id
         assert eventually(lambda: "--log" in (unlogged.get("/health").json()["problem"] or ""))
         stop_experiment(registry)
         eventually(lambda: not posted(api, "/rank", **request)["experiment"])

@@ -18,6 +18,7 @@ from clickrank.traffic.journal import LONG_TIMEOUT, StoreError
 from clickrank.traffic.records import RECORD, Answer, Reported
 from clickrank.traffic.store import Erasure, decoded, open_store
 from tests.clickrank.stores import Server
+from tests.helpers import eventually
 
 TIME = "2026-03-01T12:00:00+00:00"
 STORED = Path(__file__).parents[2] / "stored" / "store-1"
@@ -330,3 +331,22 @@ def test_good_options_are_taken(server, tmp_path):
     with closing(open_store(url, tmp_path, "shop")) as store:
         store.erase("u", "user_id")
         assert len(store.erasures(LONG_TIMEOUT)) == store.count_after(0, 9, LONG_TIMEOUT) == 1
+
+
+def test_kept_values_reach_other_processes_and_expire(store, place):
+    store.keep({b"a": b"1", b"b": b"\0\xff"}, 600)
+    store.keep({b"a": b"2"}, 1)
+    with closing(open_store(*place)) as other:
+        assert [other.recall(key) for key in (b"a", b"b", b"c")] == [b"2", b"\0\xff", None]
+        assert eventually(lambda: other.recall(b"a") is None, pause=0.1)
+
+
+def test_kept_values_have_a_bound_of_their_own(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite_journal, "MAX_KEPT_BYTES", 2_000_000)
+    with closing(open_store(None, tmp_path, "shop", max_bytes=1_500_000)) as store:
+        store.append(reported())
+        for number in range(300):
+            store.keep({b"%d" % number: bytes(10_000)}, 600)
+        store.keep_within_bound()
+        assert (store.recall(b"90"), len(store.recall(b"110"))) == (None, 10_000)
+        assert len(store.read()) == 1

@@ -141,7 +141,8 @@ def test_init_train_score_and_evaluate_with_activity(tmp_path, monkeypatch):
     found, warnings = read_activity(model, [str(tmp_path / "later")])
     expected = activity_of(model, as_table(late))[0]
     assert not warnings
-    assert pd.DataFrame(dict(found)).equals(pd.DataFrame(dict(expected))[list(found)])
+    found, expected = (pd.DataFrame(dict(e.take(e.ids().argsort()))) for e in (found, expected))
+    pd.testing.assert_frame_equal(found, expected, check_like=True)
     assert "v7" not in json.dumps(model.schema.kinds) and "model" not in model.schema.kinds
 
 
@@ -153,3 +154,15 @@ def test_init_guesses_from_the_older_log_beside_it(tmp_path, monkeypatch):
     main(["init", "log", "old.csv"])
     rows, result = labelled(tmp_path / "clickrank.toml")
     assert (result["queries"], rows["sku"].count()) == (80, 640)
+
+
+def test_evaluating_on_it_compares_with_the_engines_order(tmp_path):
+    older = as_table(simulated(200, seed=1)).drop(columns="position")
+    older.assign(search_id="old" + older["search_id"]).to_csv(tmp_path / "old.csv", index=False)
+    write(tmp_path / "log", simulated(60, explore=1))
+    columns = {"search": "search_id", "item": "item_id", "event": "event", "time": "timestamp"}
+    config = edit(tmp_path / "config.toml", data={"interactions": "old.csv"}, columns=columns)
+    with pipeline(edit(config, train={"rounds": 5, "refit": False})) as stages:
+        holdout = evaluate_holdout(stages.publish().path, [str(tmp_path / "log")], stages.cache)
+    baselines = holdout.evaluated.metrics["baselines"]
+    assert baselines["engine_order"]["ndcg@10"] != baselines["logged_order"]["ndcg@10"]

@@ -47,7 +47,7 @@ def test_a_planted_gain_is_found_and_holds_on_the_test_queries(tmp_path, log, tr
         tuned = load_config(output)
         assert Variant.of(tuned) == best and is_found(tuned), search.trials
         before, after = (
-            p.run.evaluated.metrics["ndcg@10"] for p in (stages, stages.variant(tuned))
+            p.run().evaluated.metrics["ndcg@10"] for p in (stages, stages.variant(tuned))
         )
     assert after > before + 0.02
 

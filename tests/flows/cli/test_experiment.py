@@ -171,3 +171,25 @@ def test_stored_experiments_still_open(command, monkeypatch):
     (stopped,) = registry.folder.glob("experiments/*.json")
     report = command(f"report stored --workdir . --id {stopped.stem} --json")
     assert (report["wins"], report["losses"], report["ties"]) == (3, 1, 1)
+
+
+def test_a_script_with_a_fresh_id_each_time_makes_no_verdict(traffic, command):
+    for number in range(600):
+        traffic.show(f"s{number}", user=f"u{number}", words=f"q{number % 50}")
+        traffic.send(f"s{number}", 8 + number // 50 % 2)
+    for number in range(150):
+        traffic.show(f"bot{number}", user=f"b{number}", visit=f"v{number}", words="mine")
+        traffic.send(f"bot{number}", 9)
+    report = command("report stored --json")
+    assert (report["winner"], report["repeated_searches"], report["clicks"]) == (
+        None,
+        149,
+        [300, 301],
+    )
+    assert any("as a script does: 149" in note for note in report["notes"])
+
+
+def test_a_stored_experiment_of_format_2_still_opens(tmp_path, command):
+    workdir = shutil.copytree(STORED / "experiment-2", tmp_path / "stored")
+    report = command(f"report stored --json --workdir {workdir} --log {workdir / 'log'}")
+    assert (report["clicks"], report["other_events"]) == ([0, 1], ["looked"])

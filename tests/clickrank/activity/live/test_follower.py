@@ -75,7 +75,7 @@ def test_a_busy_visitor_is_remembered_as_in_training(store, ranker, follow):
 
 def test_a_retry_without_a_time_counts_once_if_it_has_an_id(store, ranker, follow):
     live = follow()
-    events = [touch(None, event_id="a"), touch(None, event="cart", search_id="s")]
+    events = [touch(None, event_id="a"), touch(None, event="add_to_cart", search_id="s")]
     for _ in range(2):
         store.append(reported(*events, touch(None, event="image")))
         live.live.catch_up()
@@ -87,7 +87,7 @@ def test_a_retry_without_a_time_counts_once_if_it_has_an_id(store, ranker, follo
 
 def test_wrong_clocks_and_bad_records_change_nothing(store, ranker, follow):
     bad = [
-        reported(*(touch(f"2099-01-01 00:00:{i % 60}", event=f"e{i}") for i in range(300))),
+        reported(*(touch(f"2099-01-01 00:00:{i % 60}", user_id=f"e{i}") for i in range(300))),
         reported(touch("1970-01-01")),
         reported(touch(END, product_id=["a", "list"]), touch(None, timestamp="soon"), {}),
         reported(),
@@ -156,7 +156,12 @@ def test_past_the_bounds_the_least_recent_go_and_the_rest_is_exact(
     for number in range(2_500):
         time = END + pd.Timedelta(milliseconds=number + 1)
         store.append(shown(number, time, [*items[:4], f"new {number}"]))
-        store.append(reported(touch(time, user_id=f"v{number}"), touch("2099-01-01", event=number)))
+        store.append(
+            reported(
+                touch(time, user_id=f"v{number}"),
+                touch("2099-01-01", product_id=items[0], user_id=number),
+            )
+        )
     first, last = (live.features(NEXT.assign(user_id=user)) for user in ("v0", "v2499"))
     assert first["activity.user_shown_count"].sum() == 0
     assert first["activity.user_all_touches"].sum() == 0
@@ -168,7 +173,8 @@ def test_past_the_bounds_the_least_recent_go_and_the_rest_is_exact(
     state, own = live.live.current()[0], ranker.bundle.activity.history.counters
     assert state.items.size <= 400 + own["item"].size
     assert state.query_items.size <= 400 + own["query_item"].size
-    assert max(len(state.visitors.touches.entries), len(state.visitors.lists.entries)) < 6_000
+    for first, end in (state.visitors.touches.span, state.visitors.lists.span):
+        assert end - first <= 2_000
 
 
 def test_what_no_search_can_see_makes_room_before_anything_grows(store, follow, monkeypatch):

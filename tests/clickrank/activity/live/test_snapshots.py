@@ -165,7 +165,7 @@ def test_a_state_outlives_a_server_that_lost_its_data(server, tmp_path, ranker):
         live = Version(store, ranker, tmp_path)
         server.kill()
         server.start()
-        store.append(reported(second := touch(END, event="cart")), LONG_TIMEOUT)
+        store.append(reported(second := touch(END, event="add_to_cart")), LONG_TIMEOUT)
         live.keeper.catch_up(store.status(LONG_TIMEOUT))
         live.keeper.save_if_due()
         expected = ranker.features(NEXT, pd.DataFrame([first, second]))

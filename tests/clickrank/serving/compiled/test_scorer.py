@@ -48,10 +48,9 @@ def test_only_the_stale_queries_of_a_frame_get_the_fallback(bundle):
     time = bundle.columns.time
     is_late = rows["search_id"] == rows["search_id"].iloc[-1]
     rows.loc[is_late, time] += pd.Timedelta(days=900)
-    batch = ranker.reader.read(rows)
-    ranker.add_activity(batch)
-    assert ranker.needs_fallback(batch).tolist() == is_late.tolist()
-    np.testing.assert_array_equal(ranker.score(rows), ranker.score_batch(batch))
+    scores = ranker.score(rows)
+    assert (scores == ranker.fallback.score(rows)).tolist() == is_late.tolist()
+    np.testing.assert_array_equal(scores, ranker.score_batch(ranker.reader.read(rows)))
 
 
 @pytest.mark.parametrize("own_size", [False, True])
@@ -84,6 +83,7 @@ def test_threads_get_the_scores_that_one_does(ranker, rows):
 def compiles_in_requests(model):
     """Only a new process has no kernel that another test has compiled."""
     ranker = Ranker.load(model)
+    ranker.warm_up()
     before = n_signatures()
     query = {"user_id": "u7", "keywords": "cheap bags", "device": "phone"}
     for more, ids, own in [

@@ -1,0 +1,63 @@
+"""The orders of recent searches, which the store holds for their later pages and reloads."""
+
+import hashlib
+
+import numpy as np
+
+from clickrank.service.live import ActiveModels
+from clickrank.service.ordering import Ordering
+from clickrank.service.search import Search
+from clickrank.traffic.store import Store
+
+PAGES_SECONDS = 3_600
+RELOAD_SECONDS = 600
+TOLERANCE = 0.2
+"""A reload keeps its order until a score has moved by this share of the scores' range."""
+
+
+def reload_key(search: Search, models: ActiveModels) -> bytes | None:
+    """Equal for a visitor's identical requests, until they touch something or a version changes.
+
+    None where nothing needs to be remembered: only activity makes a list differ from the last.
+    """
+    if not models.keepers or not search.has_visitor(models.roles):
+        return None
+    touches = [keeper.activity.last_touches(search.query) for keeper in models.keepers]
+    versions = [loaded.digest for loaded in models.versions]
+    return b"1 request " + search.digest(touches, versions, models.rankers)
+
+
+def by_id(store: Store, search: Search, search_id: str) -> Ordering | None:
+    """Raises StoreError."""
+    data = store.recall(_id_key(search_id))
+    return Ordering.from_bytes(data).continued(search) if data else None
+
+
+def reloaded(store: Store, search: Search, key: bytes) -> Ordering | None:
+    """Raises StoreError."""
+    search_id = store.recall(key)
+    return by_id(store, search, search_id.decode()) if search_id else None
+
+
+def still_holds(earlier: Ordering, scores: np.ndarray, is_same_moment: bool) -> bool:
+    """Whether a reload's scores are near enough to the earlier ones.
+
+    At the same moment they differ only if events have come late, which should count.
+    """
+    moved = np.abs(scores[earlier.places["row"]] - earlier.places["score"]).max()
+    return bool(moved <= (0 if is_same_moment else TOLERANCE * np.ptp(scores)))
+
+
+def remember(store: Store, search: Search, ordering: Ordering, key: bytes | None) -> None:
+    """Raises StoreError."""
+    ordered = {_id_key(ordering.search_id): ordering.to_bytes()}
+    if search.is_paged:
+        store.keep(ordered, PAGES_SECONDS)
+        ordered = {}
+    if key:
+        store.keep(ordered | {key: ordering.search_id.encode()}, RELOAD_SECONDS)
+
+
+def _id_key(search_id: str) -> bytes:
+    """The 1 is the version of `Ordering`'s bytes. Replicas of another release do not find them."""
+    return b"1 search " + hashlib.sha256(search_id.encode()).digest()[:16]

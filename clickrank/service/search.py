@@ -1,0 +1,95 @@
+"""A request to `/rank`."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from pydantic_core import to_json
+
+from clickrank.config import Columns
+from clickrank.config.inputs import FORMAT_COLUMNS, TRAFFIC
+from clickrank.io.formats.json_lines import flatten
+from clickrank.traffic.records import SEARCH_ID, now
+from clickrank.util.errors import ClickrankError
+from clickrank.util.names import canonical
+
+_USUAL_NAMES = FORMAT_COLUMNS[TRAFFIC]
+
+
+@dataclass
+class Search:
+    query: dict[str, Any]
+    ids: list[Any]
+    values: dict[str, list[Any]] = field(default_factory=dict)
+    """The items' own fields, with None where an item has none."""
+    activity: list[dict[str, Any]] = field(default_factory=list)
+    offset: int = 0
+    limit: int | None = None
+    impressions: Literal["returned", "reported"] = "returned"
+    record: bool = True
+    time: str = field(default_factory=now)
+
+    @classmethod
+    def of(cls, query: dict[str, Any], items: list[Any], **options: Any) -> "Search":
+        """Each item is an id, or an object with one."""
+        if dict not in map(type, items):
+            return cls(query, items, **options)
+        objects = [item if type(item) is dict else {"id": item} for item in items]
+        names = {name: None for shape in dict.fromkeys(map(tuple, objects)) for name in shape}
+        values = {name: [item.get(name) for item in objects] for name in names}
+        return cls(query, values.pop("id"), values, **options)
+
+    @property
+    def is_paged(self) -> bool:
+        return self.limit is not None or self.offset > 0
+
+    @property
+    def page(self) -> slice:
+        return slice(self.offset, None if self.limit is None else self.offset + self.limit)
+
+    @cached_property
+    def fields(self) -> dict[str, Any]:
+        """The query's values that are not empty, by their canonical names."""
+        pairs = flatten(self.query).items()
+        return {canonical(name): value for name, value in pairs if value not in (None, "")}
+
+    def given_id(self, roles: Sequence[Columns]) -> str | None:
+        """`roles` are those of the versions that answer."""
+        names = [*(own.search[0] for own in roles if len(own.search) == 1), SEARCH_ID]
+        given = (self.fields.get(canonical(name)) for name in names)
+        found = next((value for value in given if value is not None), None)
+        if isinstance(found, list) or isinstance(self.query.get(SEARCH_ID), dict):
+            raise ClickrankError("The search's id must be a text or a number.")
+        return None if found is None else str(found)
+
+    def has_visitor(self, roles: Sequence[Columns]) -> bool:
+        return any(name in self.fields for name in _names(roles, "user", "session"))
+
+    def has_time(self, roles: Sequence[Columns]) -> bool:
+        return any(name in self.fields for name in _names(roles, "time"))
+
+    def digest(self, *context: object) -> bytes:
+        """Equal for requests that are identical, apart from their page."""
+        return _digest(self.fields, self.ids, self.values, self.activity, self.impressions, context)
+
+    def seed(self, roles: Sequence[Columns], salt: str | None) -> int | None:
+        """Equal for a visitor's requests that differ only in their id, time and page."""
+        if not self.has_visitor(roles):
+            return None
+        varying = {SEARCH_ID, *_names(roles, "time")}
+        varying |= {canonical(own.search[0]) for own in roles if len(own.search) == 1}
+        varying -= set(_names(roles, "user", "session"))
+        fields = sorted(pair for pair in self.fields.items() if pair[0] not in varying)
+        return int.from_bytes(_digest(fields, self.ids, salt))
+
+
+def _names(roles: Sequence[Columns], *wanted: str) -> list[str]:
+    """Before there is a model, the names that the service's log has by default."""
+    names = [getattr(own, role) for own in roles for role in wanted]
+    return [canonical(name) for name in names or map(_USUAL_NAMES.get, wanted) if name]
+
+
+def _digest(*parts: object) -> bytes:
+    return hashlib.sha256(to_json(parts)).digest()[:16]
