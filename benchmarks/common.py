@@ -43,6 +43,13 @@ def write_config(path: Path, base: Path | None = None, **sections: Any) -> Path:
     return path
 
 
+def day_one_config(folder: Path, **sections: Any) -> Path:
+    """The config in the guide to the service, with the keys of some sections replaced."""
+    path = folder / "shop.toml"
+    path.write_text((ROOT / "docs" / "service.md").read_text().split("```toml")[1].split("```")[0])
+    return write_config(path, path, **sections)
+
+
 def seconds(work: Callable[[], Any], repeats: int = 1) -> float:
     """The fastest of some runs."""
     times = []

@@ -67,6 +67,14 @@ def running_service(
             server.terminate()
 
 
+def wait_until_served(client: httpx.Client, version: str, seconds: float = 300) -> None:
+    deadline = time.monotonic() + seconds
+    while (health := client.get("/health").json())["model"] != version:
+        if time.monotonic() > deadline or health["status"] != "ok":
+            raise RuntimeError(f"{version} is not served: {health}")
+        time.sleep(0.1)
+
+
 @contextmanager
 def running_redis(folder: Path) -> Iterator[str]:
     port = free_port()
