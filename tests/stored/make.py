@@ -27,7 +27,7 @@ def with_activity(target):
     with tempfile.TemporaryDirectory(prefix="stored-") as folder:
         folder, (searches, pages) = Path(folder), logs.SHOP.log(sessions=150, days=2)
         events = logs.every_event(searches, pages)
-        events = events.assign(device=events["device"].mask(events["session_id"].str.endswith("7")))
+        events["device"] = events["device"].mask(events["session_id"].str.endswith("7"))
         is_late = events["timestamp"] >= events["timestamp"].quantile(0.9)
         config = logs.write(folder, events[~is_late], name="stored", gate={"enabled": False})
         edit(config, position={"correct": True}, activity={"delay": "2s"}, train={"rounds": 15})
