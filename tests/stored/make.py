@@ -23,7 +23,7 @@ from tests.helpers import edit, python
 
 
 def with_activity(target):
-    """Formats 2 and 3. Few events are kept singly, so that the fixture has sums of older ones too."""
+    """Formats 2 and 3. Few events are kept singly, so that it has sums of older ones too."""
     with tempfile.TemporaryDirectory(prefix="stored-") as folder:
         folder, (searches, pages) = Path(folder), logs.SHOP.log(sessions=150, days=2)
         events = logs.every_event(searches, pages)
