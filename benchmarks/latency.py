@@ -1,6 +1,6 @@
 """What a request costs the service, beside a bare booster; its capacity; and its recovery.
 
-python -m benchmarks.latency [requests] [capacity] [events] [replicas] [recovery] [day]
+python -m benchmarks.latency [requests] [business] [capacity] [events] [replicas] [recovery] [day]
 """
 
 import argparse
@@ -22,7 +22,7 @@ import xgboost
 
 from benchmarks import homedepot, recovery
 from benchmarks.common import print_table, scratch, write_config
-from benchmarks.load import Caller, load
+from benchmarks.load import Caller, as_new_search, load
 from benchmarks.ranklens import LastLists
 from benchmarks.replay import published, running_redis, running_service
 from clickrank import Ranker
@@ -174,7 +174,7 @@ def server_cost(model: Path, bodies: list[Body]) -> list[str]:
         caller = Caller(port)
         give_histories(caller, bodies)
         data = encoded(bodies)
-        return cost(lambda n: caller.post("/rank", data[n]), partial(cpu_seconds, server))
+        return cost(partial(send_another, caller, data, 0), partial(cpu_seconds, server))
 
 
 def requests(models: Models) -> None:
@@ -196,6 +196,51 @@ def requests(models: Models) -> None:
         found = cost(lambda n, score=score: score(frames[n]), time.process_time)
         rows.append([f"`Ranker.score`: RankLens, {name}", *found])
     print_table(["CPU time", "a request", "the bare booster", "ratio"], rows)
+
+
+def business(models: Models) -> None:
+    """A hundred rules, of which most match some item, and changes to the catalog."""
+    random = np.random.default_rng(0)
+    rules: list[Body] = [{"action": "cap", "by": "brand", "most": 2, "within": 10}]
+    for number in range(33):
+        item = {"id": f"{random.integers(2_000):05}"}
+        when = {"keywords": KEYWORDS[number % len(KEYWORDS)]}
+        rules.append({"action": "pin", "items": item, "position": 1 + number % 3, "when": when})
+        conditions = {"brand": f"brand {number % 25}", "margin": {"min": number / 60}}
+        rules.append({"action": "boost", "items": conditions, "factor": 1.2})
+        prices = {"price": {"min": 100 + 3 * number, "max": 101 + 3 * number}}
+        rules.append({"action": "hide" if number % 2 else "bury", "items": prices})
+    bodies = shop_requests(2_000)
+    data = encoded(bodies)
+    rows = []
+    with scratch() as folder:
+        recovery.two_versions(models.shop(), folder)
+        with logging_service("shop", folder) as (port, server):
+            caller = Caller(port)
+            give_histories(caller, bodies)
+
+            def measure(name: str) -> None:
+                work = partial(send_another, caller, data, len(rows))
+                rows.append([name, *cost(work, partial(cpu_seconds, server))])
+
+            measure("no rules")
+            caller.post("/rules", {"rules": rules}, "PUT")
+            measure("100 rules")
+            caller.post("/rules", {"rules": []}, "PUT")
+            changes = [{"id": f"{n:05}", "price": n % 97, "rating": 4} for n in range(100_000)]
+            batches = encoded(
+                [{"items": changes[n : n + 1_000]} for n in range(0, len(changes), 1_000)]
+            )
+            started = time.perf_counter()
+            accepted = sum(json.loads(caller.post("/items", b))["accepted"] for b in batches)
+            rate = accepted / (time.perf_counter() - started)
+            measure("no rules, and every item's price and rating changed")
+    print_table(["CPU time of `/rank`", "a request", "the bare booster", "ratio"], rows)
+    print(f"`/items` in batches of 1,000, with two fields each: {rate:,.0f} a second")
+
+
+def send_another(caller: Caller, data: list[bytes], round: int, number: int) -> None:
+    caller.post("/rank", as_new_search(data[number], f"{round}-{number}"))
 
 
 def capacity(models: Models) -> None:
@@ -261,6 +306,7 @@ def replicas(models: Models) -> None:
 def main() -> None:
     parts: dict[str, Callable[[Models], None]] = {
         "requests": requests,
+        "business": business,
         "capacity": capacity,
         "events": events,
         "replicas": replicas,

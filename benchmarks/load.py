@@ -18,14 +18,19 @@ class Caller:
     def __init__(self, port: int):
         self._connection = http.client.HTTPConnection("127.0.0.1", port, timeout=120)
 
-    def post(self, route: str, body: bytes | dict[str, Any]) -> bytes:
+    def post(self, route: str, body: bytes | dict[str, Any], method: str = "POST") -> bytes:
         data = body if isinstance(body, bytes) else json.dumps(body).encode()
-        self._connection.request("POST", route, data, _HEADERS)
+        self._connection.request(method, route, data, _HEADERS)
         response = self._connection.getresponse()
         answer = response.read()
         if response.status != 200:
             raise RuntimeError(f"{route} answered {response.status}: {answer!r}")
         return answer
+
+
+def as_new_search(body: bytes, search_id: str) -> bytes:
+    """Or the service would take a body that comes again for a reload, which costs less."""
+    return body.replace(b'"query": {', b'"query": {"search_id": "%s", ' % search_id.encode(), 1)
 
 
 class Load(NamedTuple):
@@ -62,7 +67,7 @@ def load(
             elif rate:
                 await asyncio.sleep(due - begun)
                 begun = time.perf_counter()
-            body = bodies[number % len(bodies)]
+            body = as_new_search(bodies[number % len(bodies)], f"{started}-{number}")
             head = "POST /rank HTTP/1.1\r\nhost: a\r\ncontent-type: application/json\r\n"
             writer.write(f"{head}content-length: {len(body)}\r\n\r\n".encode() + body)
             headers = await reader.readuntil(b"\r\n\r\n")

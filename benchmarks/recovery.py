@@ -58,7 +58,7 @@ def add_traffic(workdir: Path, searches: range) -> None:
         click = {"event": "click", "search_id": f"s{number}", "product_id": items[0]}
         clicks.append(click | {"timestamp": moment})
         if len(clicks) == _CLICKS_AT_ONCE:
-            assert service.report(clicks).accepted == len(clicks)
+            assert service.intake.events(clicks).accepted == len(clicks)
             clicks = []
         # Snapshots are rarer here than in a service, except for the last ones.
         if number % 100_000 == 0 or (searches.stop - number < 10_000 and number % 500 == 0):

@@ -78,6 +78,11 @@ class Evaluate(Section):
     baselines: Baselines = {}
 
 
+class Objective(Section):
+    value: str
+    weight: Share = 0.5
+
+
 class Gate(Section):
     enabled: bool = True
 
@@ -118,6 +123,7 @@ class Config(Section):
     activity: Activity | None = None
     features: list[Feature] = []
     train: Train = Train()
+    objective: Objective | None = None
     evaluate: Evaluate = Evaluate()
     gate: Gate = Gate()
     keep: Keep = Keep()
@@ -146,8 +152,9 @@ class Config(Section):
 
     @property
     def baseline_columns(self) -> list[str]:
-        """Those in `columns.ignore` that a baseline orders by: read, but never features."""
+        """Those in `columns.ignore` that a baseline or the objective reads."""
         wanted = {canonical(baseline.column) for baseline in self.evaluate.baselines.values()}
+        wanted |= {canonical(self.objective.value)} if self.objective else set()
         return [name for name in self.columns.ignore if canonical(name) in wanted]
 
     @model_validator(mode="before")

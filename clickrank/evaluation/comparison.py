@@ -57,6 +57,7 @@ class Comparison:
         names = [*self._keys, *self.segmented, *naming_columns(self.data.columns)]
         names += [*self.counts.columns, *self.ranker.bundle.chain.columns]
         names += self.ranker.activity_columns
+        names += [valuation.value] if (valuation := self.ranker.bundle.valuation) else []
         names += [key.column for order in self.orders.values() for key in order]
         return self.data.table(part, names).take(usable_test_rows(self.data, part))
 
@@ -80,9 +81,12 @@ class Comparison:
         attention = None
         if self.attention and roles.position:
             attention = self.attention.at(batch.numbers(roles.position))
+        worth = None
+        if valuation := self.ranker.bundle.valuation:
+            worth = valuation.worth(batch.numbers(valuation.value))
         judged = batch.queries(), rows[GRADE].to_numpy()
         measured = {
-            name: measure(*judged, values, attention, self.cutoffs, self.least_relevant)
+            name: measure(*judged, values, attention, self.cutoffs, self.least_relevant, worth)
             for name, values in scores.items()
         }
         kinds = [pd.DataFrame(segments), pd.DataFrame(query_texts(batch, self.segmented))]

@@ -15,6 +15,9 @@ NDCG, WEIGHTED = "ndcg@10", "weighted_ndcg@10"
 MIN_PROPENSITY = 0.05  # a lower one would let a few deep clicks decide the estimate
 SCALE = "scale"
 """What a perfect order would score on the weighted metric, where the mean is 1."""
+VALUE = "value_ndcg@10"
+"""The weighted metric, with each gain multiplied by what its item is worth."""
+SCALES = {WEIGHTED: SCALE, VALUE: "value scale"}
 
 
 def ranker_name(key: str) -> str:
@@ -26,7 +29,7 @@ def baselines_among(names: Iterable[str]) -> list[str]:
 
 
 def metric_name(key: str) -> str:
-    return "weighted NDCG@10" if key == WEIGHTED else key.upper()
+    return {WEIGHTED: "weighted NDCG@10", VALUE: "NDCG@10 by value"}.get(key, key.upper())
 
 
 def measure(
@@ -36,6 +39,7 @@ def measure(
     attention: np.ndarray | None,
     cutoffs: Sequence[int] = (),
     least_relevant: int | None = None,
+    worth: np.ndarray | None = None,
 ) -> pd.DataFrame:
     """A row per query. Pass the rows of all parts through `normalised`."""
     ranking = Ranking.of(queries, grades, scores)
@@ -43,24 +47,28 @@ def measure(
     if least_relevant is not None:
         found["map"] = ranking.average_precision(least_relevant)
         found["mrr"] = ranking.reciprocal_rank(least_relevant)
+    gains = 2**ranking.grades - 1
     if attention is not None:
-        gains = (2**ranking.grades - 1) / np.maximum(attention[ranking.order], MIN_PROPENSITY)
+        gains = gains / np.maximum(attention[ranking.order], MIN_PROPENSITY)
         found[WEIGHTED], found[SCALE] = ranking.dcg(gains, 10)
+    if worth is not None:
+        found[VALUE], found[SCALES[VALUE]] = ranking.dcg(gains * worth[ranking.order], 10)
     return pd.DataFrame(found)
 
 
 def normalised(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """Dividing each query by its own ideal would cancel the weights, so all share the mean one."""
     values = pd.concat(parts, ignore_index=True)
-    if SCALE in values:
-        values[[WEIGHTED, SCALE]] /= values[SCALE].mean()
+    for metric, scale in SCALES.items():
+        if scale in values:
+            values[[metric, scale]] /= values[scale].mean()
     return values
 
 
 def summarise(rankers: dict[str, pd.DataFrame]) -> dict[str, Any]:
     ours = rankers[MODEL]
-    names = [name for name in ours if name != SCALE]
-    scales = {WEIGHTED: ours.get(SCALE)}
+    names = [name for name in ours if name not in SCALES.values()]
+    scales = {metric: ours.get(scale) for metric, scale in SCALES.items()}
 
     def means(values: pd.DataFrame) -> dict[str, Any]:
         intervals = {n: interval(values[n], scales.get(n)) for n in names}

@@ -1,15 +1,16 @@
 """A model's experiments, kept in its registry's folder. See docs/experiments.md."""
 
+import hashlib
 import json
 import shlex
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
 from clickrank.config import Columns
-from clickrank.config.inputs import DEFAULT_GRADES
+from clickrank.config.inputs import DEFAULT_GRADES, FORMAT_COLUMNS, TRAFFIC
 from clickrank.model.manifest import checked_manifest
 from clickrank.model.registry import (
     EXPERIMENT,
@@ -17,6 +18,7 @@ from clickrank.model.registry import (
     FORMAT_VERSION,
     DamagedError,
     Registry,
+    Version,
     read_record,
 )
 from clickrank.util.errors import ClickrankError
@@ -25,7 +27,15 @@ from clickrank.util.names import canonical
 
 ENGINE = "engine"
 """The arm that keeps the order of the request."""
-STOPPED, LOGS = "experiments", "logs.json"
+CURRENT = "current"
+"""The arm of a split that follows promotions."""
+NO_RULES = ":no-rules"
+"""Ends an arm of a split that leaves out the stored rules."""
+HOLDBACK = "holdback"
+STOPPED = "experiments"
+LOGS = "logs.json"
+_DEFAULT_CONFIG = {"columns": FORMAT_COLUMNS[TRAFFIC], "labels": {}}
+Metric = Literal["clicks", "conversion", "revenue"]
 
 
 class Experiment(BaseModel):
@@ -43,6 +53,21 @@ class Experiment(BaseModel):
     """The events that count as a click: those with a grade above 0."""
     filter: dict[str, list[Any]] | None = None
     """Of a log of lists, whose filter names its events. It needs format version 2."""
+    split: float | None = Field(None, gt=0, lt=1)
+    """In an A/B test, the second arm's share of the visitors. It needs format version 2."""
+    metric: Metric | None = None
+    """Which decides an A/B test."""
+    sales: list[str] | None = None
+    """The events of the top grade."""
+
+    @property
+    def is_holdback(self) -> bool:
+        return self.id.startswith(HOLDBACK)
+
+    def arm_of(self, visitor: str) -> int:
+        """The same on every machine, and unrelated to their arm in any other experiment."""
+        digest = hashlib.sha256(f"{self.id} {visitor}".encode(errors="replace")).digest()
+        return int(int.from_bytes(digest[:8]) < (self.split or 0) * 2**64)
 
 
 class _Logs(BaseModel):
@@ -50,68 +75,107 @@ class _Logs(BaseModel):
     folders: list[Path] = []
 
 
-def running_experiment(registry: Registry) -> Experiment | None:
+def running_experiment(registry: Registry, holdback: bool = False) -> Experiment | None:
+    """A model may have a holdback beside its one experiment."""
+    path = _running_path(registry, holdback)
     try:
-        return _load(registry.folder / EXPERIMENT)
+        return _load(path)
     except DamagedError as error:
-        if not (registry.folder / EXPERIMENT).exists():
+        if not path.exists():
             return None
         raise DamagedError(f"{error} Delete it, and start the experiment again.") from None
 
 
 def find_experiment(registry: Registry, id: str | None = None) -> Experiment:
-    """Without an id, the running experiment, or else the last one."""
-    running = running_experiment(registry)
-    if running and id in (None, running.id):
-        return running
+    """Without an id, the running experiment, or else the holdback, or else the last one."""
+    found = (running_experiment(registry, holdback) for holdback in (False, True))
+    running = [experiment for experiment in found if experiment]
+    for experiment in running:
+        if id in (None, experiment.id) or (id == HOLDBACK and experiment.is_holdback):
+            return experiment
     if not (stopped := _stopped(registry)) and not running:
         raise ClickrankError(
             f"{registry.name} has had no experiment. Start one with "
             f"`clickrank experiment start {shlex.quote(registry.name)} VERSION VERSION`."
         )
-    if id is not None and id not in stopped:
-        known = ", ".join([*stopped, *([running.id] if running else [])])
+    wanted = [n for n in stopped if id in (None, n) or (id == HOLDBACK and n.startswith(HOLDBACK))]
+    if not wanted:
+        known = ", ".join([*stopped, *(experiment.id for experiment in running)])
         raise ClickrankError(f"{registry.name} has no experiment {id}. It has: {known}.")
-    return _load(stopped[id or max(stopped)])
+    return _load(stopped[max(wanted, key=lambda name: name.removeprefix(f"{HOLDBACK}-"))])
 
 
-def start_experiment(registry: Registry, first: str, second: str) -> Experiment:
+def start_experiment(
+    registry: Registry,
+    first: str,
+    second: str,
+    split: float | None = None,
+    metric: Metric | None = None,
+    holdback: bool = False,
+) -> Experiment:
+    """Without `split`, the two arms are interleaved."""
     with registry.lock():
-        if running := running_experiment(registry):
+        if running := running_experiment(registry, holdback):
+            which = f" --id {HOLDBACK}" * holdback
             raise ClickrankError(
                 f"{registry.name} is already comparing {' and '.join(running.arms)}. "
-                f"End that with `clickrank experiment stop {shlex.quote(registry.name)}`."
+                f"End that with `clickrank experiment stop {shlex.quote(registry.name)}{which}`."
             )
-        versions = {arm: registry.version(arm) for arm in (first, second) if arm != ENGINE}
-        first, second = (versions[a].path.name if a in versions else a for a in (first, second))
-        if first == second:
-            raise ClickrankError(f"Both arms are {first}. Name two versions, or one and {ENGINE}.")
-        for version in versions.values():
-            checked_manifest(version.path)
-        configs, now = [v.lineage["config"] for v in versions.values()], datetime.now(UTC)
-        wanted = {n: kept for config in configs for n, kept in _naming_filter(config).items()}
+        arms, versions = zip(*(_arm(registry, arm, split) for arm in (first, second)), strict=True)
+        if arms[0] == arms[1]:
+            raise ClickrankError(
+                f"Both arms are {arms[0]}. Name two versions, or one and {ENGINE}."
+            )
+        # Between the engine's two orders, any version tells the log's names.
+        used = list(filter(None, versions)) or list(filter(None, [registry.current()]))
+        configs = [version.lineage["config"] for version in used] or [_DEFAULT_CONFIG]
+        wanted = {name: kept for config in configs for name, kept in _naming_filter(config).items()}
+        now = datetime.now(UTC)
         experiment = Experiment(
-            format_version=EXPERIMENT_VERSION if wanted else 1,
-            filter=wanted or None,
+            format_version=EXPERIMENT_VERSION if wanted or split else 1,
             # With the time, because a log may outlive a workdir, or serve several.
-            id=f"{now:%Y%m%d-%H%M%S}-{len(_stopped(registry)) + 1}",
-            arms=(first, second),
+            id=f"{HOLDBACK}-" * holdback + f"{now:%Y%m%d-%H%M%S}-{len(_stopped(registry)) + 1}",
+            arms=arms,
             started=now,
             columns=[config["columns"] for config in configs],
             events=sorted({event for config in configs for event in _clicks(config)}),
+            filter=wanted or None,
+            split=split,
+            metric=(metric or "revenue" if holdback else metric or "clicks") if split else None,
+            sales=sorted({e for config in configs for e in _sales(config)}) if split else None,
         )
-        _save(registry.folder / EXPERIMENT, experiment)
+        _save(_running_path(registry, holdback), experiment)
     return experiment
 
 
-def stop_experiment(registry: Registry) -> Experiment:
+def stop_experiment(registry: Registry, holdback: bool = False) -> Experiment:
     with registry.lock():
-        if not (experiment := running_experiment(registry)):
-            raise ClickrankError(f"{registry.name} has no running experiment.")
+        if not (experiment := running_experiment(registry, holdback)):
+            raise ClickrankError(
+                f"{registry.name} has no running {HOLDBACK if holdback else 'experiment'}."
+            )
         experiment.stopped = datetime.now(UTC)
         _save(registry.folder / STOPPED / f"{experiment.id}.json", experiment)
-        (registry.folder / EXPERIMENT).unlink()
+        _running_path(registry, holdback).unlink()
     return experiment
+
+
+def _running_path(registry: Registry, holdback: bool) -> Path:
+    return registry.folder / (f"{HOLDBACK}.json" if holdback else EXPERIMENT)
+
+
+def _arm(registry: Registry, given: str, split: float | None) -> tuple[str, Version | None]:
+    """Its name as it is stored, and its version."""
+    label = given.removesuffix(NO_RULES)
+    if not split and (label != given or label == CURRENT):
+        raise ClickrankError(
+            f"The arm {given} needs --split: two such lists cannot be interleaved."
+        )
+    if label in (ENGINE, CURRENT):
+        return given, registry.current() if label == CURRENT else None
+    version = registry.version(label)
+    checked_manifest(version.path)
+    return version.path.name + given.removeprefix(label), version
 
 
 def note_log_folder(registry: Registry, folder: str | Path) -> None:
@@ -133,7 +197,8 @@ def log_folders(registry: Registry) -> list[Path]:
         raise DamagedError(f"{path} is damaged. Name the service's log with --log.") from None
 
 
-def _clicks(config: dict[str, Any]) -> list[str]:
+def _clicks(config: dict[str, Any]) -> dict[str, int]:
+    """The events that have a grade above 0, with that grade."""
     columns, labels = config["columns"], config["labels"]
     grades = labels.get("events", DEFAULT_GRADES)
     grades = grades | columns.get("flags", {}) | columns.get("chosen", {})
@@ -141,7 +206,12 @@ def _clicks(config: dict[str, Any]) -> list[str]:
     names -= set(map(canonical, labels.get("skip", [])))
     if kept := config.get("data", {}).get("filter", {}).get(columns.get("event") or "event"):
         names &= {canonical(str(name)) for name in kept}
-    return list(names)
+    return {canonical(name): grade for name, grade in grades.items() if canonical(name) in names}
+
+
+def _sales(config: dict[str, Any]) -> list[str]:
+    grades = _clicks(config)
+    return [name for name, grade in grades.items() if grade == max(grades.values())]
 
 
 def _naming_filter(config: dict[str, Any]) -> dict[str, list[Any]]:

@@ -11,12 +11,13 @@ import numpy as np
 from clickrank.experiments.design import Experiment
 from clickrank.experiments.interleaving import SHARED
 from clickrank.experiments.sequential import Lift, sequential_lift
+from clickrank.experiments.visitors import canonical_fields, visitor_ids
 from clickrank.io.context import Rejection
 from clickrank.io.formats.json_lines import flatten
 from clickrank.io.values.conversion import as_id
 from clickrank.traffic.names import EventNames
-from clickrank.traffic.records import SEARCH_ID, Answer, Record, Reported
-from clickrank.util.names import canonical, match_names
+from clickrank.traffic.records import SEARCH_ID, Answer, ItemChanges, Record, Reported
+from clickrank.util.names import canonical
 
 DAILY_SEARCHES = 100
 """Counted for one visitor. A robot's clicks would otherwise drown everyone else's."""
@@ -28,6 +29,8 @@ SAME_CLICKS = 0.8
 MIN_OTHER_REQUESTS = 20
 """With fewer, there is no ordinary traffic to tell a script from."""
 RECENT = timedelta(minutes=30)
+Logged = Record | ItemChanges | Rejection
+_ANONYMOUS = "search"
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ class Outcome:
 @dataclass(slots=True)
 class _Search:
     time: datetime
-    visitor: tuple[str, str]
+    visitor: str
     request: int
     """A hash of what was asked for, whoever asked."""
     clicked: int = 0
@@ -75,7 +78,7 @@ class _Search:
 class _Clicks:
     """The clicked items of each search. A click, its retry and the sale after it are one."""
 
-    def __init__(self, experiment: Experiment, records: Iterable[Record | Rejection]):
+    def __init__(self, experiment: Experiment, records: Iterable[Logged]):
         self.items, self.without_ids, self.other_events = dict[str, set[str]](), 0, set[str]()
         self._names = [EventNames(own, experiment.filter or {}) for own in experiment.columns]
         # Earlier releases left these out of `events`.
@@ -103,7 +106,7 @@ class _Clicks:
             self.without_ids += 1
 
 
-def measure(experiment: Experiment, read: Callable[[], Iterable[Record | Rejection]]) -> Outcome:
+def measure(experiment: Experiment, read: Callable[[], Iterable[Logged]]) -> Outcome:
     """Reads the log twice, clicks first, so that no answer's items stay in memory."""
     clicked, found = _Clicks(experiment, read()), dict[str, _Search]()
     damaged = 0
@@ -126,7 +129,7 @@ def measure(experiment: Experiment, read: Callable[[], Iterable[Record | Rejecti
                     search.clicked ^= hash(item)
     within_limit = _within_daily_limit(found.values())
     searches = _without_repeats(within_limit)
-    numbers: dict[tuple[str, str], int] = {}
+    numbers: dict[str, int] = {}
     visitors = np.array([numbers.setdefault(s.visitor, len(numbers)) for s in searches], int)
     clicks = np.array([search.clicks for search in searches], int).reshape(-1, 3)
     first, second, shared = clicks.T
@@ -141,7 +144,7 @@ def measure(experiment: Experiment, read: Callable[[], Iterable[Record | Rejecti
         shared_clicks=int(shared.sum()),
         lift=sequential_lift(clicks[:, :2], visitors),
         contested_searches=sum(search.is_contested for search in searches),
-        anonymous_searches=sum(search.visitor[0] == "search" for search in searches),
+        anonymous_searches=sum(search.visitor.startswith(_ANONYMOUS) for search in searches),
         recent_searches=sum(search.time > recently for search in searches),
         excess_searches=len(found) - len(within_limit),
         repeated_searches=len(within_limit) - len(searches),
@@ -192,14 +195,9 @@ def _request(answer: Answer, experiment: Experiment) -> int:
     return hash(repr([query, items]))
 
 
-def _visitor(answer: Answer, experiment: Experiment) -> tuple[str, str]:
-    query = flatten(answer.query)
-    for role in ("user", "session"):
-        for name in filter(None, (getattr(columns, role) for columns in experiment.columns)):
-            named = dict(zip(match_names(list(query), [name]), query.values(), strict=True))
-            if id := as_id(named.get(name)):
-                return role, id
-    return "search", answer.search_id
+def _visitor(answer: Answer, experiment: Experiment) -> str:
+    ids = visitor_ids(canonical_fields(flatten(answer.query)), experiment.columns)
+    return ids[0] if ids else f"{_ANONYMOUS} {answer.search_id}"
 
 
 def _time(record: Record) -> datetime:

@@ -203,6 +203,11 @@ def _require_exportable(bundle: Bundle, used: set[str], sides: Sides) -> None:
             "Cannot export a model with [activity]: its features change with every event. "
             'Train one without that section, and with default_features = "exportable".'
         )
+    if bundle.valuation:
+        raise ClickrankError(
+            "Cannot export a model with [objective]: the engine would rank by relevance alone. "
+            f"Train one with weight = 0, and add {bundle.valuation.value!r} in the engine's query."
+        )
     if not bundle.booster.get_score():
         raise ClickrankError("Cannot export this model: it gives every item the same score.")
     steps, in_the_way = bundle.chain.steps, dict[str, list[str]]()

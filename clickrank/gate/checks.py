@@ -80,7 +80,8 @@ def _check_against(
     memory, data = SeenQueries.load(current.path), run.labelled.dataset(run.split)
     parts = data.parts[:_SAMPLE_PARTS]
     rows = pa.concat_tables(run.labelled.read(part) for part in parts)
-    needed = {canonical(name) for bundle in (published, rival) for name in bundle.chain.columns}
+    needed = {canonical(name) for bundle in (published, rival) for name in bundle.read_columns}
+    needed -= set(map(canonical, rows.column_names))
     if wanted := [name for name in run.labelled.columns.ignore if canonical(name) in needed]:
         rows = _with_columns_of(relabel(wanted), rows)
     if described := run.fit.activity:
@@ -206,4 +207,7 @@ def _measured(run: Run, rows: pa.Table, bundle: Bundle | None) -> pd.DataFrame:
         scores = ranker.score_batch(batch)
     attention, position = run.fit.features.attention, run.labelled.columns.position
     weights = attention.at(to_floats(to_arrow(rows[position]))) if attention and position else None
-    return normalised([measure(keys, rows[GRADE].to_numpy(), scores, weights)])
+    worth = None
+    if calibrated := run.fit.calibrated:
+        worth = calibrated.valuation.worth(to_floats(to_arrow(rows[calibrated.valuation.value])))
+    return normalised([measure(keys, rows[GRADE].to_numpy(), scores, weights, worth=worth)])

@@ -11,7 +11,7 @@ import pyarrow as pa
 from clickrank.config import Dialect
 from clickrank.io.sources import Source
 
-Subject = Literal["events", "items", "users", "searches", "activity", "reported"]
+Subject = Literal["events", "items", "users", "searches", "activity", "reported", "changes"]
 
 
 class Chunk(NamedTuple):

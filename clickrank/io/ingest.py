@@ -1,8 +1,10 @@
 """One input file to typed Parquet."""
 
 import json
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +23,7 @@ from clickrank.io.fields import (
     CHANGED,
     EVENT_NAME,
     GRADE,
+    IGNORED,
     LINE,
     MODEL_RANK,
     OFFERED,
@@ -32,6 +35,7 @@ from clickrank.io.formats.metarank import read_metarank
 from clickrank.io.formats.tables import read_table
 from clickrank.io.formats.ubi import read_ubi
 from clickrank.io.growing import as_it_stands
+from clickrank.io.remote import locate
 from clickrank.io.shapes import filtered, one_row_per_item, outside_searches
 from clickrank.io.sources import Source, find_sources
 from clickrank.io.values.conversion import Kind, clean_text, convert
@@ -39,6 +43,7 @@ from clickrank.io.values.inference import KindCounts, infer, settled
 from clickrank.io.values.numbers import Clues, initials_as_digits, parse_numbers
 from clickrank.io.values.schema import declared_kinds
 from clickrank.io.values.times import day_clues, parse_times
+from clickrank.io.writing import as_cells
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import match_names, suggestion
 from clickrank.util.workers import Threads
@@ -73,6 +78,8 @@ class InputFile(BaseModel):
     """Whether rows outside searches are set apart as activity."""
     attributes: bool = False
     """Whether graded events outside searches are sought a search."""
+    model: str | None = None
+    """For a file of the service, the config's name."""
     kept: list[str] = []
     """Ignored columns that are read all the same, for baselines."""
     left_out: dict[str, str] = {}
@@ -102,6 +109,8 @@ class IngestedFile(Artifact):
     ranking_fields: list[str]
     is_traffic: bool = False
     """Whether the service wrote it."""
+    modified: float | None = None
+    """Of a catalog, when the file was written in which this content was first seen."""
 
 
 def input_files(config: Config, fetched: Mapping[str, Sequence[Source]] = {}) -> list[InputFile]:
@@ -122,6 +131,7 @@ def input_files(config: Config, fetched: Mapping[str, Sequence[Source]] = {}) ->
                 columns=config.columns.model_copy(update={"allow": []}),
                 filter=data.filter if subject == "events" else {},
                 part_rows=config.limits.part_rows,
+                model=config.name if format == TRAFFIC else None,
                 kept=config.baseline_columns,
                 has_activity=config.activity is not None,
                 attributes=config.labels.attribution_seconds(format == TRAFFIC) > 0,
@@ -190,7 +200,16 @@ def ingest_file(out: Path, file: InputFile, read: ChunkReader) -> IngestedFile:
         file.left_out,
         sorted(context.ranking_fields),
         file.format == TRAFFIC,
+        _modified(file.source) if file.subject == "items" else None,
     )
+
+
+def _modified(source: Source) -> float:
+    filesystem, path = locate(source.url)
+    try:
+        return float(filesystem.modified(path).timestamp())
+    except NotImplementedError:  # as over HTTP
+        return time.time()
 
 
 def _late_filter(file: InputFile) -> dict[str, list[Any]]:
@@ -305,8 +324,26 @@ def own_columns(table: pa.Table, subject: Subject, file: InputFile) -> pa.Table:
                 f"{url}: names that start with {PREFIX} are reserved. "
                 f"Rename {name!r} or add it to columns.ignore."
             )
-    unwanted = set(columns.ignore) - {*columns.named, *_late_filter(file), *file.kept}
-    return table.select([name for name in table.column_names if name not in unwanted])
+    if subject == "items":
+        return with_ignored_as_text(table, file)
+    return table.select([name for name in table.column_names if name not in _unwanted(file)])
+
+
+def with_ignored_as_text(items: pa.Table, file: InputFile) -> pa.Table:
+    """Rules may read them. As text, no value in them can stop a run."""
+    for name in _unwanted(file).intersection(items.column_names):
+        values = to_arrow(items[name])
+        items = items.drop_columns(name)
+        with suppress(pa.ArrowException):  # bytes that are no text
+            if is_list(values.type) and is_text(values.type.value_type):
+                items = items.append_column(IGNORED + name, values.cast(pa.list_(pa.string())))
+            elif not pa.types.is_nested(values.type):
+                items = items.append_column(IGNORED + name, as_cells(values))
+    return items
+
+
+def _unwanted(file: InputFile) -> set[str]:
+    return set(file.columns.ignore) - {*file.columns.named, *_late_filter(file), *file.kept}
 
 
 def _keyed_as_the_log(table: pa.Table, subject: Subject, file: InputFile) -> pa.Table:

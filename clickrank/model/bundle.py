@@ -6,6 +6,7 @@ from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow.parquet as pq
 import xgboost
 from scipy import sparse
 
@@ -15,8 +16,10 @@ from clickrank.config import Columns
 from clickrank.data.catalog import Catalog
 from clickrank.features.block import Layout, Selection, as_matrix
 from clickrank.features.chain import Chain
+from clickrank.io.fields import CHANGED
 from clickrank.io.values.schema import Schema
 from clickrank.model.manifest import checked_manifest, write_manifest
+from clickrank.model.objective import Valuation
 from clickrank.model.trees import narrowed, used_features
 from clickrank.util.errors import ClickrankError
 from encoders.columns.batch import Batch
@@ -46,12 +49,22 @@ class Bundle:
     activity: BundledActivity | None = None
     optional: tuple[str, ...] = ()
     """Columns that candidates may leave out, since the training log's searches often did."""
+    valuation: Valuation | None = None
+    item_catalog: Catalog | None = None
+    """With every column. `catalogs` has only those that the model reads."""
+    catalog_time: float | None = None
+    """When the items' files were made, unless their rows have times of their own."""
+
+    @property
+    def read_columns(self) -> list[str]:
+        return [*self.chain.columns, *([self.valuation.value] if self.valuation else [])]
 
     def without_activity(self) -> "Bundle | None":
         if not self.activity or not (trees := self.activity.fallback):
             return None
         chain = self.chain.making(trees.layout.names)
-        return Bundle(self.columns, self.schema, self.catalogs, chain, *trees, None, self.optional)
+        valuation = self.valuation and self.valuation.of_fallback()
+        return replace(self, chain=chain, activity=None, valuation=valuation, **trees._asdict())
 
     def narrowed(self) -> "Bundle":
         """With only the features that the trees use. It gives the same scores."""
@@ -81,7 +94,8 @@ class Bundle:
                 link.encoder.set_params(path=name)
         self.chain.save(folder / "encoders")
         (folder / "booster.ubj").write_bytes(self.booster.save_raw("ubj"))
-        for subject, catalog in self.catalogs.items():
+        whole = {"items": self.item_catalog} if self.item_catalog else {}
+        for subject, catalog in (self.catalogs | whole).items():
             catalog.save(folder / f"{subject}.parquet")
         description: dict[str, Any] = {
             "columns": self.columns.model_dump(),
@@ -89,6 +103,11 @@ class Bundle:
             "catalogs": list(self.catalogs),
             "features": self.layout.model_dump(),
         }
+        if self.item_catalog:
+            read = self.catalogs["items"].attributes if "items" in self.catalogs else []
+            description["item_catalog"] = {"read": read, "time": self.catalog_time}
+        if self.valuation:
+            description["objective"] = self.valuation.model_dump()
         if self.optional:
             description["optional_columns"] = self.optional
         if self.activity:
@@ -124,12 +143,48 @@ class Bundle:
             activity = BundledActivity(
                 Spec(**manifest["activity"]), History.load(folder / "activity"), fallback
             )
+        catalogs, item_catalog = _catalogs(folder, manifest)
         return cls(
             Columns.model_construct(**manifest["columns"]),
             Schema(**manifest["schema"]),
-            {name: Catalog.load(folder / f"{name}.parquet") for name in manifest["catalogs"]},
+            catalogs,
             chain,
             *trees("booster.ubj", "features"),
-            activity,
-            tuple(manifest.get("optional_columns", ())),
+            activity=activity,
+            optional=tuple(manifest.get("optional_columns", ())),
+            valuation=Valuation(**manifest["objective"]) if "objective" in manifest else None,
+            item_catalog=item_catalog,
+            catalog_time=manifest.get("item_catalog", {}).get("time"),
         )
+
+
+class Vocabulary(NamedTuple):
+    """The names of a bundle's columns, which can be read without loading anyone's encoders."""
+
+    of_items: list[str]
+    of_queries: list[str]
+
+    @classmethod
+    def of(cls, columns: Columns, schema: Schema, catalog: list[str]) -> "Vocabulary":
+        barred = {*columns.outcomes, *catalog}
+        logged = [name for name in (*schema.kinds, *columns.ignore) if name not in barred]
+        return cls([*catalog, *logged], logged)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Vocabulary":
+        manifest = checked_manifest(folder)
+        items = folder / "items.parquet"
+        names = pq.read_schema(items).names[1:] if items.exists() else []
+        columns = Columns.model_construct(**manifest["columns"])
+        return cls.of(columns, Schema(**manifest["schema"]), [n for n in names if n != CHANGED])
+
+
+def _catalogs(folder: Path, manifest: dict[str, Any]) -> tuple[dict[str, Catalog], Catalog | None]:
+    """Those that the model reads, and the items' with all columns."""
+    catalogs = {name: Catalog.load(folder / f"{name}.parquet") for name in manifest["catalogs"]}
+    if "item_catalog" not in manifest:  # before format 3, only what the model reads was kept
+        return catalogs, catalogs.get("items")
+    if "items" not in catalogs:
+        return catalogs, Catalog.load(folder / "items.parquet")
+    whole = catalogs["items"]
+    return catalogs | {"items": whole.only(manifest["item_catalog"]["read"])}, whole

@@ -9,13 +9,14 @@ from clickrank.util.errors import ClickrankError
 
 FORMAT_VERSION = 3
 MANIFEST = "bundle.json"
+_OF_FORMAT_3 = {"activity", "optional_columns", "item_catalog", "objective"}
 
 
 def write_manifest(folder: Path, description: dict[str, Any]) -> None:
     files = sorted(p.relative_to(folder) for p in folder.rglob("*") if p.is_file())
     digests = {file.as_posix(): _digest(folder / file) for file in files}
     # The oldest format that can hold it.
-    version = 3 if {"activity", "optional_columns"} & set(description) else 1
+    version = 3 if _OF_FORMAT_3 & set(description) else 1
     manifest = {"format_version": version} | description | {"sha256": digests}
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1))
 

@@ -154,7 +154,8 @@ class Registry:
             old = [version for version in self.versions()[:-keep] if version.number not in spared]
             if (running := self.folder / EXPERIMENT).exists():
                 try:
-                    arms = read_record(running, EXPERIMENT_VERSION)["arms"]
+                    record = read_record(running, EXPERIMENT_VERSION)
+                    arms = [arm.partition(":")[0] for arm in record["arms"]]
                 except (DamagedError, KeyError):
                     return []  # any version might be an arm
                 old = [version for version in old if version.path.name not in arms]

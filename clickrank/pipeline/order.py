@@ -1,7 +1,7 @@
 """The stages in their order. Each is handed the parts of the config that it reads."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import wraps
 from typing import Any, TypeVar
 
@@ -13,6 +13,7 @@ from clickrank.io.sources import Source
 from clickrank.pipeline.cache import Cache
 from clickrank.pipeline.digests import module_files
 from clickrank.pipeline.stages.activity import activity, spec_of
+from clickrank.pipeline.stages.calibrate import calibrate, require_value_column
 from clickrank.pipeline.stages.clean import clean
 from clickrank.pipeline.stages.encode import encode, require_no_leaks
 from clickrank.pipeline.stages.evaluate import evaluate
@@ -80,6 +81,8 @@ class Pipeline:
             split=config.split if config.pooled or config.labels.transform else None,
         )
         require_few_rejections(labelled, config.limits)
+        if config.objective:
+            require_value_column(config.objective, labelled)
         return labelled
 
     @_once
@@ -136,7 +139,13 @@ class Pipeline:
             fallback = self._train(
                 "train_fallback", tested.fallback if tested else None, with_activity=False
             )
-        return Fit(self.encode(), self.clean(), features, trained, self.activity(), fallback)
+        fit = Fit(self.encode(), self.clean(), features, trained, self.activity(), fallback)
+        if tested:  # a refit has no held-out lists, and as many trees
+            return replace(fit, calibrated=tested.calibrated)
+        if not (objective := self.config.objective) or not objective.weight:
+            return fit
+        stage = self.cache.cached("calibrate", calibrate, "evaluation")
+        return replace(fit, calibrated=stage(objective, self.label(), self.split(), fit))
 
     @_once
     def run(self) -> Run:

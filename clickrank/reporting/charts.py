@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from clickrank.data.attention import Attention
+from clickrank.results.objective import Calibrated
 from clickrank.results.run import Fit
 
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 460, 240, 52, 440, 14, 196
@@ -24,15 +25,34 @@ def attention_curve(curve: Attention | None) -> str | None:
     return _chart(np.array(curve.ranks), np.array(curve.values), "position", y_range=(0, 1))
 
 
+def trade_off(calibrated: Calibrated) -> str:
+    """NDCG by value in colour, and by grades in grey."""
+    weights, by_grades, by_value = np.array(calibrated.trade_offs).T
+    both = [*by_grades, *by_value]
+    mark = calibrated.valuation.weight
+    return _chart(weights, by_value, "weight", mark, (min(both), max(both)), by_grades, 0.25)
+
+
+def calibration_curve(calibrated: Calibrated) -> str | None:
+    """Per 100 looks. The grey line is where expected and observed agree."""
+    if not calibrated.bins:
+        return None
+    expected, observed = 100 * np.array(calibrated.bins).T
+    highest = max(*expected, *observed)
+    return _chart(expected, observed, "expected per 100 looks", None, (0, highest), expected, 0.01)
+
+
 def _chart(
     x: np.ndarray,
     y: np.ndarray,
     x_name: str,
     mark: float | None = None,
     y_range: Sequence[float] = (),
+    beside: np.ndarray | None = None,
+    least_x_step: float = 1,
 ) -> str:
     low, high = y_range or (y.min(), y.max())
-    x_ticks, y_ticks = _ticks(x.min(), x.max(), 1), _ticks(low, high, 1e-4)
+    x_ticks, y_ticks = _ticks(x.min(), x.max(), least_x_step), _ticks(low, high, 1e-4)
 
     def across(value: Any) -> Any:
         return np.interp(value, x_ticks[[0, -1]], [_LEFT, _RIGHT]).round(1)
@@ -49,6 +69,11 @@ def _chart(
         f'<text x="{(_LEFT + _RIGHT) / 2}" y="{_HEIGHT - 6}">{x_name}</text>',
         f'<polyline points="{points}" fill="none" stroke="#2f62d9" stroke-width="2"/>',
     ]
+    if beside is not None:
+        others = " ".join(map("{},{}".format, across(x), up(beside)))
+        shapes.append(
+            f'<polyline points="{others}" fill="none" stroke="#8a94a3" stroke-width="2"/>'
+        )
     if mark:
         line = f"M{across(mark)} {_TOP}V{_BOTTOM}"
         shapes.append(f'<path d="{line}" stroke="#5b6675" stroke-dasharray="4"/>')

@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 
 from clickrank.data.attention import Attention
-from clickrank.evaluation.measures import WEIGHTED, metric_name, ranker_name
+from clickrank.evaluation.measures import NDCG, WEIGHTED, metric_name, ranker_name
 from clickrank.io.fields import ACTIVITY, TRAIN
 from clickrank.reporting import charts, words
 from clickrank.reporting.text import plan_rows
@@ -37,6 +37,9 @@ def render_report(run: Run, released: Release | None = None, created: str | None
         },
         learning_curve=charts.learning_curve(fit),
         plan=plan_rows(fit.encoded),
+        calibrated=fit.calibrated,
+        trade_off=fit.calibrated and charts.trade_off(fit.calibrated),
+        calibration_curve=fit.calibrated and charts.calibration_curve(fit.calibrated),
     )
 
 
@@ -46,7 +49,7 @@ def render_holdout_report(holdout: Holdout) -> str:
     return _render(
         holdout,
         holdout.attention,
-        **dict.fromkeys(["fit", "released", "created", "learning_curve"]),
+        **dict.fromkeys(["fit", "released", "created", "learning_curve", "calibrated"]),
         files=listing(Path(file).name for file in data.files),
         funnel={"Events read": data.events, "Rows, one per query and item": data.rows},
     )
@@ -59,7 +62,7 @@ def _render(run: Run | Holdout, attention: Attention | None, **more: Any) -> str
         data=run.labelled,
         words=words,
         rankers=words.rankers(run),
-        weighted=run.evaluated.deciding_metric == WEIGHTED,
+        weighted=run.evaluated.deciding_metric != NDCG and WEIGHTED in run.evaluated.metrics,
         attention=attention,
         of_activity=[row for row in run.evaluated.importances if row.column.startswith(ACTIVITY)],
         attention_curve=charts.attention_curve(attention),

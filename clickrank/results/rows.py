@@ -65,6 +65,8 @@ class Labelled(Artifact):
     """The log's columns that its searches often lack."""
     depth: float | None = None
     """The last position that was kept, if the lists were cut."""
+    catalog_time: float | None = None
+    """When the items' files were made, unless their rows have times of their own."""
 
     @property
     def rows(self) -> int:

@@ -13,6 +13,7 @@ from clickrank.model.bundle import Bundle, BundledActivity, Trees
 from clickrank.results.activity import HISTORY, ActivityColumns
 from clickrank.results.evaluation import Evaluated
 from clickrank.results.fit import BOOSTER, ENCODERS, Cleaned, Encoded, Features, Trained
+from clickrank.results.objective import Calibrated
 from clickrank.results.rows import Labelled, SplitQueries, catalog_path
 from clickrank.util.names import listing
 
@@ -33,6 +34,7 @@ class Fit:
     activity: ActivityColumns | None = None
     fallback: Trained | None = None
     """With activity, the model of the other features."""
+    calibrated: Calibrated | None = None
 
     def bundle(self, labelled: Labelled) -> Bundle:
         """Without the steps that left no feature, so that scoring doesn't ask for their columns."""
@@ -45,20 +47,34 @@ class Fit:
         )
         chain = Chain.load(self.features.path / ENCODERS)
         chain = chain.making({name for layout, _ in boosted for name in layout.names})
-        needed = [*chain.columns, *(self.activity.spec.attributes if self.activity else ())]
+        valuation = self.calibrated.valuation if self.calibrated else None
+        read = [*chain.columns, *([valuation.value] if valuation else [])]
+        needed = {*read, *(self.activity.spec.attributes if self.activity else ())}
+        whole = {
+            subject: Catalog.load(catalog_path(labelled.path, subject))
+            for subject in labelled.catalogs
+        }
         catalogs = {
-            subject: Catalog.load(catalog_path(labelled.path, subject)).only(needed)
+            subject: whole[subject].only(needed)
             for subject, attributes in labelled.catalogs.items()
-            if set(attributes) & set(needed)
+            if needed.intersection(attributes)
         }
         activity = None
         if self.activity:
             history = History.load(self.activity.path / HISTORY)
             activity = BundledActivity(self.activity.spec, history, *fallback)
-        read = {*chain.columns, *(catalog.key for catalog in catalogs.values())}
-        optional = tuple(name for name in labelled.optional if name in read)
+        read += [catalog.key for catalog in catalogs.values()]
         return Bundle(
-            labelled.columns, labelled.schema, catalogs, chain, *model, activity, optional
+            labelled.columns,
+            labelled.schema,
+            catalogs,
+            chain,
+            *model,
+            activity=activity,
+            optional=tuple(name for name in labelled.optional if name in read),
+            valuation=valuation,
+            item_catalog=whole.get("items"),
+            catalog_time=labelled.catalog_time,
         )
 
     @property
@@ -73,6 +89,7 @@ class Fit:
     @property
     def warnings(self) -> list[str]:
         found = self.encoded.warnings + self.features.warnings + self.trained.warnings
+        found += self.calibrated.warnings if self.calibrated else []
         if 2 * len(self.constant_columns) > self.n_columns:
             found.append(
                 f"More than half of the columns are constant ({len(self.constant_columns):,} of "

@@ -1,21 +1,28 @@
 """Answering one request to `/rank`, step by step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import numpy as np
 
+from clickrank.activity.live.keeper import Keeper
 from clickrank.service import repeats
 from clickrank.service.deadline import Ticket
-from clickrank.service.live import ActiveModels
+from clickrank.service.live import LiveModel
 from clickrank.service.metrics import Metrics
+from clickrank.service.novelty import NEW_ITEM, POSITION, Novelty
 from clickrank.service.ordering import Ordering
 from clickrank.service.ranking import Scored, arrange, leading, score
 from clickrank.service.recorder import Recorder
+from clickrank.service.ruling import effects_of, hidden_ids
 from clickrank.service.search import Search
 from clickrank.service.settings import Settings
+from clickrank.service.versions import Choice, Rankers
+from clickrank.serving.rules.effects import Effects
+from clickrank.serving.rules.syntax import check_columns, parse_rules
 from clickrank.traffic.journal import SHORT_TIMEOUT, StoreError
 from clickrank.traffic.store import Store
 from clickrank.util.errors import ClickrankError
@@ -31,27 +38,37 @@ Ranking = dict[str, Any]
 """The fields of a `bodies.Ranking`."""
 
 
+class Shared(NamedTuple):
+    """What all requests use."""
+
+    settings: Settings
+    recorder: Recorder
+    metrics: Metrics
+    novelty: Novelty
+    keepers: Callable[[], Iterable[Keeper]]
+    """Of all the service's models."""
+
+
 class Answering:
-    def __init__(
-        self,
-        search: Search,
-        models: ActiveModels,
-        settings: Settings,
-        recorder: Recorder,
-        metrics: Metrics,
-    ):
+    def __init__(self, search: Search, model: LiveModel, shared: Shared):
         self._search = search
-        self._models = models
-        self._settings = settings
-        self._recorder = recorder
-        self._metrics = metrics
-        self._given_id = search.given_id(models.roles)
+        self._model = model
+        self._models = model.active
+        self._shared = shared
+        self._recorder = shared.recorder
+        self._given_id = search.given_id(self._models.roles)
+        self._choice = self._models.choose(search)
+        self._effects = Effects([])
+        self._hidden: dict[str, list[Any]] = {}
         self._reload_key: bytes | None = None
+        self._lifted: int | None = None
         self._arms: list[Scored] = []
         self._warnings: list[str] = []
 
     def rank(self, ticket: Ticket) -> Ranking | None:
         """None if the deadline or the caller's departure came first. Then nothing is recorded."""
+        self._catch_up()
+        self._apply_rules()
         ordering = self._of_earlier_page() or self._ranked()
         if not ticket.claim():
             return None
@@ -60,13 +77,45 @@ class Answering:
 
     def pass_through(self) -> tuple[Ranking, Callable[[], None]]:
         """The engine's order, without waiting for anything; and a function that records it."""
+        self._apply_rules()
         search = self._search
+        # A visitor stays in their arm of an A/B test, which bears the cost of being late.
+        choice = Choice((None,), Rankers(), self._choice.assigned)
         search_id = self._given_id or uuid4().hex
-        ordering = arrange(search, search_id, [score(search, None)], ActiveModels(), 0)
+        ordering = arrange(search, search_id, [score(search, None)], choice, self._effects)
         if search.record:
-            self._metrics.late.inc()
+            self._shared.metrics.late.inc()
         self._warnings.append(LATE)
         return self._ranking(ordering), partial(self._record, ordering)
+
+    def _catch_up(self) -> None:
+        """With what other processes have added to the store."""
+        if not self._recorder.has_store:
+            return
+        try:
+            self._recorder.changes.catch_up(CATCH_UP_SECONDS)
+            for keeper in self._models.keepers:
+                keeper.activity.catch_up(CATCH_UP_SECONDS)
+        except StoreError as error:
+            failure = self._recorder.note("read", str(error))
+            self._warnings.append(
+                f"Ranked without the store's activity since it was last read. {failure}"
+            )
+
+    def _apply_rules(self) -> None:
+        """From here on, the search has no hidden item."""
+        search = self._search
+        model = self._model
+        with suppress(ClickrankError, OSError):  # /health tells of stored rules that are damaged
+            model.follow_rules()
+        if (own := parse_rules(search.rules)) and (known := model.vocabulary()):
+            check_columns(own, [*known[0], *search.values], [*known[1], *search.fields])
+        rules = model.rules.with_own(own, self._choice.uses_stored_rules)
+        self._effects = effects = effects_of(rules, search, model.overlay, self._models.roles)
+        if rules.rules and len(visible := effects.visible) < len(search.ids):
+            self._hidden = {} if search.offset else hidden_ids(search, effects)
+            self._effects = effects.take(visible)
+            self._search = search.only(visible)
 
     def _of_earlier_page(self) -> Ordering | None:
         if not self._search.is_paged or not self._given_id:
@@ -75,34 +124,47 @@ class Answering:
 
     def _ranked(self) -> Ordering:
         search = self._search
-        models = self._models
-        self._catch_up()
-        earlier = None
-        if key := repeats.reload_key(search, models):
-            self._reload_key = key
-            earlier = self._recalled(partial(repeats.reloaded, key=key))
+        earlier = self._of_identical_request()
         earlier_id = earlier.search_id if earlier else None
-        self._arms = [score(search, arm, earlier_id) for arm in models.arms or [models.current]]
+        self._arms = [score(search, arm, earlier_id) for arm in self._choice.arms]
         self._refuse_mistakes()
         self._warnings += [warning for arm in self._arms for warning in arm.warnings]
         scores = leading(self._arms).scores
-        if earlier and repeats.still_holds(earlier, scores, search.has_time(models.roles)):
+        if earlier and repeats.still_holds(earlier, scores, search.has_time(self._models.roles)):
             earlier.places["score"] = scores[earlier.places["row"]]
             return earlier
         if search.offset and search.record:
             self._warnings.append(NO_EARLIER_PAGE)
-        search_id = earlier_id or self._given_id or uuid4().hex
-        return arrange(search, search_id, self._arms, models, self._settings.explore)
+        return self._arranged(earlier_id or self._given_id or uuid4().hex)
 
-    def _catch_up(self) -> None:
-        for keeper in self._models.keepers:
-            try:
-                keeper.activity.catch_up(CATCH_UP_SECONDS)
-            except StoreError as error:
-                failure = self._recorder.note("read", str(error))
-                self._warnings.append(
-                    f"Ranked without the store's activity since it was last read. {failure}"
-                )
+    def _of_identical_request(self) -> Ordering | None:
+        search = self._search
+        if not self._models.keepers or not search.ids:
+            return None
+        changed = self._recorder.changes.latest_arrival(search.keys)
+        context = self._choice.rankers, self._effects.digest, changed
+        self._reload_key = key = repeats.reload_key(search, self._models, context)
+        return self._recalled(partial(repeats.reloaded, key=key)) if key else None
+
+    def _arranged(self, search_id: str) -> Ordering:
+        search = self._search
+        choice = self._choice
+        effects = self._effects
+        explore = self._shared.settings.explore * choice.may_explore
+        if len(self._arms) == 1 and not explore:
+            return arrange(search, search_id, self._arms, choice, effects)
+        # The same coins fall for a visitor who reloads.
+        random = np.random.default_rng(search.seed(self._models.roles, choice.rankers.experiment))
+        swaps, lifts = random.random(2) < explore
+        if lifts and (loaded := next(filter(None, choice.arms), None)):
+            order = leading(self._arms).order
+            row = self._shared.novelty.choose(loaded, search.keys, order, effects, random)
+            if row is not None:
+                self._lifted = int(search.keys[row])
+                effects = effects.pinning(row, POSITION, NEW_ITEM)
+        swapping = random if swaps else None
+        drafting = random if len(self._arms) == 2 else None
+        return arrange(search, search_id, self._arms, choice, effects, swapping, drafting)
 
     def _recalled(self, find: Callable[[Store, Search], Ordering | None]) -> Ordering | None:
         if not self._search.record and not self._recorder.has_store:
@@ -114,7 +176,7 @@ class Answering:
             return None
 
     def _refuse_mistakes(self) -> None:
-        if not self._settings.strict:
+        if not self._shared.settings.strict:
             return
         audits = [arm.audit for arm in self._arms if arm.audit]
         if mistakes := [mistake for audit in audits for mistake in audit.mistakes]:
@@ -127,18 +189,15 @@ class Answering:
         if not search.record or not (recorder.is_recording or search.is_paged):
             return
         places, _ = ordering.page(search)
-        if places["is_recorded"].all():
+        if places["is_recorded"].all() and (search.ids or search.offset):
             return
-        answer = ordering.as_answer(search, places)
-        failures = recorder.write(answer, SHORT_TIMEOUT, self._models.keepers)
-        self._warnings += [f"This answer is not recorded. {failure}" for failure in failures]
+        if self._lifted:
+            self._shared.novelty.count(self._lifted)
+        answer = ordering.as_answer(search, places, self._hidden, self._model.asked_as)
         ordering.places["is_recorded"][search.page] = True
-        try:
-            repeats.remember(recorder.store(), search, ordering, self._reload_key)
-        except StoreError as error:
-            if not failures and search.is_paged:
-                failure = recorder.note("store", str(error))
-                self._warnings.append(f"Later pages may repeat or skip items. {failure}")
+        kept = repeats.to_keep(search, ordering, self._reload_key)
+        failures = recorder.write(answer, SHORT_TIMEOUT, self._shared.keepers(), kept)
+        self._warnings += [f"This answer is not recorded. {failure}" for failure in failures]
 
     def _ranking(self, ordering: Ordering) -> Ranking:
         search = self._search
@@ -159,7 +218,7 @@ class Answering:
         }
 
     def _count(self, warnings: list[str]) -> None:
-        metrics = self._metrics
+        metrics = self._shared.metrics
         metrics.candidates.inc(len(self._search.ids))
         if warnings:
             metrics.warnings.inc(len(warnings))

@@ -3,9 +3,9 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Body, FastAPI, Header, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -20,6 +20,7 @@ from clickrank.service.limits import BodyLimit
 from clickrank.service.metrics import Timing
 from clickrank.service.search import Search
 from clickrank.service.service import Service
+from clickrank.serving.rules.history import ConflictError
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import listing
 
@@ -32,6 +33,10 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
     413: {"model": Refusal, "description": "The body is too large."},
     422: {"model": Refusal, "description": "The request does not suit the schema or the model."},
     503: {"model": Refusal, "description": "The store or the log failed. Try again."},
+}
+_CONFLICTS: dict[int | str, dict[str, Any]] = {
+    409: {"model": Refusal, "description": "The rules have changed since that `revision`."},
+    412: {"model": Refusal, "description": "The rules have changed since that of `If-Match`."},
 }
 
 
@@ -49,6 +54,8 @@ def create_app(service: Service, access: Access) -> FastAPI:
             "returned", description="With `reported`, only events say what was shown."
         )
         record: StrictBool = Field(True, description="False for a trial, which leaves no trace.")
+        rules: list[Any] = Field([], description="For this request, after the stored ones.")
+        model: str | None = Field(None, description="By default, the first of the service.")
 
     deadline = service.settings.deadline_ms / 1_000 or None
     # Ranking holds the GIL, so a second thread would only slow the first.
@@ -56,13 +63,14 @@ def create_app(service: Service, access: Access) -> FastAPI:
     paging = Lane("pages", threads=1, max_waiting=200)
     late = Lane("late", threads=1, max_waiting=2_000)
     reporting = Lane("events", threads=2, max_waiting=500)
+    changing = Lane("changes", threads=1, max_waiting=500)
     erasing = Lane("erase", threads=1, max_waiting=100)
 
     @asynccontextmanager
     async def running(_: FastAPI) -> AsyncIterator[None]:
         service.start()
         yield
-        for lane in (ranking, paging, late, reporting, erasing):
+        for lane in (ranking, paging, late, reporting, changing, erasing):
             lane.close()
         service.close()
 
@@ -76,9 +84,9 @@ def create_app(service: Service, access: Access) -> FastAPI:
     @app.post("/rank", responses=_REFUSALS, response_model=bodies.Ranking)
     async def rank(body: Candidates, request: Request) -> Response:
         search = Search.of(**vars(body))
-        _require_json(search)
+        _require_json([search.query, search.ids, search.values, search.activity, search.rules])
         # A later page needs no scoring, and in the engine's order it would repeat items.
-        is_later_page = search.offset and search.given_id(service.model.active.roles)
+        is_later_page = search.offset and search.given_id(service.named(search.model).active.roles)
         lane, seconds = (paging, None) if is_later_page else (ranking, deadline)
         answer = await lane.within(seconds, partial(service.rank, search), request.receive)
         if answer is None:
@@ -94,8 +102,43 @@ def create_app(service: Service, access: Access) -> FastAPI:
         if "events" in body.model_fields_set and body.model_extra:
             others = listing(map(ascii, body.model_extra))
             raise ClickrankError(f"Put {others} into each event, not beside `events`.")
-        receipt = await reporting.submit(partial(service.report, body.rows))
+        receipt = await reporting.submit(partial(service.intake.events, body.rows))
         return Response(to_json(receipt), media_type="application/json")
+
+    @app.post("/items", responses=_REFUSALS)
+    async def items(body: bodies.Items) -> bodies.Receipt:
+        return await changing.submit(partial(service.intake.items, body.items))
+
+    @app.delete("/items/{item_id:path}", responses=_REFUSALS)
+    async def remove_item(item_id: str) -> bodies.Receipt:
+        return await changing.submit(partial(service.intake.remove_item, item_id))
+
+    @app.get("/rules", responses=_REFUSALS)
+    def rules(
+        response: Response, model: str | None = None, revision: int | None = None
+    ) -> bodies.Rules:
+        history = service.named(model).rule_history
+        found = history.current() if revision is None else history.revision(revision)
+        response.headers["ETag"] = f'"{found.number}"'
+        return bodies.Rules(**found.as_json())
+
+    @app.put("/rules", responses=_REFUSALS | _CONFLICTS)
+    def save_rules(
+        body: Annotated[bodies.NewRules | list[Any], Body()],
+        response: Response,
+        model: str | None = None,
+        if_match: Annotated[str | None, Header(pattern=r'^(W/)?"?\d{1,9}"?$')] = None,
+    ) -> bodies.Rules:
+        raw, base = (body, None) if isinstance(body, list) else (body.rules, body.revision)
+        _require_json(raw)
+        if if_match:
+            base = int(if_match.strip('W/"'))
+        try:
+            saved = service.intake.rules(service.named(model), raw, base)
+        except ConflictError as error:
+            raise HTTPException(412 if if_match else 409, str(error)) from None
+        response.headers["ETag"] = f'"{saved.revision}"'
+        return saved
 
     @app.delete("/users/{user_id:path}", responses=_REFUSALS)
     async def erase(user_id: str, column: str | None = None) -> bodies.Erased:
@@ -117,9 +160,9 @@ def create_app(service: Service, access: Access) -> FastAPI:
     return app
 
 
-def _require_json(search: Search) -> None:
+def _require_json(values: list[Any]) -> None:
     try:
-        to_json([search.query, search.ids, search.values, search.activity])
+        to_json(values)
     except PydanticSerializationError:
         raise ClickrankError(
             "The request holds invalid Unicode, or is nested too deeply."

@@ -25,8 +25,8 @@ class Ranked(BaseModel):
 class Ranking(BaseModel):
     model: str | None = Field(description="Null where the engine's order is passed through.")
     search_id: str = Field(description="Send it with the events that follow this answer.")
-    experiment: str | None = Field(description="The experiment that interleaved this answer.")
-    arms: list[str] = Field(description="Its two rankers: versions, or `engine`.")
+    experiment: str | None = Field(description="The experiment that made this answer.")
+    arms: list[str] = Field(description="Its rankers of this answer: versions, or `engine`.")
     items: list[Ranked] = Field(description="The page, best first.")
     unknown: list[Id] = Field(description="Not in the catalog; ranked without its columns.")
     warnings: list[str] = Field(description="About the request's values, the store and the log.")
@@ -43,8 +43,28 @@ class Events(BaseModel):
         return self.events if "events" in self.model_fields_set else [self.model_extra]
 
 
+class Items(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    items: list[Any] = Field(max_length=MAX_EVENTS, description="Each has an id, and what changes.")
+
+
+class NewRules(BaseModel):
+    """The answer of `GET /rules` will do, with other rules in it."""
+
+    rules: list[Any]
+    revision: StrictInt | None = Field(None, description="The one that you started from.")
+
+
+class Rules(BaseModel):
+    revision: int = Field(description="0 before any were saved.")
+    time: str | None
+    source: str | None
+    rules: list[dict[str, Any]]
+    warnings: list[str] = []
+
+
 class Rejected(BaseModel):
-    index: int = Field(description="In `events`, from 0.")
+    index: int = Field(description="Among the posted rows, from 0.")
     reason: str
 
 
@@ -67,6 +87,7 @@ class Health(BaseModel):
     experiment: str | None
     arms: Sequence[str]
     needs: list[str] = Field(description="The columns that a request must have.")
+    models: dict[str, str | None] = Field(description="Each model's version.")
     problem: str | None = Field(description="Why the status is not ok.")
     notes: list[str] = Field(description="What the service has put right by itself.")
 

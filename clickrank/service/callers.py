@@ -31,7 +31,8 @@ class _Latest(NamedTuple):
 class Callers:
     """Requests are of one kind if they have the same fields, with values of the same types."""
 
-    def __init__(self, is_strict: bool):
+    def __init__(self, is_strict: bool, asked_as: str | None):
+        self._asked_as = asked_as
         self._is_strict = is_strict
         self._latest: dict[Hashable, _Latest] = {}
         self._n_requests = 0
@@ -54,11 +55,18 @@ class Callers:
         """Those of other processes, and from before this one started."""
         with suppress(StoreError):  # /health tells of a store that fails
             for entry in store.newest(RECENT_REQUESTS, LONG_TIMEOUT):
-                if isinstance(answer := decoded(entry), Answer) and answer.items:
+                if isinstance(answer := decoded(entry), Answer) and self._is_ours(answer):
                     self.last_model = answer.model or self.last_model
                     with suppress(ValueError):
                         seconds = datetime.fromisoformat(answer.time).timestamp()
                         self.note(Search(answer.query, answer.items, answer.values), seconds)
+
+    def fields(self) -> tuple[list[str], list[str]]:
+        """The names that items have had, and those that queries have."""
+        with self._lock:
+            searches = [latest.search for latest in self._latest.values()]
+        of_queries = [name for search in searches for name in search.fields]
+        return [name for search in searches for name in search.values], of_queries
 
     def refusals(self, ranker: Ranker) -> dict[Hashable, str]:
         """What the version would answer to each recent kind of request that it cannot take."""
@@ -72,6 +80,9 @@ class Callers:
             }
         found = {kind: self._refusal(ranker, search) for kind, search in recent.items()}
         return {kind: refusal for kind, refusal in found.items() if refusal}
+
+    def _is_ours(self, answer: Answer) -> bool:
+        return bool(answer.items) and answer.for_model == self._asked_as
 
     def _refusal(self, ranker: Ranker, search: Search) -> str:
         audit = Audit(ranker.known_ids)

@@ -31,12 +31,12 @@ Values = dict[str, list[Any]]
 
 def malformed(rows: Sequence[Any]) -> dict[int, str]:
     """By index, why a row cannot be an event of any model."""
-    is_json = _is_json(rows)
+    are_json = is_json(rows)
     found = {}
     for index, row in enumerate(rows):
         if not isinstance(row, dict) or not row:
             found[index] = "An event is a JSON object with at least an item and the event's name."
-        elif not is_json and not _is_json([row]):
+        elif not are_json and not is_json([row]):
             found[index] = "It holds invalid Unicode, or is nested too deeply."
     return found
 
@@ -197,7 +197,7 @@ def _duration(total: float) -> str:
     return f"{total:.0f} s"
 
 
-def _is_json(rows: Sequence[Any]) -> bool:
+def is_json(rows: Sequence[Any]) -> bool:
     try:
         to_json([rows])  # as deep as they lie in a record
     except PydanticSerializationError:

@@ -1,26 +1,20 @@
 """The versions that the service answers with, which follow the registry."""
 
-import hashlib
 import logging
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
-from clickrank.activity.live.keeper import Keeper
-from clickrank.activity.live.snapshots import Snapshots
-from clickrank.config import Columns
-from clickrank.experiments.design import ENGINE, Experiment, running_experiment
-from clickrank.model.manifest import MANIFEST
+from clickrank.experiments.design import CURRENT, ENGINE, NO_RULES, Experiment, running_experiment
 from clickrank.model.registry import find_bundle
 from clickrank.service.callers import Callers
-from clickrank.service.events import EventCheck
+from clickrank.service.catalog.overlay import Overlay
 from clickrank.service.recorder import Recorder
 from clickrank.service.settings import Settings
-from clickrank.serving.ranker import Ranker
-from clickrank.traffic.store import Store
+from clickrank.service.versions import ActiveModels, Loaded, digest_of
+from clickrank.serving.rules.current import CurrentRules
+from clickrank.serving.rules.history import RuleHistory
+from clickrank.serving.rules.syntax import ID
 from clickrank.util.errors import ClickrankError
 
 OVERDUE_SECONDS = 30.0
@@ -33,75 +27,17 @@ class UnusableError(ClickrankError):
     """A version would refuse requests that the service has lately answered."""
 
 
-class Loaded:
-    """A version, which is ready to answer once it follows the store."""
-
-    def __init__(self, path: Path, settings: Settings):
-        self.path = path
-        self.name = f"{path.parent.name}@{path.name}"
-        self.digest = _digest(path)  # first, so that a change while loading is noticed later
-        self.ranker = Ranker.load_for_batches(path, trusted=settings.trusted)
-        self.ranker.warm_up()
-        self.event_check = EventCheck(self.ranker)
-        self.is_logged = bool(settings.log)
-        self.keeper: Keeper | None = None
-        self._settings = settings
-
-    def follow(self, store: Callable[[], Store]) -> None:
-        if not self.keeper and (memory := self.ranker.bundle_memory):
-            snapshots = _snapshots(self._settings, store())
-            self.keeper = Keeper(store(), snapshots, memory, self.ranker.bundle.schema, self.digest)
-
-
-class Rankers(NamedTuple):
-    """Who makes a list."""
-
-    model: str | None = None
-    experiment: str | None = None
-    arms: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class ActiveModels:
-    """What answers a request. None stands for the engine's order."""
-
-    current: Loaded | None = None
-    experiment: Experiment | None = None
-    arms: tuple[Loaded | None, ...] = ()
-
-    @cached_property
-    def versions(self) -> list[Loaded]:
-        return list(dict.fromkeys(filter(None, [self.current, *self.arms])))
-
-    @cached_property
-    def keepers(self) -> list[Keeper]:
-        return [loaded.keeper for loaded in self.versions if loaded.keeper]
-
-    @cached_property
-    def roles(self) -> list[Columns]:
-        return [loaded.ranker.bundle.columns for loaded in self.versions]
-
-    @cached_property
-    def ranking(self) -> Loaded | None:
-        """The current version, unless an experiment has no place for it. Then its last arm."""
-        if not self.arms or (self.current and self.current in self.arms):
-            return self.current
-        return self.arms[1] or self.arms[0]
-
-    @cached_property
-    def rankers(self) -> Rankers:
-        arms = tuple(arm.name if arm else ENGINE for arm in self.arms)
-        model = self.ranking.name if self.ranking else None
-        return Rankers(model, self.experiment.id if self.experiment else None, arms)
-
-
 class LiveModel:
     def __init__(self, settings: Settings, recorder: Recorder):
         self._settings = settings
         self._registry = settings.registry
         self._recorder = recorder
         self.active = ActiveModels()
-        self.callers = Callers(settings.strict)
+        self.asked_as = settings.name if settings.is_one_of_several else None
+        self.callers = Callers(settings.strict, self.asked_as)
+        self.rule_history = RuleHistory(settings.model_folder)
+        self.rules = CurrentRules(self.rule_history)
+        self._plain_overlay = Overlay(recorder.changes)
         self._held_back: dict[Path, Loaded] = {}
         self._has_caught_up = False
         self._failure: str | None = None
@@ -121,7 +57,7 @@ class LiveModel:
     def refresh(self) -> None:
         """Requests go on with the old model until the new one is loaded, or if it cannot be."""
         failure = None
-        for follow in (self._follow_current, self._follow_experiment):
+        for follow in (self._follow_current, self._follow_experiment, self.follow_rules):
             try:
                 follow()
             except Exception as error:
@@ -137,6 +73,26 @@ class LiveModel:
     @property
     def name(self) -> str:
         return self.active.rankers.model or ENGINE
+
+    @property
+    def overlay(self) -> Overlay:
+        """The catalog that rules read."""
+        return loaded.overlay if (loaded := self.active.ranking) else self._plain_overlay
+
+    def follow_rules(self) -> None:
+        """Raises ClickrankError."""
+        loaded = self.active.ranking
+        self.rules.refresh(loaded.ranker.bundle.columns.item if loaded else ID)
+
+    def vocabulary(self) -> tuple[list[str], list[str]] | None:
+        """The columns that rules may name, of items and of queries. None without a model."""
+        if not (versions := self.active.versions):
+            return None
+        of_items, of_queries = self.callers.fields()
+        for loaded in versions:
+            of_items += loaded.ranker.vocabulary.of_items
+            of_queries += loaded.ranker.vocabulary.of_queries
+        return [*of_items, *self._recorder.changes.names.copy()], of_queries
 
     @property
     def has_caught_up(self) -> bool:
@@ -167,30 +123,41 @@ class LiveModel:
     def _follow_experiment(self) -> None:
         """After a failure there is none: searches of a half-known experiment would mislead."""
         active = ActiveModels(self.active.current)
-        registry = self._registry
         try:
-            if registry and (experiment := running_experiment(registry)):
-                if not self._settings.log:
-                    raise ClickrankError(
-                        "An experiment is running, and needs a service with --log."
-                    )
-                paths = [
-                    None if arm == ENGINE else registry.folder / arm for arm in experiment.arms
-                ]
-                arms = tuple(self._loaded(path) if path else None for path in paths)
-                active = ActiveModels(active.current, experiment, arms)
+            if self._registry:
+                active = replace(active, holdback=self._running(holdback=True))
+                if experiment := self._running(holdback=False):
+                    arms = tuple(map(self._arm, experiment.arms))
+                    active = replace(active, experiment=experiment, arms=arms)
         finally:
             if active != self.active:
                 self.active = active
 
+    def _running(self, holdback: bool) -> Experiment | None:
+        assert self._registry
+        if (experiment := running_experiment(self._registry, holdback)) and not self._settings.log:
+            raise ClickrankError("An experiment is running, and needs a service with --log.")
+        return experiment
+
+    def _arm(self, name: str) -> Loaded | None:
+        assert self._registry
+        label = name.removesuffix(NO_RULES)
+        if label in (ENGINE, CURRENT):
+            return self.active.current if label == CURRENT else None
+        return self._loaded(self._registry.folder / label)
+
     def _loaded(self, path: Path) -> Loaded:
         # A recreated workdir has another model under the same path.
-        digest = _digest(path)
+        digest = digest_of(path)
         for loaded in self.active.versions:
             if (loaded.path, loaded.digest) == (path, digest):
                 return loaded
         held = self._held_back.get(path)
-        loaded = held if held and held.digest == digest else Loaded(path, self._settings)
+        loaded = (
+            held
+            if held and held.digest == digest
+            else Loaded(path, self._settings, self._recorder.changes)
+        )
         if self._registry:  # a version that the flags name is the operator's choice
             self._require_usable(loaded)
         loaded.follow(self._recorder.store)
@@ -216,16 +183,3 @@ class LiveModel:
             f"{loaded.name} is held back, since it would refuse recent requests. "
             f"{min(refusals.values())} It takes over once no such request is among the recent ones."
         )
-
-
-def _snapshots(settings: Settings, store: Store) -> Snapshots:
-    """A snapshot belongs to one store. Replicas of a store in Redis may share the folder."""
-    place = f"-{hashlib.sha256(store.place.encode()).hexdigest()[:8]}" if settings.store else ""
-    folder = settings.store_folder / f"{settings.name}{place}.snapshots"
-    return Snapshots(folder, is_local=not settings.store)
-
-
-def _digest(bundle: Path) -> str:
-    """The manifest holds a digest of each other file. Loading reports a missing one."""
-    manifest = bundle / MANIFEST
-    return hashlib.sha256(manifest.read_bytes()).hexdigest() if manifest.is_file() else ""

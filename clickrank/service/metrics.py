@@ -27,6 +27,7 @@ class Metrics:
             registry=registry,
         )
         self.events = counter("events", "Events posted", "outcome")
+        self.item_changes = counter("item_changes", "Changes to items posted", "outcome")
         self.candidates = counter("candidates", "Items ranked")
         self.unknown_ids = counter("unknown_ids", "Ids that the model does not know", "column")
         self.warnings = counter("warnings", "Warnings in answers")
@@ -46,13 +47,12 @@ class Metrics:
             multiprocess_mode="mostrecent",
             registry=registry,
         )
-        self._version: str | None = None
+        self._versions: list[str] = []
 
-    def serving(self, version: str) -> None:
-        if self._version not in (None, version):
-            self._model.labels(self._version).set(0)
-        self._model.labels(version).set(1)
-        self._version = version
+    def serving(self, versions: list[str]) -> None:
+        for version in {*self._versions, *versions}:
+            self._model.labels(version).set(version in versions)
+        self._versions = versions
 
     def text(self) -> bytes:
         if SHARED_FOLDER not in os.environ:

@@ -9,18 +9,19 @@ import numpy as np
 from pydantic_core import to_json
 
 from clickrank.experiments.interleaving import SHARED
-from clickrank.service.live import Rankers
 from clickrank.service.search import Search
+from clickrank.service.versions import Rankers
+from clickrank.serving.rules.effects import Effects
 from clickrank.traffic.records import Answer
-from clickrank.util.keys import text_keys
 
 PLACE = np.dtype(
     [
         ("row", np.int32),  # in the request, or -1 if that lacks the item
         ("key", np.uint64),  # of the item's id
-        ("score", np.float32),
+        ("score", np.float64),
         ("team", np.int8),  # in an experiment, the arm that placed the item
-        ("model_rank", np.int32),  # the position before neighbours were swapped
+        ("model_rank", np.int32),  # the position without the swaps, or 0
+        ("moved_by", np.int32),  # which set of rules moved the item, counted from 1
         ("is_unknown", np.bool_),  # to the catalog
         ("is_recorded", np.bool_),
     ]
@@ -31,20 +32,36 @@ PLACE = np.dtype(
 class Ordering:
     search_id: str
     rankers: Rankers
+    assigned: dict[str, int]
     is_explored: bool
+    rule_sets: list[tuple[str, ...]]
     places: np.ndarray
     """One for each position."""
 
     def to_bytes(self) -> bytes:
-        head = to_json([self.search_id, self.rankers, self.is_explored])
+        head = to_json(
+            [self.search_id, self.rankers, self.assigned, self.is_explored, self.rule_sets]
+        )
         return head + b"\n" + self.places.tobytes()
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Ordering":
         head, _, places = data.partition(b"\n")
-        search_id, (model, experiment, arms), is_explored = json.loads(head)
+        search_id, (model, experiment, arms), assigned, is_explored, rule_sets = json.loads(head)
         rankers = Rankers(model, experiment, tuple(arms))
-        return cls(search_id, rankers, is_explored, np.frombuffer(places, PLACE).copy())
+        rule_sets = list(map(tuple, rule_sets))
+        found = np.frombuffer(places, PLACE).copy()
+        return cls(search_id, rankers, assigned, is_explored, rule_sets, found)
+
+    def note_rules(self, effects: Effects, capped: dict[int, str]) -> None:
+        names = [effect.names for effect in effects.rows]
+        for row, name in capped.items():
+            names[row] = (*names[row], name)
+        numbers = {own: number for number, own in enumerate(dict.fromkeys([(), *names]))}
+        self.rule_sets = list(numbers)[1:]
+        self.places["moved_by"] = np.array(list(map(numbers.__getitem__, names)))[
+            self.places["row"]
+        ]
 
     def continued(self, search: Search) -> "Ordering | None":
         """For another request under this id, or None if that is another search.
@@ -52,23 +69,22 @@ class Ordering:
         An item that is gone keeps its position, so that no later one moves to a page that was
         shown already. New items come last.
         """
-        keys = item_keys(search.ids)
+        keys = search.keys
         rows_of: dict[int, deque[int]] = defaultdict(deque)
         for row, key in enumerate(keys.tolist()):
             rows_of[key].append(row)
         places = self.places.copy()
         places["row"] = [(rows_of[key] or deque([-1])).popleft() for key in places["key"].tolist()]
         new_rows = sorted(row for rows in rows_of.values() for row in rows)
-        if len(new_rows) == len(keys):
+        if len(new_rows) == len(keys) > 0:
             return None
         if not search.offset and (new_rows or (places["row"] < 0).any()):
             return None
         added = np.zeros(len(new_rows), PLACE)
         added["row"] = new_rows
         added["key"] = keys[new_rows]
-        added["score"] = places["score"].min()
+        added["score"] = places["score"].min() if len(places) else 0
         added["team"] = SHARED
-        added["model_rank"] = len(places) + 1 + np.arange(len(added))
         return replace(self, places=np.concatenate([places, added]))
 
     def page(self, search: Search) -> tuple[np.ndarray, list[float]]:
@@ -83,9 +99,17 @@ class Ordering:
             return places, scores.tolist()
         return places[is_there], scores[is_there].tolist()
 
-    def as_answer(self, search: Search, places: np.ndarray) -> Answer:
+    def as_answer(
+        self,
+        search: Search,
+        places: np.ndarray,
+        hidden: dict[str, list[Any]],
+        for_model: str | None,
+    ) -> Answer:
         rows = places["row"].tolist()
-        is_plain = not search.offset and search.impressions == "returned"
+        engine_rows = places["row"] if search.engine_rows is None else search.engine_rows[rows]
+        is_interleaved = len(self.rankers.arms) == 2
+        is_plain = not search.offset and search.impressions == "returned" and not for_model
         return Answer.model_construct(
             format_version=1 if is_plain else 2,
             type="answer",
@@ -94,17 +118,18 @@ class Ordering:
             model=self.rankers.model,
             query=search.query,
             items=[search.ids[row] for row in rows],
-            engine_ranks=(places["row"] + 1).tolist(),
+            engine_ranks=(engine_rows + 1).tolist(),
             values={name: [own[row] for row in rows] for name, own in search.values.items()},
             explored=self.is_explored,
             model_ranks=places["model_rank"].tolist() if self.is_explored else [],
             experiment=self.rankers.experiment,
-            teams=places["team"].tolist() if self.rankers.experiment else [],
+            teams=places["team"].tolist() if is_interleaved else [],
             offset=search.offset,
             later=max(len(self.places) - search.offset - len(rows), 0),
             impressions=search.impressions,
+            for_model=for_model,
+            assigned=self.assigned,
+            rules=list(map(list, self.rule_sets)),
+            moved_by=(places["moved_by"] - 1).tolist() if self.rule_sets else [],
+            hidden=hidden,
         )
-
-
-def item_keys(ids: list[Any]) -> np.ndarray:
-    return text_keys(list(map(str, ids)))

@@ -6,18 +6,20 @@ import numpy as np
 
 from clickrank.activity.events import Events
 from clickrank.experiments.exploration import swap_neighbours
-from clickrank.experiments.interleaving import team_draft
-from clickrank.service.live import ActiveModels, Loaded
-from clickrank.service.ordering import PLACE, Ordering, item_keys
+from clickrank.experiments.interleaving import SHARED, team_draft
+from clickrank.service.ordering import PLACE, Ordering
 from clickrank.service.request import query_for, read_request
 from clickrank.service.search import Search
+from clickrank.service.versions import Choice, Loaded
 from clickrank.serving.activity import activity_of
 from clickrank.serving.audit import Audit
+from clickrank.serving.rules.effects import Effects
+from clickrank.serving.rules.placing import Parts, parts_of, place
 from clickrank.traffic.records import Reported
 from clickrank.traffic.rows import as_rows
 
 
-@dataclass
+@dataclass(eq=False)
 class Scored:
     """One version's view of the request."""
 
@@ -37,17 +39,19 @@ def score(search: Search, loaded: Loaded | None, repeats: str | None = None) -> 
 
     `repeats` is the id of the search that this one repeats, whose impressions it must not see.
     """
-    if not loaded:
+    if not loaded or not search.ids:
         return Scored(np.arange(len(search.ids), 0.0, -1))
     ranker = loaded.ranker
     audit = Audit(ranker.known_ids, loaded.is_logged)
     query = query_for(ranker, search, repeats)
-    cells = read_request(ranker, query, search.ids, search.values, audit)
-    rows = cells.catalog_rows.get("items")
+    changed = loaded.overlay.changed(search.keys)
+    cells = read_request(ranker, query, search.ids, search.values, audit, changed, search.keys)
+    is_unknown = cells.is_unlisted("items") if "items" in cells.catalog_rows else None
     passed, warnings = _passed_events(search, loaded)
-    memory = loaded.keeper.activity.memory(passed) if loaded.keeper else None
+    touched = loaded.overlay.cells if loaded.overlay.has_changes else None
+    memory = loaded.keeper.activity.memory(passed, touched) if loaded.keeper else None
     scores = ranker.score_cells(cells, memory)
-    return Scored(scores, audit, None if rows is None else rows < 0, audit.warnings + warnings)
+    return Scored(scores, audit, is_unknown, audit.warnings + warnings)
 
 
 def leading(arms: list[Scored]) -> Scored:
@@ -56,29 +60,63 @@ def leading(arms: list[Scored]) -> Scored:
 
 
 def arrange(
-    search: Search, search_id: str, arms: list[Scored], models: ActiveModels, explore: float
+    search: Search,
+    search_id: str,
+    arms: list[Scored],
+    choice: Choice,
+    effects: Effects,
+    swapping: np.random.Generator | None = None,
+    drafting: np.random.Generator | None = None,
 ) -> Ordering:
-    """Two arms are interleaved. Then neighbours are swapped in the `explore` share of lists."""
-    rows = arms[0].order
-    places = np.zeros(len(rows), PLACE)
-    ranks = None
-    if len(arms) == 2 or explore:
-        # The same coins fall for a visitor who reloads.
-        random = np.random.default_rng(search.seed(models.roles, models.rankers.experiment))
-        if len(arms) == 2:
-            rows, places["team"] = team_draft(rows, arms[1].order, random)
-        if random.random() < explore:
-            ranks = swap_neighbours(np.arange(len(rows)), random)
-            rows = rows[ranks]
-            places["team"] = places["team"][ranks]
-            places["model_rank"] = ranks + 1
+    """Boosts; interleaving, with two arms; swaps, given their coins; then burying, caps and pins.
+
+    Pinned and buried items are set aside first, or their arm would be an item short.
+    """
+    size = len(search.ids)
     first = leading(arms)
+    has_rules = not effects.is_empty
+    parts = [
+        parts_of(arm.order, effects) if has_rules else Parts(arm.order, [], []) for arm in arms
+    ]
+    rows = unswapped = parts[0].free
+    teams = np.full(size, SHARED, np.int8)
+    drafted = None
+    if drafting:
+        unswapped, drafted = team_draft(rows, parts[1].free, drafting)
+        teams[rows := unswapped] = drafted
+    if swapping:
+        rows = swap_neighbours(unswapped, swapping)
+    capped: dict[int, str] = {}
+    if has_rules:
+        placed, capped = place(parts[arms.index(first)]._replace(free=rows), effects)
+        rows = np.array(placed, np.intp)
+    if capped and drafted is not None:
+        pairs = unswapped[drafted != SHARED].reshape(-1, 2)
+        teams[pairs[np.isin(pairs, list(capped)).any(axis=1)]] = SHARED
+
+    places = np.zeros(size, PLACE)
     places["row"] = rows
-    places["key"] = item_keys(search.ids)[rows]
+    places["key"] = search.keys[rows]
     places["score"] = first.scores[rows]
+    places["team"] = teams[rows]
     if first.is_unknown is not None:
         places["is_unknown"] = first.is_unknown[rows]
-    return Ordering(search_id, models.rankers, ranks is not None, places)
+    if swapping:
+        places["model_rank"] = _ranks_without_swaps(rows, unswapped, capped)
+    ordering = Ordering(search_id, choice.rankers, choice.assigned, bool(swapping), [], places)
+    if has_rules:
+        ordering.note_rules(effects, capped)
+    return ordering
+
+
+def _ranks_without_swaps(
+    rows: np.ndarray, unswapped: np.ndarray, capped: dict[int, str]
+) -> np.ndarray:
+    """For each position, the one that its item would have had. 0 where a rule placed the item."""
+    free = unswapped[~np.isin(unswapped, list(capped))] if capped else unswapped
+    ranks = np.zeros(len(rows), np.int32)
+    ranks[free] = np.sort(rows.argsort()[free]) + 1
+    return ranks[rows]
 
 
 def _passed_events(search: Search, loaded: Loaded) -> tuple[Events | None, list[str]]:

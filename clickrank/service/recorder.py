@@ -4,18 +4,19 @@ import logging
 import shutil
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from clickrank.activity.live.keeper import Keeper
+from clickrank.service.catalog.changes import Changes
 from clickrank.service.deadline import UnavailableError
 from clickrank.service.metrics import Metrics
 from clickrank.service.settings import Settings
 from clickrank.traffic.erasing import Eraser
 from clickrank.traffic.erasures import ErasedUser, add_erasures, latest_by_key, read_erasures
-from clickrank.traffic.journal import LONG_TIMEOUT, Status, StoreError
+from clickrank.traffic.journal import LONG_TIMEOUT, Kept, Status, StoreError
 from clickrank.traffic.log import LogWriter
-from clickrank.traffic.records import RECORD, Record
+from clickrank.traffic.records import RECORD, ItemChanges, Record
 from clickrank.traffic.store import Store, embedded_path, open_store
 from clickrank.util.errors import ClickrankError
 
@@ -30,7 +31,9 @@ class Recorder:
         self._metrics = metrics
         self._log = LogWriter(settings.log) if settings.log else None
         self._store: Store | None = None
+        self._embedded = embedded_path(settings.store_folder, settings.name)
         self._opening = threading.Lock()
+        self.changes = Changes(self.store)
         self._failures: dict[str, str] = {}
         self._full_disks: list[str] = []
         self._journal: str | None = None
@@ -58,29 +61,34 @@ class Recorder:
     @property
     def has_store(self) -> bool:
         """Whether there is one to read, which another worker may have made."""
-        settings = self._settings
-        return self.is_recording or embedded_path(settings.store_folder, settings.name).exists()
+        return self.is_recording or self._embedded.exists()
 
-    def write(self, record: Record, timeout: float, keepers: Iterable[Keeper]) -> list[str]:
+    def write(
+        self, record: Record, timeout: float, keepers: Iterable[Keeper], kept: Sequence[Kept] = ()
+    ) -> list[str]:
         """To the store, the log and each keeper's state. Returns what failed."""
         data = RECORD.dump_json(record)
         position = None
         failures = []
         try:
-            position = self.store().append(data, timeout)
+            position = self.store().append(data, timeout, kept)
             self.note("store", None)
         except StoreError as error:
             failures.append(self.note("store", str(error)))
-        try:
-            if self._log:
-                self._log.append(data)
-                self.note("log", None)
-        except OSError as error:
-            failures.append(self.note("log", f"The log cannot be written: {error}."))
+        failures += self._logged(data)
         if position is not None:
             for keeper in keepers:
                 keeper.activity.apply_own(position, record)
         return failures
+
+    def write_changes(self, record: ItemChanges) -> list[str]:
+        """As `write`."""
+        try:
+            self.changes.add(record)
+            self.note("store", None)
+        except StoreError as error:
+            return [self.note("store", str(error))]
+        return self._logged(record.model_dump_json().encode())
 
     def erase(self, user_id: str, column: str, search_column: str) -> int:
         """Returns how many of the store's records held the user. Raises UnavailableError."""
@@ -126,6 +134,7 @@ class Recorder:
             _log.warning(self._wipe_notice())
         if self._journal != status.identity:
             self.share_erasures()
+            self.changes.restore()
         self._journal = status.identity
         return status
 
@@ -163,6 +172,15 @@ class Recorder:
         for place in (self._log, self._store):
             if place:
                 place.close()
+
+    def _logged(self, data: bytes) -> list[str]:
+        try:
+            if self._log:
+                self._log.append(data)
+                self.note("log", None)
+        except OSError as error:
+            return [self.note("log", f"The log cannot be written: {error}.")]
+        return []
 
     def _wipe_notice(self) -> str:
         return (

@@ -4,9 +4,10 @@ import hashlib
 
 import numpy as np
 
-from clickrank.service.live import ActiveModels
 from clickrank.service.ordering import Ordering
 from clickrank.service.search import Search
+from clickrank.service.versions import ActiveModels
+from clickrank.traffic.journal import Kept
 from clickrank.traffic.store import Store
 
 PAGES_SECONDS = 3_600
@@ -15,8 +16,8 @@ TOLERANCE = 0.2
 """A reload keeps its order until a score has moved by this share of the scores' range."""
 
 
-def reload_key(search: Search, models: ActiveModels) -> bytes | None:
-    """Equal for a visitor's identical requests, until they touch something or a version changes.
+def reload_key(search: Search, models: ActiveModels, context: object) -> bytes | None:
+    """Equal for a visitor's identical requests, until they touch something or the context changes.
 
     None where nothing needs to be remembered: only activity makes a list differ from the last.
     """
@@ -24,12 +25,12 @@ def reload_key(search: Search, models: ActiveModels) -> bytes | None:
         return None
     touches = [keeper.activity.last_touches(search.query) for keeper in models.keepers]
     versions = [loaded.digest for loaded in models.versions]
-    return b"1 request " + search.digest(touches, versions, models.rankers)
+    return b"1 request " + search.digest(touches, versions, context)
 
 
 def by_id(store: Store, search: Search, search_id: str) -> Ordering | None:
     """Raises StoreError."""
-    data = store.recall(_id_key(search_id))
+    data = store.recall(_id_key(search, search_id))
     return Ordering.from_bytes(data).continued(search) if data else None
 
 
@@ -48,16 +49,14 @@ def still_holds(earlier: Ordering, scores: np.ndarray, is_same_moment: bool) -> 
     return bool(moved <= (0 if is_same_moment else TOLERANCE * np.ptp(scores)))
 
 
-def remember(store: Store, search: Search, ordering: Ordering, key: bytes | None) -> None:
-    """Raises StoreError."""
-    ordered = {_id_key(ordering.search_id): ordering.to_bytes()}
-    if search.is_paged:
-        store.keep(ordered, PAGES_SECONDS)
-        ordered = {}
-    if key:
-        store.keep(ordered | {key: ordering.search_id.encode()}, RELOAD_SECONDS)
+def to_keep(search: Search, ordering: Ordering, key: bytes | None) -> list[Kept]:
+    if not search.is_paged and not key:
+        return []
+    seconds = PAGES_SECONDS if search.is_paged else RELOAD_SECONDS
+    kept = [Kept(_id_key(search, ordering.search_id), ordering.to_bytes(), seconds)]
+    return kept + ([Kept(key, ordering.search_id.encode(), RELOAD_SECONDS)] if key else [])
 
 
-def _id_key(search_id: str) -> bytes:
+def _id_key(search: Search, search_id: str) -> bytes:
     """The 1 is the version of `Ordering`'s bytes. Replicas of another release do not find them."""
-    return b"1 search " + hashlib.sha256(search_id.encode()).digest()[:16]
+    return b"1 search " + hashlib.sha256(f"{search.model} {search_id}".encode()).digest()[:16]

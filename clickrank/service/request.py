@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from clickrank.io.formats.json_lines import flatten
+from clickrank.service.catalog.overlay import Changed, relisted, with_changes
 from clickrank.service.limits import check_query_value
 from clickrank.service.search import Search
 from clickrank.serving.audit import Audit
@@ -42,16 +43,22 @@ def read_request(
     ids: list[Any],
     own_values: Mapping[str, list[Any]],
     audit: Audit,
+    changed: Changed | None = None,
+    keys: np.ndarray | None = None,
 ) -> RequestCells:
     """`own_values` has the items' own fields as columns, with None where an item has none.
 
-    An item's own value comes before the query's, and both come before the catalog's.
+    An item's own value comes before the query's, and both come before the catalog's
+    and its changes. `keys` are those of the ids, where they are at hand.
     """
     logged = ranker.reader.logged
     shared = dict(zip(match_names(list(query), logged), query.values(), strict=True))
     own = _under_logged_names(own_values, logged)
     item = ranker.bundle.columns.item
     shared.pop(item, None)
+    if changed:
+        names = [name for name in ranker.reader.accepted if shared.get(name) is None]
+        own = with_changes(own, changed, names, len(ids))
     own[item] = ids
     given = shared | own
     audit.add_unknown_fields([name for name in given if name not in logged], logged)
@@ -70,7 +77,9 @@ def read_request(
             check_query_value(name, columns[name].values[0])
         elif name in own:
             columns[name] = reader.column(name, own[name], _ORIGIN, audit)
-    return reader.cells(columns, groups, audit)
+    if keys is not None:
+        columns[item].use_keys(keys)
+    return reader.cells(columns, groups, audit, relisted(changed or {}, len(ids)))
 
 
 def _with_query_value(

@@ -1,18 +1,23 @@
 """A request to `/rank`."""
 
 import hashlib
+import math
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
+import numpy as np
 from pydantic_core import to_json
 
 from clickrank.config import Columns
 from clickrank.config.inputs import FORMAT_COLUMNS, TRAFFIC
 from clickrank.io.formats.json_lines import flatten
+from clickrank.io.values.scalars import id_texts, plain_seconds
 from clickrank.traffic.records import SEARCH_ID, now
 from clickrank.util.errors import ClickrankError
+from clickrank.util.keys import text_keys
 from clickrank.util.names import canonical
 
 _USUAL_NAMES = FORMAT_COLUMNS[TRAFFIC]
@@ -29,6 +34,10 @@ class Search:
     limit: int | None = None
     impressions: Literal["returned", "reported"] = "returned"
     record: bool = True
+    rules: list[Any] = field(default_factory=list)
+    model: str | None = None
+    engine_rows: np.ndarray | None = None
+    """Where rules have hidden some items, each other one's place in the request."""
     time: str = field(default_factory=now)
 
     @classmethod
@@ -40,6 +49,23 @@ class Search:
         names = {name: None for shape in dict.fromkeys(map(tuple, objects)) for name in shape}
         values = {name: [item.get(name) for item in objects] for name in names}
         return cls(query, values.pop("id"), values, **options)
+
+    def only(self, rows: list[int]) -> "Search":
+        values = {name: [own[row] for row in rows] for name, own in self.values.items()}
+        ids = [self.ids[row] for row in rows]
+        other = replace(self, ids=ids, values=values, engine_rows=np.array(rows, np.intp))
+        vars(other).update(keys=self.keys[rows], fields=self.fields)
+        return other
+
+    @cached_property
+    def keys(self) -> np.ndarray:
+        """Of the items' ids."""
+        return text_keys(id_texts(self.ids))
+
+    def seconds(self, roles: Sequence[Columns]) -> float:
+        """The request's own time if it has a plain one, and else now."""
+        given = (plain_seconds(self.fields.get(name)) for name in _names(roles, "time"))
+        return next((own for own in given if not math.isnan(own)), time.time())
 
     @property
     def is_paged(self) -> bool:
@@ -72,7 +98,9 @@ class Search:
 
     def digest(self, *context: object) -> bytes:
         """Equal for requests that are identical, apart from their page."""
-        return _digest(self.fields, self.ids, self.values, self.activity, self.impressions, context)
+        return _digest(
+            self.fields, self.ids, self.values, self.activity, self.impressions, self.rules, context
+        )
 
     def seed(self, roles: Sequence[Columns], salt: str | None) -> int | None:
         """Equal for a visitor's requests that differ only in their id, time and page."""

@@ -32,12 +32,12 @@ _log = logging.getLogger("clickrank")
 
 def serve(settings: Settings) -> None:
     access = Access.of(settings)
-    waiting = settings.why_no_model()
-    for warning in filter(None, [access.warning, waiting]):
+    waiting = [own.why_no_model() for own in settings.each_model()]
+    for warning in filter(None, [access.warning, *waiting]):
         _log.warning(warning)
     if settings.workers == 1:
         return _run(_prepared_app(settings, access), settings)
-    _check_for_workers(settings, has_model=not waiting)
+    _check_for_workers(settings)
     # Metrics are mapped files, and writing to one on a full disk would kill the worker.
     place = _IN_MEMORY if _IN_MEMORY.is_dir() else None
     with tempfile.TemporaryDirectory(prefix="clickrank-metrics-", dir=place) as folder:
@@ -66,11 +66,11 @@ def _prepared_app(settings: Settings, access: Access) -> FastAPI:
     return create_app(Service(settings), access)
 
 
-def _check_for_workers(settings: Settings, has_model: bool) -> None:
+def _check_for_workers(settings: Settings) -> None:
     """Reports a mistake once, where each worker would die of it and be started again."""
     needs_store = bool(settings.store or settings.log)
-    if has_model:
-        path = find_bundle(settings.model, settings.workdir)
+    for own in (own for own in settings.each_model() if not own.why_no_model()):
+        path = find_bundle(own.model, settings.workdir)
         ranker = Ranker.load_for_batches(path, trusted=settings.trusted)
         ranker.warm_up()  # so that the workers find the kernels compiled
         needs_store = needs_store or ranker.bundle.activity is not None

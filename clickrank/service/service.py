@@ -2,23 +2,25 @@
 
 import threading
 from contextlib import suppress
-from typing import Any
 
+from clickrank.activity.live.keeper import Keeper
 from clickrank.experiments.design import note_log_folder
-from clickrank.service.answering import Answering, Ranking
-from clickrank.service.bodies import Erased, Health, Receipt, Rejected
+from clickrank.service.answering import Answering, Ranking, Shared
+from clickrank.service.bodies import Erased, Health
 from clickrank.service.deadline import Ticket, UnavailableError
-from clickrank.service.events import malformed
+from clickrank.service.intake import Intake
 from clickrank.service.live import LiveModel
 from clickrank.service.metrics import Metrics
+from clickrank.service.novelty import Novelty
 from clickrank.service.recorder import Recorder
 from clickrank.service.search import Search
 from clickrank.service.settings import Settings
 from clickrank.service.upkeep import Upkeep
 from clickrank.traffic.journal import LONG_TIMEOUT, StoreError
-from clickrank.traffic.records import SEARCH_ID, Record, Reported, now
+from clickrank.traffic.records import SEARCH_ID, Record
 from clickrank.traffic.tidying import tidy_log
 from clickrank.util.errors import ClickrankError
+from clickrank.util.names import suggestion
 
 REFRESH_SECONDS = 0.5
 CATCH_UP_SECONDS = 0.2
@@ -31,52 +33,48 @@ class Service:
         self.settings = settings
         self.metrics = Metrics()
         self._recorder = Recorder(settings, self.metrics)
-        self.model = LiveModel(settings, self._recorder)
+        each_model = settings.each_model()
+        self.models = {own.name: LiveModel(own, self._recorder) for own in each_model}
+        self.model = self.models[settings.name]
+        """The one that answers a request that names none."""
+        self._shared = Shared(settings, self._recorder, self.metrics, Novelty(), self._keepers)
+        self.intake = Intake(list(self.models.values()), self._shared)
         self._stopping = threading.Event()
         self._upkeep: Upkeep | None = None
-        self.metrics.serving(self.model.name)
-        if settings.log and (registry := settings.registry):
-            with suppress(OSError):  # in a read-only workdir; a report then asks for --log
-                note_log_folder(registry, settings.log)
+        self._has_read_changes = False
+        self.catch_up()
+        self.metrics.serving([model.name for model in self.models.values()])
+        for own in each_model:
+            if own.log and own.registry:
+                with suppress(OSError):  # in a read-only workdir; a report then asks for --log
+                    note_log_folder(own.registry, own.log)
+
+    def named(self, name: str | None) -> LiveModel:
+        if name is None:
+            return self.model
+        if name not in self.models:
+            name = name[:120]
+            raise ClickrankError(f"There is no model {name!r}. {suggestion(name, self.models)}")
+        return self.models[name]
 
     def answering(self, search: Search) -> Answering:
-        return Answering(search, self.model.active, self.settings, self._recorder, self.metrics)
+        model = self.named(search.model)
+        search.model = model.asked_as
+        return Answering(search, model, self._shared)
 
     def rank(self, search: Search, ticket: Ticket) -> Ranking | None:
         """See `Answering.rank`."""
         ranking = self.answering(search).rank(ticket)
         if ranking and search.record:
-            self.model.callers.note(search)
+            self.named(search.model).callers.note(search)
         return ranking
 
     def record(self, record: Record, timeout: float = LONG_TIMEOUT) -> list[str]:
         """Returns what failed."""
-        return self._recorder.write(record, timeout, self.model.active.keepers)
-
-    def report(self, rows: list[Any]) -> Receipt:
-        if loaded := self.model.active.ranking:
-            is_ahead = bool(loaded.keeper and loaded.keeper.activity.clock.is_ahead)
-            rejected, warnings = loaded.event_check.check(rows, is_ahead)
-        else:
-            rejected = malformed(rows)
-            warnings = ["There is no model yet, so the events' columns were not checked."]
-        kept = [row for index, row in enumerate(rows) if index not in rejected]
-        record = Reported.model_construct(format_version=1, type="events", time=now(), events=kept)
-        if kept and (failures := self.record(record)):
-            self.metrics.events.labels("failed").inc(len(rows))
-            raise UnavailableError(" ".join([*failures, "Send the events again."]))
-        self.metrics.events.labels("accepted").inc(len(kept))
-        self.metrics.events.labels("rejected").inc(len(rejected))
-        if loaded and warnings:
-            self.metrics.warnings.inc(len(warnings))
-        return Receipt(
-            accepted=len(kept),
-            rejected=[Rejected(index=index, reason=reason) for index, reason in rejected.items()],
-            warnings=warnings,
-        )
+        return self._recorder.write(record, timeout, self._keepers())
 
     def erase(self, user_id: str, column: str | None) -> Erased:
-        loaded = self.model.active.ranking
+        loaded = next(filter(None, (model.active.ranking for model in self.models.values())), None)
         names = loaded.ranker.event_names if loaded else None
         column = column or (names.columns.user if names else None)
         if not column:
@@ -87,8 +85,8 @@ class Service:
     def health(self) -> Health:
         """It reads only what is in memory."""
         models = self.model.active
-        stale = self.model.problem
-        of_activity = [problem for keeper in models.keepers for problem in keeper.problems]
+        stale = " ".join(filter(None, (model.problem for model in self.models.values())))
+        of_activity = [problem for keeper in self._keepers() for problem in keeper.problems]
         problems = list(filter(None, [stale, *self._recorder.problems, *of_activity]))
         needs = {
             name: None
@@ -101,12 +99,13 @@ class Service:
             digest=models.ranking.digest if models.ranking else None,
             **models.rankers._asdict(),
             needs=list(needs),
+            models={name: model.active.rankers.model for name, model in self.models.items()},
             problem=" ".join(problems) or None,
-            notes=[note for keeper in models.keepers for note in keeper.notes],
+            notes=[note for keeper in self._keepers() for note in keeper.notes],
         )
 
     def require_ready(self) -> None:
-        if not self.model.has_caught_up:
+        if not (self._has_read_changes and all(own.has_caught_up for own in self.models.values())):
             raise UnavailableError("This process has not read the store since it started.")
 
     def start(self) -> None:
@@ -121,25 +120,29 @@ class Service:
         self._upkeep = Upkeep(pauses, self._stopping)
 
     def refresh(self) -> None:
-        self.model.refresh()
-        self.metrics.serving(self.model.name)
+        for model in self.models.values():
+            model.refresh()
+        self.metrics.serving([model.name for model in self.models.values()])
         keeper = (current := self.model.active.current) and current.keeper
         self.metrics.unreadable.set(keeper.activity.progress.n_unreadable if keeper else 0)
 
     def catch_up(self) -> None:
         """Applies what other processes have added to the store, so that no request has to."""
-        if not self._recorder.is_recording:
+        if not self._recorder.has_store:
+            self._has_read_changes = True
             return
         try:
             status = self._recorder.status()
-            for keeper in self.model.active.keepers:
+            self._recorder.changes.catch_up()
+            self._has_read_changes = True
+            for keeper in self._keepers():
                 keeper.catch_up(status)
             self._recorder.note("read", None)
         except StoreError as error:
             self._recorder.note("read", str(error))
 
     def save(self) -> None:
-        for keeper in self.model.active.keepers:
+        for keeper in self._keepers():
             keeper.save_if_due()
 
     def trim(self) -> None:
@@ -148,7 +151,7 @@ class Service:
             return
         with suppress(StoreError):  # `catch_up` tells of a store that fails
             self._recorder.store().keep_within_bound()
-            for keeper in self.model.active.keepers:
+            for keeper in self._keepers():
                 keeper.trim_if_due()
 
     def tidy(self) -> None:
@@ -165,3 +168,6 @@ class Service:
         if self._upkeep:
             self._upkeep.close()
         self._recorder.close()
+
+    def _keepers(self) -> list[Keeper]:
+        return [keeper for model in self.models.values() for keeper in model.active.keepers]

@@ -11,6 +11,10 @@ from clickrank.util.workdir import workdir_path
 
 class Settings(BaseModel):
     model: str
+    others: list[str] = []
+    """Further models, which share the first one's store."""
+    shared_store: str | None = None
+    """In the settings of one of those, that store's name."""
     workdir: str | None = None
     trusted: list[str] = []
     host: str = "127.0.0.1"
@@ -36,9 +40,36 @@ class Settings(BaseModel):
 
     @property
     def name(self) -> str:
-        """Versions of one model share a store."""
         named = name_and_label(self.model)
         return named[0] if named else find_bundle(self.model).resolve().parent.name
+
+    @property
+    def store_name(self) -> str:
+        """Versions of one model share a store, and so do the models of one service."""
+        return self.shared_store or self.name
+
+    @property
+    def model_folder(self) -> Path:
+        """Where its rules are."""
+        if not name_and_label(self.model):
+            folder = find_bundle(self.model).resolve().parent
+            if folder.parent.name == "models":
+                return folder
+        return Registry(workdir_path(self.workdir), self.name).folder
+
+    def each_model(self) -> list["Settings"]:
+        shared = {"others": [], "shared_store": self.name}
+        found = [self, *(self.model_copy(update=shared | {"model": own}) for own in self.others)]
+        names = [own.name for own in found]
+        if len(set(names)) < len(names):
+            raise ClickrankError(
+                "--model names one model twice. Compare versions by an experiment."
+            )
+        return found
+
+    @property
+    def is_one_of_several(self) -> bool:
+        return bool(self.others or self.shared_store)
 
     @property
     def store_folder(self) -> Path:

@@ -101,7 +101,7 @@ def _tables(bundle: Bundle, context: ReadContext) -> Iterable[pa.Table]:
     """Metarank and UBI records where the log has them and the file is JSON, else a table."""
     if bundle.activity and is_traffic(context.source.name):
         chunks = read_traffic(context, bundle.columns, bundle.activity.spec.filter)
-        return (chunk.table for chunk in chunks)
+        return (chunk.table for chunk in chunks if chunk.subject != "changes")
     format = bundle.activity.spec.format if bundle.activity else "table"
     if format not in READERS or "json" not in context.source.suffix:
         return read_table(context)

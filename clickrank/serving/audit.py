@@ -45,6 +45,10 @@ class KnownIds:
             known |= self._catalogs[name].rows(batch) >= 0
         return known
 
+    def fitted(self, name: str) -> np.ndarray:
+        """The keys of the ids that an encoder was fitted on."""
+        return self._fitted[name]
+
     def keys(self, name: str) -> np.ndarray:
         """Of all known ids, in any order."""
         listed = [self._catalogs[name].ids] if name in self._catalogs else []

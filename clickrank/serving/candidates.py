@@ -24,7 +24,7 @@ class CandidateReader:
         self._roles, self._schema = bundle.columns, bundle.schema
         catalogs, roles = bundle.catalogs.values(), bundle.columns
         filled = {name for catalog in catalogs for name in catalog.attributes}
-        read = [*(catalog.key for catalog in catalogs), *bundle.chain.columns]
+        read = [*(catalog.key for catalog in catalogs), *bundle.read_columns]
         read += [roles.item] if activity_features else []
         read = [name for name in dict.fromkeys(read) if not name.startswith(ACTIVITY)]
         needed = [name for name in read if name not in {*filled, roles.engine_rank}]

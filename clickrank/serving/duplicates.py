@@ -52,7 +52,7 @@ def _distinct_rows(batch: Batch, bundle: Bundle) -> tuple[np.ndarray, np.ndarray
     named = batch.columns[item].is_valid().to_numpy(zero_copy_only=False)
     rows = np.flatnonzero(pd.Index(keys).duplicated(keep=False) & named)
     bundle.fill(repeated := batch.take(rows))
-    compared = {item, *bundle.chain.columns} & set(repeated.columns) - {bundle.columns.engine_rank}
+    compared = {item, *bundle.read_columns} & set(repeated.columns) - {bundle.columns.engine_rank}
     # As text, since the order within a vector or a list counts here.
     cells = {name: as_cells(repeated.columns[name]) for name in compared}
     values = combine(keys[rows], row_keys(cells, list(cells)))

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from clickrank.activity.events import Events
+from clickrank.data.cells import BatchCells
 from clickrank.io.context import ReadContext
 from clickrank.io.fields import LINE, QUERY, ROW
 from clickrank.io.formats.tables import read_table
@@ -19,14 +20,17 @@ from clickrank.serving.activity import read_activity, require_matching_items
 from clickrank.serving.audit import Audit
 from clickrank.serving.lists import Unfolding, holds_lists
 from clickrank.serving.ranker import Ranker
+from clickrank.serving.rules.frames import columns_read, with_rules
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import ranks_within
+from clickrank.util.names import canonical
 from clickrank.util.workers import Threads
 from encoders.columns.arrays import to_arrow
 from encoders.columns.batch import Batch
 
 PART_ROWS = 250_000
 _TYPICAL_LIST = 25
+_OF_RULES = "__rules."
 
 
 def score_file(
@@ -101,13 +105,19 @@ def _score(
 ) -> tuple[np.ndarray, np.ndarray]:
     reader, schema, n_rows = ranker.reader, _common_schema(parts), 0
     items = [np.zeros(0, np.uint64)]
+    rules = ranker.rule_set()
+    of_rules = {*columns_read(rules.rules), canonical(ranker.bundle.columns.item)}
     for number, part in enumerate(parts):
         table = _in_schema(_load(part), schema)
         columns = reader.columns(table, origin, audit)
         audit.add_ids(batch := Batch(columns, len(table)))
         items += [] if events is None else [batch.levels([ranker.bundle.columns.item]).keys]
         indices = np.arange(n_rows, n_rows + len(table))
-        keyed = pa.table(columns | {QUERY: reader.query_keys(columns, len(table)), ROW: indices})
+        own = {QUERY: reader.query_keys(columns, len(table)), ROW: indices}
+        for name in table.column_names if rules.rules else ():
+            if canonical(name) in of_rules:
+                own[_OF_RULES + canonical(name)] = columns.get(name, table[name])
+        keyed = pa.table(columns | own)
         scatter(keyed, scratch / f"{number:06}.arrow", len(parts))
         n_rows += len(table)
     require_matching_items(ranker.bundle, events, np.concatenate(items))
@@ -118,7 +128,18 @@ def _score(
         rows = gather(scratch, bucket)
         columns = {name: to_arrow(rows[name]) for name in rows.column_names}
         indices, keys = columns.pop(ROW).to_numpy(), columns.pop(QUERY).to_numpy()
-        scores[indices] = ranker.score_batch(reader.batch(columns, keys), memory)
+        names = [name for name in columns if name.startswith(_OF_RULES)]
+        own = {name.removeprefix(_OF_RULES): columns.pop(name) for name in names}
+        batch = reader.batch(columns, keys)
+
+        def score(is_wanted: np.ndarray) -> np.ndarray:
+            return ranker.score_batch(batch.take(np.flatnonzero(is_wanted)), memory)
+
+        if rules.rules and len(keys):
+            table = ranker.item_table
+            scores[indices] = with_rules(score, rules, ranker.bundle, table, own, BatchCells(batch))
+        else:
+            scores[indices] = ranker.score_batch(batch, memory)
         ranks[indices] = ranks_within(keys, scores[indices])
 
     list(Threads().map(score_bucket, range(len(parts))))
@@ -156,7 +177,8 @@ def _with_results(parts: list[Path], scores: np.ndarray, ranks: np.ndarray) -> I
     for part in parts:
         table = _in_schema(_load(part), schema)
         rows = slice(start, start := start + len(table))
+        is_hidden = scores[rows] == -np.inf
         for name, values in (("score", scores[rows]), ("rank", ranks[rows])):
             own = {name: f"input_{name}"} if name in table.column_names else {}
-            table = table.rename_columns(own).append_column(name, pa.array(values))
+            table = table.rename_columns(own).append_column(name, pa.array(values, mask=is_hidden))
         yield table

@@ -1,10 +1,10 @@
 """Scoring with a published model."""
 
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,16 +15,24 @@ from clickrank.activity.features import ITEM_SILENCE, ActivityFeatures, Memory
 from clickrank.data.cells import BatchCells, Cells
 from clickrank.io.fields import ACTIVITY, VISITOR_SILENCE
 from clickrank.model.attribution import Attribution
-from clickrank.model.bundle import Bundle
+from clickrank.model.bundle import Bundle, Vocabulary
 from clickrank.model.registry import find_bundle
 from clickrank.serving.activity import Activity, activity_of, require_matching_items
 from clickrank.serving.audit import Audit, InputWarning, KnownIds
 from clickrank.serving.candidates import CandidateReader
 from clickrank.serving.duplicates import cells_without_duplicates, without_duplicates
+from clickrank.serving.item_table import ItemTable
 from clickrank.serving.lists import Unfolding, holds_lists
+from clickrank.serving.rules.current import CurrentRules
+from clickrank.serving.rules.effects import RuleSet
+from clickrank.serving.rules.frames import columns_read, with_rules
+from clickrank.serving.rules.history import RuleHistory
+from clickrank.serving.rules.syntax import check_columns, parse_rules
 from clickrank.traffic.names import EventNames
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import ranks_within
+from clickrank.util.names import canonical
+from encoders.columns.arrays import to_arrow
 from encoders.columns.batch import Batch
 
 if TYPE_CHECKING:
@@ -32,6 +40,7 @@ if TYPE_CHECKING:
     from clickrank.serving.compiled.cells import RequestCells
     from clickrank.serving.compiled.scorer import CompiledScorer
 
+Rules = Sequence[Mapping[str, Any]]
 MAX_COMPILED_ROWS = 2_000
 """A larger frame is scored as a batch, which keeps indicators sparse and uses all cores."""
 
@@ -44,8 +53,12 @@ class Ranker:
     Unreadable values, and ids that are nearly all unknown, give an `InputWarning`.
     """
 
-    def __init__(self, bundle: Bundle):
+    def __init__(self, bundle: Bundle, stored_rules: RuleHistory | None = None):
         self.bundle = bundle
+        self.item_table = ItemTable(bundle.item_catalog) if bundle.item_catalog else None
+        listed = bundle.item_catalog.attributes if bundle.item_catalog else []
+        self.vocabulary = Vocabulary.of(bundle.columns, bundle.schema, listed)
+        self._rules = CurrentRules(stored_rules)
         self.activity_features = None
         self.activity_columns = []
         if bundle.activity:
@@ -98,7 +111,9 @@ class Ranker:
         """
         return list(self.reader.required)
 
-    def score(self, frame: pd.DataFrame, activity: Activity | None = None) -> np.ndarray:
+    def score(
+        self, frame: pd.DataFrame, activity: Activity | None = None, rules: Rules = ()
+    ) -> np.ndarray:
         """One float per row. Higher is better; only the order within a query means something.
 
         Parameters
@@ -108,6 +123,9 @@ class Ranker:
         activity : DataFrame, path or list of paths, optional
             Events in the log's shape, or the service's log, for a model with `[activity]`. A search
             sees those strictly before its time. Events that the model was trained on count once.
+        rules : list of dict, optional
+            Rules that apply after the model's stored ones. A hidden row scores minus infinity,
+            and the others' scores sort as the rules want.
 
         Examples
         --------
@@ -116,10 +134,12 @@ class Ranker:
         >>> Ranker.load("shop").score(candidates).shape
         (2,)
         """
-        scores, _ = self._score_frame(frame, activity)
+        scores, _ = self._score_frame(frame, activity, rules)
         return scores
 
-    def rank(self, frame: pd.DataFrame, activity: Activity | None = None) -> pd.DataFrame:
+    def rank(
+        self, frame: pd.DataFrame, activity: Activity | None = None, rules: Rules = ()
+    ) -> pd.DataFrame:
         """The rows with `score` and `rank`: query after query, each best first.
 
         Parameters
@@ -129,6 +149,8 @@ class Ranker:
             If the log had one row per search, this may too; the result has one row per item.
         activity : DataFrame, path or list of paths, optional
             As for `score`.
+        rules : list of dict, optional
+            As for `score`. Hidden rows are left out.
 
         Examples
         --------
@@ -142,14 +164,17 @@ class Ranker:
             frame = unfolding.frame(frame)
             for warning in unfolding.warnings:
                 warnings.warn(warning, InputWarning, stacklevel=2)
-        scores, groups = self._score_frame(frame, activity)
+        scores, groups = self._score_frame(frame, activity, rules)
         ranks = ranks_within(groups, scores)
         own = {name: f"input_{name}" for name in ("score", "rank")}
         ranked = frame.rename(columns=own).assign(score=scores, rank=ranks)
-        return ranked.iloc[np.lexsort((ranks, groups))]
+        order = np.lexsort((ranks, groups))
+        return ranked.iloc[order[scores[order] > -np.inf]]
 
     def explain(self, frame: pd.DataFrame, activity: Activity | None = None) -> pd.DataFrame:
         """What each column adds to each row's score. With `(base)`, a row adds up to its score.
+
+        That is the score before any rule.
 
         Parameters
         ----------
@@ -174,6 +199,8 @@ class Ranker:
             others = Attribution(bundle).contributions(bundle.matrix(batch))
             others = others.reindex(columns=found.columns, fill_value=0)
             found.loc[needs_fallback] = others.loc[needs_fallback]
+        if valuation := self.bundle.valuation:
+            found[f"(value of {valuation.value})"] = self._bonus(self._cells(batch), needs_fallback)
         return found.iloc[places].set_axis(frame.index)
 
     # The methods below are for clickrank's own use.
@@ -183,7 +210,8 @@ class Ranker:
         cls, bundle: str | Path, *, workdir: str | Path | None = None, trusted: Collection[str] = ()
     ) -> "Ranker":
         """As `load`, but without compiling what only requests need."""
-        return cls(Bundle.load(find_bundle(bundle, workdir), trusted))
+        path = find_bundle(bundle, workdir)
+        return cls(Bundle.load(path, trusted), RuleHistory.beside(path))
 
     @cached_property
     def compiled(self) -> "CompiledScorer":
@@ -216,7 +244,7 @@ class Ranker:
     def add_activity(self, batch: Batch, memory: Memory | None = None) -> None:
         """Adds the activity columns to the batch."""
         if self.activity_features and (memory := memory or self.memory()):
-            activity = memory.read(BatchCells(batch, self.bundle.catalogs.values()))
+            activity = memory.read(self._cells(batch))
             batch.add_numbers(dict(zip(self.activity_columns, activity, strict=True)))
 
     def warm_up(self) -> None:
@@ -226,12 +254,14 @@ class Ranker:
         blank = self.compiled.reader.blank()
         activity, _ = self._read_activity(blank, None)
         self.compiled.warm_up(blank, activity)
+        self._bonus(blank, np.zeros(1, bool))
 
     def score_cells(self, cells: "RequestCells", memory: Memory | None = None) -> np.ndarray:
         """The compiled way to scores, for the service and for small frames."""
         cells, places = cells_without_duplicates(cells, self.bundle)
         activity, needs_fallback = self._read_activity(cells, memory)
-        return self.compiled.score(cells, activity, needs_fallback)[places]
+        scores = self.compiled.score(cells, activity, needs_fallback)
+        return (scores + self._bonus(cells, needs_fallback))[places]
 
     def score_batch(self, batch: Batch, memory: Memory | None = None) -> np.ndarray:
         """The plain way to scores, for files, large frames, the gate and evaluation."""
@@ -239,11 +269,27 @@ class Ranker:
             return np.zeros(0)
         batch, places, needs_fallback = self._prepare(batch, memory)
         if not self.fallback or not needs_fallback.any():
-            return self._model.predict(batch)[places]
-        scores = self.fallback._model.predict(batch.copy())
-        if not needs_fallback.all():
-            scores = np.where(needs_fallback, scores, self._model.predict(batch))
-        return scores[places]
+            scores = self._model.predict(batch)
+        else:
+            scores = self.fallback._model.predict(batch.copy())
+            if not needs_fallback.all():
+                scores = np.where(needs_fallback, scores, self._model.predict(batch))
+        return (scores + self._bonus(self._cells(batch), needs_fallback))[places]
+
+    def rule_set(self, own: Rules = (), columns: Sequence[str] = ()) -> RuleSet:
+        """The stored rules as they are now, and then these, which may name these columns too."""
+        added = parse_rules(own)
+        for warning in check_columns(added, *([*names, *columns] for names in self.vocabulary)):
+            warnings.warn(warning, InputWarning, stacklevel=4)
+        self._rules.refresh(self.bundle.columns.item)
+        return self._rules.with_own(added)
+
+    def _bonus(self, cells: Cells, needs_fallback: np.ndarray) -> np.ndarray | float:
+        valuation = self.bundle.valuation
+        return valuation.bonus(cells.numbers(valuation.value), needs_fallback) if valuation else 0.0
+
+    def _cells(self, batch: Batch) -> Cells:
+        return BatchCells(batch, self.bundle.catalogs.values())
 
     def _prepare(
         self, batch: Batch, memory: Memory | None
@@ -271,18 +317,37 @@ class Ranker:
         return activity, features.needs_fallback(cells, *features.silences(activity))
 
     def _score_frame(
-        self, frame: pd.DataFrame, activity: Activity | None
+        self, frame: pd.DataFrame, activity: Activity | None, rules: Rules
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each row's score and query."""
         self._require_single_items(frame)
+        rule_set = self.rule_set(rules, list(map(str, frame.columns)) if rules else ())
         audit = Audit(self.known_ids)
+        rows = self._read_rows(frame, audit)
+        cells = BatchCells(rows) if isinstance(rows, Batch) else rows
+        memory = self._memory_of(activity, cells, audit)
+
+        def score(is_wanted: np.ndarray | None = None) -> np.ndarray:
+            own = (
+                rows if is_wanted is None or is_wanted.all() else self._read_rows(frame[is_wanted])
+            )
+            if isinstance(own, Batch):
+                return self.score_batch(own, memory)
+            return self.score_cells(own, memory)
+
+        if not rule_set.rules or not len(frame):
+            return score(), cells.groups
+        wanted = {*columns_read(rule_set.rules), canonical(self.bundle.columns.item)}
+        pairs = ((canonical(str(name)), values) for name, values in frame.items())
+        columns = {name: to_arrow(values) for name, values in pairs if name in wanted}
+        return with_rules(
+            score, rule_set, self.bundle, self.item_table, columns, cells
+        ), cells.groups
+
+    def _read_rows(self, frame: pd.DataFrame, audit: Audit | None = None) -> "RequestCells | Batch":
         if 0 < len(frame) <= MAX_COMPILED_ROWS:
-            cells = self.compiled.reader.read(frame, audit)
-            memory = self._memory_of(activity, cells, audit)
-            return self.score_cells(cells, memory), cells.groups
-        batch = self.reader.read(frame, audit=audit)
-        memory = self._memory_of(activity, BatchCells(batch), audit)
-        return self.score_batch(batch, memory), batch.queries()
+            return self.compiled.reader.read(frame, audit)
+        return self.reader.read(frame, audit=audit)
 
     def _read(self, frame: pd.DataFrame, activity: Activity | None) -> tuple[Batch, Memory | None]:
         self._require_single_items(frame)

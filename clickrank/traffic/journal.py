@@ -1,6 +1,6 @@
 """What a database must do to hold the journal."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 FORMAT_VERSION = 1
@@ -22,6 +22,14 @@ class Entry(NamedTuple):
     data: bytes
 
 
+class Kept(NamedTuple):
+    """A value that is held beside the entries for a while. It may be lost."""
+
+    key: bytes
+    data: bytes
+    seconds: int
+
+
 class Status(NamedTuple):
     identity: str
     """Random, and another once the journal has been wiped or replaced."""
@@ -41,7 +49,7 @@ class Journal(Protocol):
     def is_usable(self) -> bool:
         """Whether the connection still leads to the journal. It does not wait."""
 
-    def append(self, data: bytes) -> int: ...
+    def append(self, data: bytes, kept: Sequence[Kept]) -> int: ...
 
     def read(self, after: int, limit: int) -> list[Entry]: ...
 
@@ -61,13 +69,16 @@ class Journal(Protocol):
     def size(self) -> int:
         """In bytes."""
 
-    def keep(self, values: Mapping[bytes, bytes], seconds: int) -> None:
-        """Values by key, beside the entries. They may be lost, and go after that time."""
-
     def recall(self, key: bytes) -> bytes | None: ...
 
     def expire(self) -> bool:
         """One step of dropping kept values that are too old. Returns whether more may be left."""
+
+    def put_latest(self, values: Mapping[bytes, bytes]) -> None:
+        """Values that stay until their key gets another."""
+
+    def latest_after(self, position: int, limit: int) -> list[Entry]:
+        """Those values, in the order in which they were put. They have positions of their own."""
 
     def add_erasure(self, user: int, time: float) -> None: ...
 

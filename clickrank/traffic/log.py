@@ -20,7 +20,7 @@ from clickrank.io.growing import as_it_stands, as_object
 from clickrank.io.log_files import GZIP, plain_names
 from clickrank.io.sources import Source
 from clickrank.traffic.log_lock import try_lock, unlock
-from clickrank.traffic.records import FORMAT_VERSION, RECORD, Answer, Record
+from clickrank.traffic.records import FORMAT_VERSION, LOGGED, RECORD, Answer, ItemChanges, Record
 from clickrank.util.errors import ClickrankError
 
 MAX_FILE_BYTES = 256 * 2**20
@@ -97,7 +97,7 @@ def _claim(file: io.FileIO) -> bool:
         return True  # on a file system without locks, `tidy_log` compresses nothing
 
 
-def read_log(folder: str | Path) -> Iterator[Record | Rejection]:
+def read_log(folder: str | Path) -> Iterator[Record | ItemChanges | Rejection]:
     """File by file, so not in time order. A file's damaged lines come after its records."""
     for path in sorted(log_files(Path(folder))):
         context = ReadContext(as_it_stands(Source(url=path)), Dialect(), 0)
@@ -117,7 +117,7 @@ def log_files(folder: Path) -> list[str]:
     return plain_names(str(path) for path in visible if is_traffic(path.name))
 
 
-def numbered_records(context: ReadContext) -> Iterator[tuple[int, Record]]:
+def numbered_records(context: ReadContext) -> Iterator[tuple[int, Record | ItemChanges]]:
     """Lines that are not a record are rejected."""
     source, number = context.source, 0
     left = sys.maxsize if source.length is None else source.length
@@ -135,9 +135,9 @@ def numbered_records(context: ReadContext) -> Iterator[tuple[int, Record]]:
                 context.reject(number, _DAMAGED, line.decode(errors="replace"))
 
 
-def _as_record(line: bytes, source: Source) -> Record | None:
+def _as_record(line: bytes, source: Source) -> Record | ItemChanges | None:
     try:
-        record = RECORD.validate_json(line)
+        record = LOGGED.validate_json(line)
     except ValidationError:
         version = as_object(line).get("format_version")
         if isinstance(version, int) and version > FORMAT_VERSION:

@@ -32,7 +32,7 @@ class Answer(BaseModel):
     explored: bool = False
     """Whether neighbours were swapped at random."""
     model_ranks: list[int] = []
-    """Where explored, each item's position before that."""
+    """Where explored, each item's position before that; 0 for one that a rule placed."""
     experiment: str | None = None
     teams: list[int] = []
     """In an experiment, the arm (0 or 1) that placed each item, or -1 where both agreed."""
@@ -42,6 +42,16 @@ class Answer(BaseModel):
     """How many come after it."""
     impressions: Literal["returned", "reported"] = "returned"
     """With "reported", an item was shown only if an event says so."""
+    for_model: str | None = None
+    """In a service of several models, the name of the one that was asked."""
+    assigned: dict[str, int] = {}
+    """By the id of each A/B test that the visitor is in, their arm."""
+    rules: list[list[str]] = []
+    """Sets of names of rules."""
+    moved_by: list[int] = []
+    """For each item, which of those sets moved it, or -1."""
+    hidden: dict[str, list[str | int]] = {}
+    """By the rule's name."""
 
     @property
     def positions(self) -> range:
@@ -50,7 +60,11 @@ class Answer(BaseModel):
     @property
     def is_aligned(self) -> bool:
         """Whether each list has a value per item."""
-        lists = [self.engine_ranks, *self.values.values(), *filter(None, [self.model_ranks])]
+        lists = [
+            self.engine_ranks,
+            *self.values.values(),
+            *filter(None, [self.model_ranks, self.moved_by]),
+        ]
         return all(len(values) == len(self.items) for values in lists)
 
 
@@ -64,7 +78,30 @@ class Reported(BaseModel):
     events: list[dict[str, Any]]
 
 
+class ItemChange(BaseModel):
+    id: str
+    values: dict[str, Any] = {}
+    """None empties a field."""
+    time: Any = None
+    """As the caller gave it. By default, the record's."""
+    is_removal: bool = False
+    before: dict[str, Any] = {}
+    """The model's catalog's values, of those fields that change for the first time."""
+
+
+class ItemChanges(BaseModel):
+    """Of one call. The store keeps these apart from its journal."""
+
+    format_version: Literal[2] = 2
+    type: Literal["items"] = "items"
+    time: str
+    items: list[ItemChange]
+
+
 Record = Answer | Reported
+LOGGED = TypeAdapter[Record | ItemChanges](
+    Annotated[Record | ItemChanges, Field(discriminator="type")]
+)
 RECORD = TypeAdapter[Record](Annotated[Record, Field(discriminator="type")])
 
 
@@ -72,5 +109,5 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
-def n_rows(record: Record) -> int:
-    return len(record.items if isinstance(record, Answer) else record.events)
+def n_rows(record: Record | ItemChanges) -> int:
+    return len(record.events if isinstance(record, Reported) else record.items)

@@ -6,13 +6,14 @@ It is a sorted set of `position:data`, since the entries of a stream cannot be r
 import hashlib
 from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import chain
 from typing import Any
 from uuid import uuid4
 
 import redis
 from redis.exceptions import NoScriptError
 
-from clickrank.traffic.journal import DROP_BYTES, DROP_ENTRIES, FORMAT_VERSION, Entry, Status
+from clickrank.traffic.journal import DROP_BYTES, DROP_ENTRIES, FORMAT_VERSION, Entry, Kept, Status
 from clickrank.traffic.redis_url import new_connection
 
 ERRORS = (redis.RedisError, OSError)
@@ -27,6 +28,9 @@ redis.call('zadd', KEYS[1], position, member)
 redis.call('hset', KEYS[2], 'position', position)
 redis.call('hsetnx', KEYS[2], 'format_version', ARGV[2])
 redis.call('hincrby', KEYS[2], 'bytes', #member)
+for place = 3, #KEYS do
+    redis.call('set', KEYS[place], ARGV[2 * place - 3], 'ex', ARGV[2 * place - 2])
+end
 return position
 """
 _STATUS = """
@@ -67,10 +71,21 @@ if not before or tonumber(before) < tonumber(ARGV[2]) then
 end
 return is_at_limit and 1 or 0
 """
-_KEEP = """
-for place, key in ipairs(KEYS) do
-    redis.call('set', key, ARGV[place + 1], 'ex', ARGV[1])
+_PUT_LATEST = """
+local now = redis.call('time')
+local last = tonumber(redis.call('hget', KEYS[3], 'latest_position') or 0)
+last = math.max(last, now[1] * 1e6 + now[2])
+for place = 1, #ARGV, 2 do
+    last = last + 1
+    redis.call('zadd', KEYS[1], string.format('%.0f', last), ARGV[place])
+    redis.call('hset', KEYS[2], ARGV[place], string.format('%.0f:', last) .. ARGV[place + 1])
 end
+redis.call('hset', KEYS[3], 'latest_position', string.format('%.0f', last))
+"""
+_LATEST_AFTER = """
+local keys = redis.call('zrangebyscore', KEYS[1], '(' .. ARGV[1], '+inf', 'limit', 0, ARGV[2])
+if #keys == 0 then return {} end
+return redis.call('hmget', KEYS[2], unpack(keys))
 """
 
 
@@ -82,6 +97,7 @@ class RedisJournal:
         self._facts = f"clickrank:{{{name}}}:facts".encode()
         self._erasures = f"clickrank:{{{name}}}:erasures".encode()
         self._kept = f"clickrank:{{{name}}}:kept:".encode()
+        self._latest = [f"clickrank:{{{name}}}:latest{end}".encode() for end in ("-order", "")]
         self._connection = new_connection(url, timeout)
         self._has_failed = False
         version = self._command(b"HGET", self._facts, b"format_version")
@@ -94,8 +110,10 @@ class RedisJournal:
         except ERRORS:
             return False
 
-    def append(self, data: bytes) -> int:
-        return int(self._script(_APPEND, data, FORMAT_VERSION))
+    def append(self, data: bytes, kept: Sequence[Kept]) -> int:
+        keys = [self._entries, self._facts, *(self._kept + each.key for each in kept)]
+        values = chain.from_iterable((each.data, each.seconds) for each in kept)
+        return int(self._script(_APPEND, data, FORMAT_VERSION, *values, keys=keys))
 
     def read(self, after: int, limit: int) -> list[Entry]:
         members = self._command(
@@ -125,16 +143,19 @@ class RedisJournal:
     def size(self) -> int:
         return int(self._command(b"HGET", self._facts, b"bytes") or 0)
 
-    def keep(self, values: Mapping[bytes, bytes], seconds: int) -> None:
-        keys = [self._kept + key for key in values]
-        self._script(_KEEP, seconds, *values.values(), keys=keys)
-
     def recall(self, key: bytes) -> bytes | None:
         return self._command(b"GET", self._kept + key)
 
     def expire(self) -> bool:
         """The server does that."""
         return False
+
+    def put_latest(self, values: Mapping[bytes, bytes]) -> None:
+        pairs = chain.from_iterable(values.items())
+        self._script(_PUT_LATEST, *pairs, keys=[*self._latest, self._facts])
+
+    def latest_after(self, position: int, limit: int) -> list[Entry]:
+        return _as_entries(self._script(_LATEST_AFTER, position, limit, keys=self._latest))
 
     def add_erasure(self, user: int, time: float) -> None:
         self._command(b"HSET", self._erasures, user, time)

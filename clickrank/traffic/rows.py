@@ -6,10 +6,19 @@ from typing import Any
 
 import pyarrow as pa
 
-from clickrank.io.fields import ARRIVAL, GRADE, LINE, OFFERED, REPORTED
+from clickrank.io.fields import (
+    ARRIVAL,
+    CHANGED,
+    EMPTIED,
+    EVERYTHING,
+    GRADE,
+    LINE,
+    OFFERED,
+    REPORTED,
+)
 from clickrank.io.formats.json_lines import flatten
 from clickrank.traffic.names import EventNames
-from clickrank.traffic.records import Answer, Record, Reported
+from clickrank.traffic.records import Answer, ItemChanges, Record, Reported
 from clickrank.util.names import match_names
 from encoders.columns.arrays import to_arrow
 
@@ -41,7 +50,25 @@ def as_rows(records: Iterable[tuple[int, Record]], names: EventNames) -> pa.Tabl
     return pa.table({n: to_arrow(v + [None] * (total - len(v))) for n, v in found.items()})
 
 
-def arrival(record: Record) -> float:
+def as_item_rows(records: Iterable[tuple[int, ItemChanges]], item: str) -> pa.Table:
+    """A row for each change, and one without a time for the values that it replaced."""
+    rows = []
+    for line, record in records:
+        for change in record.items:
+            shared = {item: change.id, LINE: line, ARRIVAL: arrival(record)}
+            if change.before:
+                rows.append(change.before | shared | {CHANGED: None, EMPTIED: None})
+            emptied = [name for name, value in change.values.items() if value is None]
+            time = record.time if change.time is None else str(change.time)
+            own = {CHANGED: time, EMPTIED: [EVERYTHING] if change.is_removal else emptied}
+            rows.append(change.values | shared | own)
+    names = dict.fromkeys(name for row in rows for name in row)
+    columns = {name: [row.get(name) for row in rows] for name in names}
+    emptied_names = pa.array(columns.pop(EMPTIED), pa.list_(pa.string()))
+    return pa.table({n: to_arrow(own) for n, own in columns.items()} | {EMPTIED: emptied_names})
+
+
+def arrival(record: Record | ItemChanges) -> float:
     """When the service received it, or 0 if that is unreadable."""
     try:
         return datetime.fromisoformat(record.time).timestamp()

@@ -3,14 +3,14 @@
 import math
 import sqlite3
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 from uuid import uuid4
 
 from filelock import FileLock
 
-from clickrank.traffic.journal import DROP_BYTES, DROP_ENTRIES, FORMAT_VERSION, Entry, Status
+from clickrank.traffic.journal import DROP_BYTES, DROP_ENTRIES, FORMAT_VERSION, Entry, Kept, Status
 
 ERRORS = (sqlite3.Error, OSError)
 WAL_BYTES = 8 << 20
@@ -38,6 +38,14 @@ _KEPT_SPAN = "select (select min(end_at) from kept), (select max(end_at) from ke
 _EXPIRE = """
 delete from kept where end_at in (select end_at from kept order by end_at limit ?)
 and (expires < ? or end_at < ?)
+"""
+_LATEST_TABLE = """
+create table if not exists latest
+(position integer primary key autoincrement, key blob unique, data blob)
+"""
+_LATEST = "select position, data from latest where position > ? order by position limit ?"
+_ADD_TO_FACT = """
+insert into facts values (?, ?) on conflict (name) do update set value = value + excluded.value
 """
 _READ = "select position, data from entries where position > ? order by position limit ?"
 _NEWEST = "select position, data from entries order by position desc limit ?"
@@ -77,8 +85,13 @@ class SqliteJournal:
         """SQLite itself goes on writing to a file that was deleted or replaced."""
         return _inode(self._path) == self._inode
 
-    def append(self, data: bytes) -> int:
-        return self._db.execute("insert into entries (data) values (?)", (data,)).lastrowid or 0
+    def append(self, data: bytes, kept: Sequence[Kept]) -> int:
+        with self._db:
+            if kept:
+                self._db.execute("begin immediate")
+                now = time.time()
+                self._db.executemany(_KEEP, [(k.key, now + k.seconds, k.data) for k in kept])
+            return self._db.execute("insert into entries (data) values (?)", (data,)).lastrowid or 0
 
     def read(self, after: int, limit: int) -> list[Entry]:
         return list(map(Entry._make, self._db.execute(_READ, (after, limit))))
@@ -123,13 +136,8 @@ class SqliteJournal:
 
     def size(self) -> int:
         first, last = self._db.execute(_KEPT_SPAN).fetchone()
-        return used_bytes(self._db) - (last - first if last else 0)
-
-    def keep(self, values: Mapping[bytes, bytes], seconds: int) -> None:
-        expires = time.time() + seconds
-        with self._db:
-            self._db.execute("begin immediate")
-            self._db.executemany(_KEEP, [(key, expires, data) for key, data in values.items()])
+        latest = dict(self._db.execute(_FACTS)).get("latest_bytes", 0)
+        return used_bytes(self._db) - (last - first if last else 0) - int(latest)
 
     def recall(self, key: bytes) -> bytes | None:
         query = "select data from kept where key = ? and expires > ?"
@@ -142,6 +150,16 @@ class SqliteJournal:
             return False
         limits = DROP_ENTRIES, time.time(), last - MAX_KEPT_BYTES
         return self._db.execute(_EXPIRE, limits).rowcount == DROP_ENTRIES
+
+    def put_latest(self, values: Mapping[bytes, bytes]) -> None:
+        with self._db:
+            self._db.execute("begin immediate")
+            before = used_bytes(self._db)
+            self._db.executemany("replace into latest (key, data) values (?, ?)", values.items())
+            self._db.execute(_ADD_TO_FACT, ("latest_bytes", used_bytes(self._db) - before))
+
+    def latest_after(self, position: int, limit: int) -> list[Entry]:
+        return list(map(Entry._make, self._db.execute(_LATEST, (position, limit))))
 
     def add_erasure(self, user: int, time: float) -> None:
         self._db.execute("replace into erasures values (?, ?)", (str(user), time))
@@ -184,6 +202,7 @@ class SqliteJournal:
         if not version:
             db.executescript(_TABLES)
         db.execute(_KEPT_TABLE)
+        db.execute(_LATEST_TABLE)
         if not self.status().identity:
             # Its dashes keep SQLite from turning it into a number.
             db.execute("insert or ignore into facts values ('identity', ?)", (str(uuid4()),))

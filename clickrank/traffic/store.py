@@ -1,7 +1,7 @@
 """The durable, ordered journal of the service's traffic. It depends on no model."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from clickrank.traffic import sqlite_journal
 from clickrank.traffic.connections import Connections, NewerFormatError
 from clickrank.traffic.erasing import Eraser
-from clickrank.traffic.journal import LONG_TIMEOUT, SHORT_TIMEOUT, Entry, Status, StoreError
+from clickrank.traffic.journal import LONG_TIMEOUT, SHORT_TIMEOUT, Entry, Kept, Status, StoreError
 from clickrank.traffic.records import RECORD, Answer, Record, Reported
 from clickrank.traffic.rows import arrival
 from clickrank.util.errors import ClickrankError
@@ -20,6 +20,7 @@ TRIM_PAUSE_SECONDS = 0.005
 """Between steps of trimming. SQLite's writers poll for the lock, and would never find it free."""
 _ERASED = b"erased "
 _PAGE = 64
+_PUT_STEP = 1_000
 
 
 class Erasure(NamedTuple):
@@ -37,13 +38,18 @@ class Store:
         self._call = connections.call
         self._max_bytes = max_bytes
 
-    def append(self, record: Record | bytes, timeout: float = SHORT_TIMEOUT) -> int:
-        """Takes a record or its JSON. Returns its position, once it would survive this process."""
+    def append(
+        self, record: Record | bytes, timeout: float = SHORT_TIMEOUT, kept: Sequence[Kept] = ()
+    ) -> int:
+        """Takes a record or its JSON. Returns its position, once it would survive this process.
+
+        Any process can `recall` what is `kept`.
+        """
         try:
             data = record if isinstance(record, bytes) else RECORD.dump_json(record)
         except ValueError as error:  # such as half of a surrogate pair
             raise StoreError(f"The record cannot be stored as JSON: {error}") from None
-        return self._call(timeout, lambda journal: journal.append(data))
+        return self._call(timeout, lambda journal: journal.append(data, kept))
 
     def read(
         self, after: int = 0, limit: int = _PAGE, timeout: float = SHORT_TIMEOUT
@@ -61,14 +67,17 @@ class Store:
     def status(self, timeout: float = SHORT_TIMEOUT) -> Status:
         return self._call(timeout, lambda journal: journal.status())
 
-    def keep(
-        self, values: Mapping[bytes, bytes], seconds: int, timeout: float = SHORT_TIMEOUT
-    ) -> None:
-        """Holds values for that long, for every process to `recall`."""
-        self._call(timeout, lambda journal: journal.keep(values, seconds))
-
     def recall(self, key: bytes, timeout: float = SHORT_TIMEOUT) -> bytes | None:
         return self._call(timeout, lambda journal: journal.recall(key))
+
+    def put_latest(self, values: Mapping[bytes, bytes]) -> None:
+        """Holds each key's latest value for good. It takes steps, so that answers go on."""
+        pairs = list(values.items())
+        for start in range(0, len(pairs), _PUT_STEP):
+            self._put_latest(dict(pairs[start : start + _PUT_STEP]))
+
+    def latest_after(self, position: int, limit: int, timeout: float) -> list[Entry]:
+        return self._call(timeout, lambda journal: journal.latest_after(position, limit))
 
     def trim(self, through_position: int, newest: float, timeout: float = LONG_TIMEOUT) -> None:
         """Drops every entry up to a position. `newest` is the time of the newest event in them.
@@ -133,6 +142,9 @@ class Store:
 
     def _checkpoint(self, timeout: float) -> None:
         self._call(timeout, lambda journal: journal.checkpoint())
+
+    def _put_latest(self, values: Mapping[bytes, bytes]) -> None:
+        self._call(LONG_TIMEOUT, lambda journal: journal.put_latest(values))
 
     def _replace(self, entry: Entry) -> None:
         self._call(LONG_TIMEOUT, lambda journal: journal.replace(entry))

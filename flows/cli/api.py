@@ -1,18 +1,20 @@
 """Rank over HTTP, take in events, and log both for training."""
 
 import math
+from typing import Annotated
 
 from typer import Option
 
 from clickrank.util.errors import ClickrankError
-from flows.cli.options import Model, Trust, Workdir, path_option
+from flows.cli.options import Trust, Workdir, path_option
 
+_MODEL = "a model's name, name@v3, or a bundle's folder; repeat it to serve several"
 _STORE = "redis://HOST:6379/0, for several replicas (default: a file in the workdir)"
 _DEADLINE = "answer in the engine's order after this many milliseconds"
 
 
 def run(
-    model: Model,
+    model: Annotated[list[str], Option(help=_MODEL)],
     workdir: Workdir = None,
     trust: Trust = None,
     host: str = "127.0.0.1",
@@ -21,7 +23,7 @@ def run(
     log: str | None = path_option("log every answer and event here, to train on", metavar="DIR"),
     log_days: float | None = Option(None, metavar="N", help="delete log files older than this"),
     store: str | None = Option(None, metavar="URL", envvar="CLICKRANK_STORE", help=_STORE),
-    explore: float = Option(0.0, min=0, max=1, metavar="SHARE", help="of answers, swap neighbours"),
+    explore: float = Option(0.0, min=0, max=1, metavar="SHARE", help="of answers to vary"),
     max_items: int = Option(1_000, help="per request"),
     deadline: float = Option(250.0, min=0, metavar="MS", help=_DEADLINE),
     keep_alive: int = Option(75, min=1, metavar="SECONDS", help="close idle connections then"),
@@ -48,7 +50,8 @@ def run(
         raise ClickrankError("--deadline must be a number of milliseconds, or 0 for none.")
     serve(
         Settings(
-            model=model,
+            model=model[0],
+            others=model[1:],
             workdir=workdir,
             trusted=trust or [],
             host=host,

@@ -11,11 +11,15 @@ from clickrank.util.errors import ClickrankError
 from flows.cli.options import Json, Workdir, path_option
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from clickrank.experiments.outcome import Logged
     from clickrank.model.registry import Registry
 
 USAGE = {
-    "start": "NAME ARM ARM",
-    "stop": "NAME",
+    "start": "NAME ARM ARM [--split SHARE] [--metric METRIC]",
+    "holdback": "NAME [--share SHARE] [--metric METRIC]",
+    "stop": "NAME [--id holdback]",
     "report": "NAME [--log DIR] [--id ID] [--json]",
 }
 ACTIONS = "; ".join(f"{action} {usage}" for action, usage in USAGE.items())
@@ -23,36 +27,74 @@ Log = Annotated[str | None, path_option("the service's log (default: where it wr
 
 
 def run(
-    action: Literal["start", "stop", "report"] = Argument(help=ACTIONS),
+    action: Literal["start", "holdback", "stop", "report"] = Argument(help=ACTIONS),
     name: str = Argument(help="the name in the model's config"),
     arms: list[str] = Argument([], metavar="ARM", show_default=False, help="such as v3, or engine"),
+    split: float | None = Option(None, metavar="SHARE", help="an A/B test: the second arm's share"),
+    share: float | None = Option(
+        None, help="of visitors who keep the engine's order (default: 0.05)"
+    ),
+    metric: Literal["clicks", "conversion", "revenue"] | None = Option(None, help="which decides"),
     log: Log = None,
     id: str | None = Option(None, help="the experiment to report (default: the latest)"),
     as_json: Json = False,
     workdir: Workdir = None,
 ) -> None:
-    from clickrank.experiments.design import start_experiment, stop_experiment
+    from clickrank.experiments.design import (
+        CURRENT,
+        ENGINE,
+        HOLDBACK,
+        start_experiment,
+        stop_experiment,
+    )
     from clickrank.model.registry import Registry
     from clickrank.util.workdir import workdir_path
 
-    if len(arms) != USAGE[action].count("ARM") or (action != "report" and (log or id or as_json)):
+    flags = {
+        "split": split,
+        "share": share,
+        "metric": metric,
+        "log": log,
+        "id": id,
+        "json": as_json,
+    }
+    given = [flag for flag, value in flags.items() if value is not None and value is not False]
+    is_unasked = any(f"--{flag} " not in USAGE[action].replace("]", " ") for flag in given)
+    if (
+        len(arms) != USAGE[action].count("ARM")
+        or is_unasked
+        or (action == "stop" and id not in (None, HOLDBACK))
+    ):
         raise ClickrankError(f"Use it as: clickrank experiment {action} {USAGE[action]}")
+    if any(value is not None and not 0 < value < 1 for value in (split, share)):
+        raise ClickrankError("A share must lie between 0 and 1, such as 0.5.")
+    if action == "start" and metric and not split:
+        raise ClickrankError("--metric needs --split: interleaving compares clicks only.")
     registry = Registry.named(workdir_path(workdir), name)
     if action == "report":
         _report(registry, id, log, as_json)
         return
-    experiment = start_experiment(registry, *arms) if arms else stop_experiment(registry)
+    if action == "stop":
+        experiment = stop_experiment(registry, holdback=id == HOLDBACK)
+    elif action == "holdback":
+        experiment = start_experiment(registry, ENGINE, CURRENT, 1 - (share or 0.05), metric, True)
+    else:
+        experiment = start_experiment(registry, arms[0], arms[1], split, metric)
     print(
-        f"{'Started' if arms else 'Stopped'} experiment {experiment.id}: "
-        f"{experiment.arms[1]} against {experiment.arms[0]}. "
-        f"Read it with `clickrank experiment report {shlex.quote(name)}`."
+        f"{'Stopped' if action == 'stop' else 'Started'} experiment {experiment.id}: "
+        f"{experiment.arms[1]} against {experiment.arms[0]}"
+        f"{f', decided by {experiment.metric}' if experiment.metric else ''}. "
+        f"Read it with `clickrank experiment report {shlex.quote(name)}"
+        f"{f' --id {HOLDBACK}' * experiment.is_holdback}`."
     )
 
 
 def _report(registry: "Registry", id: str | None, log: str | None, as_json: bool) -> None:
     from clickrank.experiments.design import find_experiment, log_folders
     from clickrank.experiments.outcome import measure
+    from clickrank.experiments.split import measure_split
     from clickrank.reporting.experiment import experiment_json, experiment_text
+    from clickrank.reporting.split import split_json, split_text
     from clickrank.traffic.log import read_log
     from clickrank.util.names import listing
 
@@ -64,8 +106,14 @@ def _report(registry: "Registry", id: str | None, log: str | None, as_json: bool
         )
     if not (folders := list(filter(Path.is_dir, named))):
         raise ClickrankError(f"There is no log folder at {listing(named)}. Name it with --log DIR.")
-    outcome = measure(experiment, lambda: (r for folder in folders for r in read_log(folder)))
-    if as_json:
-        print(json.dumps(experiment_json(experiment, outcome), allow_nan=False))
+
+    def read() -> "Iterator[Logged]":
+        return (record for folder in folders for record in read_log(folder))
+
+    if experiment.split:
+        split = measure_split(experiment, read)
+        fields, text = split_json(experiment, split), split_text(experiment, split)
     else:
-        print(experiment_text(experiment, outcome))
+        outcome = measure(experiment, read)
+        fields, text = experiment_json(experiment, outcome), experiment_text(experiment, outcome)
+    print(json.dumps(fields, allow_nan=False) if as_json else text)

@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,9 +16,9 @@ from clickrank.activity.live.origin import Origin
 from clickrank.activity.live.records import RecordEvents, RecordReader
 from clickrank.activity.live.snapshot_file import Progress
 from clickrank.activity.memory import NO_EVENTS, BundleMemory, read_with
-from clickrank.activity.state.excerpt import erase, last_touches
+from clickrank.activity.state.excerpt import erase, last_touches, touched_items
 from clickrank.activity.state.handle import NO_IDS
-from clickrank.activity.state.inputs import candidates_of
+from clickrank.activity.state.inputs import candidates_of, with_items
 from clickrank.activity.state.packed import joined, pack
 from clickrank.activity.state.room import Bounds, warm_up
 from clickrank.activity.state.update import WAITING, State
@@ -36,6 +36,8 @@ BOUNDS = Bounds(
     waiting=10_000_000,
 )
 """Those of the counters are in addition to the bundle's own."""
+ItemCells = Callable[[np.ndarray, float], Cells | None]
+"""From items' keys and a time, their attributes; or None if those of the bundle's catalog hold."""
 _PAGE = 64
 _GROUP_BYTES = 100_000
 
@@ -111,14 +113,18 @@ class LiveActivity:
             self.progress.position = 0
             self._applied_early.clear()
 
-    def memory(self, passed: Events | None = None) -> Memory:
+    def memory(self, passed: Events | None = None, items: ItemCells | None = None) -> Memory:
         """`passed` holds a request's own events. Those that the state has count once."""
-        if passed is None:
-            return self
-        return _WithEvents(self, pack(passed, self._state.spec, self._bundle.history.start))
+        events = NO_EVENTS
+        if passed is not None:
+            events = pack(passed, self._state.spec, self._bundle.history.start)
+        return _OfRequest(self, events, items)
 
-    def read(self, cells: Cells, passed: np.ndarray = NO_EVENTS) -> np.ndarray:
+    def read(
+        self, cells: Cells, passed: np.ndarray = NO_EVENTS, items: ItemCells | None = None
+    ) -> np.ndarray:
         features = self._bundle.features
+        recipe = self._bundle.recipe
         candidates, order = candidates_of(features, cells)
         out = np.empty((len(features.names), cells.n_rows), np.float32)
         with self.lock:
@@ -126,7 +132,12 @@ class LiveActivity:
                 self._advance(float(candidates.lists["time"].min()))
             if len(passed):
                 passed = self._state.unseen(passed, self._stored_ids)
-            read_with(self._state, self._bundle.recipe, passed, candidates, out)
+            if items and len(features.spec.attributes) > len(features.spec.logged):
+                touched = touched_items(self._state.arrays, candidates.lists, recipe.delay)
+                keys = np.unique(np.concatenate([touched, passed["item"]]))
+                if of_touched := items(keys, float(cells.times[0])):
+                    recipe = with_items(recipe, features, keys, of_touched)
+            read_with(self._state, recipe, passed, candidates, out)
         return out if order is None else out.take(order.argsort(), axis=1)
 
     def last_touches(self, query: dict[str, Any]) -> tuple[np.uint64, np.uint64]:
@@ -216,9 +227,10 @@ def _in_groups(entries: list[Entry]) -> Iterator[list[Entry]]:
 
 
 @dataclass(frozen=True)
-class _WithEvents:
+class _OfRequest:
     live: LiveActivity
     passed: np.ndarray
+    items: ItemCells | None
 
     def read(self, cells: Cells) -> np.ndarray:
-        return self.live.read(cells, self.passed)
+        return self.live.read(cells, self.passed, self.items)

@@ -43,6 +43,13 @@ def remembered(state: State, lists: np.ndarray, delay: float) -> np.ndarray:
     return np.concatenate([touches, impressions], dtype=EVENT)
 
 
+def touched_items(state: State, lists: np.ndarray, delay: float) -> np.ndarray:
+    """The keys of those that these searches see of their visitors, perhaps more than once."""
+    touches = state.visitors.touches
+    numbers = _seen(touches, lists, delay, TOUCH_SECONDS, MAX_TOUCHES)
+    return touches.entries["item"][numbers % len(touches.entries)]
+
+
 def every_visitor(state: State, time: float) -> np.ndarray:
     """A search at that time for each session and user."""
     found = []

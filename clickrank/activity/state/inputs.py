@@ -60,6 +60,15 @@ def _catalog_attributes(features: ActivityFeatures) -> CatalogAttributes:
     return CatalogAttributes(np.array(places, np.int64), keys, times, attributes)
 
 
+def with_items(
+    recipe: Recipe, features: ActivityFeatures, keys: np.ndarray, cells: Cells
+) -> Recipe:
+    """With a catalog of just these items, whose keys are ascending."""
+    times = np.full(len(keys), -np.inf)
+    catalog = CatalogAttributes(recipe.catalog.logged, keys, times, _attributes(features, cells))
+    return recipe._replace(catalog=catalog)
+
+
 def candidates_of(features: ActivityFeatures, cells: Cells) -> tuple[Candidates, np.ndarray | None]:
     """Where the queries' rows were mixed, also the row of the cells that each candidate is."""
     roles = features.columns

@@ -12,10 +12,11 @@ from clickrank.config import Columns, Dialect
 from clickrank.config.inputs import FORMAT_COLUMNS
 from clickrank.data.catalog import Catalog
 from clickrank.data.erased import ERASED, ErasedRows
+from clickrank.data.item_changes import concatenated, with_changes
 from clickrank.data.labels.audit import RowAudit
 from clickrank.io.artifact import Artifact
 from clickrank.io.context import Subject
-from clickrank.io.fields import CHANGED, SOURCE
+from clickrank.io.fields import ARRIVAL, CHANGED, EMPTIED, IGNORED, SOURCE
 from clickrank.io.formats.metarank import scoped_names
 from clickrank.io.ingest import IngestedFile, subject_folder
 from clickrank.io.values.conversion import unreadable
@@ -26,7 +27,8 @@ from clickrank.util.errors import ClickrankError
 from clickrank.util.names import listing, match_names, suggestion
 from encoders.columns.arrays import to_arrow
 
-SUBJECTS: tuple[Subject, ...] = ("events", "items", "users", "searches", "reported")
+SUBJECTS: tuple[Subject, ...] = ("events", "items", "users", "searches", "reported", "changes")
+_OF_VISITORS: tuple[Subject, ...] = ("events", "reported", "activity")
 
 
 class FilePart(NamedTuple):
@@ -70,7 +72,7 @@ class Inputs:
         self.columns = columns if format == "table" else self._roles_in_use(columns)
         self._require_named_columns()
         self.erased = ErasedRows(erased, self.columns, self.schema)
-        parts = [*self.file_parts("events"), *self.file_parts("reported")]
+        parts = [p for subject in _OF_VISITORS for p in self.file_parts(subject)]
         self.erased.find_searches(map(self.read, parts))
 
     def count(self, subject: Subject) -> int:
@@ -134,6 +136,22 @@ class Inputs:
         if not key or not self.count(subject):
             audit.filtered[f"rows about {subject}, which nothing joins"] += self.count(subject)
             return None
+        catalog = Catalog(self._catalog_rows(subject, key, audit))
+        note = f"duplicate keys among the {subject}; the last row holds"
+        audit.counts[note] += catalog.duplicates
+        return catalog.carried_forward() if self.format == "metarank" and catalog.dated else catalog
+
+    def item_catalog(self, audit: RowAudit) -> tuple[Catalog | None, float | None]:
+        """With the service's changes. And when its files were made, if their rows have no times."""
+        catalog = self.catalog("items", self.columns.item, audit)
+        made = max(filter(None, (file.modified for file in self.ingested)), default=0.0)
+        time = None if catalog and catalog.dated else made
+        if not self.count("changes"):
+            return catalog, time
+        changes = self._catalog_rows("changes", self.columns.item, audit)
+        return (with_changes(catalog, time, changes) if len(changes) else catalog), time
+
+    def _catalog_rows(self, subject: Subject, key: str, audit: RowAudit) -> pa.Table:
         roles = {key, *self.columns.never_features, self.columns.item, self.columns.user}
         if subject == "searches":  # a query's record says whose it is, which its events need not
             roles -= {self.columns.user, self.columns.session} - {key}
@@ -154,12 +172,12 @@ class Inputs:
                 undated = unreadable(to_arrow(raw[CHANGED]), typed[CHANGED]) & ~unfit
                 audit.reject(raw, undated, "no readable change time", self.files)
                 unfit |= undated
+            for name in raw.column_names:
+                if name.startswith(IGNORED) or name in (ARRIVAL, EMPTIED):
+                    typed.setdefault(name.removeprefix(IGNORED), to_arrow(raw[name]))
             tables.append(pa.table(typed).filter(~unfit))
-        catalog = Catalog(pa.concat_tables(tables, promote_options="default"))
         audit.used += sum(map(len, tables))
-        note = f"duplicate keys among the {subject}; the last row holds"
-        audit.counts[note] += catalog.duplicates
-        return catalog.carried_forward() if self.format == "metarank" and catalog.dated else catalog
+        return concatenated(tables)
 
     def _file_schemas(self, subject: Subject) -> Iterator[dict[str, KindCounts]]:
         for file in self.ingested:

@@ -122,6 +122,11 @@ def seconds(values: Sequence[Any], column: str, schema: Schema) -> list[float]:
     return found
 
 
+def plain_seconds(value: Any) -> float:
+    """Without a model's schema: ISO 8601, by default in UTC, or a time since 1970. Else NaN."""
+    return _common_time(value, is_utc=True)
+
+
 def _common_time(value: Any, is_utc: bool) -> float:
     """ISO 8601, or seconds or milliseconds since 1970. NaN for all else."""
     if type(value) is str and _ISO_TIME.fullmatch(value):

@@ -14,7 +14,7 @@ from clickrank.pipeline.order import Pipeline
 from clickrank.results.rows import Labelled
 from clickrank.util.names import canonical
 
-_SECTIONS = ("columns", "labels", "position", "split", "evaluate", "limits")
+_SECTIONS = ("name", "columns", "labels", "position", "split", "evaluate", "limits")
 NO_CONFIG = (
     "The bundle has no lineage, so the holdout is read as a table and graded by the default "
     "[labels]. Pass --config to read it as the model's log was read."
@@ -72,7 +72,7 @@ def _learned_dialect(schema: Schema) -> dict[str, Any]:
 def label_holdout(config: Config, bundle: Bundle, cache: Cache) -> Labelled:
     """It may lack the catalogs' columns, the positions, and whatever else the model never reads."""
     columns, kinds = config.columns, bundle.schema.kinds
-    needed = {*bundle.chain.columns, *(b.column for b in config.evaluate.baselines.values())}
+    needed = {*bundle.read_columns, *(b.column for b in config.evaluate.baselines.values())}
     ignore = [name for name in columns.ignore if canonical(name) not in map(canonical, needed)]
     # Declared, since a few rows of codes such as 007 would look like numbers.
     text = [n for n, kind in kinds.items() if kind == "category" and n not in columns.named]

@@ -152,7 +152,9 @@ def _features(
         "depth": labelled.depth,
         "adopts_sessions": bool(data.columns.user and data.columns.session),
     }
-    catalog = Catalog.load(catalog_path(labelled.path, "items")) if in_catalog else None
+    catalog = (
+        Catalog.load(catalog_path(labelled.path, "items")).only(in_catalog) if in_catalog else None
+    )
     spec = spec.model_copy(update=chosen)
     spec = spec.model_copy(update={"logged": [n for n in spec.logged if n in spec.attributes]})
     return ActivityFeatures(spec, data.columns, catalog)

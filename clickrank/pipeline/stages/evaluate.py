@@ -14,7 +14,7 @@ from clickrank.evaluation import measures
 from clickrank.evaluation.baselines import built_in_orders, named_orders
 from clickrank.evaluation.columns import importances, information_values
 from clickrank.evaluation.comparison import Comparison, usable_test_rows
-from clickrank.evaluation.measures import MODEL, NDCG, SCALE, WEIGHTED, normalised
+from clickrank.evaluation.measures import MODEL, NDCG, SCALE, SCALES, VALUE, WEIGHTED, normalised
 from clickrank.evaluation.segments import ModelCounts, TrainingCounts, by_segment, movers
 from clickrank.io.artifact import part_path
 from clickrank.io.fields import PREFIX, TEST
@@ -84,9 +84,9 @@ def evaluate_model(
     measured, kinds, names = zip(*results, strict=True)
     rankers = {name: normalised([part[name] for part in measured]) for name in measured[0]}
 
-    metric = WEIGHTED if is_biased else NDCG
+    metric = VALUE if bundle.valuation else WEIGHTED if is_biased else NDCG
     values = pd.DataFrame({name: metrics[metric] for name, metrics in rankers.items()})
-    values[SCALE] = rankers[MODEL][SCALE] if is_biased else 1.0
+    values[SCALE] = rankers[MODEL][SCALES[metric]] if metric in SCALES else 1.0
     sizes = {"queries": queries.usable, "single_label_queries": queries.all - queries.usable}
     strongest = str(values[measures.baselines_among(values)].sum().idxmax())
     return Evaluated(

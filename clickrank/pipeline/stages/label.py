@@ -4,6 +4,7 @@ import shutil
 from collections import Counter
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -22,12 +23,14 @@ from clickrank.data.labels.reported import about_reported
 from clickrank.data.labels.rows import regroup_by_query, write_rows
 from clickrank.data.labels.window import BEFORE, Window
 from clickrank.io.artifact import Artifact
+from clickrank.io.context import Subject
 from clickrank.io.fields import GRADE, QUERY
 from clickrank.io.ingest import IngestedFile
 from clickrank.io.shapes import FILTERED, UNSHOWN_CHOICE
 from clickrank.io.shuffle import scatter
 from clickrank.results.activity import ActivityColumns
 from clickrank.results.rows import REJECTED, Ingested, Labelled, catalog_path
+from clickrank.traffic.tables import OF_OTHER_MODELS
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import run_starts
 from clickrank.util.names import listing
@@ -69,7 +72,10 @@ def label(
     events += inputs.count("reported")
     searches = inputs.catalog("searches", next(iter(columns.search), None), audit)
     job = Job(out, inputs, labels, limits, split, window, searches, -(-events // limits.part_rows))
-    catalogs, buckets, rates = _catalogs(job, audit), range(job.n_buckets), None
+    items, catalog_time = inputs.item_catalog(audit)
+    catalogs = _saved_catalogs(job, items, audit)
+    buckets = range(job.n_buckets)
+    rates = None
 
     audit.add(*workers.map(partial(_scatter, job), file_parts))
     attribute(job, workers, audit)
@@ -92,6 +98,7 @@ def label(
     _require_chosen_items(job, audit, grades)
     left_out = {name: why for file in inputs.ingested for name, why in file.left_out.items()}
     narrowed = bool(window) or any(FILTERED in reason for reason in +audit.filtered)
+    narrowed |= bool(audit.filtered[OF_OTHER_MODELS])
     counts = Counter({f"records: {_account(audit)}": records} if audit.used < records else {})
     return Labelled(
         out,
@@ -120,6 +127,7 @@ def label(
         ],
         optional=_often_absent(job),
         depth=last_position,
+        catalog_time=catalog_time,
     )
 
 
@@ -172,16 +180,17 @@ def _require_chosen_items(job: Job, audit: RowAudit, grades: Counter[int]) -> No
             )
 
 
-def _catalogs(job: Job, audit: RowAudit) -> dict[str, Catalog]:
-    found = {
-        "items": job.inputs.catalog("items", job.columns.item, audit),
-        "users": job.inputs.catalog("users", job.columns.user, audit),
-    }
-    catalogs = {subject: catalog for subject, catalog in found.items() if catalog}
-    for subject, catalog in catalogs.items():
-        attributes = {name: to_arrow(catalog.table[name]) for name in catalog.attributes}
-        require_short_lists(attributes, job.limits, f"data.{subject}")
-        catalog.save(catalog_path(job.out, subject))
+def _saved_catalogs(job: Job, items: Catalog | None, audit: RowAudit) -> dict[str, Catalog]:
+    """The files have the ignored columns too, and the result does not."""
+    found = {"items": items, "users": job.inputs.catalog("users", job.columns.user, audit)}
+    catalogs = {}
+    for subject, whole in found.items():
+        if whole:
+            read = {*job.inputs.names(cast(Subject, subject)), *job.inputs.names("changes")}
+            catalogs[subject] = catalog = whole.only(read)
+            attributes = {name: to_arrow(catalog.table[name]) for name in catalog.attributes}
+            require_short_lists(attributes, job.limits, f"data.{subject}")
+            whole.save(catalog_path(job.out, subject))
     return catalogs
 
 

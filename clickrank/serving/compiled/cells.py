@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,15 @@ from encoders.columns.hashing import MISSING_KEY, combine
 from encoders.columns.terms import Text
 
 
+class Relisted(NamedTuple):
+    """Per row, what has become of its item since the catalog was made."""
+
+    is_void: np.ndarray
+    """The catalog's row no longer holds."""
+    is_listed: np.ndarray
+    """The item is known, even if the catalog lacks it."""
+
+
 class RequestCells:
     """Implements `Cells`. Each id is hashed once, and looked up in its catalog once.
 
@@ -30,6 +40,7 @@ class RequestCells:
         groups: np.ndarray,
         given_times: np.ndarray | None,
         catalogs: Mapping[str, PackedCatalog],
+        relisted: Relisted | None = None,
     ):
         self.columns = columns
         self.n_rows = len(groups)
@@ -45,6 +56,16 @@ class RequestCells:
         for subject, catalog in catalogs.items():
             keys = self._row_keys(catalog.key)
             self.catalog_rows[subject] = catalog.rows(keys, self.times)
+        self._relisted = relisted
+        if relisted and "items" in catalogs:
+            self.catalog_rows["items"] = np.where(relisted.is_void, -1, self.catalog_rows["items"])
+
+    def is_unlisted(self, subject: str) -> np.ndarray:
+        """Per row, whether that catalog lacks its id."""
+        is_absent = self.catalog_rows[subject] < 0
+        if self._relisted and subject == "items":
+            return is_absent & ~self._relisted.is_listed
+        return is_absent
 
     @property
     def queries(self) -> tuple[np.ndarray, np.ndarray]:
@@ -126,7 +147,8 @@ class RequestCells:
         """Some rows, in their order, among which is the first of each query."""
         columns = {name: column.take(rows) for name, column in self.columns.items()}
         times = None if self._given_times is None else self._given_times[rows]
-        return RequestCells(columns, self.groups[rows], times, self._catalogs)
+        relisted = Relisted(*(own[rows] for own in self._relisted)) if self._relisted else None
+        return RequestCells(columns, self.groups[rows], times, self._catalogs, relisted)
 
     def _sources(self, name: str) -> tuple[Column | None, list[tuple[PackedCatalog, np.ndarray]]]:
         """The request's own column, and the catalogs that fill its gaps, with their rows."""

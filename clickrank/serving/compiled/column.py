@@ -33,6 +33,16 @@ class Column:
         self.nulls = is_null if is_null is not None and np.count_nonzero(is_null) else None
         """Per row, whether it has no value. None if all have one."""
 
+    @classmethod
+    def of_keys(cls, keys: np.ndarray) -> "Column":
+        """Of ids whose texts are not known."""
+        column = cls("category", ["?"] * len(keys))
+        column.use_keys(keys)
+        return column
+
+    def use_keys(self, keys: np.ndarray) -> None:
+        self._keys = keys
+
     @property
     def values(self) -> Any:
         """Numbers and seconds as an array with NaN, and other kinds as a list with None."""

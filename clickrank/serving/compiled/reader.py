@@ -12,7 +12,7 @@ from clickrank.model.bundle import Bundle
 from clickrank.serving.audit import MIN_USERS, Audit
 from clickrank.serving.candidates import FRAME, CandidateReader, first_times
 from clickrank.serving.compiled.catalog import PackedCatalog
-from clickrank.serving.compiled.cells import RequestCells
+from clickrank.serving.compiled.cells import Relisted, RequestCells
 from clickrank.serving.compiled.column import Column
 
 
@@ -42,7 +42,11 @@ class CellReader:
         return Column(self._schema.kinds[name], typed, places)
 
     def cells(
-        self, columns: dict[str, Column], groups: np.ndarray, audit: Audit | None
+        self,
+        columns: dict[str, Column],
+        groups: np.ndarray,
+        audit: Audit | None,
+        relisted: Relisted | None = None,
     ) -> RequestCells:
         times = None
         if time := columns.get(self._roles.time or ""):
@@ -51,7 +55,7 @@ class CellReader:
             rank = columns.get(name)
             if not rank or (rank.nulls is not None and rank.nulls.all()):
                 columns[name] = Column("number", np.arange(len(groups), dtype=float))
-        cells = RequestCells(columns, groups, times, self.catalogs)
+        cells = RequestCells(columns, groups, times, self.catalogs, relisted)
         if audit:
             self._count_ids(cells, audit)
         return cells
@@ -76,7 +80,7 @@ class CellReader:
             rows = np.arange(cells.n_rows) if ids.nulls is None else np.flatnonzero(~ids.nulls)
             n_present = len(rows)
             if name in self._subjects:
-                rows = rows[cells.catalog_rows[self._subjects[name]][rows] < 0]
+                rows = rows[cells.is_unlisted(self._subjects[name])[rows]]
             if len(rows):
                 rows = rows[~audit.ids.was_fitted(name, cells.ids([name])[rows])]
             examples = list(dict.fromkeys(ids.at(rows)))[:MIN_USERS]

@@ -4,6 +4,7 @@ import pytest
 
 from clickrank.model.registry import Registry
 from tests.clickrank.activity import logs
+from tests.clickrank.service import shops
 
 
 class Visits:
@@ -41,3 +42,8 @@ def workdir(visits, tmp_path):
     shutil.copytree(visits.model, registry.folder / "v1")
     registry.promote(registry.version("v1"))
     return registry.workdir
+
+
+@pytest.fixture
+def stocked(tmp_path, tmp_path_factory):
+    return shops.registry_in(tmp_path, tmp_path_factory.mktemp)

@@ -8,14 +8,11 @@ from clickrank.experiments.design import start_experiment, stop_experiment
 from clickrank.model.registry import Registry
 from clickrank.traffic.log import read_log
 from tests.clickrank.service.servers import in_process, metrics, posted
+from tests.clickrank.service.shops import ids
 from tests.helpers import edit, labelled
 
 ITEMS = [f"{number:05}" for number in range(25)]
 QUERY = {"keywords": "cheap bags", "device": "phone", "user_id": "new", "price": 30}
-
-
-def ids(answer):
-    return [item["id"] for item in answer["items"]]
 
 
 def page(api, number, first=None, items=ITEMS, **more):
@@ -73,13 +70,9 @@ def test_items_that_come_and_go_move_no_other_to_an_earlier_page(workdir):
 
 
 def test_only_the_page_counts_as_shown(workdir):
-    def shown_counts(api):
-        live = api.service.model.active.current.keeper.activity
-        return live.n_events
-
     with in_process(workdir) as api:
         page(api, 0)
-        assert shown_counts(api) == 10
+        assert api.service.model.active.current.keeper.activity.n_events == 10
 
 
 def test_a_later_page_of_an_unknown_search_says_so(workdir):

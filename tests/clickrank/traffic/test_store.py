@@ -14,7 +14,7 @@ import pytest
 
 from clickrank import ClickrankError
 from clickrank.traffic import connections, sqlite_journal
-from clickrank.traffic.journal import LONG_TIMEOUT, StoreError
+from clickrank.traffic.journal import LONG_TIMEOUT, Kept, StoreError
 from clickrank.traffic.records import RECORD, Answer, Reported
 from clickrank.traffic.store import Erasure, decoded, open_store
 from tests.clickrank.stores import Server
@@ -334,8 +334,8 @@ def test_good_options_are_taken(server, tmp_path):
 
 
 def test_kept_values_reach_other_processes_and_expire(store, place):
-    store.keep({b"a": b"1", b"b": b"\0\xff"}, 600)
-    store.keep({b"a": b"2"}, 1)
+    store.append(reported(), kept=[Kept(b"a", b"1", 600), Kept(b"b", b"\0\xff", 600)])
+    store.append(reported(), kept=[Kept(b"a", b"2", 2)])
     with closing(open_store(*place)) as other:
         assert [other.recall(key) for key in (b"a", b"b", b"c")] == [b"2", b"\0\xff", None]
         assert eventually(lambda: other.recall(b"a") is None, pause=0.1)
@@ -346,7 +346,7 @@ def test_kept_values_have_a_bound_of_their_own(tmp_path, monkeypatch):
     with closing(open_store(None, tmp_path, "shop", max_bytes=1_500_000)) as store:
         store.append(reported())
         for number in range(300):
-            store.keep({b"%d" % number: bytes(10_000)}, 600)
+            store.append(b"x", kept=[Kept(b"%d" % number, bytes(10_000), 600)])
         store.keep_within_bound()
         assert (store.recall(b"90"), len(store.recall(b"110"))) == (None, 10_000)
-        assert len(store.read()) == 1
+        assert len(store.read(limit=400)) == 301

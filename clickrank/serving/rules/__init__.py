@@ -1,0 +1,1 @@
+"""Business rules: hide, pin, boost, bury and cap. See docs/rules.md."""

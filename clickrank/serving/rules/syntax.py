@@ -1,0 +1,182 @@
+"""What a rule is, and reading a list of them."""
+
+import difflib
+import math
+from collections.abc import Collection, Iterator, Sequence
+from datetime import UTC, date, datetime, timedelta
+from typing import Any, Literal, Self, get_args
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from clickrank.util.errors import ClickrankError
+from clickrank.util.names import canonical, listing, suggestion
+
+MAX_RULES = 1_000
+MAX_VALUES = 100_000
+"""In all conditions together."""
+ID = "id"
+"""Stands for the item's id, whatever the log calls it."""
+Action = Literal["hide", "pin", "boost", "bury", "cap"]
+_OWN_KEYS = {"pin": ["position"], "boost": ["factor"], "cap": ["by", "most", "within"]}
+
+
+class Rule(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    name: str | None = Field(None, min_length=1, max_length=200)
+    action: Action
+    items: dict[str, Any] = {}
+    """By column: a value, a list of values, or `min` and `max`. All must hold."""
+    when: dict[str, Any] = {}
+    """The same, of the query."""
+    start: str | None = Field(None, alias="from")
+    until: str | None = None
+    position: StrictInt | None = Field(None, ge=1)
+    factor: float | None = Field(None, gt=0, allow_inf_nan=False, strict=True)
+    by: str | None = None
+    most: StrictInt | None = Field(None, ge=1)
+    within: StrictInt | None = Field(None, ge=1)
+
+    @property
+    def period(self) -> tuple[float, float]:
+        """In seconds, without its end. A date as `until` is the rule's last day."""
+        start = _moment(self.start).timestamp() if self.start else -math.inf
+        if not self.until:
+            return start, math.inf
+        is_day = len(self.until) <= len("2027-01-31")
+        return start, (_moment(self.until) + timedelta(days=is_day)).timestamp()
+
+    def as_json(self) -> dict[str, Any]:
+        return self.model_dump(by_alias=True, exclude_defaults=True)
+
+    @field_validator("start", "until", mode="before")
+    @classmethod
+    def _is_moment(cls, value: Any) -> Any:
+        value = value.isoformat() if isinstance(value, date) else value
+        try:
+            if value is not None:
+                (_moment(value) + timedelta(days=1)).timestamp()
+        except (TypeError, ValueError, OverflowError):
+            raise ValueError('is not like "2027-01-31" or "2027-01-31T18:00+01:00"') from None
+        return value
+
+    @field_validator("items", "when")
+    @classmethod
+    def _are_conditions(cls, conditions: dict[str, Any]) -> dict[str, Any]:
+        for column, wanted in conditions.items():
+            if isinstance(wanted, dict):
+                _check_range(column, wanted)
+            elif wanted == [] or not all(map(_is_value, values_of(wanted))):
+                raise ValueError(f"must give {column!r} a value, a list of values, or min and max")
+        return conditions
+
+    @model_validator(mode="after")
+    def _suits_its_action(self) -> Self:
+        for action, keys in _OWN_KEYS.items():
+            for key in keys:
+                is_set = getattr(self, key) is not None
+                if action == self.action and not is_set and key != "within":
+                    raise ValueError(f"needs {key!r}, since it is a {action}")
+                if action != self.action and is_set:
+                    raise ValueError(f"has {key!r}, which only a {action} takes")
+        if self.action != "cap" and not self.items:
+            raise ValueError("needs 'items', to say which it is for")
+        if self.period[0] >= self.period[1]:
+            raise ValueError("ends before it starts")
+        return self
+
+
+def parse_rules(raw: Any) -> list[Rule]:
+    """Raises ClickrankError, which names the first mistake."""
+    if not isinstance(raw, list | tuple):
+        raise ClickrankError('Rules are a list, such as [{"action": "hide", "items": {…}}].')
+    if len(raw) > MAX_RULES:
+        raise ClickrankError(f"There are {len(raw):,} rules, and at most {MAX_RULES:,} may be.")
+    rules = []
+    for number, given in enumerate(raw, 1):
+        try:
+            rules.append(Rule.model_validate(given))
+        except ValidationError as error:
+            raise ClickrankError(f"Rule {number} {_mistake(error)}") from None
+    conditions = [
+        wanted for rule in rules for wanted in (*rule.items.values(), *rule.when.values())
+    ]
+    if sum(len(values_of(wanted)) for wanted in conditions) > MAX_VALUES:
+        raise ClickrankError(f"The rules list over {MAX_VALUES:,} values. Use a catalog column.")
+    return rules
+
+
+def check_columns(
+    rules: Sequence[Rule], of_items: Collection[str], of_queries: Collection[str]
+) -> list[str]:
+    """Raises ClickrankError for a column that is not known. Returns warnings.
+
+    A query's field that is unlike any known one may be about to be sent, and only gets a warning.
+    """
+    warnings = []
+    for number, column, is_of_query in _columns(rules):
+        known = list(of_queries) if is_of_query else [ID, *of_items]
+        if canonical(column) in map(canonical, known):
+            continue
+        problem = f"Rule {number}: there is no column {listing([repr(column)])}."
+        if not is_of_query or difflib.get_close_matches(column[:120], known):
+            raise ClickrankError(f"{problem} {suggestion(column[:120], known)}")
+        warnings.append(f"{problem} The rule applies only to queries that have such a field.")
+    return warnings
+
+
+def values_of(wanted: Any) -> list[Any]:
+    return wanted if isinstance(wanted, list) else [wanted]
+
+
+def _columns(rules: Sequence[Rule]) -> Iterator[tuple[int, str, bool]]:
+    for number, rule in enumerate(rules, 1):
+        yield from ((number, name, False) for name in [*rule.items, *filter(None, [rule.by])])
+        yield from ((number, name, True) for name in rule.when)
+
+
+def _is_value(value: Any) -> bool:
+    return value is None or isinstance(value, str) or _is_number(value) or isinstance(value, bool)
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) < 1e300
+
+
+def _check_range(column: str, wanted: dict[str, Any]) -> None:
+    for key in wanted.keys() - {"min", "max"}:
+        raise ValueError(f"has {key!r} for {column!r}. {suggestion(key, ['min', 'max'])}"[:-1])
+    if not wanted or not all(map(_is_number, wanted.values())):
+        raise ValueError(f"must give {column!r} numbers as min and max")
+    if wanted.get("min", -math.inf) > wanted.get("max", math.inf):
+        raise ValueError(f"gives {column!r} a min above its max")
+
+
+def _moment(text: str) -> datetime:
+    moment = datetime.fromisoformat(text)
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _mistake(error: ValidationError) -> str:
+    # A misspelt key also makes the right one missing, and is the more useful of the two.
+    problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+    key = "".join(map(str, problem["loc"][:1]))[:120]
+    if problem["type"] == "extra_forbidden":
+        keys = [field.alias or name for name, field in Rule.model_fields.items()]
+        return f"has the unknown key {key!r}. {suggestion(key, keys)}"
+    if problem["type"] == "literal_error":
+        action = str(problem["input"])[:120]
+        return f"has the unknown action {action!r}. {suggestion(action, get_args(Action))}"
+    if problem["type"] == "value_error":
+        return f"{f'({key}) ' if key else ''}{problem['ctx']['error']}."
+    if problem["type"] == "missing":
+        return f"needs {key!r}."
+    return f"({key}): {problem['msg']}." if key else "is not an object."
