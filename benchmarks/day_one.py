@@ -19,13 +19,14 @@ NAMES = {
 
 
 def send(caller: Caller, rows: pd.DataFrame) -> np.ndarray:
-    """Returns each row's score."""
+    """Returns each row's score. Readers saw the logged order, so that is reported."""
     shown = news.candidates(rows).rename(columns=NAMES)
-    clicks = shown.loc[rows["grade"] > 0, ["search_id", "timestamp", "product_id"]]
+    views = shown[["search_id", "timestamp", "product_id"]].assign(event="view")
+    views["position"] = views.groupby("search_id").cumcount() + 1
+    events = pd.concat([views, views[rows["grade"] > 0].assign(event="click")])
     scores = {}
-    for route, body in calls(
-        shown, clicks.assign(event="click"), "search_id", "product_id", "timestamp"
-    ):
+    for route, body in calls(shown, events, "search_id", "product_id", "timestamp"):
+        body.update({"impressions": "reported"} if route == "/rank" else {})
         answer = json.loads(caller.post(route, body))
         scores |= {(answer["search_id"], i["id"]): i["score"] for i in answer.get("items", ())}
     pairs = zip(shown["search_id"].astype(str), shown["product_id"], strict=True)

@@ -11,6 +11,7 @@ from clickrank.onboarding.simulation import Shop, as_events
 SEARCHES = 700
 SEEDS = (1, 2, 3)
 SEEN = 10
+AS_THE_SERVICE_TRAINS = {"columns": {"engine_rank": "position"}, "activity": {}}
 VARIANTS = {
     "all 100 logged, with `position.depth = 0`": (100, {"depth": 0}),
     "all 100 logged": (100, {}),
@@ -25,7 +26,9 @@ def measure(shop: Shop, logged: int, position: dict[str, int]) -> float:
         config = shop.write(folder, 1, days=1)
         log = as_events(rows[rows["position"] <= logged])
         log.to_csv(folder / "logs" / "day-00.csv", index=False)
-        ranker = Ranker.load(published(write_config(config, config, position=position)))
+        ranker = Ranker.load(
+            published(write_config(config, config, position=position, **AS_THE_SERVICE_TRAINS))
+        )
     return true_ndcg(shop, ranker.score)
 
 

@@ -96,12 +96,13 @@ def calls(
     own: Sequence[str] = (),
 ) -> list[Call]:
     """A request per search, and one for the events between two. `own` are the items' columns."""
-    timed = [(row[time], "/events", row) for row in _records(touches)]
+    timed = []
     for _, group in groupby(_records(shown), lambda row: row[search]):
         rows = list(group)
         query = {name: value for name, value in rows[0].items() if name not in (item, *own)}
         items = [{"id": row[item]} | {name: row[name] for name in own} for row in rows]
         timed.append((query[time], "/rank", {"query": query, "items": items}))
+    timed += [(row[time], "/events", row) for row in _records(touches)]
     found = []
     for route, run in groupby(sorted(timed, key=lambda entry: entry[0]), lambda entry: entry[1]):
         bodies = [body for *_, body in run]

@@ -4,6 +4,7 @@ import copy
 import time
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,7 @@ from encoders.columns.tally import look_up
 from encoders.columns.timeline import span_before
 
 _LONG_TEXT_BYTES = 64
+_MAX_LEVELS = 100_000
 
 
 class Catalog:
@@ -40,6 +42,7 @@ class Catalog:
         self.ids = keys[order][self.latest]
         """The distinct ids' keys, ascending."""
         self._columns = {name: _shared(to_arrow(self.table[name])) for name in self.attributes}
+        self._levels: dict[str, tuple[np.ndarray, np.ndarray] | None] = {}
 
     @property
     def attributes(self) -> list[str]:
@@ -73,6 +76,15 @@ class Catalog:
     def take(self, name: str, rows: np.ndarray) -> pa.Array:
         """An attribute's values, which are missing for row -1."""
         return self._columns[name].take(pa.array(rows, mask=rows < 0))
+
+    def values(self, name: str, rows: np.ndarray) -> list[Any]:
+        """As `take`, as plain values. For a few rows that is several times quicker."""
+        if name not in self._levels:
+            self._levels[name] = _as_levels(self._columns[name])
+        if not (levels := self._levels[name]):
+            return self.take(name, rows).to_pylist()
+        distinct, codes = levels
+        return distinct[codes[rows]].tolist()
 
     def fill(self, batch: Batch) -> np.ndarray:
         """Add the attributes where the batch has no value. Returns the catalog rows used."""
@@ -113,6 +125,20 @@ class Catalog:
 def filled(own: pa.Array | None, listed: pa.Array) -> pa.Array:
     """A column's own values, and the catalog's where it has none."""
     return listed if own is None else pc.coalesce(decoded(own), decoded(listed))
+
+
+def _as_levels(values: pa.Array) -> tuple[np.ndarray, np.ndarray] | None:
+    """The distinct values, and each row's place among them. None unless they are few.
+
+    Both end with a missing value, for row -1.
+    """
+    if pa.types.is_nested(values.type):
+        return None
+    levels = decoded(values).dictionary_encode()
+    if len(levels.dictionary) > _MAX_LEVELS:
+        return None
+    distinct = np.array([*levels.dictionary.to_pylist(), None], object)
+    return distinct, np.append(levels.indices.fill_null(-1).to_numpy(), np.int32(-1))
 
 
 def _shared(values: pa.Array) -> pa.Array:

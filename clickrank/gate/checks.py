@@ -39,6 +39,8 @@ from encoders.columns.arrays import to_arrow, to_floats
 HELD_OUT = "held_out"
 MIN_QUERIES = 10
 _SAMPLE_PARTS = 4
+# Two equally good trainings differ by up to this much, which many test queries would show clearly.
+_TRAINING_NOISE = 0.01
 # Queries on which the current model fails refuse a night if they are a large share of all queries,
 # or of the new ones. In that case they must also be more than a stray hour's.
 _SHARE_OF_ALL = 0.1
@@ -146,7 +148,7 @@ def _compare(decision: Decision, run: Run, rows: pa.Table, ours: Bundle, theirs:
     metric = run.evaluated.deciding_metric
     lead = paired_difference(*(_measured(run, rows, bundle)[metric] for bundle in (ours, theirs)))
     figures = f"{lead['mean']:+.3f} in {metric_name(metric)} on {count:,} queries that neither saw"
-    if lead["mean"] < 0 and is_clear(lead):
+    if lead["mean"] < -_TRAINING_NOISE and is_clear(lead):
         decision.refusals.append(f"It is clearly worse than the current model: {figures}.")
     else:
         decision.notes.append(f"Against the current model: {figures}.")

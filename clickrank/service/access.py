@@ -58,7 +58,7 @@ class TokenCheck:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
-        if scope["type"] == "http":
+        if scope["type"] == "http" and self._access.open_paths is not None:
             given = Headers(scope=scope).get("authorization", "")
             if refusal := self._access.refusal(scope["path"], given):
                 app = JSONResponse({"detail": refusal}, 401, {"WWW-Authenticate": "Bearer"})

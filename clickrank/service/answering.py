@@ -8,6 +8,7 @@ from uuid import uuid4
 
 import numpy as np
 
+from clickrank.activity.events import NO_KEY
 from clickrank.activity.live.keeper import Keeper
 from clickrank.service import repeats
 from clickrank.service.deadline import Ticket
@@ -26,6 +27,7 @@ from clickrank.serving.rules.syntax import check_columns, parse_rules
 from clickrank.traffic.journal import SHORT_TIMEOUT, StoreError
 from clickrank.traffic.store import Store
 from clickrank.util.errors import ClickrankError
+from encoders.columns.hashing import MISSING_KEY
 
 CATCH_UP_SECONDS = 0.1
 LATE = "This is the engine's order: the service could not rank within its deadline."
@@ -196,7 +198,8 @@ class Answering:
         answer = ordering.as_answer(search, places, self._hidden, self._model.asked_as)
         ordering.places["is_recorded"][search.page] = True
         kept = repeats.to_keep(search, ordering, self._reload_key)
-        failures = recorder.write(answer, SHORT_TIMEOUT, self._shared.keepers(), kept)
+        keys = np.where(places["key"] == MISSING_KEY, NO_KEY, places["key"])
+        failures = recorder.write(answer, SHORT_TIMEOUT, self._shared.keepers(), kept, keys)
         self._warnings += [f"This answer is not recorded. {failure}" for failure in failures]
 
     def _ranking(self, ordering: Ordering) -> Ranking:

@@ -11,6 +11,9 @@ from fastapi.responses import JSONResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt
 from pydantic_core import PydanticSerializationError, to_json
+from starlette.exceptions import HTTPException as StarletteError
+from starlette.requests import ClientDisconnect
+from starlette.types import Scope
 
 from clickrank.service import bodies
 from clickrank.service.access import Access, TokenCheck
@@ -18,8 +21,10 @@ from clickrank.service.bodies import MAX_EVENTS, Id, Item, Refusal
 from clickrank.service.deadline import CallerGoneError, Lane, UnavailableError
 from clickrank.service.limits import BodyLimit
 from clickrank.service.metrics import Timing
+from clickrank.service.protocol import departure_check
 from clickrank.service.search import Search
 from clickrank.service.service import Service
+from clickrank.service.shortcut import Shortcut
 from clickrank.serving.rules.history import ConflictError
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import listing
@@ -74,28 +79,37 @@ def create_app(service: Service, access: Access) -> FastAPI:
             lane.close()
         service.close()
 
-    app = FastAPI(title="clickrank", lifespan=running)
-    app.add_middleware(BodyLimit)
-    app.add_middleware(TokenCheck, access=access)
-    app.add_middleware(Timing, metrics=service.metrics)
-    for mistake in (ClickrankError, RequestValidationError, UnavailableError, CallerGoneError):
-        app.add_exception_handler(mistake, _explain)
-
-    @app.post("/rank", responses=_REFUSALS, response_model=bodies.Ranking)
-    async def rank(body: Candidates, request: Request) -> Response:
+    async def answer(body: Candidates, scope: Scope) -> Response:
         search = Search.of(**vars(body))
-        _require_json([search.query, search.ids, search.values, search.activity, search.rules])
         # A later page needs no scoring, and in the engine's order it would repeat items.
         is_later_page = search.offset and search.given_id(service.named(search.model).active.roles)
         lane, seconds = (paging, None) if is_later_page else (ranking, deadline)
-        answer = await lane.within(seconds, partial(service.rank, search), request.receive)
-        if answer is None:
-            answer, record = service.answering(search).pass_through()
+        with service.requests:
+            found = await lane.within(
+                seconds, partial(service.rank, search), departure_check(scope)
+            )
+        if found is None:
+            found, record = service.answering(search).pass_through()
             try:
                 late.submit(record)
             except UnavailableError:
-                answer["warnings"].append("This answer is not recorded. Too many are waiting.")
-        return Response(to_json(answer), media_type="application/json")
+                found["warnings"].append("This answer is not recorded. Too many are waiting.")
+        return Response(to_json(found), media_type="application/json")
+
+    app = FastAPI(title="clickrank", lifespan=running)
+    mistakes = ClickrankError, RequestValidationError, UnavailableError, CallerGoneError
+    for mistake in mistakes:
+        app.add_exception_handler(mistake, _explain)
+    refusals = (*mistakes, StarletteError, ClientDisconnect)
+    app.add_middleware(Shortcut[Candidates], "/rank", Candidates, answer, _explain, refusals)
+    app.add_middleware(BodyLimit)
+    app.add_middleware(TokenCheck, access=access)
+    app.add_middleware(Timing, metrics=service.metrics)
+
+    @app.post("/rank", responses=_REFUSALS, response_model=bodies.Ranking)
+    async def rank(body: Candidates, request: Request) -> Response:
+        _require_json([body.query, body.items, body.activity, body.rules, body.model])
+        return await answer(body, request.scope)
 
     @app.post("/events", responses=_REFUSALS, response_model=bodies.Receipt)
     async def events(body: bodies.Events) -> Response:
@@ -176,6 +190,8 @@ async def _explain(_: Request, error: Exception) -> Response:
         return JSONResponse({"detail": listing(problems, 3)}, 422)
     if isinstance(error, UnavailableError):
         return JSONResponse({"detail": str(error)}, 503, {"Retry-After": "1"})
-    if isinstance(error, CallerGoneError):
+    if isinstance(error, StarletteError):
+        return JSONResponse({"detail": error.detail}, error.status_code)
+    if isinstance(error, CallerGoneError | ClientDisconnect):
         return Response(status_code=CALLER_GONE)
     return JSONResponse({"detail": str(error)}, 422)

@@ -5,10 +5,9 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
-from starlette.types import Receive
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 _USEFUL_SHARE = 0.2
@@ -27,66 +26,98 @@ class CallerGoneError(Exception):
 class Ticket:
     """The right to answer one request, which only one side gets: its work, or its deadline."""
 
-    def __init__(self, seconds: float = math.inf):
+    def __init__(self, seconds: float = math.inf, has_left: Callable[[], bool] = bool):
+        self.has_left = has_left
         self._start_by = time.monotonic() + seconds * (1 - _USEFUL_SHARE)
         self._claim = threading.Lock()
 
     def is_worth_starting(self) -> bool:
-        return not self._claim.locked() and time.monotonic() < self._start_by
+        is_open = not self._claim.locked() and not self.has_left()
+        return is_open and time.monotonic() < self._start_by
 
     def claim(self) -> bool:
-        """True for the first caller only."""
-        return self._claim.acquire(blocking=False)
+        """True for the first to call it, unless the caller has left."""
+        return not self.has_left() and self._claim.acquire(blocking=False)
 
 
 class Lane:
-    """Threads for one kind of work, so that it never waits for another kind."""
+    """Threads for one kind of work, so that it never waits for another kind.
+
+    An executor and `asyncio.wait` would cost a twentieth of a request.
+    """
 
     def __init__(self, name: str, threads: int, max_waiting: int):
-        self._pool = ThreadPoolExecutor(threads, f"clickrank-{name}")
-        self._places = threading.Semaphore(threads + max_waiting)
+        self._name = f"clickrank-{name}"
+        self._n_threads = threads
+        self._threads: list[threading.Thread] = []
+        self._max_waiting = max_waiting
+        self._jobs: SimpleQueue[tuple[Callable[[], Any], asyncio.Future] | None] = SimpleQueue()
 
     def submit(self, work: Callable[[], T]) -> "asyncio.Future[T]":
         """Raises UnavailableError if too much is waiting."""
-        if not self._places.acquire(blocking=False):
+        if self._jobs.qsize() >= self._max_waiting:
             raise UnavailableError("The service has too much to do. Try again.")
-
-        def freeing_its_place() -> T:
-            try:
-                return work()
-            finally:
-                self._places.release()
-
-        return asyncio.get_running_loop().run_in_executor(self._pool, freeing_its_place)
+        while len(self._threads) < self._n_threads:
+            self._threads.append(threading.Thread(target=self._work, name=self._name, daemon=True))
+            self._threads[-1].start()
+        result = asyncio.get_running_loop().create_future()
+        self._jobs.put((work, result))
+        return result
 
     async def within(
-        self, seconds: float | None, work: Callable[[Ticket], T | None], receive: Receive
+        self,
+        seconds: float | None,
+        work: Callable[[Ticket], T | None],
+        has_left: Callable[[], bool],
     ) -> T | None:
         """The work's result, or None if there is none in time. Raises CallerGoneError.
 
         The work must claim its ticket before it does anything that lasts.
         """
-        ticket = Ticket(seconds or math.inf)
+        ticket = Ticket(seconds or math.inf, has_left)
         try:
             result = self.submit(lambda: work(ticket) if ticket.is_worth_starting() else None)
         except UnavailableError:
             return None
-        # The body has been read, so the next message is the end of the connection.
-        departure = asyncio.ensure_future(receive())
+
+        def give_up() -> None:
+            if ticket.claim():
+                _settle(result, None, None)
+
+        timer = result.get_loop().call_later(seconds, give_up) if seconds else None
         try:
-            waits: list[asyncio.Future] = [result, departure]
-            await asyncio.wait(waits, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-            if result.done() or not ticket.claim():
-                if (found := await result) is not None:
-                    return found
-            else:
-                result.add_done_callback(asyncio.Future.exception)  # nobody is left to tell
-            if departure.done():
-                raise CallerGoneError
-            return None
+            found = await result
         finally:
-            departure.cancel()
+            if timer:
+                timer.cancel()
+        if found is None and has_left():
+            raise CallerGoneError
+        return found
 
     def close(self) -> None:
         """Waits for the work that was submitted."""
-        self._pool.shutdown()
+        for _ in self._threads:
+            self._jobs.put(None)
+        while self._threads:
+            self._threads.pop().join()
+
+    def _work(self) -> None:
+        while job := self._jobs.get():
+            work, result = job
+            outcome: tuple[Any, Exception | None]
+            try:
+                outcome = work(), None
+            except Exception as error:
+                outcome = None, error
+            with suppress(RuntimeError):  # the loop has ended
+                result.get_loop().call_soon_threadsafe(_settle, result, *outcome)
+
+
+def _settle(result: asyncio.Future, value: Any, error: Exception | None) -> None:
+    """Unless the deadline has."""
+    if result.done():
+        return
+    if error:
+        result.set_exception(error)
+    else:
+        result.set_result(value)

@@ -1,12 +1,20 @@
-"""Uvicorn's HTTP, with a time limit on sending a request."""
+"""Uvicorn's HTTP, with a time limit on sending a request, and word of a caller who has left."""
 
 import asyncio
 import json
+from collections.abc import Callable
 
+from starlette.types import Scope
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 REQUEST_SECONDS = 10.0
 """From a request's first byte to its last, and from a new connection to its first request's."""
+HAS_LEFT = "clickrank.has_left"
+
+
+def departure_check(scope: Scope) -> Callable[[], bool]:
+    """Tells in any thread whether the caller has closed the connection."""
+    return scope.get("extensions", {}).get(HAS_LEFT, {}).get("check", bool)
 
 
 class TimeLimitedProtocol(HttpToolsProtocol):
@@ -15,12 +23,14 @@ class TimeLimitedProtocol(HttpToolsProtocol):
     _timer: asyncio.TimerHandle | None = None
     _in_head = True
     _in_body = False
+    _is_lost = False
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._start_timer()
 
     def connection_lost(self, exc: Exception | None) -> None:
+        self._is_lost = True
         self._stop_timer()
         super().connection_lost(exc)
 
@@ -40,6 +50,7 @@ class TimeLimitedProtocol(HttpToolsProtocol):
         super().on_message_begin()
 
     def on_headers_complete(self) -> None:
+        self.scope.setdefault("extensions", {})[HAS_LEFT] = {"check": self._has_left}
         super().on_headers_complete()
         self._in_head = False
         self._in_body = True
@@ -48,6 +59,9 @@ class TimeLimitedProtocol(HttpToolsProtocol):
         self._in_body = False
         self._stop_timer()
         super().on_message_complete()
+
+    def _has_left(self) -> bool:
+        return self._is_lost
 
     def _start_timer(self) -> None:
         self._timer = self.loop.call_later(REQUEST_SECONDS, self._time_out)

@@ -7,6 +7,8 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
+import numpy as np
+
 from clickrank.activity.live.keeper import Keeper
 from clickrank.service.catalog.changes import Changes
 from clickrank.service.deadline import UnavailableError
@@ -64,7 +66,12 @@ class Recorder:
         return self.is_recording or self._embedded.exists()
 
     def write(
-        self, record: Record, timeout: float, keepers: Iterable[Keeper], kept: Sequence[Kept] = ()
+        self,
+        record: Record,
+        timeout: float,
+        keepers: Iterable[Keeper],
+        kept: Sequence[Kept] = (),
+        items: np.ndarray | None = None,
     ) -> list[str]:
         """To the store, the log and each keeper's state. Returns what failed."""
         data = RECORD.dump_json(record)
@@ -78,7 +85,7 @@ class Recorder:
         failures += self._logged(data)
         if position is not None:
             for keeper in keepers:
-                keeper.activity.apply_own(position, record)
+                keeper.activity.apply_own(position, record, items)
         return failures
 
     def write_changes(self, record: ItemChanges) -> list[str]:

@@ -14,6 +14,9 @@ PAGES_SECONDS = 3_600
 RELOAD_SECONDS = 600
 TOLERANCE = 0.2
 """A reload keeps its order until a score has moved by this share of the scores' range."""
+# The 1 is the version of `Ordering`'s bytes, so that another release's replicas do not find them.
+_OF_ID = b"1 search "
+_OF_REQUEST = b"1 request "
 
 
 def reload_key(search: Search, models: ActiveModels, context: object) -> bytes | None:
@@ -25,7 +28,7 @@ def reload_key(search: Search, models: ActiveModels, context: object) -> bytes |
         return None
     touches = [keeper.activity.last_touches(search.query) for keeper in models.keepers]
     versions = [loaded.digest for loaded in models.versions]
-    return b"1 request " + search.digest(touches, versions, context)
+    return _OF_REQUEST + search.digest(touches, versions, context)
 
 
 def by_id(store: Store, search: Search, search_id: str) -> Ordering | None:
@@ -36,8 +39,10 @@ def by_id(store: Store, search: Search, search_id: str) -> Ordering | None:
 
 def reloaded(store: Store, search: Search, key: bytes) -> Ordering | None:
     """Raises StoreError."""
-    search_id = store.recall(key)
-    return by_id(store, search, search_id.decode()) if search_id else None
+    data = store.recall(key)
+    if data and data.startswith(_OF_ID):
+        data = store.recall(data)
+    return Ordering.from_bytes(data).continued(search) if data else None
 
 
 def still_holds(earlier: Ordering, scores: np.ndarray, is_same_moment: bool) -> bool:
@@ -50,13 +55,13 @@ def still_holds(earlier: Ordering, scores: np.ndarray, is_same_moment: bool) -> 
 
 
 def to_keep(search: Search, ordering: Ordering, key: bytes | None) -> list[Kept]:
-    if not search.is_paged and not key:
-        return []
-    seconds = PAGES_SECONDS if search.is_paged else RELOAD_SECONDS
-    kept = [Kept(_id_key(search, ordering.search_id), ordering.to_bytes(), seconds)]
-    return kept + ([Kept(key, ordering.search_id.encode(), RELOAD_SECONDS)] if key else [])
+    """With pages, the request's key leads to the id's, since later pages change the ordering."""
+    if not search.is_paged:
+        return [Kept(key, ordering.to_bytes(), RELOAD_SECONDS)] if key else []
+    id_key = _id_key(search, ordering.search_id)
+    kept = [Kept(id_key, ordering.to_bytes(), PAGES_SECONDS)]
+    return kept + ([Kept(key, id_key, RELOAD_SECONDS)] if key else [])
 
 
 def _id_key(search: Search, search_id: str) -> bytes:
-    """The 1 is the version of `Ordering`'s bytes. Replicas of another release do not find them."""
-    return b"1 search " + hashlib.sha256(f"{search.model} {search_id}".encode()).digest()[:16]
+    return _OF_ID + hashlib.sha256(f"{search.model} {search_id}".encode()).digest()[:16]

@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import repeat
 from typing import Any, Literal
 
 import numpy as np
@@ -43,11 +44,13 @@ class Search:
     @classmethod
     def of(cls, query: dict[str, Any], items: list[Any], **options: Any) -> "Search":
         """Each item is an id, or an object with one."""
-        if dict not in map(type, items):
+        if dict not in (types := set(map(type, items))):
             return cls(query, items, **options)
-        objects = [item if type(item) is dict else {"id": item} for item in items]
+        objects = items
+        if len(types) > 1:
+            objects = [item if type(item) is dict else {"id": item} for item in items]
         names = {name: None for shape in dict.fromkeys(map(tuple, objects)) for name in shape}
-        values = {name: [item.get(name) for item in objects] for name in names}
+        values = {name: list(map(dict.get, objects, repeat(name))) for name in names}
         return cls(query, values.pop("id"), values, **options)
 
     def only(self, rows: list[int]) -> "Search":

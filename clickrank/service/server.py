@@ -24,7 +24,7 @@ from clickrank.traffic.store import open_store
 DRAIN_SECONDS = 20
 CLOSE_SECONDS = 10
 """What a worker without a parent gets, after draining, to close the service."""
-_SWITCH_SECONDS = 0.000_05
+_SWITCH_SECONDS = 0.000_3
 _SETTINGS = "CLICKRANK_API_SETTINGS"
 _IN_MEMORY = Path("/dev/shm")
 _log = logging.getLogger("clickrank")
@@ -58,7 +58,7 @@ def worker_app() -> FastAPI:
 
 def _prepared_app(settings: Settings, access: Access) -> FastAPI:
     """For a process that does nothing else."""
-    # A request gives up the GIL many times. While a model loads, it waits this long each time.
+    # A request gives up the GIL many times, and may wait this long for it each time.
     sys.setswitchinterval(_SWITCH_SECONDS)
     # A full collection would otherwise walk all that the libraries have made, for about 100 ms.
     gc.collect()

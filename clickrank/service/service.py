@@ -15,7 +15,7 @@ from clickrank.service.novelty import Novelty
 from clickrank.service.recorder import Recorder
 from clickrank.service.search import Search
 from clickrank.service.settings import Settings
-from clickrank.service.upkeep import Upkeep
+from clickrank.service.upkeep import Requests, Upkeep
 from clickrank.traffic.journal import LONG_TIMEOUT, StoreError
 from clickrank.traffic.records import SEARCH_ID, Record
 from clickrank.traffic.tidying import tidy_log
@@ -32,6 +32,7 @@ class Service:
     def __init__(self, settings: Settings):
         self.settings = settings
         self.metrics = Metrics()
+        self.requests = Requests()
         self._recorder = Recorder(settings, self.metrics)
         each_model = settings.each_model()
         self.models = {own.name: LiveModel(own, self._recorder) for own in each_model}
@@ -120,8 +121,9 @@ class Service:
         self._upkeep = Upkeep(pauses, self._stopping)
 
     def refresh(self) -> None:
-        for model in self.models.values():
-            model.refresh()
+        with self.requests.given_way():
+            for model in self.models.values():
+                model.refresh()
         self.metrics.serving([model.name for model in self.models.values()])
         keeper = (current := self.model.active.current) and current.keeper
         self.metrics.unreadable.set(keeper.activity.progress.n_unreadable if keeper else 0)

@@ -13,10 +13,10 @@ from filelock import FileLock
 from clickrank.traffic.journal import DROP_BYTES, DROP_ENTRIES, FORMAT_VERSION, Entry, Kept, Status
 
 ERRORS = (sqlite3.Error, OSError)
-WAL_BYTES = 8 << 20
+WAL_BYTES = 32 << 20
 """`checkpoint` empties a write-ahead log that is larger."""
-MAX_WAL_PAGES = 16_384
-"""If nobody calls `checkpoint`, the write that takes the log past this (64 MB) empties it."""
+MAX_WAL_PAGES = 32_768
+"""If nobody calls `checkpoint`, the write that takes the log past this (128 MB) empties it."""
 
 MAX_KEPT_BYTES = 512 << 20
 

@@ -91,9 +91,9 @@ class LiveActivity:
             if len(entries) < _PAGE:
                 return
 
-    def apply_own(self, position: int, record: Record) -> None:
-        """A record that this process has just appended."""
-        read = self._reader.read(record)
+    def apply_own(self, position: int, record: Record, items: np.ndarray | None = None) -> None:
+        """A record that this process has just appended; of an answer, with its items' keys."""
+        read = self._reader.read(record, items)
         with self.lock:
             if position > self.progress.position:
                 self._applied_early.add(position)

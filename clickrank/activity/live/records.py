@@ -57,10 +57,11 @@ class RecordReader:
         self._looks_of_list = lru_cache(64)(lambda places: self._looks(np.array(places, float)))
         self._kind = lru_cache(1_024, typed=True)(self._kind_and_key)
 
-    def read(self, record: Record) -> RecordEvents:
+    def read(self, record: Record, items: np.ndarray | None = None) -> RecordEvents:
+        """`items` are the keys of an answer's items, where they are at hand."""
         try:
             if isinstance(record, Answer):
-                return self._impressions(record)
+                return self._impressions(record, items)
             return self._reported(record)
         except (ValueError, pa.ArrowException):  # whatever a record holds, the journal must go on
             return RecordEvents(np.zeros(0, EVENT), n_rows(record))
@@ -72,7 +73,7 @@ class RecordReader:
         ids = [values.get(name or "") for name in (self._roles.session, self._roles.user)]
         return text_keys(id_texts(ids), NO_KEY)
 
-    def _impressions(self, answer: Answer) -> RecordEvents:
+    def _impressions(self, answer: Answer, items: np.ndarray | None) -> RecordEvents:
         if not answer.is_aligned:
             raise ValueError("The answer's lists differ in length.")
         roles = self._roles
@@ -83,8 +84,8 @@ class RecordReader:
         for given, name in self._known_names(tuple(answer.values)):
             (shared,) = values.get(name, [None])[:1]
             values[name] = [shared if own is None else own for own in answer.values[given]]
-        values[roles.item] = answer.items
-        events = self._events(values, len(answer.items), answer.time)
+        values[roles.item] = answer.items if items is None else []
+        events = self._events(values, len(answer.items), answer.time, items)
         if answer.impressions == "reported":
             events = events[:1]
             events["kind"] = OFFERED
@@ -132,13 +133,15 @@ class RecordReader:
             events = _with_implied_impressions(events)
         return RecordEvents(by_time(events), n_unreadable)
 
-    def _events(self, values: Values, size: int, arrival: str) -> np.ndarray:
+    def _events(
+        self, values: Values, size: int, arrival: str, items: np.ndarray | None = None
+    ) -> np.ndarray:
         """With all that impressions and other events share."""
         roles = self._roles
         keys = self._keys(values)
         events = np.zeros(size, EVENT)
         events["time"] = self._times(values.get(self._time, [None]), arrival)
-        events["item"] = keys.get(roles.item, NO_KEY)
+        events["item"] = keys.get(roles.item, NO_KEY) if items is None else items
         events["query"] = keys.get(self._spec.query, NO_KEY)
         owners = events["owners"]
         owners[:, SESSION] = keys.get(roles.session, NO_KEY)

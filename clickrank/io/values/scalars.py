@@ -95,7 +95,13 @@ def id_texts(values: Sequence[Any]) -> Sequence[str | None]:
     """Each value as a category's text. A list or an object is None, as a missing value is."""
     if _are_clean_texts(values):
         return values
-    return [str(value) if type(value) is int else as_id(value) for value in values]
+    return [_id_text(value) for value in values]
+
+
+def _id_text(value: Any) -> str | None:
+    if value is None or type(value) is str:
+        return _cleaned(value)
+    return str(value) if type(value) is int else as_id(value)
 
 
 def _are_clean_texts(values: Sequence[Any]) -> bool:

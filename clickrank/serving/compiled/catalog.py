@@ -27,6 +27,7 @@ class PackedCatalog:
         self.plain = catalog
         self.key = catalog.key
         self.attributes = frozenset(catalog.attributes)
+        self._text_columns = {field.name for field in catalog.table.schema if is_text(field.type)}
         self._index = KeyIndex(catalog.ids)
         self._latest = np.append(catalog.latest, -1)
         self._numbers: dict[str, np.ndarray] = {}
@@ -56,10 +57,9 @@ class PackedCatalog:
 
     def strings(self, name: str, rows: np.ndarray) -> tuple[list[str], np.ndarray]:
         """As `RequestCells.strings`."""
-        values = self.plain.take(name, rows)
-        if not is_text(values.type):
-            return texts_of(values)
-        return [text or "" for text in values.to_pylist()], np.arange(len(rows))
+        if name not in self._text_columns:
+            return texts_of(self.plain.take(name, rows))
+        return [text or "" for text in self.plain.values(name, rows)], np.arange(len(rows))
 
     def texts(self, name: str, rows: np.ndarray) -> list[Text]:
         """Analysing is slow, so a large catalog's later texts wait until a request has them."""
