@@ -244,7 +244,7 @@ def send_another(caller: Caller, data: list[bytes], round: int, number: int) -> 
 
 
 def capacity(models: Models) -> None:
-    """A minute at half of capacity has several snapshots, a promotion and a rollback."""
+    """A minute at half of capacity has two snapshots or so."""
     bodies = models.film_requests()
     data = encoded(bodies)
     with scratch() as folder:
@@ -252,10 +252,11 @@ def capacity(models: Models) -> None:
         with logging_service("films", folder) as (port, _):
             give_histories(Caller(port), bodies)
             print(f"one worker, {CALLERS} callers:", full := load([port], data, 5_000, CALLERS))
+            rate = full.per_second / 2
+            print("a minute at half of that:", load([port], data, int(60 * rate), 50, rate))
             threading.Timer(15, registry.promote, [registry.version("v2")]).start()
             threading.Timer(40, registry.roll_back).start()
-            rate = full.per_second / 2
-            print("at half of that:", load([port], data, int(60 * rate), 50, rate))
+            print("with a promotion and a rollback:", load([port], data, int(60 * rate), 50, rate))
             print("200 callers at once:", load([port], data, 5_000, 200))
 
 

@@ -47,14 +47,14 @@ class BundleMemory:
         return RequestEvents(self, pack(events, self.features.spec, self.history.start))
 
     def warm_up(self) -> None:
-        """Builds the state, and compiles the kernels that read it."""
-        spec = self.features.spec
+        """Compiles the kernels that read a state."""
+        state = ActivityState.empty(self.features.spec)
         candidates, _ = candidates_of(self.features, blank_cells(self.history.end))
         out = np.empty((len(self.features.names), 1), np.float32)
-        self.at_end.read(self.recipe, candidates, out)
+        state.read(self.recipe, candidates, out)
         events = np.zeros(1, EVENT)
-        self.at_end.unseen(events, self.history.ids)
-        read_with(ActivityState.empty(spec), self.recipe, events, candidates, out)
+        state.unseen(events, self.history.ids)
+        read_with(state, self.recipe, events, candidates, out)
 
     def state_at_start(self, n_changes: int = 0) -> ActivityState:
         """Of the counters alone."""

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import xgboost
+from pydantic_core import from_json
 
 Model = dict[str, Any]
 
 
 def as_model(booster: xgboost.Booster) -> Model:
-    return json.loads(booster.save_raw("json"))
+    return from_json(booster.save_raw("json"))
 
 
 def trees_of(model: Model) -> list[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """Taking in events, changes to items, and rules."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from clickrank.serving.rules.syntax import check_columns, parse_rules
 from clickrank.traffic.journal import LONG_TIMEOUT
 from clickrank.traffic.records import ItemChange, ItemChanges, Reported, now
 from clickrank.util.errors import ClickrankError
+from clickrank.util.keys import text_keys
 from clickrank.util.names import listing
 
 Findings = tuple[dict[int, str], list[str]]
@@ -55,8 +57,12 @@ class Intake:
     def remove_item(self, id: str) -> Receipt:
         if not (text := as_id(id)):
             raise ClickrankError(f"{listing([repr(id)])} is not an item's id.")
+        keys = text_keys([text])
+        is_known = int(keys[0]) in self._shared.recorder.changes.items
+        is_known |= any(model.overlay.rows(keys, math.inf)[0] >= 0 for model in self._models)
         self._write_changes([ItemChange(id=text, is_removal=True)])
-        return _receipt(1, {}, [])
+        unknown = f"No catalog has the item {listing([repr(text)])}."
+        return _receipt(1, {}, [] if is_known else [unknown])
 
     def rules(self, model: LiveModel, raw: Any, base: int | None) -> Rules:
         """Raises ConflictError."""

@@ -96,8 +96,9 @@ class Ranker:
         >>> ranker = Ranker.load("shop")
         """
         ranker = cls.load_for_batches(bundle, workdir=workdir, trusted=trusted)
-        if ranker.bundle.activity:  # other models wait for Numba only once they score a small frame
+        if memory := ranker.bundle_memory:  # other models need Numba only for small frames
             ranker.warm_up()
+            memory.read(ranker.compiled.reader.blank())  # which builds its state
         return ranker
 
     @property
@@ -252,7 +253,12 @@ class Ranker:
         if self.bundle_memory:
             self.bundle_memory.warm_up()
         blank = self.compiled.reader.blank()
-        activity, _ = self._read_activity(blank, None)
+        if self.activity_features:
+            for name in self.activity_features.numbers:  # which packs the catalog's column
+                blank.numbers(name)
+            for name in self.activity_features.categories:
+                blank.members(name)
+        activity = np.zeros((len(self.activity_columns), 1), np.float32)
         self.compiled.warm_up(blank, activity)
         self._bonus(blank, np.zeros(1, bool))
 

@@ -16,7 +16,7 @@ from clickrank.io.values.schema import Schema
 from clickrank.traffic.journal import LONG_TIMEOUT, Status, StoreError
 from clickrank.traffic.store import Store
 
-SNAPSHOT_RECORDS = 3_000
+SNAPSHOT_RECORDS = 5_000
 SNAPSHOT_EVENTS = 500_000
 SNAPSHOT_SECONDS = 600
 """A snapshot is due after any of these, if anything has changed."""

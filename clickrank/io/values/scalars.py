@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from clickrank.io.values.conversion import NULL_WORDS, as_id
+from clickrank.io.values.conversion import NULL_WORDS, as_id, unreadable
 from clickrank.io.values.schema import Schema
 from clickrank.util.errors import ClickrankError
 from encoders.columns.arrays import to_arrow, to_seconds
@@ -38,6 +38,21 @@ def converted(values: list[Any], column: str, schema: Schema) -> list[Any] | np.
     if kind == "time":
         return _usual_times(values, schema.dialects.get(column, schema.dialect).timezone == "UTC")
     return _usual_lists(values) if kind == "list" else None
+
+
+def unreadable_places(values: list[Any], name: str, schema: Schema) -> list[int]:
+    """The places of the values that the column's kind cannot hold."""
+    if converted(values, name, schema) is not None:
+        return []
+    try:
+        raw = to_arrow(values)
+        return np.flatnonzero(unreadable(raw, schema.column(name, raw, ""))).tolist()
+    except (ClickrankError, pa.ArrowException):
+        if len(values) == 1:
+            return [0]
+    half = len(values) // 2
+    later = unreadable_places(values[half:], name, schema)
+    return unreadable_places(values[:half], name, schema) + [half + place for place in later]
 
 
 def _usual_texts(values: list[Any]) -> list[Any] | None:

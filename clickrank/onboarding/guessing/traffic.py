@@ -38,7 +38,9 @@ def guess_traffic(sources: Sequence[Source], dialect: Dialect, draft: Draft) -> 
             draft.columns[role] = found[0]
             free.remove(found[0])
     draft.columns["query"] = [name for name in free if sample.kinds[name] == "category"]
-    if events := [t.select(["event"]) for (_, subject), t in heads.items() if subject != "events"]:
+    if events := [
+        t.select(["event"]) for (_, subject), t in heads.items() if subject == "reported"
+    ]:
         names = sample_of(events, dialect).frame["event"].dropna().astype(str)
         guess_grades(names, draft, has_showings=False)
     else:

@@ -72,7 +72,7 @@ def evaluate_model(
 
     Information values are those of the training rows of `profiled`.
     """
-    ranker = Ranker(replace(bundle, catalogs={}))  # the rows are joined already
+    ranker = Ranker(replace(bundle, catalogs={}, item_catalog=None))  # the rows are joined already
     available = [name for name in stored_columns(data) if not name.startswith(PREFIX)]
     orders = built_in_orders(data, available) | named_orders(settings.baselines, data, available)
     segmented = _segment_columns(data, settings)

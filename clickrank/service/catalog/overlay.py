@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from clickrank.io.values.scalars import unreadable_places
 from clickrank.service.catalog.changes import LISTED, REMOVED, Changes, Fields
 from clickrank.serving.compiled.cells import Relisted, RequestCells
 from clickrank.serving.compiled.column import Column
@@ -37,6 +38,7 @@ class Overlay:
         self._changes = changes
         self._ranker = ranker
         self._resolved: dict[int, tuple[Fields, Item | None]] = {}
+        self._read = {canonical(name): name for name in ranker.reader.accepted} if ranker else {}
         if self.table:
             self._index = KeyIndex(self.table.catalog.ids)
             self._latest = np.append(self.table.catalog.latest, -1)
@@ -91,6 +93,7 @@ class Overlay:
             for name, own in fields.items()
             if name not in (REMOVED, LISTED) and (own.arrival > made or name not in listed)
         }
+        values = {name: value for name, value in values.items() if self._can_read(name, value)}
         item = None
         if REMOVED in fields and (row < 0 or fields[REMOVED].arrival > made):
             item = Item(values, replaces_row=True, is_removed=len(fields) == 1)
@@ -102,6 +105,12 @@ class Overlay:
             self._resolved.clear()
         self._resolved[key] = fields, item
         return item
+
+    def _can_read(self, name: str, value: Any) -> bool:
+        """A change may have come before this version, and must not fail its requests."""
+        if not self._ranker or name not in self._read:
+            return True
+        return not unreadable_places([value], self._read[name], self._ranker.bundle.schema)
 
     def _row_and_time(self, key: int) -> tuple[int, float]:
         """The item's latest row of the table, and since when that holds."""

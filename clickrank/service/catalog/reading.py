@@ -6,23 +6,19 @@ from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from clickrank.io.fields import PREFIX
 from clickrank.io.formats.json_lines import flatten
-from clickrank.io.values.conversion import as_id, unreadable
-from clickrank.io.values.scalars import converted, plain_seconds
-from clickrank.io.values.schema import Schema
+from clickrank.io.values.conversion import as_id
+from clickrank.io.values.scalars import plain_seconds, unreadable_places
 from clickrank.service.catalog.changes import Changes
 from clickrank.service.catalog.overlay import Overlay
 from clickrank.service.events import is_json
 from clickrank.serving.audit import spellings_of
 from clickrank.serving.ranker import Ranker
 from clickrank.traffic.records import ItemChange
-from clickrank.util.errors import ClickrankError
 from clickrank.util.keys import text_keys
 from clickrank.util.names import canonical, listing, match_names, suggestion
-from encoders.columns.arrays import to_arrow
 
 MAX_FIELDS = 1_000
 """Of all items together."""
@@ -133,7 +129,7 @@ class ItemReader:
             for name in names.intersection(schema.kinds):
                 given = {i: own.values[name] for i, own in changes.items() if name in own.values}
                 indices = list(given)
-                for place in _unreadable(list(given.values()), name, schema):
+                for place in unreadable_places(list(given.values()), name, schema):
                     value = listing([repr(given[indices[place]])])
                     yield indices[place], f"{name!r} is not a {schema.kinds[name]}: {value}."
 
@@ -155,18 +151,3 @@ class ItemReader:
                 known = spellings[is_known.argmax()]
                 yield f"{listing([repr(id)])} is added as a new item. Did you mean {known!r}?"
                 return
-
-
-def _unreadable(values: list[Any], name: str, schema: Schema) -> list[int]:
-    """The places of the values that the column's kind cannot hold."""
-    if converted(values, name, schema) is not None:
-        return []
-    try:
-        raw = to_arrow(values)
-        return np.flatnonzero(unreadable(raw, schema.column(name, raw, ""))).tolist()
-    except (ClickrankError, pa.ArrowException):
-        if len(values) == 1:
-            return [0]
-    half = len(values) // 2
-    later = _unreadable(values[half:], name, schema)
-    return _unreadable(values[:half], name, schema) + [half + place for place in later]

@@ -15,6 +15,7 @@ from clickrank.util.names import canonical
 
 Column = Callable[[str], Sequence[Any]]
 """Each candidate's value, by the column's canonical name."""
+_MAX_KNOWN = 10_000
 _token_of = lru_cache(20_000)(token_of)
 
 
@@ -113,7 +114,7 @@ class RuleSet:
         periods = enumerate(rule.period for rule in rules)
         self._periods = [(1 << n, *own) for n, own in periods if own != (-math.inf, math.inf)]
         self._caps = sum(1 << n for n, rule in enumerate(rules) if rule.action == "cap")
-        self._effect = lru_cache(4_096)(self._combined)
+        self._known: dict[int, Effect] = {}
 
     def effects(self, query: Mapping[str, Any], time: float, column: Column, size: int) -> Effects:
         """The query's fields are under their canonical names."""
@@ -137,7 +138,7 @@ class RuleSet:
             return Effects.none(size)
         matches = self._items.matches(column, size, active)
         caps = [self._cap(number, matches, column) for number in _numbers(active & self._caps)]
-        return Effects(list(map(self._effect, matches)), caps)
+        return Effects([self._known.get(own) or self._combined(own) for own in matches], caps)
 
     def _cap(self, number: int, matches: list[int], column: Column) -> Cap:
         rule = self._own[number]
@@ -154,7 +155,11 @@ class RuleSet:
         return Cap(self._names[number], rule.most or 1, rule.within or math.inf, groups)
 
     def _combined(self, matches: int) -> Effect:
-        return reduce(Effect.then, map(self._of_rule, _numbers(matches & ~self._caps)), NO_EFFECT)
+        if len(self._known) >= _MAX_KNOWN:
+            self._known.clear()
+        effects = map(self._of_rule, _numbers(matches & ~self._caps))
+        self._known[matches] = effect = reduce(Effect.then, effects, NO_EFFECT)
+        return effect
 
     def _of_rule(self, number: int) -> Effect:
         rule = self._own[number]

@@ -14,6 +14,7 @@ import uvicorn
 
 from clickrank.service.access import Access
 from clickrank.service.app import create_app
+from clickrank.service.protocol import TimeLimitedProtocol
 from clickrank.service.service import Service
 from clickrank.service.settings import Settings
 from clickrank.traffic.log import read_log
@@ -29,11 +30,13 @@ def held_up(service):
 def on_a_socket(service):
     port = free_port()
     app = create_app(service, Access.of(service.settings))
-    server = uvicorn.Server(uvicorn.Config(app, port=port, log_level="critical"))
+    config = uvicorn.Config(app, port=port, log_level="critical", http=TimeLimitedProtocol)
+    server = uvicorn.Server(config)
     (thread := threading.Thread(target=server.run)).start()
     try:
         with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as client:
             eventually(lambda: client.get("/health").is_success, pause=0.02)
+            client.connections = server.server_state.connections
             yield client
     finally:
         server.should_exit = True
@@ -67,8 +70,9 @@ def test_nothing_is_recorded_for_a_caller_who_has_gone(visits, workdir, tmp_path
                 with socket.create_connection(("127.0.0.1", api.base_url.port)) as caller:
                     caller.sendall(f"{head}content-length: {len(body)}\r\n\r\n{body}".encode())
                     api.get("/health")
-            name = "clickrank_request_seconds_count", "/rank", "499"
-            eventually(lambda: metrics(api).get(name) == 3, pause=0.02)
+            eventually(lambda: len(api.connections) == 1, pause=0.02)
+        name = "clickrank_request_seconds_count", "/rank", "499"
+        eventually(lambda: metrics(api).get(name) == 3, pause=0.02)
         posted(api, "/rank", **visits.request(search_id="stayed"))
     assert [record.search_id for record in read_log(log)] == ["stayed"]
 

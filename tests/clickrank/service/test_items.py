@@ -1,6 +1,7 @@
 """The live catalog."""
 
 import os
+import shutil
 import time
 from dataclasses import replace
 
@@ -14,6 +15,8 @@ from clickrank.data.catalog import Catalog
 from clickrank.service.catalog import changes
 from clickrank.service.novelty import NEW_ITEM
 from clickrank.traffic.log import read_log
+from flows.cli.main import main
+from tests.clickrank.io.served import simulated, write
 from tests.clickrank.service import shops
 from tests.clickrank.service.servers import in_process, posted, scores
 from tests.clickrank.service.shops import CATALOG, ITEMS, QUERY, ids
@@ -199,3 +202,24 @@ def test_a_new_item_gets_a_bounded_share_of_third_places(stocked, tmp_path, monk
             [[NEW_ITEM]],
             [-1, -1, 0, -1, -1],
         )
+
+
+def test_a_change_that_a_later_model_cannot_read_fails_no_request(stocked, tmp_path):
+    stocked.folder.rename(aside := tmp_path / "aside")
+    with in_process(stocked.workdir, log=str(tmp_path / "log")) as api:
+        posted(api, "/items", items=[{"id": "00001", "brand": ["a", "b"], "price": "cheap"}])
+    shutil.copytree(aside, stocked.folder, dirs_exist_ok=True)
+    expected = Ranker.load(aside / "v1").rank(pd.DataFrame(QUERY | {"product_id": ITEMS}))
+    with in_process(stocked.workdir, strict=True) as api:
+        assert ids(ranked(api)) == expected["product_id"].tolist()
+        assert api.delete("/items/1").json()["warnings"] == ["No catalog has the item '1'."]
+
+
+def test_init_reads_a_log_with_changes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path / "log", simulated(60))
+    with in_process(tmp_path / "work", log=str(tmp_path / "log")) as api:
+        posted(api, "/items", items=[{"id": "i1", "price": 3, "timestamp": 1e9}])
+        api.delete("/users/u1?column=user_id")
+    assert main(["init", "log"]) == 0
+    assert "price" in labelled(tmp_path / "clickrank.toml")[1]["candidates"]
