@@ -1,9 +1,10 @@
-"""Writes a fixture for a new format: `python -m tests.stored.make FOLDER [activity | snapshot]`.
+"""Writes a fixture for a new format: `python -m tests.stored.make FOLDER [KIND]`.
 
-Keep the old ones.
+The kinds are activity, snapshot and business. Keep the old fixtures.
 """
 
 import gzip
+import json
 import shutil
 import sys
 import tempfile
@@ -15,11 +16,14 @@ from clickrank import Ranker
 from clickrank.activity.live import origin
 from clickrank.activity.state import handle
 from clickrank.traffic.store import open_store
+from flows.cli.main import main
 from tests.clickrank.activity import logs
 from tests.clickrank.activity.live import traffic
 from tests.clickrank.features.test_plan import CHAINS, every_kind_of_column, parquet_project
+from tests.clickrank.service import shops
+from tests.clickrank.service.servers import in_process, posted
 from tests.encoders.cases import CASES, DATA
-from tests.helpers import edit, python
+from tests.helpers import edit, pipeline, python, run_gate
 
 
 def with_activity(target):
@@ -66,6 +70,35 @@ def snapshot(target):
         (target / f"{path.name}.gz").write_bytes(gzip.compress(path.read_bytes()))
 
 
+def business(target):
+    """A workdir with an objective, a whole catalog, rules, changed items and an A/B test."""
+    with tempfile.TemporaryDirectory(prefix="stored-") as folder:
+        with pipeline(shops.write(Path(folder), objective={"value": "price"})) as stages:
+            run_gate(stages)
+        ignored = shutil.ignore_patterns(".*", "*.html")
+        shutil.copytree(Path(folder, "work", "models"), target / "models", ignore=ignored)
+        for path in target.rglob("*.json"):
+            path.write_text(path.read_text().replace(f"{folder}/", ""))
+    main(["experiment", "start", "shop", "engine", "v1", "--split=0.5", f"--workdir={target}"])
+    items = shops.ITEMS[:8]
+    requests = [{"query": shops.QUERY | {"user_id": f"u{n}"}, "items": items} for n in range(6)]
+    hide = {"action": "hide", "items": {"in_stock": 0}}
+    with in_process(target, log=str(target / "log")) as api:
+        api.put("/rules", json=[hide, {"action": "cap", "by": "family", "most": 2, "within": 4}])
+        changes = [{"id": items[0], "in_stock": 0}, {"id": items[1], "price": 500}]
+        posted(api, "/items", items=changes)
+        for request in requests:
+            search_id = posted(api, "/rank", **request)["search_id"]
+            posted(api, "/events", search_id=search_id, id=items[1], event="sale", revenue=500)
+        answers = [
+            {"request": request, "items": posted(api, "/rank", **request, record=False)["items"]}
+            for request in requests
+        ]
+    (target / "answers.json").write_text(json.dumps(answers))
+    for path in [*target.rglob("*lock"), *target.rglob("logs.json")]:  # they belong to a machine
+        path.unlink()
+
+
 def with_every_encoder(target):
     with tempfile.TemporaryDirectory(prefix="stored-") as folder:
         folder, rows = Path(folder), every_kind_of_column(queries=120)
@@ -92,5 +125,5 @@ def with_every_encoder(target):
 
 
 if __name__ == "__main__":
-    kinds = {"activity": with_activity, "snapshot": snapshot}
+    kinds = {"activity": with_activity, "snapshot": snapshot, "business": business}
     kinds.get("".join(sys.argv[2:]), with_every_encoder)(Path(sys.argv[1]))

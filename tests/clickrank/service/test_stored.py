@@ -1,4 +1,4 @@
-"""A store and a log that a release's service wrote for the stored bundle, and its next answers."""
+"""Stores and logs that a release's service wrote for a stored bundle, and its next answers."""
 
 import json
 import shutil
@@ -8,8 +8,9 @@ import pytest
 
 from clickrank import Ranker
 from clickrank.serving.files import score_file
+from flows.cli.main import main
 from tests.clickrank.service.servers import in_process, posted, scores
-from tests.helpers import ROOT
+from tests.helpers import ROOT, edit, labelled
 
 STORED = ROOT / "tests" / "stored"
 ANSWERS = json.loads((STORED / "service-1" / "answers.json").read_text())
@@ -33,3 +34,22 @@ def test_the_log_gives_them_too(tmp_path):
     score_file(ranker, *files, activity=[str(STORED / "service-1" / "log")])
     found = pd.read_parquet(files[1]).set_index("product_id")["score"].to_dict()
     assert found == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_workdir_with_an_objective_rules_and_changed_items_gives_its_answers(tmp_path):
+    shutil.copytree(STORED / "business-1", tmp_path, dirs_exist_ok=True)
+    with in_process(tmp_path, log=str(tmp_path / "log")) as api:
+        for answer in json.loads((tmp_path / "answers.json").read_text()):
+            found = scores(posted(api, "/rank", **answer["request"], record=False))
+            assert list(found) == list(scores(answer))
+            assert found == pytest.approx(scores(answer), abs=1e-4)
+
+
+def test_its_log_gives_the_split_and_the_changed_price(tmp_path, capsys):
+    stored = STORED / "business-1"
+    paths = "--workdir", str(stored), "--log", str(stored / "log")
+    assert main(["experiment", "report", "shop", "--json", *paths]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert (sum(report["visitors"]), report["metrics"]["revenue"]["means"]) == (6, [500, 500])
+    rows, _ = labelled(edit(tmp_path / "config.toml", data={"interactions": str(stored / "log")}))
+    assert (len(rows), rows["price"][rows["__grade"] > 0].tolist()) == (42, [500] * 6)
