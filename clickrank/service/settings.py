@@ -44,11 +44,6 @@ class Settings(BaseModel):
         return named[0] if named else find_bundle(self.model).resolve().parent.name
 
     @property
-    def store_name(self) -> str:
-        """Versions of one model share a store, and so do the models of one service."""
-        return self.shared_store or self.name
-
-    @property
     def model_folder(self) -> Path:
         """Where its rules are."""
         if not name_and_label(self.model):
