@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from clickrank.util.errors import ClickrankError
-from flows.cli.options import Json, Workdir, path_option
+from flows.cli.options import Json, Workdir, actions_help, path_option
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -22,7 +22,7 @@ USAGE = {
     "stop": "NAME [--id holdback]",
     "report": "NAME [--log DIR] [--id ID] [--json]",
 }
-ACTIONS = "; ".join(f"{action} {usage}" for action, usage in USAGE.items())
+ACTIONS = actions_help(USAGE)
 Log = Annotated[str | None, path_option("the service's log (default: where it wrote)", ..., "DIR")]
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 from typer import Argument
 
 from clickrank.util.errors import ClickrankError
-from flows.cli.options import Workdir
+from flows.cli.options import Workdir, actions_help
 
 USAGE = {
     "list": "[NAME]",
@@ -14,7 +14,7 @@ USAGE = {
     "promote": "NAME VERSION",
     "rollback": "NAME",
 }
-ACTIONS = "; ".join(f"{action} {usage}" for action, usage in USAGE.items())
+ACTIONS = actions_help(USAGE)
 
 
 def run(

@@ -18,6 +18,11 @@ def path_option(help: str, default: Any = None, metavar: str = "FILE") -> Any:
     return Option(default, parser=location, metavar=metavar, help=help)
 
 
+def actions_help(usage: dict[str, str]) -> str:
+    """From each action's arguments."""
+    return "; ".join(f"{action} {arguments}" for action, arguments in usage.items())
+
+
 def positive(number: float) -> float:
     if not number > 0:
         raise BadParameter(f"{number:g} is not above 0")

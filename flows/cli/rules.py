@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 from typer import Argument, Option
 
 from clickrank.util.errors import ClickrankError
-from flows.cli.options import Workdir
+from flows.cli.options import Workdir, actions_help
 
 if TYPE_CHECKING:
     from clickrank.model.registry import Registry
@@ -20,7 +20,7 @@ USAGE = {
     "history": "NAME",
     "rollback": "NAME [REVISION]",
 }
-ACTIONS = "; ".join(f"{action} {usage}" for action, usage in USAGE.items())
+ACTIONS = actions_help(USAGE)
 
 
 def run(
