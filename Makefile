@@ -13,10 +13,9 @@ demo: .venv/.installed
 live: .venv/.installed-api
 	$(BIN)/python -m flows.cli live
 
-# XGBoost's idle threads would spin, and take the cores from the other test process.
 # Without bytecode, each of the many commands that the tests start would compile the source.
 test: .venv/.installed-test
-	OMP_WAIT_POLICY=passive PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n 2 --dist loadfile
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n 2 --dist loadfile
 
 lint: .venv/.installed-test
 	$(BIN)/ruff check .

@@ -13,7 +13,7 @@ import pandas as pd
 
 from benchmarks.common import print_table, scratch, trained, write_config
 from clickrank.evaluation.metrics import ndcg
-from clickrank.onboarding.simulation import Shop
+from clickrank.simulation.shop import Shop
 
 Record = dict[str, Any]
 IGLU = "iglu:com.snowplowanalytics.snowplow{}/jsonschema/1-0-0"

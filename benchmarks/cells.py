@@ -20,7 +20,7 @@ from clickrank.io.fields import TRAIN, VALIDATION
 from clickrank.pipeline.cache import Cache
 from clickrank.pipeline.order import Pipeline
 from clickrank.pipeline.preflight import checked_config
-from clickrank.serving.activity import activity_of
+from clickrank.ranking.activity import activity_of
 from clickrank.util.groups import run_numbers
 
 
@@ -80,7 +80,9 @@ class Race:
     def _new_rival(self, name: str) -> tuple[Rival, pd.DataFrame]:
         run: dict[str, Any] = {"threads": self.threads, "fit_seconds": self.fit_seconds}
         if name == ON_OUR_FEATURES:
-            return LightGBM(self._our_tables(), **run), self.contest.candidates
+            pipeline = Pipeline(checked_config(self.contest.config), self.cache)
+            tables = our_tables(pipeline, self.contest.activity)
+            return LightGBM(tables, **run), self.contest.candidates
         problem, candidates = self._handmade
         library = {LIGHTGBM: LightGBM, CATBOOST: CatBoost}[name]
         return library(problem.tables, texts=problem.texts, **run), candidates
@@ -89,23 +91,21 @@ class Race:
     def _handmade(self) -> tuple[Problem, pd.DataFrame]:
         return self.contest.for_rivals()
 
-    def _our_tables(self) -> Tables:
-        """The very tables that our trees are fitted on, with our position correction."""
-        pipeline = Pipeline(checked_config(self.contest.config), self.cache)
-        ranker, activity = Ranker.load(pipeline.publish().path), self.contest.activity
 
-        def features_of(rows: pd.DataFrame) -> Any:
-            batch = ranker.reader.read(rows)
-            if activity is not None:
-                ranker.add_activity(batch, ranker.memory(activity_of(ranker.bundle, activity)[0]))
-            return ranker.bundle.matrix(batch)
+def our_tables(pipeline: Pipeline, activity: pd.DataFrame | None = None) -> Tables:
+    """All rows of the tables that our trees are fitted on, with our position correction."""
+    ranker = Ranker.load(pipeline.publish().path)
 
-        tested, final = (
-            pipeline.target_encode(),
-            pipeline.variant(pipeline.config, pipeline.fit()).target_encode(),
-        )
-        tables = _table(tested, TRAIN), _table(tested, VALIDATION), _table(final, TRAIN)
-        return Tables(*tables, features_of)
+    def features_of(rows: pd.DataFrame) -> Any:
+        batch = ranker.reader.read(rows)
+        if activity is not None:
+            ranker.add_activity(batch, ranker.memory(activity_of(ranker.bundle, activity)[0]))
+        return ranker.bundle.matrix(batch)
+
+    tested = pipeline.target_encode()
+    final = pipeline.variant(pipeline.config, pipeline.fit()).target_encode()
+    tables = _table(tested, TRAIN), _table(tested, VALIDATION), _table(final, TRAIN)
+    return Tables(*tables, features_of)
 
 
 def _table(features: FeatureTable, subset: str) -> Table:

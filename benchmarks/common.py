@@ -3,6 +3,7 @@
 import logging
 import os
 import platform
+import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -14,10 +15,14 @@ import tomlkit
 
 from clickrank import Ranker
 from clickrank.config import load_config
+from clickrank.model.history import Author
+from clickrank.model.manifest import checked_manifest
+from clickrank.model.registry import Registry, Version
 from clickrank.pipeline.cache import Cache
 from clickrank.pipeline.order import Pipeline
 
 ROOT = Path(__file__).parents[1]
+OPERATOR = Author("a benchmark")
 PUBLIC_DATA = Path(os.environ.get("CLICKRANK_DATA", ROOT.parent / "shared" / "data"))
 
 
@@ -52,6 +57,18 @@ def published(config: Path) -> Path:
     """The model's folder, by the stages alone."""
     with Cache.open(config.parent / "work") as cache:
         return Path(Pipeline(load_config(config), cache).publish().path)
+
+
+def add_version(registry: Registry, bundle: Path) -> Version:
+    """Without the gate, and with as much of a lineage as the service reads."""
+    manifest = checked_manifest(bundle)
+    config = {"columns": manifest["columns"], "labels": {}, "gate": {}}
+
+    def fill(draft: Path, _: Version) -> dict[str, Any]:
+        shutil.copytree(bundle, draft)
+        return {"demo": False, "config": config | {"objective": manifest["objective"]}}
+
+    return registry.add(fill)
 
 
 def trained(config: Path) -> Ranker:

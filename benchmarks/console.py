@@ -1,11 +1,12 @@
 """How fast the console's pages open on a month of traffic, and how quiet the monitor is.
 
-python -m benchmarks.console [pages] [drift]
+python -m benchmarks.console [pages] [drift] [estimate]
 """
 
 import argparse
 import gzip
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -20,14 +21,15 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import homedepot, news
-from benchmarks.common import print_table, scratch, write_config
+from benchmarks.common import OPERATOR, print_table, scratch, write_config
 from benchmarks.latency import encoded, shop_requests
 from benchmarks.load import load
 from benchmarks.replay import running_service
+from clickrank.gate.promotions import promote
 from clickrank.model.registry import Registry
 from clickrank.monitoring.drift import check_drift
-from clickrank.monitoring.rolling import roll_up
-from clickrank.onboarding.simulation import Shop
+from clickrank.monitoring.rollup import roll_up
+from clickrank.simulation.shop import Shop
 from clickrank.traffic.log import SUFFIX, LogWriter
 from clickrank.traffic.records import Answer, Reported
 
@@ -41,7 +43,7 @@ def registry_of(config: Path) -> Registry:
     output = subprocess.run([*command, "--json"], capture_output=True, check=False).stdout
     model = Path(json.loads(output)["model"])
     registry = Registry(workdir, model.parent.name)
-    registry.promote(registry.version(model.name))
+    promote(registry, registry.version(model.name), OPERATOR)
     return registry
 
 
@@ -62,15 +64,36 @@ def day_of_lines(start: datetime, count: int) -> Iterator[str]:
             yield json.dumps({"type": "events", "time": moment, "events": [click]})
 
 
+def a_month(folder: Path, searches: int) -> tuple[Registry, Path, datetime]:
+    """A model with activity, its log, and that log's first day."""
+    config = Shop(items=2_000).write(folder, searches=2_000)
+    registry, log = registry_of(write_config(config, config, activity={})), folder / "log"
+    log.mkdir()
+    first = datetime.now(UTC).replace(hour=0, minute=0, second=0) - timedelta(DAYS)
+    for start in (first + timedelta(day) for day in range(DAYS)):
+        with gzip.open(log / f"{start:%Y%m%dT%H}{SUFFIX}.gz", "wt", 1) as file:
+            file.writelines(f"{line}\n" for line in day_of_lines(start, searches // DAYS))
+    return registry, log, first
+
+
+def estimate() -> None:
+    """`clickrank evaluate --log` on a million searches that no monitor has rolled up."""
+    with scratch() as folder:
+        registry, log, _ = a_month(folder, 1_000_000)
+        draft = folder / "draft.json"
+        draft.write_text('[{"action": "bury", "items": {"rating": {"max": 3}}}]')
+        flags = ["--model", "shop", "--workdir", registry.workdir, "--log", log, "--rules", draft]
+        started = time.perf_counter()
+        process = subprocess.Popen([sys.executable, "-m", "flows.cli", "evaluate", *flags])
+        usage = os.wait4(process.pid, 0)[2]
+        print(
+            f"That took {time.perf_counter() - started:.0f} s and {usage.ru_maxrss / 1e6:.2f} GB."
+        )
+
+
 def pages(searches: int) -> None:
     with scratch() as folder:
-        config = Shop(items=2_000).write(folder, searches=2_000)
-        registry, log = registry_of(write_config(config, config, activity={})), folder / "log"
-        log.mkdir()
-        first = datetime.now(UTC).replace(hour=0, minute=0, second=0) - timedelta(DAYS)
-        for start in (first + timedelta(day) for day in range(DAYS)):
-            with gzip.open(log / f"{start:%Y%m%dT%H}{SUFFIX}.gz", "wt", 1) as file:
-                file.writelines(f"{line}\n" for line in day_of_lines(start, searches // DAYS))
+        registry, log, first = a_month(folder, searches)
         started = time.process_time()
         records = roll_up(registry, [log]).records
         size = sum(path.stat().st_size for path in registry.workdir.glob("monitor/*/*/*"))
@@ -174,13 +197,15 @@ def drift() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["pages", "drift"])
+    parser.add_argument("parts", nargs="*", default=["pages", "drift", "estimate"])
     parser.add_argument("--searches", type=int, default=5_000_000)
     options = parser.parse_args()
     if "pages" in options.parts:
         pages(options.searches)
     if "drift" in options.parts:
         drift()
+    if "estimate" in options.parts:
+        estimate()
 
 
 if __name__ == "__main__":

@@ -43,7 +43,7 @@ def main() -> None:
         default, *others = list_scores(module)
         for row, scores in zip(rows, others, strict=True):
             gain = paired_difference(scores, default)
-            row.append(f"{gain['mean']:+.3f}" + " \\*" * (gain["low"] * gain["high"] > 0))
+            row.append(f"{gain.mean:+.3f}" + " \\*" * (gain.low * gain.high > 0))
         print(f"{title}: {default.mean():.4f}", *(row[-1] for row in rows), flush=True)
     print_table(["gain in NDCG@10", *(title for title, _ in DATA.values())], rows)
     print("\n* Its 95% interval excludes 0.")

@@ -16,9 +16,10 @@ import pandas as pd
 
 from benchmarks.common import PUBLIC_DATA, print_table, running_prefect, scratch, write_config
 from clickrank import Ranker
-from clickrank.activity.touches import TOUCHED
-from clickrank.evaluation.measures import ranker_name
-from clickrank.retrieval.baselines import baseline_lists, ranks_in
+from clickrank.activity.features import TOUCHED
+from clickrank.evaluation.metrics import ranker_name
+from clickrank.retrieval.baselines import Baselines, ranks_in
+from clickrank.retrieval.retriever import NO_ROWS
 from clickrank.util.keys import text_keys
 
 START = pd.Timestamp("2016-01-01", tz="UTC")
@@ -89,14 +90,18 @@ def ranks_of_model(ranker: Ranker, cases: list[Case], asked: pd.Timestamp) -> np
 
 
 def ranks_of_baselines(ranker: Ranker, cases: list[Case]) -> pd.DataFrame:
-    retriever = ranker.require_retrieving().retriever
-    found = []
+    retriever = ranker.require_recommender().retriever
+    baselines, found = Baselines(retriever), []
     for seen, answer in cases:
         touches = np.zeros(len(seen), TOUCHED)
         touches["item"] = text_keys(list(map(str, seen[::-1])))
-        lists = baseline_lists(retriever, retriever.visitor(touches))
+        touches["time"] = -np.arange(len(seen))
+        visitor = retriever.visitor(touches)
+        lists = baselines.lists(visitor, retriever.gather(visitor))
         row = retriever.rows(text_keys([str(answer)]))
-        found.append({ranker_name(name): ranks_in(own, row)[0] for name, own in lists.items()})
+        found.append(
+            {ranker_name(name): ranks_in(own, row, NO_ROWS)[0] for name, own in lists.items()}
+        )
     return pd.DataFrame(found)
 
 

@@ -13,9 +13,9 @@ from benchmarks.shop import shop_config, true_ndcg
 from clickrank import Ranker
 from clickrank.config import load_config
 from clickrank.export import EngineModel
-from clickrank.onboarding.simulation import Shop
 from clickrank.pipeline.cache import Cache
 from clickrank.pipeline.order import Pipeline
+from clickrank.simulation.shop import Shop
 
 Task = tuple[Path, Callable[..., float]]
 

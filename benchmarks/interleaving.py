@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmarks.common import print_table
-from clickrank.experiments.interleaving import team_draft
-from clickrank.experiments.sequential import sequential_lift
-from clickrank.onboarding.simulation import CATEGORIES, CLICK_CHANCE, RELEVANCE_EDGES, STYLES, Shop
+from clickrank.experiments.intervals import sequential_lift
+from clickrank.experiments.shuffles import team_draft
+from clickrank.simulation.shop import CATEGORIES, CLICK_CHANCE, RELEVANCE_EDGES, STYLES, Shop
 
 SHOP = Shop(list_length=10)
 GAPS = {"large": (1.5, 0.5), "small": (1.0, 0.85)}

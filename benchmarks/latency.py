@@ -1,11 +1,14 @@
 """What a request costs the service, beside a bare booster; its capacity; and its recovery.
 
-python -m benchmarks.latency [requests] [business] [capacity] [events] [replicas] [recovery] [day]
+python -m benchmarks.latency [requests] [business] [capacity] [training] [watch] [events]
+    [replicas] [recovery] [burst] [day]
 """
 
 import argparse
 import json
 import shutil
+import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -21,12 +24,14 @@ import psutil
 import xgboost
 
 from benchmarks import homedepot, recovery
-from benchmarks.common import print_table, published, scratch, write_config
+from benchmarks.common import OPERATOR, ROOT, print_table, published, scratch, write_config
 from benchmarks.load import Caller, as_new_search, load
 from benchmarks.ranklens import LastLists
 from benchmarks.replay import running_redis, running_service
+from benchmarks.workloads import long_log
 from clickrank import Ranker
-from clickrank.onboarding.simulation import KEYWORDS, Shop
+from clickrank.gate.promotions import promote, roll_back
+from clickrank.simulation.shop import KEYWORDS, Shop
 
 ITEMS = 100
 VISITORS = 300
@@ -254,10 +259,47 @@ def capacity(models: Models) -> None:
             print(f"one worker, {CALLERS} callers:", full := load([port], data, 5_000, CALLERS))
             rate = full.per_second / 2
             print("a minute at half of that:", load([port], data, int(60 * rate), 50, rate))
-            threading.Timer(15, registry.promote, [registry.version("v2")]).start()
-            threading.Timer(40, registry.roll_back).start()
+            threading.Timer(15, promote, [registry, registry.version("v2"), OPERATOR]).start()
+            threading.Timer(40, roll_back, [registry, OPERATOR]).start()
             print("with a promotion and a rollback:", load([port], data, int(60 * rate), 50, rate))
             print("200 callers at once:", load([port], data, 5_000, 200))
+
+
+def beside_training(models: Models) -> None:
+    """Half a minute at 100 requests a second, while a million simulated events are trained on."""
+    bodies = shop_requests(2_000)
+    data = encoded(bodies)
+    with scratch() as folder, logging_service(models.shop(), folder) as (port, _):
+        give_histories(Caller(port), bodies)
+        config = long_log(folder / "long", 1_000_000)
+        write_config(config, config, train={"rounds": 5_000})
+        script = f"from benchmarks.common import *; published(Path({str(config)!r}))"
+        print("alone:", load([port], data, 3_000, 50, 100))
+        for name, prefix in {"beside a training": [], "with nice": ["nice"]}.items():
+            shutil.rmtree(config.with_name("work"), ignore_errors=True)
+            with subprocess.Popen([*prefix, sys.executable, "-c", script], cwd=ROOT) as training:
+                print(f"{name}:", load([port], data, 3_000, 50, 100))
+                training.terminate()
+
+
+def watched(models: Models) -> None:
+    """A request's cost and the worker's memory, before a promotion and during its watch."""
+    bodies = shop_requests(2_000)
+    data = encoded(bodies)
+    rows = []
+    with scratch() as folder:
+        registry = recovery.two_versions(models.shop(), folder)
+        with logging_service("shop", folder) as (port, server):
+            caller = Caller(port)
+            give_histories(caller, bodies)
+            for name in ("one version", "a watch"):
+                work = partial(send_another, caller, data, len(rows))
+                figures = cost(work, partial(cpu_seconds, server))
+                rows.append([name, *figures, f"{server.memory_info().rss / 1e9:.2f} GB"])
+                if len(rows) == 1:
+                    promote(registry, registry.version("v2"), OPERATOR)
+                    time.sleep(10)  # the service loads it
+    print_table(["CPU time of `/rank`", "a request", "the bare booster", "ratio", "memory"], rows)
 
 
 def events(models: Models) -> None:
@@ -288,7 +330,7 @@ def replicas(models: Models) -> None:
     model = models.ranklens(activity={})
     with (
         scratch() as folder,
-        running_redis(folder) as url,
+        running_redis(folder) as (url, _),
         logging_service(model, folder / "a", "--store", url) as (first, answering),
         logging_service(model, folder / "b", "--store", url) as (second, applying),
     ):
@@ -309,9 +351,12 @@ def main() -> None:
         "requests": requests,
         "business": business,
         "capacity": capacity,
+        "training": beside_training,
+        "watch": watched,
         "events": events,
         "replicas": replicas,
         "recovery": lambda models: recovery.starts_and_swaps(models.shop()),
+        "burst": lambda models: recovery.after_a_burst(models.shop()),
         "day": lambda models: recovery.a_day(models.shop()),
     }
     parser = argparse.ArgumentParser(description=__doc__)

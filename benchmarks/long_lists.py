@@ -5,7 +5,7 @@ import numpy as np
 from benchmarks.common import print_table, published, scratch, write_config
 from benchmarks.shop import true_ndcg
 from clickrank import Ranker
-from clickrank.onboarding.simulation import Shop, as_events
+from clickrank.simulation.shop import Shop, as_events
 
 SEARCHES = 700
 SEEDS = (1, 2, 3)

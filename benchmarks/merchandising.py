@@ -1,6 +1,5 @@
 """A simulated shop that pins poor items, and one that adds good ones, through the service."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.common import day_one_config, print_table, published, scratch
-from benchmarks.nights import Body, ndcg_of_lists, requests
-from clickrank.model.registry import Registry, Version
-from clickrank.onboarding.simulation import CATEGORIES, CLICK_CHANCE, Shop
-from clickrank.service.deadline import Ticket
-from clickrank.service.search import Search
+from benchmarks.common import OPERATOR, add_version, day_one_config, print_table, published, scratch
+from benchmarks.site import Body, ndcg_of_lists, requests
+from clickrank.gate.promotions import promote
+from clickrank.model.registry import Registry
 from clickrank.service.service import Service
 from clickrank.service.settings import Settings
+from clickrank.simulation.shop import CATEGORIES, CLICK_CHANCE, Shop
 
 SEEDS = (1, 2, 3)
 SEARCHES = 4_000
@@ -37,17 +35,12 @@ def serving(shop: Shop, folder: Path, explore: float) -> Iterator[Service]:
 def retrain(service: Service, folder: Path) -> None:
     bundle = published(day_one_config(folder, data={"items": "catalog.parquet"}))
     registry = Registry(folder / "work", "shop")
-
-    def fill(draft: Path, _: Version) -> dict[str, Any]:
-        shutil.copytree(bundle, draft)
-        return {}
-
-    registry.promote(registry.add(fill))
+    promote(registry, add_version(registry, bundle), OPERATOR)
     service.refresh()
 
 
 def order(service: Service, body: Body, **more: Any) -> tuple[str, list[str]]:
-    answer = service.rank(Search.of(**body | more), Ticket())
+    answer = service.answer(body | more)
     return answer["search_id"], [item["id"] for item in answer["items"]]
 
 
@@ -58,7 +51,7 @@ def visit(
     click = {"event": "click", "search_id": search_id, "timestamp": body["query"]["timestamp"] + 5}
     chances = [CLICK_CHANCE[relevance[item]] / place for place, item in enumerate(shown, 1)]
     clicked = np.array(shown)[random.random(len(shown)) < chances]
-    service.intake.events([click | {"product_id": item} for item in clicked.tolist()])
+    service.events.take([[click | {"product_id": item} for item in clicked.tolist()]])
 
 
 def with_pins(seed: int, pins: bool) -> float:
@@ -67,13 +60,13 @@ def with_pins(seed: int, pins: bool) -> float:
     poor = {"rating": {"max": float(shop.catalog["rating"].quantile(0.15))}}
     with scratch() as folder, serving(shop, folder, explore=0.1) as service:
         ratings = shop.catalog[["product_id", "rating"]].rename(columns={"product_id": "id"})
-        service.intake.items([row | {"timestamp": 1e9} for row in ratings.to_dict("records")])
+        service.items.take([row | {"timestamp": 1e9} for row in ratings.to_dict("records")])
         rule = {"action": "pin", "items": poor, "position": 1}
-        service.intake.rules(service.model, [rule] * pins, None)
+        service.model.save_rules([rule] * pins, None, OPERATOR)
         random = shop.random(7)
         for body, relevance in requests(shop, SEARCHES, 0):
             visit(service, body | {"limit": None}, relevance, random)
-        service.intake.rules(service.model, [], None)
+        service.model.save_rules([], None, OPERATOR)
         retrain(service, folder)
         grades = [
             [relevance[item] for item in order(service, body, limit=None, record=False)[1]]
@@ -97,7 +90,7 @@ def new_items(seed: int, explore: float) -> list[float]:
             visit(service, body, relevance, random)
         retrain(service, folder)
         poor = {"price": 60, "rating": 3.5, "timestamp": 1e9}
-        service.intake.items([poor | {"id": f"new {n}", "category": n} for n in CATEGORIES])
+        service.items.take([poor | {"id": f"new {n}", "category": n} for n in CATEGORIES])
         positions = []
         for day in range(1, 5):
             probes = [with_new_item(*each) for each in requests(shop, 100, day)]

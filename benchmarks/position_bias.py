@@ -9,7 +9,7 @@ from benchmarks.common import print_table, running_prefect, scratch, write_confi
 from benchmarks.rivals import rival
 from benchmarks.shop import shop_config, shop_problem, true_ndcg
 from clickrank import Ranker
-from clickrank.onboarding.simulation import Shop
+from clickrank.simulation.shop import Shop
 
 SEEDS = (1, 2, 3)
 SIZES = [{"num_iterations": 100, "num_leaves": leaves} for leaves in (8, 31)]

@@ -1,6 +1,6 @@
 """A recommender on simulated shops: reranking search, how training scales, and a request's cost.
 
-python -m benchmarks.recommending [rerank] [scale] [requests]
+python -m benchmarks.recommending [rerank] [scale] [orders] [requests]
 """
 
 import argparse
@@ -25,12 +25,15 @@ from benchmarks.common import (
 )
 from benchmarks.latency import TURN, TURNS, VISITORS, cost, cpu_seconds, encoded, logging_service
 from benchmarks.load import Caller, as_new_search
+from clickrank import Ranker
 from clickrank.config import load_config
 from clickrank.evaluation.metrics import ndcg
-from clickrank.onboarding.sessions import Sessions
-from clickrank.onboarding.simulation import CLICK_CHANCE, START, as_events
 from clickrank.pipeline.cache import Cache
 from clickrank.pipeline.order import Pipeline
+from clickrank.pipeline.release import release
+from clickrank.simulation.orders import order_lines
+from clickrank.simulation.sessions import Sessions
+from clickrank.simulation.shop import CLICK_CHANCE, START, as_events
 
 ROLES = {"item": "product_id", "session": "session_id", "user": "user_id", "time": "timestamp"}
 
@@ -122,7 +125,7 @@ def browsing(n_events: int, n_items: int, length: int = 5) -> pd.DataFrame:
 
 def _config(folder: Path, log: pd.DataFrame, **sections: dict) -> Path:
     log.to_parquet(folder / "log.parquet")
-    columns = {role: name for role, name in ROLES.items() if name in log}
+    columns = {role: name for role, name in (ROLES | {"order": "order_id"}).items() if name in log}
     sections = {"data": {"interactions": "log.parquet"}, "columns": columns} | sections
     return write_config(folder / "a.toml", **{"recommend": {"moments": 10_000}} | sections)
 
@@ -165,6 +168,46 @@ def scale() -> None:
     print_table(["log", "time", "peak memory"], rows)
 
 
+def _train(config: Path) -> list[str]:
+    with Cache.open(config.parent / "work") as cache:
+        started = time.perf_counter()
+        print(release(Pipeline(load_config(config), cache)))
+        print({stage.name: round(stage.seconds) for stage in cache.records})
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return [f"{time.perf_counter() - started:.0f} s", f"{peak:.1f} GB"]
+
+
+def _loaded(workdir: Path) -> list[str]:
+    """A process that has answered for a customer, and of that the table of purchases."""
+    ranker = Ranker.load("model", workdir=workdir)
+    ranker.recommend(pd.DataFrame({"user_id": [1]}), kind="again")
+    assert ranker.bundle.recommending
+    sizes = (
+        psutil.Process().memory_info().rss,
+        ranker.bundle.recommending.neighbours.purchases.nbytes,
+    )
+    return [f"{size / 1e9:.2f} GB" for size in sizes]
+
+
+def orders() -> None:
+    """All stages and the gate, on ten million lines of a million customers and 50,000 items."""
+    items = np.arange(50_000)
+    with scratch() as folder:
+        catalog = {"product_id": items, "category": [f"c{n}" for n in items % 2_000]}
+        pd.DataFrame(catalog).to_parquet(folder / "items.parquet")
+        config = _config(
+            folder,
+            order_lines(items % 2_000, 5_000_000, 1_000_000, START),
+            data={"interactions": "log.parquet", "items": "items.parquet"},
+            recommend={},
+        )
+        row = []
+        for work, path in ((_train, config), (_loaded, folder / "work")):
+            with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
+                row += pool.submit(work, path).result()
+    print_table(["training", "peak memory", "a ranker's memory", "of that, purchases"], [row])
+
+
 def requests() -> None:
     """With a million items in the catalog, and visitors who have touched 20."""
     n_items = 1_000_000
@@ -174,6 +217,7 @@ def requests() -> None:
         catalog = {
             "product_id": ids,
             "brand": (ids // 50).astype(str),
+            "category": [f"c{n}" for n in random.integers(100, size=n_items)],
             "price": random.lognormal(3, 1, n_items),
         }
         pd.DataFrame(catalog).to_parquet(folder / "items.parquet")
@@ -185,22 +229,25 @@ def requests() -> None:
         listed = [
             own | {"items": random.choice(n_items, 100).astype(str).tolist()} for own in queries
         ]
+        filtered = [own | {"filter": {"category": f"c{n % 100}"}} for n, own in enumerate(queries)]
+        kinds = {"/rank": listed, "/recommend": queries, "/recommend with a filter of 1%": filtered}
         with logging_service(model, folder) as (port, server):
             caller = Caller(port)
             caller.post("/events", {"events": visits.to_dict("records")})
             process = psutil.Process(server.pid)
             rows = []
-            for route, bodies in (("/rank", encoded(listed)), ("/recommend", encoded(queries))):
+            for name, asked in kinds.items():
+                route, bodies = name.split()[0], encoded(asked)
 
                 def ask(number: int, route: str = route, bodies: list[bytes] = bodies) -> None:
-                    caller.post(route, as_new_search(bodies[number], f"{route}{number}"))
+                    caller.post(route, as_new_search(bodies[number], f"{id(bodies)}-{number}"))
 
-                rows.append([route, *cost(ask, lambda: cpu_seconds(process))])
+                rows.append([name, *cost(ask, lambda: cpu_seconds(process))])
     print_table(["route", "CPU time", "bare booster", "ratio"], rows)
 
 
 def main() -> None:
-    parts = {"rerank": rerank, "scale": scale, "requests": requests}
+    parts = {"rerank": rerank, "scale": scale, "orders": orders, "requests": requests}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help="by default, all")
     for name in parser.parse_args().parts or parts:

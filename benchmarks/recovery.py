@@ -3,7 +3,6 @@
 The traffic is recorded by the service's own code, without HTTP or scoring, which would take hours.
 """
 
-import shutil
 import statistics
 import time
 from collections.abc import Callable
@@ -15,13 +14,14 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from benchmarks.common import print_table, scratch
+from benchmarks.common import OPERATOR, add_version, print_table, scratch
 from benchmarks.replay import running_service
-from clickrank.data.cells import BatchCells
-from clickrank.model.registry import LINEAGE, Registry
-from clickrank.onboarding.simulation import KEYWORDS
+from clickrank.catalog.cells import BatchCells
+from clickrank.gate.promotions import promote, roll_back
+from clickrank.model.registry import Registry
 from clickrank.service.service import Service
 from clickrank.service.settings import Settings
+from clickrank.simulation.shop import KEYWORDS
 from clickrank.traffic.records import Answer
 
 PER_SECOND = 50
@@ -30,7 +30,9 @@ CATALOG = [f"{number:05}" for number in range(2_000)]
 VISITORS = 1_000_000
 START = datetime(2025, 2, 1, tzinfo=UTC).timestamp()
 REPEATS = 3
+BURST = 500_000
 _CLICKS_AT_ONCE = 50
+_EVENTS_AT_ONCE = 1_000
 
 
 def first_item(number: np.ndarray | int) -> np.ndarray | int:
@@ -58,7 +60,7 @@ def add_traffic(workdir: Path, searches: range) -> None:
         click = {"event": "click", "search_id": f"s{number}", "product_id": items[0]}
         clicks.append(click | {"timestamp": moment})
         if len(clicks) == _CLICKS_AT_ONCE:
-            assert service.intake.events(clicks).accepted == len(clicks)
+            assert service.events.take([clicks]).accepted == len(clicks)
             clicks = []
         # Snapshots are rarer here than in a service, except for the last ones.
         if number % 100_000 == 0 or (searches.stop - number < 10_000 and number % 500 == 0):
@@ -72,12 +74,11 @@ def add_traffic(workdir: Path, searches: range) -> None:
 def two_versions(model: Path, workdir: Path, name: str = "shop") -> Registry:
     """The second differs in its digest, so that it has no snapshot of its own."""
     registry = Registry(workdir, name)
-    for version in ("v1", "v2"):
-        shutil.copytree(model, registry.folder / version)
-        (registry.folder / version / LINEAGE).write_text('{"format_version": 1}')
+    for _ in range(2):
+        add_version(registry, model)
     with (registry.folder / "v2" / "bundle.json").open("a") as manifest:
         manifest.write("\n")
-    registry.promote(registry.version("v1"))
+    promote(registry, registry.version("v1"), OPERATOR)
     return registry
 
 
@@ -98,9 +99,9 @@ def measure(registry: Registry) -> list[float]:
         start = time.perf_counter() - started
         gigabytes = psutil.Process(server.pid).memory_info().rss / 1e9
         promotion = swap_seconds(
-            client, lambda: registry.promote(registry.version("v2")), "shop@v2"
+            client, lambda: promote(registry, registry.version("v2"), OPERATOR), "shop@v2"
         )
-        rollback = swap_seconds(client, registry.roll_back, "shop@v1")
+        rollback = swap_seconds(client, lambda: roll_back(registry, OPERATOR), "shop@v1")
         server.kill()
     return [start, promotion, rollback, gigabytes]
 
@@ -117,6 +118,34 @@ def starts_and_swaps(model: Path) -> None:
             *seconds, gigabytes = map(statistics.median, zip(*runs, strict=True))
             rows.append([f"{searches:,}", *(f"{s:.2f} s" for s in seconds), f"{gigabytes:.2f} GB"])
     print_table(["searches and visitors", "start", "promotion", "rollback", "memory"], rows)
+
+
+def after_a_burst(model: Path) -> None:
+    """The service is killed as soon as it has taken the last event."""
+    rows = []
+    for n_events in (0, BURST):
+        starts = []
+        for _ in range(REPEATS):
+            with scratch() as workdir:
+                two_versions(model, workdir)
+                with running_service("shop", workdir) as (client, server):
+                    started = time.perf_counter()
+                    for first in range(0, n_events, _EVENTS_AT_ONCE):
+                        client.post("/events", json=_clicks(first)).raise_for_status()
+                    burst = time.perf_counter() - started
+                    server.kill()
+                started = time.perf_counter()
+                with running_service("shop", workdir):
+                    starts.append(time.perf_counter() - started)
+        rows.append([f"{n_events:,} in {burst:.0f} s", f"{statistics.median(starts):.2f} s"])
+    print_table(["events before the kill", "start"], rows)
+
+
+def _clicks(first: int) -> list[dict[str, object]]:
+    return [
+        {"event": "click", "user_id": f"v{n}", "product_id": CATALOG[n % len(CATALOG)]}
+        for n in range(first, first + _EVENTS_AT_ONCE)
+    ]
 
 
 def a_day(model: Path) -> None:

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import shutil
 import socket
 import subprocess
 import sys
@@ -68,13 +69,14 @@ def wait_until_served(client: httpx.Client, version: str, seconds: float = 300) 
 
 
 @contextmanager
-def running_redis(folder: Path) -> Iterator[str]:
+def running_redis(folder: Path) -> Iterator[tuple[str, subprocess.Popen]]:
     port = free_port()
-    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+    program = shutil.which("valkey-server") or "redis-server"
+    command = [program, "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as server:
         try:
             wait_for(port, server)
-            yield f"redis://127.0.0.1:{port}/0"
+            yield f"redis://127.0.0.1:{port}/0", server
         finally:
             server.terminate()
 

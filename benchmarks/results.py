@@ -72,9 +72,9 @@ class Results:
                 if ranker != OURS and (ours := cells.get((data, OURS))):
                     gap = paired_difference(values, np.array(ours.ndcg))
                     text += "<br>{mean:+.3f} ({low:+.3f} to {high:+.3f})".format(**gap)
-                    if gap["low"] > 0 or gap["high"] < 0:
-                        verdict = "loses to" if gap["mean"] > 0 else "beats"
-                        verdicts[verdict].append(f"{label} on {title}, by {abs(gap['mean']):.3f}")
+                    if gap.low > 0 or gap.high < 0:
+                        verdict = "loses to" if gap.mean > 0 else "beats"
+                        verdicts[verdict].append(f"{label} on {title}, by {abs(gap.mean):.3f}")
                 rows[-1].append(text)
         lists = {data: f"{len(cell.ndcg):,}" for (data, _), cell in cells.items()}
         rows.append(["held-out lists", *(lists.get(data, "") for data in titles)])

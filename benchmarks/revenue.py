@@ -10,7 +10,7 @@ from benchmarks.common import print_table, published, scratch, write_config
 from benchmarks.shop import SEARCHES, shop_config
 from clickrank import Ranker
 from clickrank.evaluation.metrics import Ranking
-from clickrank.onboarding.simulation import CLICK_CHANCE, Shop
+from clickrank.simulation.shop import CLICK_CHANCE, Shop
 
 SEEDS = (1, 2, 3)
 WEIGHTS = (0, 0.25, 0.5, 1)

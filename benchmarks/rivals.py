@@ -14,7 +14,7 @@ import optuna
 import pandas as pd
 
 from benchmarks.problem import Problem, Table, Tables
-from clickrank.evaluation.measures import NDCG, WEIGHTED, measure, normalised
+from clickrank.evaluation.metrics import NDCG, WEIGHTED, measure, normalised
 
 MAX_ROUNDS, PATIENCE = 1_000, 50
 Scorer = Callable[[pd.DataFrame], np.ndarray]

@@ -9,8 +9,8 @@ import tomlkit
 from benchmarks.common import print_table, running_prefect, scratch, write_config
 from clickrank import Ranker
 from clickrank.evaluation.metrics import ndcg
-from clickrank.onboarding.sessions import Sessions
-from clickrank.onboarding.simulation import as_events
+from clickrank.simulation.sessions import Sessions
+from clickrank.simulation.shop import as_events
 
 SESSIONS = 6_000
 

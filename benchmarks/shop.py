@@ -10,7 +10,7 @@ import pandas as pd
 from benchmarks.contest import Contest
 from benchmarks.problem import Problem, has_mixed_grades
 from clickrank.evaluation.metrics import ndcg
-from clickrank.onboarding.simulation import Shop
+from clickrank.simulation.shop import Shop
 
 SEARCHES = 10_000
 

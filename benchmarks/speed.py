@@ -7,19 +7,26 @@ python -m benchmarks.speed [wide] [long] [huge] [commands] [--quick]
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import time
-import tomllib
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-import tomlkit
 
 from benchmarks.common import ROOT, print_table, running_prefect, scratch, seconds, write_config
-from benchmarks.workloads import EVENTS_PER_SEARCH, LONG_SHOP, long_log, wide_log
-from clickrank.onboarding.simulation import as_events
+from benchmarks.workloads import (
+    EVENTS_PER_SEARCH,
+    LONG_SHOP,
+    long_log,
+    wide_log,
+    with_default_training,
+)
+from clickrank.simulation.shop import as_events
+
+_SET_ON_IMPORT = ("OMP_WAIT_POLICY", "GOMP_SPINCOUNT")
 
 
 class Measurement(NamedTuple):
@@ -27,6 +34,7 @@ class Measurement(NamedTuple):
     wall: float
     gigabytes: float
     ndcg: float
+    model: str
 
     @property
     def before_train(self) -> float:
@@ -47,11 +55,12 @@ class Measurement(NamedTuple):
         }
 
 
-def measure(*arguments: object) -> Measurement:
+def measure(*arguments: object, checkout: Path = ROOT) -> Measurement:
     started, peak = time.perf_counter(), 0
     command = [sys.executable, "-m", *map(str, arguments)]
+    own_threads = {key: value for key, value in os.environ.items() if key not in _SET_ON_IMPORT}
     with psutil.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, cwd=ROOT
+        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, cwd=checkout, env=own_threads
     ) as process:
         while process.poll() is None:
             try:
@@ -63,7 +72,7 @@ def measure(*arguments: object) -> Measurement:
         raise SystemExit(f"This failed: {command}")
     result, wall = json.loads(output), time.perf_counter() - started
     stages = {stage["name"]: stage["seconds"] for stage in result["stages"]}
-    return Measurement(stages, wall, peak / 1e9, result["metrics"]["ndcg@10"])
+    return Measurement(stages, wall, peak / 1e9, result["metrics"]["ndcg@10"], result.get("model"))
 
 
 def clickrank(config: Path) -> Measurement:
@@ -104,10 +113,8 @@ def long(folder: Path, quick: bool) -> None:
     fixed = beside_baseline("long", config, quick)
     print(f"\nall stages: {fixed.over_training:.2f}× train")
 
-    settings = tomllib.loads(config.read_text())
-    del settings["train"], settings["position"]
-    (folder / "defaults.toml").write_text(tomlkit.dumps(settings))
-    compare("long, default config", clickrank=(default := clickrank(folder / "defaults.toml")))
+    default = clickrank(with_default_training(config))
+    compare("long, default config", clickrank=default)
     print(f"\nall stages: {default.over_training:.2f}× train and refit_train")
 
     took = with_activity(config).before_train
@@ -125,10 +132,12 @@ def long(folder: Path, quick: bool) -> None:
 
 
 def huge(folder: Path, quick: bool) -> None:
-    small, large = long_log(folder / "small", 2_000_000), long_log(folder / "large", 20_000_000)
+    """With the defaults, and an empty `[activity]`."""
+    small, large = (
+        with_default_training(long_log(folder / str(events), events), activity={})
+        for events in (2_000_000, 20_000_000)
+    )
     compare("events", **{"20 million": clickrank(large), "2 million": clickrank(small)})
-    active = with_activity(large)
-    print(f"\nwith [activity]: {active.before_train:.2f} s before train, {active.gigabytes:.2f} GB")
     if not quick:
         print(f"nothing changed: all stages {sum(clickrank(large).stages.values()):.2f} s")
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks.common import print_table
-from clickrank.experiments.means import compare_means
+from clickrank.experiments.intervals import compare_means
 
 DAYS = 30
 VISITORS = 30_000

@@ -1,12 +1,13 @@
 """Simulated logs for the speed benchmarks. Training runs fixed rounds, without a refit."""
 
+import tomllib
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from benchmarks.common import write_config
-from clickrank.onboarding.simulation import Shop
+from clickrank.simulation.shop import Shop
 
 LONG_SHOP = Shop(items=20_000, users=50_000)
 EVENTS_PER_SEARCH = 21
@@ -18,6 +19,15 @@ def long_log(folder: Path, events: int, days: int = 30) -> Path:
     config = LONG_SHOP.write(folder, events // EVENTS_PER_SEARCH, days)
     train = {"rounds": 100, "early_stopping": 0, "refit": False}
     return write_config(config, config, train=train, position={"correct": False})
+
+
+def with_default_training(config: Path, **sections: dict) -> Path:
+    """With early stopping, the position correction and a refit."""
+    settings = tomllib.loads(config.read_text())
+    del settings["train"], settings["position"]
+    return write_config(
+        config.with_name("-".join(["defaults", *sections]) + ".toml"), **settings | sections
+    )
 
 
 def wide_log(folder: Path) -> Path:

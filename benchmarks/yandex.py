@@ -16,7 +16,7 @@ import pandas as pd
 from benchmarks.common import PUBLIC_DATA, print_table, scratch, write_config
 from clickrank import Ranker
 from clickrank.config import load_config
-from clickrank.evaluation.measures import NDCG, WEIGHTED, measure, normalised
+from clickrank.evaluation.metrics import NDCG, WEIGHTED, measure, normalised
 from clickrank.pipeline.cache import Cache
 from clickrank.pipeline.order import Pipeline
 

@@ -1,43 +1,36 @@
 """Encoders by name, and saving and loading them under that name."""
 
 import importlib
+import json
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from encoders.base.encoder import Encoder
-from encoders.base.state import read_state, write_state
-from encoders.categorical.cross import CrossEncoder
-from encoders.categorical.frequency import FrequencyEncoder
-from encoders.categorical.group_statistics import GroupStatisticsEncoder
-from encoders.categorical.list_slots import ListSlotsEncoder
-from encoders.categorical.lookup import LookupEncoder
-from encoders.categorical.one_hot import OneHotEncoder
-from encoders.categorical.ordinal import OrdinalEncoder
-from encoders.categorical.rare_merge import RareMergeEncoder
+from encoders.categorical.counts import (
+    FrequencyEncoder,
+    OneHotEncoder,
+    OrdinalEncoder,
+    RareMergeEncoder,
+)
+from encoders.categorical.shapes import CrossEncoder, ListSlotsEncoder
+from encoders.categorical.tables import GroupStatisticsEncoder, LookupEncoder
 from encoders.columns.hashing import require_stable_hash
-from encoders.numeric.arithmetic import ArithmeticEncoder
-from encoders.numeric.bins import BinsEncoder
-from encoders.numeric.clusters import ClustersEncoder
-from encoders.numeric.cosine import CosineEncoder
+from encoders.numeric.bins import BinsEncoder, TargetTransform
 from encoders.numeric.date import DateEncoder
 from encoders.numeric.history import HistoryEncoder
-from encoders.numeric.impute import ImputeEncoder
-from encoders.numeric.number import NumberEncoder
-from encoders.numeric.projection import ProjectionEncoder
+from encoders.numeric.numbers import ArithmeticEncoder, ImputeEncoder, NumberEncoder
 from encoders.numeric.relative import RelativeEncoder
-from encoders.numeric.target_transform import TargetTransform
+from encoders.numeric.vectors import ClustersEncoder, CosineEncoder, ProjectionEncoder
 from encoders.supervised.neighbours import NeighboursEncoder
 from encoders.supervised.target import TargetEncoder
-from encoders.supervised.woe import WoEEncoder
-from encoders.supervised.woe_bins import WoEBinsEncoder
-from encoders.text.bag_of_words import BagOfWordsEncoder, TfidfEncoder
-from encoders.text.bm25 import BM25Encoder
+from encoders.supervised.woe import WoEBinsEncoder, WoEEncoder
 from encoders.text.embedding import EmbeddingEncoder
-from encoders.text.overlap import OverlapEncoder
 from encoders.text.text_match import TextMatchEncoder
 from encoders.text.word_vectors import WordVectorsEncoder
+from encoders.text.words import BagOfWordsEncoder, BM25Encoder, OverlapEncoder, TfidfEncoder
 
 ENCODERS: dict[str, type[Encoder]] = {
     "arithmetic": ArithmeticEncoder,
@@ -72,6 +65,7 @@ ENCODERS: dict[str, type[Encoder]] = {
     "word_vectors": WordVectorsEncoder,
 }
 _NAMES = {kind: name for name, kind in ENCODERS.items()}
+_ARRAY = "__array__"
 
 
 def encoder_class(name: str) -> type[Encoder]:
@@ -88,11 +82,6 @@ def encoder_class(name: str) -> type[Encoder]:
     if not (isinstance(kind, type) and issubclass(kind, Encoder)):
         raise ValueError(f"{name!r} must be a subclass of encoders.Encoder.")
     return kind
-
-
-def encoder_name(encoder: Encoder) -> str:
-    kind = type(encoder)
-    return _NAMES.get(kind, f"{kind.__module__}:{kind.__name__}")
 
 
 def save(encoder: Encoder, path: str | Path) -> None:
@@ -115,8 +104,9 @@ def save(encoder: Encoder, path: str | Path) -> None:
     ...     os.listdir(folder)
     ['brand.npz']
     """
+    kind = type(encoder)
     record = {
-        "encoder": encoder_name(encoder),
+        "encoder": _NAMES.get(kind, f"{kind.__module__}:{kind.__name__}"),
         "version": encoder.version,
         "options": encoder.get_params(deep=False),
         "columns": encoder.columns_,
@@ -177,3 +167,30 @@ def load(path: str | Path, trusted: Collection[str] = ()) -> Encoder:
         encoder.feature_names_in_ = np.array(record["columns"], dtype=object)
     encoder.state_ = state if version == encoder.version else encoder.upgrade(state, version)
     return encoder
+
+
+def write_state(path: Path, tree: Any) -> None:
+    arrays: dict[str, Any] = {}
+
+    def to_json(value: Any) -> Any:
+        if isinstance(value, np.ndarray) and value.dtype != object:
+            name = f"a{len(arrays)}"
+            arrays[name] = value
+            return {_ARRAY: name}
+        if isinstance(value, Path):
+            return str(value)
+        if isinstance(value, np.ndarray | np.generic):
+            return value.tolist()
+        raise TypeError(f"An encoder's state holds JSON values and arrays, not {type(value)}.")
+
+    outline = json.dumps(tree, default=to_json).encode()
+    with path.open("wb") as file:
+        np.savez(file, outline=np.frombuffer(outline, np.uint8), allow_pickle=False, **arrays)
+
+
+def read_state(path: Path) -> Any:
+    with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+        return json.loads(
+            arrays["outline"].tobytes(),
+            object_hook=lambda node: arrays[node[_ARRAY]] if _ARRAY in node else node,
+        )

@@ -14,11 +14,9 @@ from prefect.runtime import deployment
 
 from clickrank import Ranker
 from clickrank.model.manifest import MANIFEST
-from clickrank.serving.files import score_file
-from clickrank.util.workdir import open_workdir
-from tasks.deployment import full_location, given_or_deployed
-from tasks.liveness import alive
-from tasks.progress import run_name, say
+from clickrank.ranking.files import score_file
+from clickrank.util.files import open_workdir
+from tasks.runs import alive, full_location, given_or_deployed, progress_in_ui, run_name, say
 
 
 @flow(name="clickrank-score", flow_run_name=run_name)
@@ -45,8 +43,8 @@ def score(
         model = full_location(model)
     workdir = given_or_deployed("workdir", workdir)
     # Elsewhere the workdir may be read-only, or absent.
-    with alive(open_workdir(workdir)) if deployment.id else nullcontext():
-        ranker = Ranker.load_for_batches(model, workdir=workdir, trusted=trust or ())
+    with alive(open_workdir(workdir)) if deployment.id else nullcontext(), progress_in_ui("score"):
+        ranker = Ranker.load_for_batches(model, workdir=workdir, trusted=trust or (), live=True)
         rows, warnings = score_file(
             ranker, input, output, activity=[full_location(activity)] if activity else []
         )

@@ -16,6 +16,7 @@ from uuid import UUID
 import httpx
 from filelock import FileLock
 
+from clickrank.util import progress
 from clickrank.util.errors import ClickrankError
 
 START_SECONDS = 180
@@ -53,7 +54,8 @@ class Server:
         raise ClickrankError(f"The Prefect server did not start. See {_log_file()}.")
 
     def run(self, flow: Any, **parameters: Any) -> Any:
-        self.wait_until_ready()
+        with progress.step("starting Prefect"):
+            self.wait_until_ready()
         state = flow(return_state=True, **parameters)
         if self.process is not None:
             _wait_until_recorded(state.state_details.flow_run_id)
@@ -143,7 +145,7 @@ def _wait_until_recorded(flow_run_id: UUID) -> None:
     from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
     from prefect.events.worker import EventsWorker  # internal; see pyproject.toml
 
-    from tasks.progress import task_runs_started
+    from tasks.runs import task_runs_started
 
     EventsWorker.drain_all()
     this_run = FlowRunFilter(id=FlowRunFilterId(any_=[flow_run_id]))

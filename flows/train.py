@@ -12,37 +12,46 @@ from filelock import Timeout
 from prefect import flow
 from prefect.states import Completed, State
 
-from clickrank.model.devices import require_gpu
+from clickrank.model.params import require_gpu
 from clickrank.model.registry import Registry
-from clickrank.onboarding.demo import demo_config, protect_real_model
-from clickrank.pipeline.cache import Cache
+from clickrank.onboarding.simulation import demo_config, protect_real_model
+from clickrank.pipeline.cache import Cache, prune_cache
 from clickrank.pipeline.order import Pipeline
 from clickrank.pipeline.preflight import checked_config
-from clickrank.pipeline.pruning import prune_cache
-from clickrank.reporting.markdown import run_markdown
-from clickrank.reporting.summary import summary
-from clickrank.reporting.text import labelled_lines, plan_rows
+from clickrank.reporting.summary import run_markdown, summary
 from clickrank.results.release import REPORT, Release
 from clickrank.results.run import Run
 from clickrank.tracking.launch import log_to_mlflow
-from clickrank.util.workdir import open_workdir
-from tasks.deployment import given_or_deployed, is_scheduled
-from tasks.liveness import alive, in_turn
-from tasks.prefect_cache import PrefectCache
-from tasks.progress import attach, emit, run_name, say, show_outcome
-from tasks.release import gate
+from clickrank.util.files import open_workdir
+from tasks.runs import (
+    alive,
+    attach,
+    emit,
+    given_or_deployed,
+    in_turn,
+    is_scheduled,
+    progress_in_ui,
+    run_name,
+    say,
+    show_outcome,
+)
+from tasks.stages import PrefectCache, gate
 
 
 @flow(name="clickrank-train", flow_run_name=run_name)
-def train(config: str | None = None, workdir: str | None = None) -> Any:
+def train(config: str | None = None, workdir: str | None = None, promote: bool = True) -> Any:
     """Train a ranker on interaction logs, measure it, and make it current if it passes the gate.
 
     Args:
         config: Path of the TOML config. By default the deployment's, or else a simulated shop.
         workdir: Folder for the cache and the models.
+        promote: Turn it off for a trial: the version is kept and reported, and does not go live.
     """
     folder = open_workdir(given_or_deployed("workdir", workdir))
     settings = checked_config(given_or_deployed("config", config) or demo_config(folder))
+    if not promote:
+        trial = settings.gate.model_copy(update={"promote": False})
+        settings = settings.model_copy(update={"gate": trial})
     registry = Registry(folder, settings.name)
     with ExitStack() as stack:
         stack.enter_context(alive(folder))
@@ -53,16 +62,15 @@ def train(config: str | None = None, workdir: str | None = None) -> Any:
                 show_outcome("skipped")
                 emit("run.skipped", settings.name, {})
                 return Completed(message="Skipped, as the last scheduled run has not ended.")
+        stack.enter_context(progress_in_ui("train"))
         stack.enter_context(in_turn(registry.lock("training")))
         registry.pointer()  # a damaged one stops the run before it trains
         cache = stack.enter_context(PrefectCache.open(folder, settings.cluster))
         require_gpu(settings.train.params, cache.workers)
         pipeline = Pipeline(settings, cache)
         protect_real_model(registry, pipeline.ingest().sha256)
-        encoded = pipeline.encode()  # label, split, encode
-        say(labelled_lines(plan_rows(encoded)))
-        run = pipeline.run()  # clean, target_encode, train, evaluate
-        released = gate(registry, pipeline, cache)  # refit, publish, gate
+        run = pipeline.run()  # label, split, encode, clean, target_encode, train, evaluate
+        released = gate(pipeline, cache)  # refit, publish, gate
         if settings.mlflow:
             for level, message in log_to_mlflow(settings.mlflow, registry):
                 say(message, level)
@@ -78,11 +86,14 @@ def _conclude(run: Run, released: Release, cache: Cache) -> State:
     result = {
         "model": str(released.version.path),
         "report": str(released.version.path / REPORT),
-        "metrics": run.evaluated.metrics,
-        "dropped": run.dropped,
+        "metrics": run.evaluated.metrics.as_json(),
+        "dropped": {
+            "queries": run.fit.cleaned.dropped_queries,
+            "columns": run.fit.constant_columns,
+        },
         "gate": {"outcome": released.outcome} | released.decision.model_dump(),
         "stages": [record._asdict() for record in cache.records],
     }
-    if released.outcome == "refused":
-        show_outcome("refused")
+    if released.outcome not in ("promoted", "unchanged"):
+        show_outcome(released.outcome)
     return Completed(message=str(released), data=result)

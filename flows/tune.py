@@ -11,21 +11,28 @@ from typing import Any
 
 from prefect import flow
 
-from clickrank.evaluation.measures import metric_name
-from clickrank.model.devices import require_gpu
-from clickrank.onboarding.demo import demo_config
+from clickrank.evaluation.metrics import metric_name
+from clickrank.model.params import require_gpu
+from clickrank.onboarding.simulation import demo_config
 from clickrank.pipeline.order import Pipeline
 from clickrank.pipeline.preflight import checked_config
-from clickrank.reporting.markdown import table
-from clickrank.tuning.results import write_trials, write_tuned_config
-from clickrank.tuning.search import TOGETHER
+from clickrank.reporting.summary import table
+from clickrank.tuning.search import TOGETHER, Trial, Tuner, write_trials, write_tuned_config
 from clickrank.util.errors import ClickrankError
-from clickrank.util.workdir import open_workdir
-from tasks import tuning
-from tasks.deployment import full_location, given_or_deployed
-from tasks.liveness import alive, in_turn, run_lock
-from tasks.prefect_cache import PrefectCache
-from tasks.progress import attach, run_name, say
+from clickrank.util.files import open_workdir
+from tasks.runs import (
+    alive,
+    as_task,
+    attach,
+    full_location,
+    given_or_deployed,
+    in_turn,
+    progress_in_ui,
+    run_lock,
+    run_name,
+    say,
+)
+from tasks.stages import PrefectCache
 
 
 @flow(name="clickrank-tune", flow_run_name=run_name)
@@ -53,14 +60,20 @@ def tune(
 
     with (
         alive(folder),
+        progress_in_ui("tune"),
         in_turn(run_lock(folder, f"tune-{settings.name}")),
         PrefectCache.open(folder, settings.cluster) as cache,
     ):
         require_gpu(settings.train.params, cache.workers)
         pipeline = Pipeline(settings, cache)
-        best, trials = tuning.search(pipeline, cache, 60 * minutes)
+        sources = cache.sources(pipeline.fit())
+        tuner = Tuner(pipeline, _report)
+        best = as_task("search", lambda: tuner.run(60 * minutes), sources)
+        trials = tuner.trials
+        if tuner.trial_log.replayed:
+            say(f"Reused {tuner.trial_log.replayed:,} measurements from an earlier run.")
         for warning in write_tuned_config(source, settings, best, target):
-            say(warning, "WARNING")
+            say(str(warning), "WARNING")
         write_trials(trials, listing := target.with_suffix(".trials.csv"))
 
         # The test queries are read only now that the choice is made.
@@ -71,10 +84,14 @@ def tune(
     tried = sum(t.change != TOGETHER for t in trials)
     outcome = (
         f"Kept {len(kept)} of {tried} changes. On the test queries, {metric_name(metric)} is "
-        f"{after.metrics[metric]:.3f}; it was {before.metrics[metric]:.3f}."
+        f"{after.figure:.3f}; it was {before.metrics[metric]:.3f}."
     )
     rows = [[t.change, f"{t.gain:+.4f} ± {t.standard_error:.4f}", t.outcome] for t in trials]
     attach("tune", settings.name, f"**{outcome}**\n\n{table(['change', 'gain', 'outcome'], rows)}")
     say(f"\n{outcome}\n  config  {target}\n  trials  {listing}")
-    files = {"config": str(target), "trials": str(listing)}
-    return files | {"kept": kept, "metrics": after.metrics, "metrics_before": before.metrics}
+    metrics = {"metrics": after.metrics.as_json(), "metrics_before": before.metrics.as_json()}
+    return {"config": str(target), "trials": str(listing), "kept": kept} | metrics
+
+
+def _report(trial: Trial) -> None:
+    say(f"  {trial.gain:+.4f} ± {trial.standard_error:.4f}  {trial.outcome:<17} {trial.change}")

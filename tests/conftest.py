@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from clickrank.onboarding.simulation import Shop
+from clickrank.simulation.shop import Shop
 from tests.processes import adopt_orphans, kill_descendants, restore_sigint
 
 os.environ["DO_NOT_TRACK"] = "1"

@@ -13,13 +13,15 @@ import tomlkit
 from numba.core.dispatcher import Dispatcher
 
 from clickrank.config import load_config
-from clickrank.gate.release import release
-from clickrank.model.registry import Registry
+from clickrank.gate import promotions
+from clickrank.model.history import Author
 from clickrank.pipeline.cache import Cache
 from clickrank.pipeline.order import Pipeline
+from clickrank.pipeline.release import release
 
 ROOT = Path(__file__).parents[1]
 STAGES = ["ingest", "label", "split", "encode", "clean", "target_encode", "train", "evaluate"]
+TESTER = Author("a test")
 GRADED = {"search": "search", "item": "item", "label": "grade"}
 
 
@@ -100,10 +102,16 @@ def pipeline(config):
 
 
 def run_gate(stages):
-    """The outcome of the gate, run without Prefect and with an empty report."""
-    registry = Registry(stages.cache.workdir, stages.config.name)
-    run, origin = stages.run(), {"data": stages.ingest().sha256}
-    return release(registry, stages.config, run, stages.publish(), lambda *_: "", origin, None)
+    """The outcome of the gate, run without Prefect."""
+    return release(stages)
+
+
+def promote(registry, label):
+    promotions.promote(registry, registry.version(label), TESTER)
+
+
+def roll_back(registry):
+    return promotions.roll_back(registry, TESTER)
 
 
 def labelled(config):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from clickrank.onboarding.simulation import Shop, as_events
+from clickrank.simulation.shop import Shop, as_events
 from tests.helpers import edit
 
 

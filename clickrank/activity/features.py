@@ -3,19 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from clickrank.activity.events import VISITORS
-from clickrank.activity.history import COUNTS
-from clickrank.activity.spec import Spec
-from clickrank.activity.touches import Touches
+from clickrank.activity.spec import COUNTS, Spec
+from clickrank.catalog.catalog import Catalog
+from clickrank.catalog.cells import Cells
 from clickrank.config import Columns
-from clickrank.data.catalog import Catalog
-from clickrank.data.cells import Cells
 from clickrank.io.fields import ACTIVITY, VISITOR_SILENCE
 
+TOUCHED = np.dtype([("item", np.uint64), ("name", np.uint64), ("time", np.float64)])
 SCOPES = ("item", "query_item")
 ITEM_SILENCE = f"{ACTIVITY}item_silence"
 _OF_A_VISIT = (
@@ -29,6 +28,28 @@ _OF_A_VISIT = (
     "all_touches",
     "seconds_since_any_touch",
 )
+
+
+class Touches(NamedTuple):
+    """For each of some searches, the touches of its session and its user, the newest first."""
+
+    offsets: np.ndarray
+    entries: np.ndarray
+
+    @classmethod
+    def of(cls, lists: list[np.ndarray]) -> "Touches":
+        offsets = np.cumsum([0, *map(len, lists)])
+        return cls(offsets, np.concatenate([np.zeros(0, TOUCHED), *lists], dtype=TOUCHED))
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    def of_search(self, number: int) -> np.ndarray:
+        return self.entries[self.offsets[number] : self.offsets[number + 1]]
+
+    def take(self, searches: np.ndarray) -> "Touches":
+        return Touches.of([self.of_search(number) for number in searches.tolist()])
 
 
 class Memory(Protocol):

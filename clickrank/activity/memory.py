@@ -1,5 +1,6 @@
 """A bundle's history as a state, together with the events that a caller passes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from clickrank.activity.events import SHOWN, Events
-from clickrank.activity.features import ActivityFeatures
-from clickrank.activity.history import History
+from clickrank.activity.features import ActivityFeatures, Touches
+from clickrank.activity.spec import History
 from clickrank.activity.state.excerpt import remembered
 from clickrank.activity.state.handle import NO_IDS, ActivityState
-from clickrank.activity.state.inputs import candidates_of, recipe_of, searches_in
+from clickrank.activity.state.inputs import candidates_of, recipe_of, searches_in, with_items
 from clickrank.activity.state.packed import (
     EVENT,
     LIST,
@@ -23,12 +24,13 @@ from clickrank.activity.state.packed import (
     pack,
 )
 from clickrank.activity.state.read import Recipe
-from clickrank.activity.touches import Touches
-from clickrank.data.cells import BatchCells, Cells
+from clickrank.catalog.cells import BatchCells, Cells
 from encoders.columns.batch import Batch
-from encoders.columns.tally import look_up
+from encoders.columns.sums import look_up
 
 NO_EVENTS = np.zeros(0, EVENT)
+ItemCells = Callable[[np.ndarray, float], Cells | None]
+"""From items' keys and a time, their attributes; or None if those of the bundle's catalog hold."""
 
 
 class BundleMemory:
@@ -42,11 +44,11 @@ class BundleMemory:
     def read(self, cells: Cells) -> np.ndarray:
         return self._alone.read(cells)
 
-    def with_events(self, events: Events | None) -> "RequestEvents":
+    def with_events(self, events: Events | None, items: ItemCells | None = None) -> "RequestEvents":
         """The events must be distinct. One that the history has too counts once."""
         if events is None:
-            return self._alone
-        return RequestEvents(self, pack(events, self.features.spec, self.history.start))
+            return RequestEvents(self, NO_EVENTS, items) if items else self._alone
+        return RequestEvents(self, pack(events, self.features.spec, self.history.start), items)
 
     def warm_up(self) -> None:
         """Compiles the kernels that read a state."""
@@ -95,15 +97,17 @@ class RequestEvents:
 
     bundle: BundleMemory
     passed: np.ndarray
+    items: ItemCells | None = None
 
     def read(self, cells: Cells) -> np.ndarray:
         bundle = self.bundle
         candidates, order = candidates_of(bundle.features, cells)
         out = np.empty((len(bundle.features.names), cells.n_rows), np.float32)
+        recipe = self._recipe(cells)
         lists = candidates.lists
         cutoffs = lists["time"] - bundle.recipe.delay
         if (is_later := cutoffs > bundle.history.end).all():
-            self._read_later(candidates, out)
+            self._read_later(recipe, candidates, out)
         else:
             is_earlier = cutoffs <= bundle.history.start
             for read, chosen in [
@@ -112,7 +116,7 @@ class RequestEvents:
                 (self._read_later, is_later),
             ]:
                 if chosen.any():
-                    read(candidates._replace(lists=lists[chosen]), out)
+                    read(recipe, candidates._replace(lists=lists[chosen]), out)
         return out if order is None else out.take(order.argsort(), axis=1)
 
     def touches(self, cells: Cells) -> Touches:
@@ -127,20 +131,28 @@ class RequestEvents:
         passed = by_time(self.passed[self.passed["kind"] != SHOWN])["item"]
         return np.append(self.bundle.at_end.latest_items(n_touches), passed)[-n_touches:]
 
-    def _read_later(self, candidates: Candidates, out: np.ndarray) -> None:
-        bundle = self.bundle
-        read_with(bundle.at_end, bundle.recipe, self._since_end, candidates, out)
+    def _recipe(self, cells: Cells) -> Recipe:
+        """With the changes to the items that the visitors have touched."""
+        recipe, features = self.bundle.recipe, self.bundle.features
+        if not self.items or len(features.spec.attributes) <= len(features.spec.logged):
+            return recipe
+        keys = np.unique(self.touches(cells).entries["item"])
+        of_touched = self.items(keys, float(cells.times.max())) if len(keys) else None
+        return with_items(recipe, features, keys, of_touched) if of_touched else recipe
 
-    def _read_within(self, candidates: Candidates, out: np.ndarray) -> None:
+    def _read_later(self, recipe: Recipe, candidates: Candidates, out: np.ndarray) -> None:
+        read_with(self.bundle.at_end, recipe, self._since_end, candidates, out)
+
+    def _read_within(self, recipe: Recipe, candidates: Candidates, out: np.ndarray) -> None:
         events = _about(self._since_start, candidates)
-        self.bundle.state_at_start().replay(self.bundle.recipe, events, candidates, out)
+        self.bundle.state_at_start().replay(recipe, events, candidates, out)
 
-    def _read_earlier(self, candidates: Candidates, out: np.ndarray) -> None:
+    def _read_earlier(self, recipe: Recipe, candidates: Candidates, out: np.ndarray) -> None:
         """The stored counters hold events from after these searches, so they are of no use."""
         events = _about(self.passed, candidates)
         events["is_summed"] = False
         state = ActivityState.empty(self.bundle.features.spec)
-        state.replay(self.bundle.recipe, events, candidates, out)
+        state.replay(recipe, events, candidates, out)
 
     @cached_property
     def _unseen(self) -> np.ndarray:
@@ -182,7 +194,8 @@ def touches_with(state: ActivityState, events: np.ndarray, lists: np.ndarray) ->
     if not len(events):
         return state.touches(lists)
     visitors = _with_their_sessions(lists, events)
-    known = remembered(state.arrays, visitors, float(state.spec.settings.delay_seconds))
+    delay = float(state.spec.settings.delay_seconds)
+    known = remembered(state.arrays, visitors, delay, state.spec.touch_window)
     events = touches_of_visitors(np.concatenate([known, events], dtype=EVENT), lists)
     return ActivityState.empty(state.spec).replay_touches(by_time(events), lists)
 

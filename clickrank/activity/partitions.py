@@ -13,9 +13,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from clickrank.activity.columns import OF_ORDERS
 from clickrank.activity.events import Events
 from clickrank.activity.features import ITEM_SILENCE, ActivityFeatures
-from clickrank.activity.history import History
+from clickrank.activity.spec import Grades, History
 from clickrank.activity.state.excerpt import every_visitor, remembered
 from clickrank.activity.state.handle import ActivityState
 from clickrank.activity.state.inputs import candidates_of, padded, recipe_of
@@ -28,11 +29,10 @@ from clickrank.activity.state.packed import (
     pack,
     unpack,
 )
-from clickrank.data.cells import BatchCells, Members
-from clickrank.data.dataset import Dataset
-from clickrank.io.artifact import write_part
+from clickrank.catalog.cells import BatchCells, Members
+from clickrank.data.dataset import UNSHOWN, Dataset, is_rankable
+from clickrank.io.artifact import Artifact, write_part
 from clickrank.io.fields import GRADE, QUERY, RETRIEVAL, ROW
-from clickrank.util.groups import has_mixed_grades, run_numbers
 from clickrank.util.kernels import plain_array
 from encoders.columns.arrays import to_arrow, to_seconds
 
@@ -44,6 +44,18 @@ class Partitions:
     data: Dataset
 
     def add_events(self, events: Events, name: str) -> None:
+        """A recommender's sales come through `add_sales`, once their orders are settled."""
+        if self.features.spec.remembers_sales:
+            is_sale = Grades(self.features.spec).is_sale(events["name"])
+            events = events.without(OF_ORDERS).take(~is_sale)
+        self._add(events, name)
+
+    def add_sales(self, sessions: Artifact, part: int) -> None:
+        touches = Events.from_table(sessions.read(part)).without(["visit", "source"])
+        sales = touches.take(Grades(self.features.spec).is_sale(touches["name"]))
+        self._add(sales, f"sales-{part:06}")
+
+    def _add(self, events: Events, name: str) -> None:
         events = events.take(events["time"].argsort(kind="stable"))
         _write(self.folder / f"events-{name}", events.to_table())
 
@@ -53,18 +65,17 @@ class Partitions:
         roles = self.data.columns
         names = [roles.item, roles.user, roles.session, features.spec.query, features.engine_rank]
         table = self.data.table(part, [*filter(None, names), *features.spec.attributes])
-        queries = table[QUERY].to_numpy()
-        grades = table[GRADE].to_numpy()
         # Later stages read a query with only one grade only if it is a recommender's miss.
-        is_read = has_mixed_grades(queries, grades) | bool(self.data.answers)
-        rows = np.flatnonzero(is_read[run_numbers(queries)])
-        times = to_seconds(to_arrow(table[roles.time]))
-        rows = rows[times[rows].argsort(kind="stable")]
-        batch = self.data.batch(table.take(rows), training=False)
+        rows = np.flatnonzero(is_rankable(table) | bool(self.data.answers))
+        whole = self.data.with_unshown(table)
+        rows = np.append(rows, np.arange(len(table), len(whole)))
+        times = to_seconds(to_arrow(whole[roles.time]))
+        rows = rows[np.lexsort([whole[QUERY].to_numpy()[rows], times[rows]])]
+        batch = self.data.batch(whole.take(rows), training=False, is_whole=True)
         candidates, _ = candidates_of(features, BatchCells(batch))
-        found = _as_table(candidates, features).append_column(ROW, pa.array(rows))
-        _write(self.folder / f"rows-{part:06}", found)
-        training = grades[self.data.subsets(part) == 0]
+        stored = _as_table(candidates, features).append_column(ROW, pa.array(rows))
+        _write(self.folder / f"rows-{part:06}", stored)
+        training = table[GRADE].to_numpy()[self.data.subsets(part) == 0]
         return int(np.count_nonzero(training)), len(training)
 
     def replay(self, edges: np.ndarray, start: float, end: float) -> History:
@@ -103,9 +114,8 @@ class Partitions:
     ) -> tuple[Events, np.ndarray, Candidates, list[int]]:
         """Its events, the same packed, its candidates, and how many of those each part has."""
         low, high = span
-        events = Events.from_table(
-            pa.concat_tables(self._slices("events", low, high, 0))
-        ).distinct()
+        table = pa.concat_tables(self._slices("events", low, high, 0))
+        events = Events.from_table(table).distinct()
         events = events.take(events["time"].argsort(kind="stable"))
         tables = list(self._slices("rows", low, high, delay))
         candidates = _from_table(pa.concat_tables(tables), self.features)
@@ -120,15 +130,18 @@ class Partitions:
             blocks = [np.load(file)]
             while file.peek(1):
                 blocks.append(np.load(file))
-        values = np.concatenate(blocks, axis=1).take(order, axis=1)
-        columns = dict(zip(self.features.names, values, strict=True))
+        columns = dict(zip(self.features.names, np.concatenate(blocks, axis=1), strict=True))
         retrieved = [n for n in self.data.labelled.column_names() if n.startswith(RETRIEVAL)]
-        stored = self.data.labelled.read(part, retrieved)
+        stored = self.data.labelled.read(part, [QUERY, *retrieved])
         of_retrieval = {name: stored[name] for name in retrieved}
-        write_part(out, part, pa.table(of_retrieval | columns | {ROW: rows[order]}))
+        shown, unshown = np.split(order, [np.count_nonzero(rows < len(stored))])
+        of_shown = {name: values[shown] for name, values in columns.items()}
+        write_part(out, part, pa.table(of_retrieval | of_shown | {ROW: rows[shown]}))
+        if self.data.has_unshown:
+            others = {name: values[unshown] for name, values in columns.items()}
+            write_part(out / UNSHOWN, part, pa.table(others | {ROW: np.arange(len(unshown))}))
         silence = columns.get(ITEM_SILENCE, np.full(len(rows), np.nan))
-        lists = table["is_first"].to_numpy()[order]
-        return np.fmin.reduceat(silence, np.flatnonzero(lists))
+        return np.fmin.reduceat(silence, np.flatnonzero(table["is_first"].to_numpy()))
 
     def _slices(self, kind: str, low: float, high: float, delay: float) -> Iterator[pa.Table]:
         for path in sorted(self.folder.glob(f"{kind}-*")):

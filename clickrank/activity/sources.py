@@ -9,17 +9,30 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from clickrank.activity.context import lacks_context, searches_of, settled
-from clickrank.activity.events import CLAIMED, CLICKED, NO_KEY, OFFERED, VISITORS, Arrays, Events
+from clickrank.activity.columns import EventReader
+from clickrank.activity.events import (
+    CLAIMED,
+    CLICKED,
+    NO_KEY,
+    OFFERED,
+    VISITORS,
+    Arrays,
+    Events,
+    is_touch,
+    lacks_context,
+    searches_of,
+    settled,
+)
 from clickrank.activity.features import ActivityFeatures
-from clickrank.activity.reading import EventReader
+from clickrank.config.durations import DAY
 from clickrank.data.erased import ERASED
 from clickrank.data.labels.audit import RowAudit
 from clickrank.data.labels.inputs import FilePart, Inputs
-from clickrank.data.labels.window import DAY, newest_plausible
+from clickrank.data.labels.job import newest_plausible
+from clickrank.ingest.files import IngestedFile, subject_folder
+from clickrank.ingest.traffic import fitted
 from clickrank.io.artifact import Artifact
 from clickrank.io.context import ReadContext
-from clickrank.io.ingest import IngestedFile, subject_folder
 from clickrank.io.sources import Source
 from clickrank.util.errors import ClickrankError
 
@@ -60,7 +73,7 @@ class Survey:
     """The distinct keys of each kind of id, outside searches (True) and in them."""
     searches: list[Arrays] = field(default_factory=list)
     waiting: list[Events] = field(default_factory=list)
-    """Events that are not written yet, since they need their search. See `settled`."""
+    """Events that need their search, or may be retries, and so are written once `settled`."""
     newest: dict[int, float] = field(default_factory=dict)
     """Per day."""
     sample: list[np.ndarray] = field(default_factory=list)
@@ -128,6 +141,8 @@ def read_part(
     if isinstance(part, OutsidePart):
         folder = subject_folder(part.file.path, "activity", part.file.subject)
         table = reader.with_known_names(Artifact(folder).read(part.number))
+        if part.file.is_traffic:
+            table = fitted(table, inputs.schema, inputs.vector_lengths, context.notes)
         is_erased = inputs.erased.mask(table, features.spec.settings.renamed)
         context.counts[ERASED] += int(is_erased.sum())
         events = reader.single_events(table.filter(~is_erased), context)
@@ -140,17 +155,22 @@ def read_part(
     waiting = lacks_context(events, features.context)
     if isinstance(part, OutsidePart) and part.file.is_traffic:
         waiting |= (events["search"] != NO_KEY) & np.isin(events["kind"], (CLICKED, CLAIMED))
+        waiting |= (events["retry"] != NO_KEY) & is_touch(events)
+    survey.waiting = [events.take(waiting)]
+    del events["retry"]
     is_ready = ~waiting & (events["kind"] != OFFERED)
     sink.add_events(events if is_ready.all() else events.take(is_ready), f"{number:06}")
-    survey.names, survey.page_events = +reader.names, reader.page_events
-    survey.searches, survey.waiting = [searches_of(events)], [events.take(waiting)]
+    survey.names = +reader.names
+    survey.page_events = reader.page_events
+    survey.searches = [searches_of(events)]
     times = np.sort(events["time"][events["kind"] != OFFERED])
     survey.sample = [times[::_SAMPLE_STEP].copy()]
     minutes, counts = np.unique(times // _MINUTE, return_counts=True)
     survey.minutes.update(dict(zip(minutes.astype(int).tolist(), counts.tolist(), strict=True)))
     last = times[np.diff(times // DAY, append=np.inf) > 0]
     survey.newest = {int(time // DAY): float(time) for time in last}
-    for kind in IDS:
+    # One caller's stray event must not look like a file whose ids are spelled differently.
+    for kind in () if isinstance(part, OutsidePart) and part.file.is_traffic else IDS:
         keys = pd.unique(events[kind])
         survey.ids[isinstance(part, OutsidePart), kind] = keys[keys != NO_KEY]
     return survey

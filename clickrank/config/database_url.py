@@ -25,8 +25,7 @@ _SCHEME = re.compile(
     r"(sqlite|postgres(ql)?|mysql|mariadb|mssql|oracle|snowflake|bigquery|redshift|clickhouse"
     r"|trino|duckdb)(\+\w+)?://"
 )
-_SQLITE = re.compile(r"(sqlite(?:\+\w+)?:///)([^?]+)(.*)", re.DOTALL)
-_DUCKDB = re.compile(r"(duckdb(?:\+\w+)?:///)([^?]+)(.*)", re.DOTALL)
+_OF_A_FILE = re.compile(r"((?:sqlite|duckdb)(?:\+\w+)?:///)([^?]+)(.*)", re.DOTALL)
 _NO_FILE = re.compile(r":|\w\w+:")  # as in :memory:, md:shop and s3://bucket/shop.duckdb
 
 
@@ -41,8 +40,8 @@ def is_secret_option(name: str) -> bool:
 
 def passwords(url: str) -> list[str]:
     """Also keys and tokens among its options. The longest is first, as it may hold another."""
-    found = [password for pattern in _PASSWORDS for password in pattern.findall(url)]
-    written = [password for password in found if not VARIABLE.fullmatch(password)]
+    matches = [password for pattern in _PASSWORDS for password in pattern.findall(url)]
+    written = [password for password in matches if not VARIABLE.fullmatch(password)]
     return sorted(written, key=len, reverse=True)
 
 
@@ -68,32 +67,15 @@ def database_name(url: str) -> str:
     return unquote(rest.partition("/")[2].rstrip("/").rpartition("/")[2]) or scheme
 
 
-def with_sqlite_path(url: str, change: Callable[[Path], str | Path]) -> str:
+def database_file(database: str) -> Path | None:
+    """The file that SQLite or DuckDB opens for a URL's database, if it opens one."""
+    return Path(database).expanduser() if database and not _NO_FILE.match(database) else None
+
+
+def with_file_path(url: str, change: Callable[[Path], str | Path]) -> str:
     """Other URLs, and those whose path is in the environment, stay as they are."""
-    if not (match := _SQLITE.fullmatch(url)) or VARIABLE.search(match[2]):
+    match = _OF_A_FILE.fullmatch(url)
+    if not match or VARIABLE.search(match[2]) or not (file := database_file(unquote(match[2]))):
         return url
-    return _with_path(match, change(Path(unquote(match[2])).expanduser()))
-
-
-def duckdb_file(database: str) -> Path | None:
-    """The file that DuckDB opens for a URL's database, if it opens one."""
-    if not database or _NO_FILE.match(database):
-        return None
-    return Path(database).expanduser()
-
-
-def anchored_url(url: str, folder: Path) -> str:
-    """A file's relative path starts from `folder`."""
-    match = _DUCKDB.fullmatch(url)
-    if not match or VARIABLE.search(match[2]):
-        return with_sqlite_path(url, folder.joinpath)
-    file = duckdb_file(unquote(match[2]))
-    # Configs of earlier releases name it from the current folder.
-    if not file or (file.exists() and not (folder / file).exists()):
-        return url
-    return _with_path(match, folder / file)
-
-
-def _with_path(url: re.Match[str], path: str | Path) -> str:
-    text = Path(os.path.normpath(path)).as_posix()
-    return url[1] + re.sub(r"[%?$@]", lambda mark: quote(mark[0]), text) + url[3]
+    path = Path(os.path.normpath(change(file))).as_posix()
+    return match[1] + re.sub(r"[%?$@]", lambda mark: quote(mark[0]), path) + match[3]

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-_SECONDS = {"ms": 0.001, "s": 1, "min": 60, "h": 3_600, "d": 86_400}
+DAY = 86_400
+_SECONDS = {"ms": 0.001, "s": 1, "min": 60, "h": 3_600, "d": DAY}
 _DURATION = re.compile(rf"(\d+(?:\.\d+)?) ?({'|'.join(_SECONDS)})")
 
 

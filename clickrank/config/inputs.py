@@ -1,22 +1,34 @@
 """The sections that say where the logs are and what they hold."""
 
 import codecs
+import glob
+import os
 import zoneinfo
 from datetime import date, datetime
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
     ValidationError,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
 
-from clickrank.config.database_url import VARIABLE, database_name, is_database_url, passwords
+from clickrank.config.database_url import (
+    VARIABLE,
+    database_name,
+    is_database_url,
+    passwords,
+    with_file_path,
+)
 from clickrank.config.durations import Duration, seconds_of
+from clickrank.config.formats import FORMATS, TABLE, LogFormat
 from clickrank.util.names import suggestion
 
 MAX_GRADE = 31  # XGBoost's limit
@@ -28,30 +40,9 @@ DEFAULT_GRADES = {
     "cart": 2,
     "sale": 3,
     "purchase": 3,
+    "order": 3,
 }
-_EVENT_COLUMNS = {
-    "search": "search_id",
-    "item": "item_id",
-    "event": "event",
-    "user": "user_id",
-    "time": "timestamp",
-    "position": "position",
-}
-TRAFFIC = "clickrank"  # the format of the service's own log
-JUDGMENTS = "judgments"
-ANALYTICS = ("ga4", "segment", "snowplow")
 TRAFFIC_ATTRIBUTION = "7d"
-FORMAT_COLUMNS: dict[str, dict[str, Any]] = {
-    TRAFFIC: _EVENT_COLUMNS | {"session": "session_id", "engine_rank": "engine_rank"},
-    **{
-        name: _EVENT_COLUMNS | {"session": "session_id", "query": ["search_term", "list"]}
-        for name in ANALYTICS
-    },
-    "metarank": _EVENT_COLUMNS,
-    "ubi": _EVENT_COLUMNS | {"query": "user_query", "session": "session_id"},
-    "letor": {"search": "search_id", "item": "item_id", "label": "grade"},
-    JUDGMENTS: {"query": "query", "item": "item_id", "label": "grade"},
-}
 NO_LISTS = "If the log has only views, carts and orders, add the section [recommend] instead"
 
 Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
@@ -59,13 +50,17 @@ Grade = Annotated[int, Field(ge=0, le=MAX_GRADE)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Separators = dict[str, Annotated[str, Field(min_length=1)]]
 Values = Annotated[list[str | int | bool], BeforeValidator(lambda v: v if type(v) is list else [v])]
-Format = Literal[
-    "table", "metarank", "ubi", "letor", "judgments", "ga4", "segment", "snowplow", "clickrank"
-]
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @classmethod
+    def with_known_keys(cls, raw: dict[str, Any]) -> dict[str, Any]:
+        """For a table that is written within a section."""
+        for key in sorted(raw.keys() - cls.model_fields):
+            raise ValueError(f"unknown key {key}. {suggestion(key, cls.model_fields)}".rstrip("."))
+        return raw
 
 
 Parameter = str | bool | int | float | datetime | date
@@ -86,7 +81,7 @@ class Database(Section):
 
     @field_validator("url")
     @classmethod
-    def _has_no_password(cls, url: str) -> str:
+    def _has_no_password(cls, url: str, info: ValidationInfo) -> str:
         if passwords(url):
             raise ValueError(
                 "it holds a password or a key. Put that in an environment variable, and name it "
@@ -94,7 +89,7 @@ class Database(Section):
             )
         if "://" not in url and not VARIABLE.fullmatch(url):
             raise ValueError("it is not like sqlite:///shop.db or postgresql://user@host/shop")
-        return url
+        return with_file_path(url, info.context.joinpath) if info.context else url
 
     @model_validator(mode="after")
     def _late_days_have_a_time(self) -> Self:
@@ -103,22 +98,32 @@ class Database(Section):
         return self
 
 
-def _location(value: Any) -> Any:
+def anchored(path: str, folder: Path | None) -> str:
+    """`folder` is the config's. Loading gives it to the validators as their context."""
+    if not folder or "://" in path:
+        return path
+    given = Path(path).expanduser()
+    exists = (folder / given).exists()
+    return os.path.normpath((folder if exists else Path(glob.escape(str(folder)))) / given)
+
+
+def _location(value: Any, info: ValidationInfo) -> Any:
     """Its errors never quote the value, which may hold a password."""
-    if isinstance(value, Database) or (isinstance(value, str) and not is_database_url(value)):
+    if isinstance(value, Database):
         return value
+    if isinstance(value, str) and not is_database_url(value):
+        return anchored(value, info.context)
     if not isinstance(value, dict):
         raise ValueError('give a path, or a database as { url = "…", query = "…" }')
-    for key in value.keys() - Database.model_fields.keys():
-        raise ValueError(f"unknown key {key}. {suggestion(key, Database.model_fields)}".rstrip("."))
     try:
-        return Database(**value)
+        return Database.model_validate(Database.with_known_keys(value), context=info.context)
     except ValidationError as error:
         problem = error.errors()[0]
         reason = problem.get("ctx", {}).get("error", problem["msg"])
         raise ValueError(": ".join(map(str, [*problem["loc"][:1], reason]))) from None
 
 
+File = Annotated[str, AfterValidator(lambda path, info: path and anchored(path, info.context))]
 Location = str | Database
 Locations = Annotated[
     list[Annotated[Location, BeforeValidator(_location)]],
@@ -158,8 +163,8 @@ class Data(Dialect):
     by_event: dict[str, Locations] = {}
     items: Locations = []
     users: Locations = []
-    format: Format = "table"
-    topics: str | None = None
+    format: Literal[*FORMATS] = TABLE.name  # type: ignore[valid-type]
+    topics: File | None = None
     """For judgments that name queries by id, the file of their texts."""
     filter: dict[str, Values] = {}
     window_days: float | None = Field(default=None, gt=0)
@@ -169,9 +174,7 @@ class Data(Dialect):
         if not self.interactions and not self.by_event:
             raise ValueError("set interactions to the log's file, folder or glob")
         logs = [*self.interactions, *(log for logs in self.by_event.values() for log in logs)]
-        if self.format not in ("table", TRAFFIC, JUDGMENTS, *ANALYTICS) and any(
-            type(log) is Database for log in logs
-        ):
+        if not self.log_format.fits_a_query and Database in map(type, logs):
             raise ValueError(f'a query gives a table, so format cannot be "{self.format}"')
         return self
 
@@ -182,6 +185,10 @@ class Data(Dialect):
         return {"items": self.items, "users": self.users, **logs, "interactions": self.interactions}
 
     @property
+    def log_format(self) -> LogFormat:
+        return FORMATS[self.format]
+
+    @property
     def dialect(self) -> Dialect:
         return Dialect(**self.model_dump(include=set(Dialect.model_fields)))
 
@@ -190,7 +197,7 @@ class Judgments(Section):
     """Rated queries beside a log of clicks."""
 
     files: Locations = Field(min_length=1)
-    topics: str | None = None
+    topics: File | None = None
     weight: int = Field(default=0, ge=0, le=100)
     """In training, how many searches a rated query counts as."""
 
@@ -210,6 +217,9 @@ class Columns(Section):
     user: str | None = None
     session: str | None = None
     time: str | None = None
+    order: str | None = None
+    quantity: str | None = None
+    status: str | None = None
     position: str | None = None
     engine_rank: str | None = None
     categorical: Names = []
@@ -223,7 +233,7 @@ class Columns(Section):
     @property
     def ids(self) -> list[str]:
         """Columns whose values are names, however much they look like numbers."""
-        roles = [self.item, self.event, self.user, self.session]
+        roles = [self.item, self.event, self.user, self.session, self.order, self.status]
         return [*self.search, *filter(None, roles), *self.categorical]
 
     @property
@@ -232,10 +242,14 @@ class Columns(Section):
         return list(filter(None, [self.event, self.label, *self.flags, *self.chosen]))
 
     @property
+    def of_orders(self) -> list[str]:
+        return list(filter(None, [self.order, self.quantity, self.status]))
+
+    @property
     def never_features(self) -> list[str]:
         """A search id may be made of columns that also mean something, such as the user."""
         search = [name for name in self.search if name not in (*self.query, self.user)]
-        others = [self.session, self.time, self.position, self.engine_rank]
+        others = [self.session, self.time, self.position, self.engine_rank, *self.of_orders]
         return [*search, *self.outcomes, *filter(None, others)]
 
     @property
@@ -260,7 +274,8 @@ class Columns(Section):
         if self.user_key and not self.user:
             raise ValueError("user_key needs user, the log's column that it is joined to")
         single = [self.item, self.user, self.time, self.position, *self.outcomes]
-        single += [self.engine_rank] if self.engine_rank != self.position else []
+        if self.engine_rank != self.position:
+            single.append(self.engine_rank)
         for name in filter(None, single):
             if single.count(name) > 1 or (name != self.user and name in self.query):
                 raise ValueError(f"{name!r} has two roles; give it one")

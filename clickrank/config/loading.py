@@ -1,7 +1,5 @@
 """Reading a config file, and saying what is wrong with it."""
 
-import glob
-import os
 import sys
 import tomllib
 import typing
@@ -11,32 +9,43 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from clickrank.config.database_url import anchored_url, without_passwords
-from clickrank.config.inputs import TRAFFIC, Location
+from clickrank.config.database_url import without_passwords
+from clickrank.config.formats import TRAFFIC, holds_traffic
+from clickrank.config.inputs import anchored
 from clickrank.config.sections import Config
-from clickrank.config.traffic import holds_traffic
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import suggestion
+
+
+def config_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise ClickrankError(f"Cannot read the config {path}: {error.strerror}.") from None
+    except UnicodeError:
+        raise ClickrankError(f"{path} is not valid UTF-8 TOML. Save it as UTF-8.") from None
 
 
 def load_config(path: str | Path) -> Config:
     """The validated config, with absolute paths."""
     path = Path(path).expanduser().absolute()
     try:
-        raw = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise ClickrankError(f"Cannot read the config {path}: {error.strerror}.") from None
-    except ValueError as error:
-        raise ClickrankError(f"{path} is not valid UTF-8 TOML: {error}.") from None
-    try:
-        config = Config.model_validate(_with_format(raw, path.parent))
-    except ValidationError as error:
-        problems = sorted(error.errors(), key=lambda problem: problem["type"] == "missing")
-        raise ClickrankError("\n".join(f"{path}: {_explain(p)}" for p in problems)) from None
-    config = _with_absolute_paths(config, path.parent)
+        raw = tomllib.loads(config_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise ClickrankError(f"{path} is not valid TOML: {error}.") from None
+    config = validated(raw, path.parent, str(path))
     if str(path.parent) not in sys.path:  # for their encoders; last, so that it shadows nothing
         sys.path.append(str(path.parent))
     return config
+
+
+def validated(raw: dict[str, Any], folder: Path, origin: str) -> Config:
+    """Relative paths start from the folder. `origin` starts each line of an error."""
+    try:
+        return Config.model_validate(_with_format(raw, folder), context=folder)
+    except ValidationError as error:
+        problems = sorted(error.errors(), key=lambda problem: problem["type"] == "missing")
+        raise ClickrankError("\n".join(f"{origin}: {_explain(p)}" for p in problems)) from None
 
 
 def _with_format(raw: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -45,59 +54,14 @@ def _with_format(raw: dict[str, Any], folder: Path) -> dict[str, Any]:
     if not isinstance(data, dict) or not isinstance(columns, dict) or "format" in data:
         return raw
     paths = data.get("interactions")
-    found = [
-        isinstance(path, str) and holds_traffic(_anchored(folder, path))
+    are_traffic = [
+        isinstance(path, str) and holds_traffic(anchored(path, folder))
         for path in (paths if isinstance(paths, list) else [paths])
     ]
-    is_alone = all(found) and not data.get("by_event")
-    if any(found) and (is_alone or "item" not in columns):
-        return raw | {"data": data | {"format": TRAFFIC}}
+    is_alone = all(are_traffic) and not data.get("by_event")
+    if any(are_traffic) and (is_alone or "item" not in columns):
+        return raw | {"data": data | {"format": TRAFFIC.name}}
     return raw
-
-
-def _anchored(folder: Path, location: str) -> str:
-    if "://" in location:
-        return location
-    given = Path(location).expanduser()
-    exists = (folder / given).exists()
-    return os.path.normpath((folder if exists else Path(glob.escape(str(folder)))) / given)
-
-
-def _with_absolute_paths(config: Config, folder: Path) -> Config:
-    def anchor(location: Location) -> Location:
-        if isinstance(location, str):
-            return _anchored(folder, location)
-        return location.model_copy(update={"url": anchored_url(location.url, folder)})
-
-    def anchored_topics(path: str | None) -> str | None:
-        return path and _anchored(folder, path)
-
-    paths: dict[str, Any] = {
-        key: list(map(anchor, getattr(config.data, key)))
-        for key in ("interactions", "items", "users")
-    }
-    paths["by_event"] = {e: list(map(anchor, files)) for e, files in config.data.by_event.items()}
-    features = [
-        entry.model_copy(update={"path": anchor(path)})
-        if isinstance(path := entry.options.get("path"), str)
-        else entry
-        for entry in config.features
-    ]
-    data = config.data.model_copy(update=paths | {"topics": anchored_topics(config.data.topics)})
-    judgments = config.judgments
-    judgments = judgments and judgments.model_copy(
-        update={
-            "files": list(map(anchor, judgments.files)),
-            "topics": anchored_topics(judgments.topics),
-        }
-    )
-    activity = config.activity
-    activity = activity and activity.model_copy(
-        update={"events": list(map(anchor, activity.events))}
-    )
-    return config.model_copy(
-        update={"data": data, "features": features, "activity": activity, "judgments": judgments}
-    )
 
 
 def _explain(problem: Mapping[str, Any]) -> str:

@@ -1,16 +1,21 @@
 """The config's sections. A stage is handed only those it reads, and is cached by them."""
 
+import os
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
-from clickrank.config.activity import Activity
-from clickrank.config.baselines import Baselines
+from clickrank.config.activity import Activity, Recommend, with_implied_sections
+from clickrank.config.formats import FORMATS, TABLE
 from clickrank.config.inputs import (
-    ANALYTICS,
-    FORMAT_COLUMNS,
-    JUDGMENTS,
-    TRAFFIC,
     TRAFFIC_ATTRIBUTION,
     Columns,
     Data,
@@ -20,13 +25,80 @@ from clickrank.config.inputs import (
     Names,
     Section,
     Share,
+    anchored,
 )
-from clickrank.config.recommend import Recommend, with_implied_sections
-from clickrank.config.tracking import Mlflow
-from clickrank.config.traffic import with_implied_roles
 from clickrank.util.names import canonical
 
-RATING = "grade"
+RANKERS = {
+    "model": "clickrank",
+    "without_activity": "clickrank without activity",
+    "logged_order": "logged order",
+    "engine_order": "engine's order",
+    "popularity": "item popularity",
+    "last_touched": "last touched first",
+    "recent_click_rate": "recent click rate",
+    "seen_last": "seen last",
+    "co_visitation": "co-visitation",
+    "most_bought": "their most bought",
+    "co_purchases": "co-purchases",
+    "most_alike": "most alike",
+    "random": "random order",
+}
+"""The built-in ones: their keys in `--json`, and their names for people."""
+_RESERVED = set(map(canonical, [*RANKERS, *RANKERS.values(), "scale"]))
+MAX_NAME_LENGTH = 60
+
+
+class Baseline(Section):
+    """Items in the order of a column, with missing values last."""
+
+    column: str
+    ascending: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _column_or_table(cls, raw: Any) -> Any:
+        if isinstance(raw, str):
+            return {"column": raw}
+        if not isinstance(raw, dict):
+            raise ValueError(
+                'give a column, or a table like { column = "price", ascending = true }'
+            )
+        return cls.with_known_keys(raw)
+
+
+def with_free_names(baselines: dict[str, Any]) -> dict[str, Any]:
+    """Of a stored config. A name may have been reserved since it was written."""
+    return {f"our {n}" if canonical(n) in _RESERVED else n: value for n, value in baselines.items()}
+
+
+def _checked_names(baselines: dict[str, Baseline]) -> dict[str, Baseline]:
+    for name in baselines:
+        if canonical(name) in _RESERVED:
+            raise ValueError(f"the name {name!r} is reserved; choose another, such as 'our {name}'")
+        if not 0 < len(name.strip()) <= MAX_NAME_LENGTH:
+            raise ValueError(f"a name must have 1 to {MAX_NAME_LENGTH} characters")
+    return baselines
+
+
+Baselines = Annotated[dict[str, Baseline], AfterValidator(_checked_names)]
+
+
+class Mlflow(Section):
+    tracking_uri: str | None = Field(default=None, repr=False)
+    experiment: str | None = Field(default=None, min_length=1, max_length=500)
+
+    @property
+    def uri(self) -> str | None:
+        return self.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_well_formed(cls, raw: Any) -> Any:
+        """The usual message would quote the value, and a password in it."""
+        if not isinstance(raw, dict) or not isinstance(raw.get("tracking_uri", ""), str):
+            raise ValueError('write a section [mlflow], and in it tracking_uri = "…"')
+        return raw
 
 
 class Position(Section):
@@ -70,10 +142,20 @@ class Feature(Section):
     def options(self) -> dict[str, Any]:
         return dict(self.model_extra or {})
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_absolute_path(cls, raw: Any, info: ValidationInfo) -> Any:
+        if isinstance(raw, dict) and isinstance(raw.get("path"), str):
+            return raw | {"path": anchored(raw["path"], info.context)}
+        return raw
+
 
 class Train(Section):
     rounds: int = Field(default=500, ge=1)
-    early_stopping: int = Field(default=50, ge=0)
+    early_stopping: int | None = Field(default=None, ge=0)
+    """By default it depends on the log's size."""
+    negatives: int = Field(default=6, ge=0)
+    """In a large log, the rows of grade 0 that trees are fitted on, of each list. 0 takes all."""
     refit: bool = True
     external_memory: bool = False
     params: dict[str, Any] = {}
@@ -92,6 +174,8 @@ class Objective(Section):
 
 class Gate(Section):
     enabled: bool = True
+    promote: bool = True
+    watch: Share = 0.1
 
 
 class Keep(Section):
@@ -156,48 +240,45 @@ class Config(Section):
     @property
     def locations(self) -> dict[str, list[Location]]:
         """The paths and queries of all inputs, under each key."""
-        found = {f"data.{key}": paths for key, paths in self.data.locations.items()}
-        return found | ({"activity.events": self.activity.events} if self.activity else {})
+        of_data = {f"data.{key}": paths for key, paths in self.data.locations.items()}
+        return of_data | ({"activity.events": self.activity.events} if self.activity else {})
 
     @property
     def baseline_columns(self) -> list[str]:
         """Those in `columns.ignore` that a baseline or the objective reads."""
         wanted = {canonical(baseline.column) for baseline in self.evaluate.baselines.values()}
-        wanted |= {canonical(self.objective.value)} if self.objective else set()
+        if self.objective:
+            wanted.add(canonical(self.objective.value))
         return [name for name in self.columns.ignore if canonical(name) in wanted]
 
     def of_judgments(self, judgments: Judgments) -> "Config":
         """The config that reads rated queries under this one's column names."""
-        data = self.data.dialect.model_dump() | {"format": JUDGMENTS, "topics": judgments.topics}
-        columns = {"query": self.columns.query[:1], "item": self.columns.item, "label": RATING}
-        return Config.model_validate(
-            {
-                "data": data | {"interactions": judgments.files},
-                "columns": columns,
-                "limits": self.limits,
-            }
+        data = Data(
+            interactions=judgments.files,
+            format="judgments",
+            topics=judgments.topics,
+            **self.data.dialect.model_dump(),
         )
+        columns = Columns(query=self.columns.query[:1], item=self.columns.item, label="grade")
+        return Config(data=data, columns=columns, limits=self.limits)
 
     @model_validator(mode="before")
     @classmethod
     def _implied_columns(cls, raw: Any) -> Any:
         """The roles of the columns that clickrank makes itself."""
-        data, columns = raw.get("data"), raw.get("columns", {})
+        data, columns, labels = raw.get("data"), raw.get("columns", {}), raw.get("labels", {})
         if not isinstance(data, dict) or not isinstance(columns, dict):
             return raw
-        implied = dict(FORMAT_COLUMNS.get(str(data.get("format")), {}))
-        if data.get("format") == TRAFFIC:
-            pool = isinstance(labels := raw.get("labels"), dict) and bool(labels.get("pool"))
-            columns = with_implied_roles(columns, pool)
-            implied = dict(columns)
-        labels = raw.get("labels", {})
-        if data.get("format") in ANALYTICS and "recommend" not in raw and isinstance(labels, dict):
+        format = FORMATS.get(str(data.get("format")), TABLE)
+        columns = format.roles(columns, pool=isinstance(labels, dict) and bool(labels.get("pool")))
+        if format.needs_linking and "recommend" not in raw and isinstance(labels, dict):
             raw = raw | {"labels": {"attribution": TRAFFIC_ATTRIBUTION} | labels}
         if data.get("by_event"):
-            implied["event"] = "event"
+            columns = {"event": "event"} | columns
         if columns.get("parallel"):
-            implied |= {"search": "search_id", "position": "position"}
-        raw = raw | {"columns": implied | columns} if implied else raw
+            columns = {"search": "search_id", "position": "position"} | columns
+        if columns:
+            raw = raw | {"columns": columns}
         return with_implied_sections(raw) if isinstance(raw.get("recommend"), dict) else raw
 
     @model_validator(mode="after")
@@ -206,7 +287,8 @@ class Config(Section):
             self._suits_recommending()
         if self.labels.pool and not self.columns.query:
             raise ValueError("labels.pool needs columns.query, the features to pool searches by")
-        if self.pooled and self.split.by not in (None, "hash"):
+        by = self.split.by
+        if self.pooled and by not in (None, "hash"):
             raise ValueError(
                 'a pooled query has no single time or user, so split.by must be "hash". '
                 "Or set columns.search, without labels.pool, to keep searches apart"
@@ -241,6 +323,8 @@ class Config(Section):
             ("labels.attribution", "time", attributes),
             ("labels.attribution", "search", attributes),
             ("labels.transform", "label", self.labels.transform),
+            (f'split.by = "{by}"', "user", by in ("user", "last_per_user")),
+            (f'split.by = "{by}"', "time", by in ("time", "last_per_user")),
         ):
             if is_set and not getattr(self.columns, role):
                 raise ValueError(f"{key} needs columns.{role}")
@@ -250,15 +334,14 @@ class Config(Section):
                     f"evaluate.baselines.{name}: the grade is made from {baseline.column!r}, "
                     "so no ranker can know it"
                 )
-        needs = {"time": ["time"], "user": ["user"], "last_per_user": ["user", "time"]}
-        for role in needs.get(self.split.by or "", []):
-            if not getattr(self.columns, role):
-                raise ValueError(f'split.by = "{self.split.by}" needs columns.{role}')
         return self
 
     def _suits_recommending(self) -> None:
-        if not self.columns.time or not (self.columns.session or self.columns.user):
-            raise ValueError("[recommend] needs columns.time, and columns.session or columns.user")
+        roles = self.columns
+        if not roles.time or not (roles.session or roles.user or roles.order):
+            raise ValueError(
+                "[recommend] needs columns.time, and columns.session, columns.user or columns.order"
+            )
         if self.judgments:
             raise ValueError("a model with [recommend] reads no query, so it takes no [judgments]")
         if self.activity and not {"visitor", "attribute"} & set(self.activity.families):

@@ -1,1 +1,1 @@
-"""Catalogs, labels, splits and position bias."""
+"""Labels, splits and position bias."""

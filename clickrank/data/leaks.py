@@ -39,14 +39,14 @@ def find_leaks(
     `queries` is equal for searches of the same words. A tag that only a few of them bring up, and
     that is relevant to those, is no leak.
     """
-    found = {}
+    leaks = {}
     fewest = min(_MIN_QUERIES, len(np.unique(queries[positive])) / 2)
     for name, kind in kinds.items():
         for indicator in _indicators(batch, name, kind, positive, queries):
             if indicator.queries >= fewest and _predicts_label(indicator, positive):
-                found[name] = str(indicator)
+                leaks[name] = str(indicator)
                 break
-    return found
+    return leaks
 
 
 def _predicts_label(indicator: Indicator, positive: np.ndarray) -> bool:

@@ -9,34 +9,36 @@ import numpy as np
 import pyarrow as pa
 
 from clickrank.config import Position
-from clickrank.data.attention import Attention, find_attention
+from clickrank.data.attention import Attention, find_attention, with_exploration
 from clickrank.data.bots import clicks_like_a_bot
 from clickrank.data.dataset import Dataset
-from clickrank.data.exploration import with_exploration
-from clickrank.data.splitting import visitor_keys
+from clickrank.data.splits import visitor_keys
 from clickrank.io.fields import GRADE, MODEL_RANK, QUERY
 from clickrank.util.groups import row_keys
 from clickrank.util.names import listing
-from encoders.base.intervals import bin_numbers, inner_edges
+from clickrank.util.notices import Notice
 from encoders.columns.arrays import to_arrow, to_floats
 from encoders.columns.levels import distinct
+from encoders.numeric.bins import bin_numbers, inner_edges
 from encoders.numeric.relative import RelativeEncoder
 
 _SAMPLE_ROWS, _EXPLORED_ROWS, _SHUFFLE_ROWS = 500_000, 2_000_000, 80_000
 _NEGLIGIBLE, _MAX_MARGIN = 0.01, 0.1  # of the variance in position
 _FEW_SHOWINGS = 10  # of the median row's item
 _FEW_BOTS = 0.002  # of searches
-NO_POSITIONS = "Most rows have no position, so position bias is not corrected."
-UNIDENTIFIED = (
+NO_POSITIONS = Notice(
+    "no_positions", "Most rows have no position, so position bias is not corrected."
+)
+UNIDENTIFIED = Notice(
+    "unidentified_attention",
     "The log cannot identify the attention curve, that is, tell position bias from a good ranking: "
     "too few items were shown again for the same query at another position. Half of the fall in "
     "clicks is put down to position, in the weighted metric too. Shuffle some lists, serve with "
-    "--explore, or set "
-    "position.attention."
+    "--explore, or set position.attention.",
 )
 
 
-def attention_of(data: Dataset, settings: Position) -> tuple[Attention | None, list[str]]:
+def attention_of(data: Dataset, settings: Position) -> tuple[Attention | None, list[Notice]]:
     """The curve, if the log has positions, and any warnings."""
     roles = data.columns
     if not roles.position:
@@ -47,9 +49,9 @@ def attention_of(data: Dataset, settings: Position) -> tuple[Attention | None, l
     positions, grades = to_floats(to_arrow(sample[roles.position])), sample[GRADE].to_numpy()
     if np.mean(positions >= 0) < 0.5:
         return None, [NO_POSITIONS]
-    clicked, queries = grades > grades.min(), sample[QUERY].to_numpy()
+    clicked = grades > grades.min()
     bots = _bots(sample, visitor, clicked)
-    warnings = [_about_bots(sample, bots, visitor)] if _share(queries, bots) >= _FEW_BOTS else []
+    warnings = _about_bots(sample, bots, visitor)
     columns = {name: to_arrow(sample[name]) for name in names}
     keys = [row_keys(columns, key) for key in dict.fromkeys([tuple(names), (roles.item,)])]
     order = _list_order(replace(data, refit=False), [])
@@ -65,7 +67,9 @@ def attention_of(data: Dataset, settings: Position) -> tuple[Attention | None, l
         attention = _explored(attention, data, visitor, grades.min())
         mean = attention.at(positions[~bots & (positions >= 0)]).mean()
         attention = attention.model_copy(update={"mean": float(mean)})
-    return attention, warnings + [UNIDENTIFIED] * (attention.source == "assumed")
+    if attention.source == "assumed":
+        warnings.append(UNIDENTIFIED)
+    return attention, warnings
 
 
 def _first_rows(
@@ -102,19 +106,17 @@ def _explored(earlier: Attention, data: Dataset, visitor: str | None, lowest: in
     return with_exploration(earlier, ranks, positions, clicked[human])
 
 
-def _share(queries: np.ndarray, marked: np.ndarray) -> float:
-    return len(np.unique(queries[marked])) / len(np.unique(queries))
-
-
-def _about_bots(sample: pa.Table, bots: np.ndarray, visitor: str | None) -> str:
-    ids = (
-        sample[visitor].filter(bots).drop_null().to_pandas().value_counts().index if visitor else []
+def _about_bots(sample: pa.Table, bots: np.ndarray, visitor: str | None) -> list[Notice]:
+    queries = sample[QUERY].to_numpy()
+    if (share := len(np.unique(queries[bots])) / len(np.unique(queries))) < _FEW_BOTS:
+        return []
+    sentence = (
+        f"{share:.1%} of training searches are by visitors who click most of what they are shown, "
+        "as bots do. The attention estimate leaves them out, but training does not."
     )
-    return (
-        f"{_share(sample[QUERY].to_numpy(), bots):.1%} of training searches are by visitors who "
-        "click most of what they are shown, as bots do. The attention estimate leaves them out, "
-        f"but training does not.{f' The busiest: {listing(ids)}.' if len(ids) else ''}"
-    )
+    if visitor and len(ids := sample[visitor].filter(bots).drop_null().to_pandas()):
+        sentence += f" The busiest: {listing(ids.value_counts().index)}."
+    return [Notice("bots", sentence)]
 
 
 def looks_shuffled(data: Dataset, varying: list[str]) -> bool:
@@ -143,10 +145,10 @@ def _list_order(data: Dataset, varying: list[str]) -> Literal["ranked", "shuffle
             keys.append(bin_numbers(numbers, inner_edges(numbers, 10, "quantile")))
         elif data.schema.kinds[name] == "category":
             keys.append(batch.levels([name]).codes)
-    found = [_explained(np.nan_to_num(percentiles, nan=0.5), key) for key in keys]
-    if any(share > max(_NEGLIGIBLE, margin) for share, margin in found):
+    shares = [_explained(np.nan_to_num(percentiles, nan=0.5), key) for key in keys]
+    if any(share > max(_NEGLIGIBLE, margin) for share, margin in shares):
         return "ranked"
-    return "shuffled" if found[0][1] < _MAX_MARGIN else "unknown"
+    return "shuffled" if shares[0][1] < _MAX_MARGIN else "unknown"
 
 
 def _explained(values: np.ndarray, key: np.ndarray) -> tuple[float, float]:
@@ -159,10 +161,8 @@ def _explained(values: np.ndarray, key: np.ndarray) -> tuple[float, float]:
     sizes = np.bincount(group)
     if len(sizes) < 2 or not values.var():
         return 0, np.inf
-    residuals, freedom = (
-        values - (np.bincount(group, values) / sizes)[group],
-        len(values) - len(sizes),
-    )
+    residuals = values - (np.bincount(group, values) / sizes)[group]
+    freedom = len(values) - len(sizes)
     share = 1 - (residuals**2).sum() / freedom / values.var(ddof=1)
     return share, 3 * np.sqrt(2 * len(sizes) / freedom / len(values))
 

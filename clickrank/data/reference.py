@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from clickrank.data.dataset import Dataset
 from clickrank.io.fields import GRADE, QUERY
-from clickrank.io.values.inference import named_like_id
+from clickrank.io.values.schema import named_like_id
 from clickrank.util.groups import run_starts
 from encoders.columns.arrays import decoded, is_list, to_arrow, to_floats
 
@@ -46,14 +46,14 @@ class Reference(BaseModel):
         columns = {}
         for name in names:
             values = to_arrow(rows[name])
-            columns[name] = own = ColumnReference(
+            columns[name] = column = ColumnReference(
                 missing=values.null_count / len(values), is_in_catalog=name in listed
             )
             if kinds[name] == "number" and len(numbers := to_floats(values.drop_null())):
                 low, median, high = np.nanquantile(numbers, [0.01, 0.5, 0.99]).tolist()
-                own.quantiles = low, median, high
+                column.quantiles = low, median, high
             elif kinds[name] != "number" and name != roles.user and not named_like_id(name):
-                own.commonest, own.covered = _commonest(values, queries)
+                column.commonest, column.covered = _commonest(values, queries)
         has_click = np.maximum.reduceat(grades, run_starts(queries)) > grades.min()
         return cls(click_rate=float(has_click.mean()), columns=columns)
 
@@ -62,7 +62,7 @@ class Reference(BaseModel):
 
     @classmethod
     def load(cls, folder: Path) -> "Reference | None":
-        """None for a version of an earlier release."""
+        """None for a version that has none."""
         path = folder / FILE
         return cls.model_validate_json(path.read_bytes()) if path.exists() else None
 

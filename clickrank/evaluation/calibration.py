@@ -50,6 +50,11 @@ def fit_slope(lists: Lists, events: np.ndarray, prior: float | None = None) -> f
     return float(np.exp(minimize_scalar(loss, bounds=np.log([MIN_SLOPE, MAX_SLOPE])).x))
 
 
+def slope_of_top(lists: Lists, is_clicked: np.ndarray, is_top: np.ndarray) -> float:
+    """Of the top event, which is rare, so that of all clicks is its prior."""
+    return fit_slope(lists, is_top, prior=fit_slope(lists, is_clicked))
+
+
 def calibration(lists: Lists, events: np.ndarray, slope: float) -> list[Bin]:
     """In lists that have an event. Each bin expects as many events."""
     expected = lists.shares(slope) * np.bincount(lists.groups, events)[lists.groups]
@@ -60,7 +65,7 @@ def calibration(lists: Lists, events: np.ndarray, slope: float) -> list[Bin]:
         return []
     bins = np.minimum(expected[rows].cumsum() / expected.sum() * n_bins, n_bins - 1).astype(int)
     looks, forecast, seen = (
-        np.bincount(bins, own[rows]) for own in (lists.looks, expected, events)
+        np.bincount(bins, values[rows]) for values in (lists.looks, expected, events)
     )
     used = looks > 0
     return list(

@@ -10,9 +10,9 @@ from clickrank.data.dataset import Dataset
 from clickrank.io.fields import QUERY
 from clickrank.model.attribution import BASE, Attribution
 from clickrank.model.bundle import Bundle
-from encoders.base.intervals import bin_numbers, inner_edges
 from encoders.columns.arrays import to_seconds
 from encoders.columns.batch import Batch
+from encoders.numeric.bins import bin_numbers, inner_edges
 from encoders.supervised.woe import information_value, weight_of_evidence
 
 SHAP_ROWS = 1_000
@@ -45,13 +45,13 @@ def importances(bundle: Bundle, data: Dataset, rows: pa.Table) -> list[Importanc
     return [Importance(*row) for row in table.itertuples()]
 
 
-def information_values(data: Dataset, names: list[str]) -> list[Information]:
+def information_values(data: Dataset) -> list[Information]:
     """Rows count by `data.attention`, so a column gets no credit for where its items were shown."""
-    part = data.training_parts[0]
+    part, names = data.training_parts[0], data.candidates
     rows = data.table(part, names).take(np.flatnonzero(data.subsets(part) == 0)[:IV_ROWS])
     batch, kinds = data.batch(rows, training=True), data.schema.kinds
-    found = [_information(batch, n, kinds[n]) for n in names if kinds[n] != "vector"]
-    return sorted(found, key=lambda entry: -entry.value)
+    entries = [_information(batch, n, kinds[n]) for n in names if kinds[n] != "vector"]
+    return sorted(entries, key=lambda entry: -entry.value)
 
 
 def _information(batch: Batch, name: str, kind: str) -> Information:

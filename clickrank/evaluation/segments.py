@@ -1,7 +1,7 @@
 """Results for kinds of query, and the queries that gained and lost most."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -10,15 +10,13 @@ import pandas as pd
 import pyarrow as pa
 
 from clickrank.data.dataset import Dataset
-from clickrank.evaluation.measures import MODEL, SCALE, WITHOUT_ACTIVITY
-from clickrank.evaluation.statistics import MIN_FOR_INTERVAL, interval
-from clickrank.features.chain import Chain
-from clickrank.features.fitting import fit_steps
-from clickrank.features.step import Step
+from clickrank.evaluation.metrics import MODEL, SCALE, WITHOUT_ACTIVITY
+from clickrank.evaluation.statistics import MIN_FOR_INTERVAL, Interval, interval
+from clickrank.features.chain import Chain, Step, fit_steps
 from clickrank.io.fields import PREFIX, VISITOR_SILENCE
-from clickrank.io.writing import as_cells
+from clickrank.io.output import as_cells
 from clickrank.model.bundle import Bundle
-from clickrank.serving.audit import KnownIds
+from clickrank.ranking.audit import KnownIds
 from clickrank.util.groups import run_starts
 from clickrank.util.names import listing
 from clickrank.util.workers import Workers
@@ -26,9 +24,6 @@ from encoders.columns.batch import Batch
 
 MAX_LEVELS = 6
 MOVERS = 8
-
-
-Interval = tuple[float, float]
 
 
 class Segment(NamedTuple):
@@ -63,43 +58,30 @@ class Movers(NamedTuple):
     lost: list[Mover]
 
 
-@dataclass(frozen=True)
 class TrainingCounts:
     """How often training saw each item, user and query, and each item's mean grade."""
 
-    chain: Chain
-    head_share: float
-
-    @classmethod
-    def of(cls, data: Dataset, pooled: bool, workers: Workers) -> "TrainingCounts":
+    def __init__(self, data: Dataset, pooled: bool, workers: Workers):
         roles = data.columns
         keys = {"item": [roles.item], "user": [roles.user] if roles.user else []}
         keys["query"] = [] if pooled else roles.query
-        steps = [Step(encoder="target", columns=[roles.item], name="popularity")] + [
-            Step(encoder="frequency", columns=columns, options={"cross": True}, name=name)
+        steps = [Step(encoder="target", columns=[roles.item], name=f"{PREFIX}popularity")] + [
+            Step(encoder="frequency", columns=columns, options={"cross": True}, name=PREFIX + name)
             for name, columns in keys.items()
             if columns
         ]
-        steps = [step.model_copy(update={"name": PREFIX + str(step.name)}) for step in steps]
         rows = partial(data.training_batch, labels=True)
-        chain = fit_steps(Chain(), steps, rows, data.training_parts, workers)
-        shares = -np.sort(-chain.links[-1].encoder.state_[0]["shares"])
-        return cls(chain, shares[shares.cumsum().searchsorted(shares.sum() / 2)])
-
-    @property
-    def columns(self) -> list[str]:
-        return self.chain.columns
+        self._chain = fit_steps(Chain(), steps, rows, data.training_parts, workers)
+        self.columns = self._chain.columns
+        shares = -np.sort(-self._chain.links[-1].encoder.state_[0]["shares"])
+        self._head_share = np.float32(shares[shares.cumsum().searchsorted(shares.sum() / 2)])
 
     def describe(self, batch: Batch) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """Each row's popularity, and each query's segments."""
-        found, starts = self.chain.encode(batch).dense, run_starts(batch.queries())
-        seen = {name.removeprefix(PREFIX): values for name, values in found.items()}
-        known: dict[str, np.ndarray] = {
-            role: seen[role] > 0 for role in ("item", "user") if role in seen
-        }
-        segments = _by_novelty(known, starts)
+        seen = {n.removeprefix(PREFIX): v for n, v in self._chain.encode(batch).dense.items()}
+        segments = _by_novelty({role: shares > 0 for role, shares in seen.items()}, batch)
         if "query" in seen:
-            in_head = seen["query"][starts] >= np.float32(self.head_share)
+            in_head = seen["query"][run_starts(batch.queries())] >= self._head_share
             segments["Queries"] = np.where(in_head, "head", "tail")
         return seen["popularity"], segments
 
@@ -108,28 +90,24 @@ class ModelCounts:
     """What a bundle still tells of its training rows, for a holdout."""
 
     def __init__(self, bundle: Bundle):
-        roles, links = bundle.columns, bundle.chain.links
+        self._item = bundle.columns.item
         self._known = KnownIds(replace(bundle, catalogs={}))  # listed is not trained on
-        self._roles = {"item": roles.item, "user": roles.user or ""}
-        self.columns = list(dict.fromkeys([roles.item, *self._known.columns]))
-        self.popularity = [
-            link
-            for link in links
-            if (link.step.encoder, link.step.columns) == ("target", [roles.item])
-        ][:1]
+        self.columns = [self._item, *self._known.columns]
+        of_items = [link for link in bundle.chain.links if link.step.columns == [self._item]]
+        self.popularity = [link for link in of_items if link.step.encoder == "target"][:1]
 
     def describe(self, batch: Batch) -> tuple[np.ndarray | None, dict[str, np.ndarray]]:
         known = {
-            role: self._known.has(name, batch)
-            for role, name in self._roles.items()
-            if name in self._known.columns
+            "item" if name == self._item else "user": self._known.has(name, batch)
+            for name in self._known.columns
         }
         encoded = Chain(self.popularity).encode(batch).dense
-        return next(iter(encoded.values()), None), _by_novelty(known, run_starts(batch.queries()))
+        return next(iter(encoded.values()), None), _by_novelty(known, batch)
 
 
-def _by_novelty(known: dict[str, np.ndarray], starts: np.ndarray) -> dict[str, np.ndarray]:
+def _by_novelty(known: dict[str, np.ndarray], batch: Batch) -> dict[str, np.ndarray]:
     """`known` says for each row whether training had its "item" and its "user"."""
+    starts = run_starts(batch.queries())
     segments = {}
     if "item" in known:
         all_known = np.minimum.reduceat(known["item"], starts)
@@ -153,7 +131,7 @@ def naming_columns(data: Dataset) -> list[str]:
     """Search ids that were made up, for moments or for a log of lists, mean nothing to people."""
     roles = data.columns
     if data.answers:
-        return [str(roles.session or roles.user)]
+        return [roles.session or roles.user or str(roles.time)]
     visit = [name for name in (roles.user, roles.time) if name]
     return roles.query or (visit if roles.parallel else roles.search)
 
@@ -172,15 +150,20 @@ def _texts(values: pa.Array) -> pd.Series:
     return as_cells(values).fill_null("(missing)").to_pandas()
 
 
-def by_segment(values: pd.DataFrame, segments: pd.DataFrame) -> Iterator[Segment]:
-    """`values` has a column per ranker, and SCALE. Both have a row per query."""
+def by_level(segments: pd.DataFrame) -> Iterator[tuple[str, str, np.ndarray]]:
+    """Each column's commonest values, and which queries have them."""
     for name, labels in segments.items():
         if labels.nunique() < 2:  # it would repeat the whole
             continue
         common = labels.value_counts().index[:MAX_LEVELS]
         labels = labels.where(labels.isin(common), "(others)")
         for level in dict.fromkeys([*common, *labels.unique()]):
-            yield _segment(str(name), level, values[labels == level])
+            yield str(name), level, (labels == level).to_numpy()
+
+
+def by_segment(values: pd.DataFrame, segments: pd.DataFrame) -> list[Segment]:
+    """`values` has a column per ranker, and SCALE. Both have a row per query."""
+    return [_segment(by, level, values[is_in]) for by, level, is_in in by_level(segments)]
 
 
 def _segment(by: str, name: str, values: pd.DataFrame) -> Segment:

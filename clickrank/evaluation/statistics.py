@@ -1,9 +1,9 @@
 """Intervals and tests over per-query values."""
 
 from functools import lru_cache
-from typing import TypedDict
 
 import numpy as np
+from pydantic import BaseModel
 
 RESAMPLES = 2_000
 MIN_FOR_INTERVAL = 10
@@ -11,14 +11,29 @@ MIN_FOR_INTERVAL = 10
 _MAX_BLOCKS = 500
 
 
-class Difference(TypedDict):
+Interval = tuple[float, float]
+
+
+class Difference(BaseModel):
     mean: float
     low: float
     high: float
     p: float
 
+    @property
+    def is_clear(self) -> bool:
+        return self.p < 0.05
 
-def interval(values: np.ndarray, scales: np.ndarray | None = None) -> tuple[float, float]:
+    @property
+    def is_ahead(self) -> bool:
+        return self.is_clear and self.mean > 0
+
+    @property
+    def is_behind(self) -> bool:
+        return self.is_clear and self.mean < 0
+
+
+def interval(values: np.ndarray, scales: np.ndarray | None = None) -> Interval:
     """The 95% bootstrap interval of the mean, or of the ratio to the `scales`."""
     sums, sizes = _blocks(values), _blocks(np.ones(len(values)) if scales is None else scales)
     draws = _resamples(len(sums))[0]
@@ -36,10 +51,6 @@ def paired_difference(
     as_large = np.count_nonzero(np.abs(signs @ sums) >= abs(sums.sum()) - 1e-12)
     p = (int(as_large) + 1) / (RESAMPLES + 1)
     return Difference(mean=float(differences.mean()), low=low, high=high, p=p)
-
-
-def is_clear(difference: Difference) -> bool:
-    return difference["p"] < 0.05
 
 
 def _blocks(values: np.ndarray) -> np.ndarray:

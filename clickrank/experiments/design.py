@@ -2,16 +2,23 @@
 
 import hashlib
 import json
+import re
 import shlex
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
-from clickrank.config import Columns
-from clickrank.config.inputs import DEFAULT_GRADES, FORMAT_COLUMNS, TRAFFIC
+from clickrank.config import Columns, Labels
+from clickrank.config.formats import TRAFFIC
+from clickrank.events.event import EventNames
+from clickrank.events.meanings import Meanings
+from clickrank.events.visitors import Visitor
+from clickrank.model.history import Author, note_change
 from clickrank.model.manifest import checked_manifest
+from clickrank.model.pointer import Watch
 from clickrank.model.registry import (
     EXPERIMENT,
     EXPERIMENT_VERSION,
@@ -21,6 +28,8 @@ from clickrank.model.registry import (
     Version,
     read_record,
 )
+from clickrank.rules.revisions import ArmRules, RuleHistory
+from clickrank.rules.rule import parse_rules
 from clickrank.util.errors import ClickrankError
 from clickrank.util.files import write_text
 from clickrank.util.names import canonical
@@ -31,43 +40,75 @@ CURRENT = "current"
 """The arm of a split that follows promotions."""
 NO_RULES = ":no-rules"
 """Ends an arm of a split that leaves out the stored rules."""
+OF_REVISION = ":rules-"
+"""With a number, ends an arm of a split that has that revision of them."""
 HOLDBACK = "holdback"
 STOPPED = "experiments"
 LOGS = "logs.json"
-DEFAULT_CONFIG = {"columns": FORMAT_COLUMNS[TRAFFIC], "labels": {}}
 Metric = Literal["clicks", "conversion", "revenue"]
 
 
 class Experiment(BaseModel):
     """Holds what its report needs from the arms' configs, because versions are pruned."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = EXPERIMENT_VERSION
     id: str = Field(pattern=r"^[\w-]+$")
     arms: tuple[str, str]
-    """Each is a version, such as "v3", or ENGINE."""
+    """Each is a version, such as "v3", or ENGINE or CURRENT; perhaps with its rules after ":"."""
     started: AwareDatetime
     stopped: AwareDatetime | None = None
+    reason: str | None = None
+    """Why it was stopped, unless a person did that."""
     columns: list[Columns]
     """Of each arm that is a version."""
     events: list[str]
     """The events that count as a click: those with a grade above 0."""
     filter: dict[str, list[Any]] | None = None
-    """Of a log of lists, whose filter names its events. It needs format version 2."""
+    """Of a log of lists, whose filter names its events."""
     split: float | None = Field(None, gt=0, lt=1)
-    """In an A/B test, the second arm's share of the visitors. It needs format version 2."""
+    """In an A/B test, the second arm's share of the visitors."""
     metric: Metric | None = None
     """Which decides an A/B test."""
-    sales: list[str] | None = None
-    """The events of the top grade."""
+    sales: list[str] = []
+    """The events whose revenue counts."""
+    rules: dict[str, list[Any]] = {}
+    """Of each arm that names a revision, since revisions are pruned too."""
+
+    @property
+    def labels(self) -> list[str]:
+        """The arms without their rules."""
+        return [arm.partition(":")[0] for arm in self.arms]
+
+    def own_rules(self, arm: str) -> ArmRules | None:
+        """None for the stored rules."""
+        return ArmRules(parse_rules(self.rules.get(arm, []))) if ":" in arm else None
 
     @property
     def is_holdback(self) -> bool:
         return self.id.startswith(HOLDBACK)
 
-    def arm_of(self, visitor: str) -> int:
+    def event_names(self) -> list[EventNames]:
+        """One for each way in which the arms name the columns."""
+        meanings = Meanings(dict.fromkeys(self.events, 1), highest=self.sales)
+        distinct = {roles.model_dump_json(): roles for roles in self.columns}.values()
+        return [EventNames(roles, self.filter or {}, meanings=meanings) for roles in distinct]
+
+    def visitor(self, query: Mapping[str, Any]) -> Visitor:
+        visitor = Visitor()
+        for roles in self.columns:
+            visitor = visitor.within(Visitor.of(query, roles))
+        return visitor
+
+    def arm_of(self, visitor: Visitor) -> int:
         """The same on every machine, and unrelated to their arm in any other experiment."""
-        digest = hashlib.sha256(f"{self.id} {visitor}".encode(errors="replace")).digest()
-        return int(int.from_bytes(digest[:8]) < (self.split or 0) * 2**64)
+        return int(is_drawn(visitor, self.split or 0, self.id))
+
+
+def is_drawn(visitor: Visitor, share: float, salt: str) -> bool:
+    """True for that share of the visitors."""
+    name = f"user {visitor.user}" if visitor.user else f"session {visitor.session}"
+    digest = hashlib.sha256(f"{salt} {name}".encode()).digest()
+    return int.from_bytes(digest[:8]) < share * 2**64
 
 
 class _Logs(BaseModel):
@@ -109,6 +150,7 @@ def start_experiment(
     registry: Registry,
     first: str,
     second: str,
+    author: Author,
     split: float | None = None,
     metric: Metric | None = None,
     holdback: bool = False,
@@ -117,7 +159,7 @@ def start_experiment(
     """Without `split`, the two arms are interleaved."""
     with registry.lock():
         if running := running_experiment(registry, holdback):
-            which = f" --id {HOLDBACK}" * holdback
+            which = f" --id {HOLDBACK}" if holdback else ""
             raise ClickrankError(
                 f"{registry.name} is already comparing {' and '.join(running.arms)}. "
                 f"End that with `clickrank experiment stop {shlex.quote(registry.name)}{which}`."
@@ -129,24 +171,48 @@ def start_experiment(
             )
         # Between the engine's two orders, any version tells the log's names.
         used = list(filter(None, versions)) or list(filter(None, [registry.current()]))
-        configs = [version.lineage["config"] for version in used] or [DEFAULT_CONFIG]
-        wanted = {name: kept for config in configs for name, kept in naming_filter(config).items()}
         now = now or datetime.now(UTC)
-        experiment = Experiment(
-            format_version=EXPERIMENT_VERSION if wanted or split else 1,
-            # With the time, because a log may outlive a workdir, or serve several.
-            id=f"{HOLDBACK}-" * holdback + f"{now:%Y%m%d-%H%M%S}-{len(_stopped(registry)) + 1}",
+        # With the time, because a log may outlive a workdir, or serve several.
+        id = f"{now:%Y%m%d-%H%M%S}-{len(_stopped(registry)) + 1}"
+        usual_metric: Metric = "revenue" if holdback else "clicks"
+        experiment = _between(
+            used,
+            id=f"{HOLDBACK}-{id}" if holdback else id,
             arms=arms,
             started=now,
-            columns=[config["columns"] for config in configs],
-            events=sorted({event for config in configs for event in graded_events(config)}),
-            filter=wanted or None,
             split=split,
-            metric=(metric or "revenue" if holdback else metric or "clicks") if split else None,
-            sales=sorted({e for config in configs for e in sale_events(config)}) if split else None,
+            metric=(metric or usual_metric) if split else None,
+            rules={arm: _rules_of(registry, arm) for arm in arms if OF_REVISION in arm},
         )
         _save(_running_path(registry, holdback), experiment)
+        text = f"Experiment {experiment.id} started: {arms[1]} against {arms[0]}."
+        note_change(registry.folder, "experiment", text, author)
     return experiment
+
+
+def watch_experiment(registry: Registry, watch: Watch) -> Experiment:
+    """What the service and the monitor run a watch as. It is stored nowhere, and not listed."""
+    versions = [registry.numbered(number) for number in (watch.trusted, watch.challenger)]
+    arms = tuple(version.path.name for version in versions)
+    return _between(versions, id=watch.id, arms=arms, started=watch.started)
+
+
+def _between(versions: Sequence[Version], **design: Any) -> Experiment:
+    """With the names that those versions give to columns and events."""
+    names = list(map(event_names_of, versions)) or [event_names_of(None)]
+    wanted = {column: list(kept) for each in names for column, kept in each.filter.items()}
+    return Experiment(
+        columns=[each.columns for each in names],
+        events=sorted({event for each in names for event in each.meanings.choices}),
+        filter=wanted or None,
+        sales=sorted({event for each in names for event in each.meanings.sales}),
+        **design,
+    )
+
+
+def _rules_of(registry: Registry, arm: str) -> list[Any]:
+    revision = RuleHistory(registry.folder).revision(int(arm.partition(OF_REVISION)[2]))
+    return revision.as_json()["rules"]
 
 
 def all_experiments(registry: Registry) -> list[Experiment]:
@@ -156,15 +222,20 @@ def all_experiments(registry: Registry) -> list[Experiment]:
     return [*running, *reversed(stopped)]
 
 
-def stop_experiment(registry: Registry, holdback: bool = False) -> Experiment:
+def stop_experiment(
+    registry: Registry, author: Author, holdback: bool = False, reason: str | None = None
+) -> Experiment:
     with registry.lock():
         if not (experiment := running_experiment(registry, holdback)):
             raise ClickrankError(
                 f"{registry.name} has no running {HOLDBACK if holdback else 'experiment'}."
             )
         experiment.stopped = datetime.now(UTC)
+        experiment.reason = reason
         _save(registry.folder / STOPPED / f"{experiment.id}.json", experiment)
         _running_path(registry, holdback).unlink()
+        text = f"Experiment {experiment.id} ended. {reason or ''}".strip()
+        note_change(registry.folder, "experiment", text, author)
     return experiment
 
 
@@ -174,7 +245,9 @@ def _running_path(registry: Registry, holdback: bool) -> Path:
 
 def _arm(registry: Registry, given: str, split: float | None) -> tuple[str, Version | None]:
     """Its name as it is stored, and its version."""
-    label = given.removesuffix(NO_RULES)
+    label = re.sub(rf"({NO_RULES}|{OF_REVISION}[0-9]{{1,9}})\Z", "", given)
+    if ":" in label:
+        raise ClickrankError(f"The arm {given} is not like v3, v3{NO_RULES} or v3{OF_REVISION}7.")
     if not split and (label != given or label == CURRENT):
         raise ClickrankError(
             f"The arm {given} needs --split: two such lists cannot be interleaved."
@@ -205,25 +278,15 @@ def log_folders(registry: Registry) -> list[Path]:
         raise DamagedError(f"{path} is damaged. Name the service's log with --log.") from None
 
 
-def graded_events(config: dict[str, Any]) -> dict[str, int]:
-    """The events that have a grade above 0, with that grade."""
-    columns, labels = config["columns"], config["labels"]
-    grades = labels.get("events", DEFAULT_GRADES)
-    grades = grades | columns.get("flags", {}) | columns.get("chosen", {})
-    names = {canonical(name) for name, grade in grades.items() if grade}
-    names -= set(map(canonical, labels.get("skip", [])))
-    if kept := config.get("data", {}).get("filter", {}).get(columns.get("event") or "event"):
-        names &= {canonical(str(name)) for name in kept}
-    return {canonical(name): grade for name, grade in grades.items() if canonical(name) in names}
-
-
-def sale_events(config: dict[str, Any]) -> list[str]:
-    grades = graded_events(config)
-    return [name for name, grade in grades.items() if grade == max(grades.values())]
-
-
-def naming_filter(config: dict[str, Any]) -> dict[str, list[Any]]:
-    return {} if config["columns"].get("event") else config.get("data", {}).get("filter", {})
+def event_names_of(version: Version | None) -> EventNames:
+    """As its config has them. Without a version, those that the service's log has by default."""
+    if not version:
+        return EventNames(Columns.model_validate(TRAFFIC.columns))
+    config = version.lineage["config"]
+    columns = Columns.model_validate(config["columns"])
+    wanted = config.get("data", {}).get("filter", {})
+    meanings = Meanings.of(columns, Labels.model_validate(config["labels"]), wanted)
+    return EventNames(columns, {} if columns.event else wanted, meanings=meanings)
 
 
 def _stopped(registry: Registry) -> dict[str, Path]:
@@ -232,9 +295,14 @@ def _stopped(registry: Registry) -> dict[str, Path]:
 
 def _load(path: Path) -> Experiment:
     try:
-        return Experiment(**read_record(path, EXPERIMENT_VERSION))
+        experiment = Experiment(**read_record(path, EXPERIMENT_VERSION))
     except ValidationError:
         raise DamagedError(f"{path} is damaged.") from None
+    if experiment.format_version == 1:  # its `events` may lack the columns of chosen items
+        chosen = [n for roles in experiment.columns for n, grade in roles.chosen.items() if grade]
+        experiment.events = sorted({*experiment.events, *map(canonical, chosen)})
+    experiment.format_version = EXPERIMENT_VERSION
+    return experiment
 
 
 def _save(path: Path, record: BaseModel) -> None:

@@ -1,18 +1,52 @@
 """What differs between search engines, and the features that each must define."""
 
 import json
-from collections.abc import Mapping, Sequence
+from base64 import b64encode
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 from urllib.error import HTTPError
 from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
 
-from clickrank.export.packing import Slot
+import numpy as np
+
 from clickrank.export.trees import Node
 from clickrank.util.errors import ClickrankError
+from clickrank.util.notices import Notice
 
 RESCORED = 100
 _TIMEOUT_SECONDS = 60
+
+
+class Slot(NamedTuple):
+    """The bytes of a packed field that hold one code, the most significant first.
+
+    An OpenSearch index takes 1,000 fields and never lets go of one. With a field per feature, a few
+    models would use them up.
+    """
+
+    start: int
+    end: int
+
+
+def slots_for(largest: Mapping[str, int]) -> dict[str, Slot]:
+    """Gives each name as many bytes as its largest code needs."""
+    slots = {}
+    start = 0
+    for name, code in largest.items():
+        end = start + (code.bit_length() + 7) // 8
+        slots[name] = Slot(start, end)
+        start = end
+    return slots
+
+
+def packed(codes: Mapping[str, np.ndarray], slots: Mapping[str, Slot]) -> list[str]:
+    """Each item's bytes in Base64, as a binary field takes them."""
+    columns = []
+    for name, slot in slots.items():
+        four_bytes = codes[name].astype(">u4").view(np.uint8).reshape(-1, 4)
+        columns.append(four_bytes[:, 4 - (slot.end - slot.start) :])
+    return [b64encode(row.tobytes()).decode() for row in np.hstack(columns)]
 
 
 class Input(NamedTuple):
@@ -41,7 +75,7 @@ class Engine(Protocol):
     ) -> dict[str, Any]:
         """The JSON of `schema`, `features`, `model` and any files of the engine's own."""
 
-    def size_warnings(self, name: str, sizes: Mapping[str, int]) -> list[str]:
+    def size_warnings(self, name: str, sizes: Mapping[str, int]) -> Iterator[Notice]:
         """What to do about files that the engine would refuse. `sizes` has each file's bytes."""
 
     def updates(self, documents: Sequence[dict[str, Any]]) -> list[Any]:

@@ -4,6 +4,7 @@ import hashlib
 import re
 import warnings
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,24 +13,62 @@ import pandas as pd
 import pyarrow as pa
 
 from clickrank.export import opensearch, solr
-from clickrank.export.crosses import ItemLevels
-from clickrank.export.engine import RESCORED, Engine, Input, Table
-from clickrank.export.packing import Slot, packed, slots_for
+from clickrank.export.engine import RESCORED, Engine, Input, Slot, Table, packed, slots_for
 from clickrank.export.trees import forest_of
-from clickrank.features.block import Selection
-from clickrank.features.chain import Chain
-from clickrank.features.exportable import Sides, obstacle
+from clickrank.features.block import Selection, as_array
+from clickrank.features.chain import Chain, FittedStep
+from clickrank.features.exportable import Sides, level_source, obstacle
 from clickrank.model.bundle import Bundle
 from clickrank.model.manifest import checked_manifest
 from clickrank.model.registry import find_bundle
 from clickrank.model.trees import used_features
-from clickrank.serving.audit import Audit, InputWarning
-from clickrank.serving.ranker import Ranker
+from clickrank.ranking.audit import Audit, InputWarning
+from clickrank.ranking.scorer import Scorer
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import listing, match_names
 from encoders.columns.batch import Batch
+from encoders.columns.levels import Levels
+from encoders.columns.sums import look_up
 
 ENGINES: dict[str, Engine] = {"solr": solr, "opensearch": opensearch}
+
+
+class ItemLevels:
+    """Numbers an item column's levels in the training rows from 1. All others are 0.
+
+    No cross has seen those others, so they share one value for any request. That makes the
+    export exact for items that are added later, too.
+    """
+
+    def __init__(self, column: str, chain: Chain):
+        source = level_source(column, chain.steps)
+        (table,) = next(link for link in chain.links if link.step is source).encoder.state_
+        self.column, self._keys = column, table["keys"]
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def numbers(self, items: Batch) -> np.ndarray:
+        levels, numbers = items.levels([self.column]), np.arange(1, len(self._keys) + 1)
+        return look_up(self._keys, numbers, levels.keys, 0)[levels.codes]
+
+    def encode(self, link: FittedStep, request: Batch) -> dict[str, np.ndarray]:
+        """Each of the link's features, by level number."""
+        keys = np.concatenate((np.zeros(1, np.uint64), self._keys))  # no text hashes to 0
+        others = [name for name in link.step.columns if name != self.column]
+        given = {name: request.levels([name]).take(np.zeros(len(keys), np.intp)) for name in others}
+        given[self.column] = Levels(keys, np.arange(len(keys)), None, lambda _: [])
+        return Chain([link]).encode(_BatchOfLevels({}, len(keys), given=given)).dense
+
+
+@dataclass
+class _BatchOfLevels(Batch):
+    """A bundle keeps the hashes of levels, not their text."""
+
+    given: dict[str, Levels] = field(default_factory=dict)
+
+    def levels(self, names: Sequence[str]) -> Levels:
+        return self.given[names[0]] if len(names) == 1 else super().levels(names)
 
 
 class EngineModel:
@@ -42,12 +81,10 @@ class EngineModel:
         sides = Sides.of(bundle.columns, attributes, bundle.schema.kinds)
         used = set(used_features(bundle.booster, bundle.layout.names))
         _require_exportable(bundle, used, sides)
-        self.bundle, self.engine, self.ranker, self.sides = (
-            bundle,
-            ENGINES[to],
-            Ranker(bundle),
-            sides,
-        )
+        self.bundle = bundle
+        self.engine = ENGINES[to]
+        self.scorer = Scorer(bundle)
+        self.sides = sides
 
         chain = bundle.chain
         links = [link for link in chain.links if used & set(link.features)]
@@ -62,29 +99,31 @@ class EngineModel:
 
         self.forest = forest_of(bundle.booster, bundle.layout.names, never_missing=crossed)
         # Each model has its own names, so one never reads the fields that another has indexed.
-        identity = repr(
-            [self.forest.trees, [(c.feature, c.descending) for c in self.forest.codings]]
-        )
+        codings = [(coding.feature, coding.descending) for coding in self.forest.codings]
+        identity = repr([self.forest.trees, codings])
         if is_packed:
             identity += "packed"
         self.name = f"cr{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
-        columns = list(dict.fromkeys(crossed.values()))
         self._levels = {
             column: (self._named(f"level{number}", column), ItemLevels(column, chain))
-            for number, column in enumerate(columns)
+            for number, column in enumerate(dict.fromkeys(crossed.values()))
         }
         self.inputs: list[Input] = []
         for number, coding in enumerate(self.forest.codings):
             name = self._named(str(number), coding.feature)
-            if coding.feature not in requested:
-                self.inputs.append(Input(name, name, None))
-            else:
-                field = (
-                    self._levels[crossed[coding.feature]][0] if coding.feature in crossed else None
+            if coding.feature in crossed:
+                self.inputs.append(
+                    Input(name, self._levels[crossed[coding.feature]][0], f"p{number}")
                 )
-                self.inputs.append(Input(name, field, f"p{number}"))
+            elif coding.feature in requested:
+                self.inputs.append(Input(name, None, f"p{number}"))
+            else:
+                self.inputs.append(Input(name, name, None))
+        pairs = list(zip(self.inputs, self.forest.codings, strict=True))
+        self._indexed = {input.name: coding for input, coding in pairs if not input.parameter}
+        self._asked = [(input, coding) for input, coding in pairs if input.parameter]
         self._slots = self._pack_inputs() if is_packed else {}
-        self.fields = list(dict.fromkeys(own.field for own in self.inputs if own.field))
+        self.fields = list(dict.fromkeys(input.field for input in self.inputs if input.field))
 
     @classmethod
     def load(
@@ -102,8 +141,7 @@ class EngineModel:
             As for `Ranker.load`.
         """
         folder = find_bundle(bundle, workdir)
-        # A version from before packing may be in an index already, with a field per feature.
-        is_packed = to == "opensearch" and "packed_export" in checked_manifest(folder)
+        is_packed = to == "opensearch" and checked_manifest(folder)["packed_export"]
         return cls(Bundle.load(folder), to, is_packed=is_packed)
 
     def documents(self, items: pd.DataFrame) -> list[dict[str, Any]]:
@@ -120,14 +158,11 @@ class EngineModel:
             raise ClickrankError(f"The items, column {item!r}: {absent:,} rows have no id.")
         values = self._of_item.values(batch)
         fields = {field: levels.numbers(batch) for field, levels in self._levels.values()}
-        for own, coding in zip(self.inputs, self.forest.codings, strict=True):
-            if not own.parameter:
-                fields[own.name] = coding.codes(values[coding.feature])
-        columns: dict[str, Any]
-        if self._slots:
-            columns = {self.name: packed(fields, self._slots)}
-        else:
-            columns = {name: fields[name] for name in self.fields}
+        fields |= {name: c.codes(values[c.feature]) for name, c in self._indexed.items()}
+        stored: Mapping[str, Any] = (
+            {self.name: packed(fields, self._slots)} if self._slots else fields
+        )
+        columns = {name: stored[name] for name in self.fields}
         return pa.table({"id": batch.columns[item], **columns}).to_pylist()
 
     def parameters(self, request: Mapping[str, Any], top: int = RESCORED) -> dict[str, Any]:
@@ -146,22 +181,21 @@ class EngineModel:
         for link, column in self._crosses:
             values |= self._levels[column][1].encode(link, batch)
         given: dict[str, int | Table] = {}
-        for own, coding in zip(self.inputs, self.forest.codings, strict=True):
-            if own.parameter:
-                codes = coding.codes(values[coding.feature])
-                given[own.parameter] = _table(own.field, codes) if own.field else int(codes[0])
+        for input, coding in self._asked:
+            codes = coding.codes(values[coding.feature])
+            given[str(input.parameter)] = (
+                _table(input.field, codes) if input.field else int(codes[0])
+            )
         return self.engine.parameters(self.name, given, int(top))
 
     def _pack_inputs(self) -> dict[str, Slot]:
         """Points the inputs at one field with the model's name. Returns each code's place in it."""
         largest = {field: len(levels) for field, levels in self._levels.values()}
-        for own, coding in zip(self.inputs, self.forest.codings, strict=True):
-            if not own.parameter:
-                largest[own.name] = len(coding.thresholds) + 1
+        largest |= {name: len(coding.thresholds) + 1 for name, coding in self._indexed.items()}
         slots = slots_for(largest)
         self.inputs = [
-            own._replace(field=self.name, slot=slots[own.field]) if own.field else own
-            for own in self.inputs
+            input._replace(field=self.name, slot=slots[input.field]) if input.field else input
+            for input in self.inputs
         ]
         return slots
 
@@ -188,15 +222,15 @@ class EngineModel:
             raise ClickrankError(f"{origin}: there is no column {listing(missing, 10)}.")
         if repeated := [repr(name) for name in accepted if names.count(name) > 1]:
             raise ClickrankError(f"{origin}: there is more than one column {listing(repeated)}.")
-        audit = Audit(self.ranker.known_ids)
+        audit = Audit(self.scorer.known_ids)
         columns = {
-            name: self.ranker.reader.column(name, frame[given], origin, audit)
+            name: self.scorer.reader.column(name, frame[given], origin, audit)
             for name, given in zip(names, frame.columns, strict=True)
             if name in accepted
         }
         for warning in audit.warnings:
             warnings.warn(warning, InputWarning, stacklevel=3)
-        batch = self.ranker.reader.batch(columns, np.zeros(len(frame)))
+        batch = self.scorer.reader.batch(columns, np.zeros(len(frame)))
         if (catalog := self.bundle.catalogs.get(subject)) and catalog.key in columns:
             catalog.fill(batch)
         return batch
@@ -210,10 +244,7 @@ class _Features:
     def values(self, batch: Batch) -> dict[str, np.ndarray]:
         """As XGBoost sees them: an absent indicator is missing."""
         block = self._selection.block(self._chain.encode(batch))
-        indicators = block.sparse.tocoo()
-        dense = np.full(indicators.shape[::-1], np.nan, np.float32)
-        dense[indicators.col, indicators.row] = indicators.data
-        return block.dense | dict(zip(self._selection.kept.sparse, dense, strict=True))
+        return dict(zip(self._selection.kept.names, block.matrix(as_array).T, strict=True))
 
 
 def _table(field: str, codes: np.ndarray) -> Table:

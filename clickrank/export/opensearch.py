@@ -7,6 +7,7 @@ from typing import Any
 
 from clickrank.export.engine import Input, Table, post
 from clickrank.export.trees import Node, Split
+from clickrank.util.notices import Notice
 
 # The engine's own score is multiplied by this, also for hits beyond the window. At 0 those would
 # tie, and pages would repeat and skip them. A power of two keeps their order exactly, and this one
@@ -33,7 +34,7 @@ def definitions(
 ) -> dict[str, Any]:
     dump = json.dumps([_node(tree, inputs, count()) for tree in trees], separators=(",", ":"))
     model = {"type": "model/xgboost+json", "definition": dump}
-    if any(own.slot for own in inputs):
+    if any(input.slot for input in inputs):
         mapping = {"type": "binary", "doc_values": True}
     else:
         mapping = {"type": "integer", "index": False}
@@ -44,24 +45,21 @@ def definitions(
     }
 
 
-def size_warnings(name: str, sizes: Mapping[str, int]) -> list[str]:
-    if sizes["items.jsonl"] <= MAX_REQUEST_BYTES:
-        return []
-    return [
-        "items.jsonl is over the 100 MB that OpenSearch takes in one request. "
-        "Cut it with `split -l 4000`, and send each piece to _bulk."
-    ]
+def size_warnings(name: str, sizes: Mapping[str, int]) -> Iterator[Notice]:
+    if sizes["items.jsonl"] > MAX_REQUEST_BYTES:
+        yield Notice(
+            "too_large",
+            "items.jsonl is over the 100 MB that OpenSearch takes in one request. "
+            "Cut it with `split -l 4000`, and send each piece to _bulk.",
+        )
 
 
 def updates(documents: Sequence[dict[str, Any]]) -> list[Any]:
-    return [
-        line
-        for document in documents
-        for line in (
-            {"update": {"_id": document["id"]}},
-            {"doc": {name: value for name, value in document.items() if name != "id"}},
-        )
-    ]
+    lines: list[Any] = []
+    for document in documents:
+        fields = {name: value for name, value in document.items() if name != "id"}
+        lines += [{"update": {"_id": document["id"]}}, {"doc": fields}]
+    return lines
 
 
 def parameters(name: str, values: Mapping[str, int | Table], top: int) -> dict[str, Any]:
@@ -78,46 +76,46 @@ def parameters(name: str, values: Mapping[str, int | Table], top: int) -> dict[s
 
 def scores(url: str, ids: Sequence[str], parameters: dict[str, Any]) -> dict[str, float]:
     search = {"query": {"ids": {"values": ids}}, "size": len(ids), "_source": False}
-    found = post(url, "_search", search | parameters)
-    return {hit["_id"]: hit["_score"] for hit in found["hits"]["hits"]}
+    answer = post(url, "_search", search | parameters)
+    return {hit["_id"]: hit["_score"] for hit in answer["hits"]["hits"]}
 
 
-def _feature(own: Input) -> dict[str, Any]:
+def _feature(input: Input) -> dict[str, Any]:
     """Templates are text, because a number or a table is filled in without quotes."""
-    if not own.field:
-        function = f'{{"weight": {{{{{own.parameter}}}}} }}'
-    elif own.slot or own.parameter:
-        function = f'{{"script_score": {{"script": {_script(own)} }} }}'
+    if not input.field:
+        function = f'{{"weight": {{{{{input.parameter}}}}} }}'
+    elif input.slot or input.parameter:
+        function = f'{{"script_score": {{"script": {_script(input)} }} }}'
     else:
-        function = json.dumps({"field_value_factor": {"field": own.field, "missing": 0}})
+        function = json.dumps({"field_value_factor": {"field": input.field, "missing": 0}})
     return {
-        "name": own.name,
-        "params": [own.parameter] if own.parameter else [],
+        "name": input.name,
+        "params": [input.parameter] if input.parameter else [],
         "template_language": "mustache",
         "template": f'{{"function_score": {{"functions": [{function}]}} }}',
     }
 
 
-def _script(own: Input) -> str:
-    source = _READ_SLOT if own.slot else _READ_NUMBER
-    source += _LOOK_UP if own.parameter else "return code;"
-    params = f'"field": "{own.field}"'
-    if own.slot:
-        params += f', "start": {own.slot.start}, "end": {own.slot.end}'
-    if own.parameter:
-        params += f', "table": {{{{#toJson}}}}{own.parameter}{{{{/toJson}}}}'
+def _script(input: Input) -> str:
+    source = _READ_SLOT if input.slot else _READ_NUMBER
+    source += _LOOK_UP if input.parameter else "return code;"
+    params = f'"field": "{input.field}"'
+    if input.slot:
+        params += f', "start": {input.slot.start}, "end": {input.slot.end}'
+    if input.parameter:
+        params += f', "table": {{{{#toJson}}}}{input.parameter}{{{{/toJson}}}}'
     return f'{{"source": "{source}", "params": {{{params} }} }}'
 
 
 def _node(
     node: Node, inputs: Sequence[Input], ids: Iterator[int], depth: int = 0
 ) -> dict[str, Any]:
-    own = next(ids)
+    number = next(ids)
     if not isinstance(node, Split):
-        return {"nodeid": own, "leaf": node}
+        return {"nodeid": number, "leaf": node}
     low, high = (_node(child, inputs, ids, depth + 1) for child in (node.low, node.high))
     return {
-        "nodeid": own,
+        "nodeid": number,
         "depth": depth,
         "split": inputs[node.coding].name,
         "split_condition": node.cut,

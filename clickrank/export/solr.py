@@ -1,12 +1,13 @@
 """The formats of Solr's LTR module."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from clickrank.export.engine import Input, Table, post
 from clickrank.export.trees import Node, Split
+from clickrank.util.notices import Notice
 
 MAX_ZOOKEEPER_BYTES = 2**20 - 2**10  # the default of jute.maxbuffer, less room for the request
 
@@ -22,12 +23,12 @@ def definitions(
     weighted = [{"weight": "1", "root": _node(tree, inputs)} for tree in trees]
     return {
         "schema": {"add-field": [{"name": field} | options for field in fields]},
-        "features": [{"name": own.name, "store": name} | _feature(own) for own in inputs],
+        "features": [{"name": input.name, "store": name} | _feature(input) for input in inputs],
         "model": {
             "class": f"{_LTR}.model.MultipleAdditiveTreesModel",
             "name": name,
             "store": name,
-            "features": [{"name": own.name} for own in inputs],
+            "features": [{"name": input.name} for input in inputs],
             "params": {"trees": weighted},
         },
         # SolrCloud keeps all models of a store, indented, in one ZooKeeper node. This one only
@@ -41,13 +42,13 @@ def definitions(
     }
 
 
-def size_warnings(name: str, sizes: Mapping[str, int]) -> list[str]:
-    if sizes["model.json"] <= MAX_ZOOKEEPER_BYTES:
-        return []
-    return [
-        "model.json is over the 1 MB that ZooKeeper takes. For SolrCloud, copy it to every node "
-        f"as SOLR_HOME/lib/models/{name}.json, and upload wrapper.json in its place."
-    ]
+def size_warnings(name: str, sizes: Mapping[str, int]) -> Iterator[Notice]:
+    if sizes["model.json"] > MAX_ZOOKEEPER_BYTES:
+        yield Notice(
+            "too_large",
+            "model.json is over the 1 MB that ZooKeeper takes. For SolrCloud, copy it to every "
+            f"node as SOLR_HOME/lib/models/{name}.json, and upload wrapper.json in its place.",
+        )
 
 
 def updates(documents: Sequence[dict[str, Any]]) -> list[Any]:
@@ -68,24 +69,21 @@ def parameters(name: str, values: Mapping[str, int | Table], top: int) -> dict[s
 
 def scores(url: str, ids: Sequence[str], parameters: dict[str, Any]) -> dict[str, float]:
     # Each id is a parameter of its own, and macros are off, so that no id is read as syntax.
-    named = {f"id{number}": own for number, own in enumerate(ids)}
+    named = {f"id{number}": id for number, id in enumerate(ids)}
     query = " ".join(f"({{!term f=id v=${key}}})" for key in named)
     search = {"q": query, "defType": "lucene", "q.op": "OR", "fl": "id,score", "rows": len(ids)}
-    found = post(url, "select?wt=json&expandMacros=false", {"params": search | named | parameters})
-    return {str(document["id"]): document["score"] for document in found["response"]["docs"]}
+    answer = post(url, "select?wt=json&expandMacros=false", {"params": search | named | parameters})
+    return {str(document["id"]): document["score"] for document in answer["response"]["docs"]}
 
 
-def _feature(own: Input) -> dict[str, Any]:
+def _feature(input: Input) -> dict[str, Any]:
     params: Mapping[str, object]
-    if own.parameter:
-        given = f"${{{own.parameter}}}"
-        kind, params = (
-            ("SolrFeature", {"q": f"{{!func}}{given}"})
-            if own.field
-            else ("ValueFeature", {"value": given, "required": True})
-        )
+    if not input.parameter:
+        kind, params = "FieldValueFeature", {"field": input.field}
+    elif input.field:
+        kind, params = "SolrFeature", {"q": f"{{!func}}${{{input.parameter}}}"}
     else:
-        kind, params = "FieldValueFeature", {"field": own.field}
+        kind, params = "ValueFeature", {"value": f"${{{input.parameter}}}", "required": True}
     return {"class": f"{_LTR}.feature.{kind}", "params": params}
 
 
@@ -97,9 +95,8 @@ def _function(table: Table) -> str:
 
 def _node(node: Node, inputs: Sequence[Input]) -> dict[str, Any]:
     if not isinstance(node, Split):
-        return {
-            "value": str(np.float32(node))
-        }  # Solr reads single precision; more digits are waste
+        # Solr reads single precision, so more digits are waste.
+        return {"value": str(np.float32(node))}
     return {
         "feature": inputs[node.coding].name,
         "threshold": str(node.cut),

@@ -74,8 +74,8 @@ def forest_of(
     for tree in stored:
         for node in _splits(tree):
             thresholds[key(tree, node)].append(tree["split_conditions"][node])
-    numbers = {own: number for number, own in enumerate(thresholds)}
-    codings = [Coding(*own, np.unique(np.array(t, np.float32))) for own, t in thresholds.items()]
+    numbers = {kind: number for number, kind in enumerate(thresholds)}
+    codings = [Coding(*kind, np.unique(np.array(t, np.float32))) for kind, t in thresholds.items()]
 
     def converted(tree: dict, node: int) -> Node:
         value = tree["split_conditions"][node]

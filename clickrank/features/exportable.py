@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from clickrank.config import Columns
-from clickrank.features.step import Step, source_columns, with_ancestors
+from clickrank.features.chain import Step, source_columns, with_ancestors
 from clickrank.io.fields import ACTIVITY
 from clickrank.io.values.conversion import Kind
 from clickrank.util.names import listing

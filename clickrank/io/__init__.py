@@ -1,1 +1,1 @@
-"""Reading files into typed Arrow tables."""
+"""Files, databases and values."""

@@ -1,18 +1,23 @@
-"""The digest of an input file's content."""
+"""What an input file holds now: its length, if it may still grow, and its digest."""
 
 import hashlib
+import os
 import sys
+import time
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
-from clickrank.config.traffic import SUFFIX
-from clickrank.io.log_files import stored_name
+from pydantic_core import from_json
+
+from clickrank.config.formats import SUFFIX
 from clickrank.io.remote import explained, locate
-from clickrank.io.sources import Source
+from clickrank.io.sources import GZIP, Source, stored_name
 from clickrank.util.files import write_text
 
 DIGESTS = "digests"  # the folder of the cache that remembers them
+_BLOCK = 2**16
+_WRITE_SECONDS = 0.2
 
 
 def content_digest(url: str, memory: Path, length: int | None = None) -> str:
@@ -27,7 +32,7 @@ def content_digest(url: str, memory: Path, length: int | None = None) -> str:
             stamp = _stamp(url, length)
         except FileNotFoundError:  # it may have been compressed just now
             stamp = _stamp(url, length)
-    note = memory / hashlib.sha256(url.encode(errors="surrogateescape")).hexdigest()
+    note = memory / hashlib.sha256(os.fsencode(url)).hexdigest()
     remembered, _, content = (note.read_text() if note.exists() else "").partition(" ")
     if remembered != stamp or len(content) != 64:
         opened = Source(url=url).open if url.endswith(SUFFIX) else partial(filesystem.open, path)
@@ -52,3 +57,39 @@ def _digest(file: IO[bytes], length: int | None) -> str:
         digest.update(block)
         left -= len(block)
     return digest.hexdigest()
+
+
+def as_it_stands(source: Source) -> Source:
+    """Limited to what it holds now, less a line that is being written, so its writer may go on."""
+    url = source.url
+    if "://" in url or not url.endswith(SUFFIX) or Path(url + GZIP).is_file():
+        return source
+    with explained("read", url):
+        try:
+            with Path(url).open("rb") as file:
+                return source.model_copy(update={"length": _settled_length(file)})
+        except FileNotFoundError:
+            return source  # it has just been compressed; if it is gone, reading it will say so
+
+
+def _settled_length(file: IO[bytes]) -> int:
+    status = os.fstat(file.fileno())
+    start, tail = status.st_size, b""
+    while start and b"\n" not in tail:
+        end = start
+        start = file.seek(max(end - _BLOCK, 0))
+        tail = file.read(end - start) + tail
+    last_line = tail.rpartition(b"\n")[2]
+    if last_line and not as_object(last_line) and abs(time.time() - status.st_mtime) < 1:
+        time.sleep(_WRITE_SECONDS)  # a line that is still being written is not damaged
+        if os.fstat(file.fileno()).st_size != status.st_size:
+            return start + len(tail) - len(last_line)
+    return start + len(tail)
+
+
+def as_object(line: bytes) -> dict[str, Any]:
+    try:
+        value = from_json(line)
+    except ValueError:
+        return {}
+    return value if isinstance(value, dict) else {}

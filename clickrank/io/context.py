@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -12,7 +12,7 @@ from clickrank.config import Dialect
 from clickrank.io.sources import Source
 
 Subject = Literal[
-    "events", "items", "users", "searches", "activity", "reported", "changes", "actions"
+    "events", "items", "users", "searches", "activity", "reported", "changes", "actions", "lists"
 ]
 
 
@@ -46,6 +46,11 @@ class ReadContext:
     """Anything else worth counting."""
     ranking_fields: set[str] = field(default_factory=set)
     """The columns that describe a whole ranking, where the format tells them apart."""
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """The file's text, with each line's number."""
+        with self.source.open(self.dialect.encoding) as file:
+            yield from enumerate(file, 1)
 
     def reject(self, line: int, reason: str, text: str) -> None:
         self.rejections.append(Rejection(self.source.name, line, reason, as_json({"text": text})))

@@ -11,8 +11,12 @@ import pyarrow as pa
 from clickrank.io.fields import QUERY
 
 
+def buckets_of(keys: np.ndarray, n_buckets: int) -> np.ndarray:
+    return (keys >> 32) * n_buckets >> 32
+
+
 def scatter(events: pa.Table, path: Path, n_buckets: int, key: str = QUERY) -> None:
-    scatter_to(events, path, (events[key].to_numpy() >> 32) * n_buckets >> 32, n_buckets)
+    scatter_to(events, path, buckets_of(events[key].to_numpy(), n_buckets), n_buckets)
 
 
 def scatter_to(events: pa.Table, path: Path, buckets: np.ndarray, n_buckets: int) -> None:

@@ -1,6 +1,7 @@
 """Finding and opening input files, on disk or behind a URL."""
 
 import bz2
+import codecs
 import glob
 import gzip
 import io
@@ -9,7 +10,7 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -22,15 +23,7 @@ from fsspec.implementations.local import LocalFileSystem
 from pydantic import BaseModel, ConfigDict, Field
 
 from clickrank.config.database_url import is_database_url, without_passwords
-from clickrank.config.traffic import ERASURES, SUFFIX, is_traffic
-from clickrank.io.log_files import (
-    GZIP,
-    is_stored,
-    open_stored,
-    plain_name,
-    plain_names,
-    stored_name,
-)
+from clickrank.config.formats import ERASURES, SUFFIX, is_traffic
 from clickrank.io.remote import explained, locate
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import listing
@@ -55,6 +48,10 @@ _AFTER_THE_FORMAT = re.compile(
 )
 _DOCUMENT = re.compile(r"(readme|licen[cs]e|changelog|notice|manifest)(\.txt)?", re.IGNORECASE)
 _CORRUPT_FILE_ERRORS = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowInvalid)
+GZIP = ".gz"
+DRAFT = ".gz.draft"
+"""Ends the name of a hidden file while the service compresses into it."""
+_KEPT_BESIDE_LOG = re.compile(rf"(^|/)\.[^/]*{re.escape(SUFFIX)}({re.escape(DRAFT)})?$")
 
 
 class Source(BaseModel):
@@ -101,13 +98,7 @@ class Source(BaseModel):
                 file = stack.enter_context(zipfile.ZipFile(file).open(self.member))
             if decompressor := _DECOMPRESSORS.get(PurePosixPath(self.location.lower()).suffix):
                 file = stack.enter_context(decompressor(file))
-            yield stack.enter_context(io.TextIOWrapper(file, encoding)) if encoding else file
-
-    def wrong_encoding(self) -> ClickrankError:
-        return ClickrankError(
-            f"{self.name} is not text in the expected encoding. Save it as UTF-8, "
-            'or set data.encoding, for example to "cp1252" or "utf-16".'
-        )
+            yield stack.enter_context(io.TextIOWrapper(file, codec(encoding))) if encoding else file
 
     def members(self) -> list["Source"]:
         filesystem, path = locate(self.url)
@@ -125,16 +116,22 @@ class Source(BaseModel):
         try:
             yield
         except UnicodeError:
-            raise self.wrong_encoding() from None
+            raise ClickrankError(
+                f"{self.name} is not text in the expected encoding. Save it as UTF-8, "
+                'or set data.encoding, for example to "cp1252" or "utf-16".'
+            ) from None
         except (*_CORRUPT_FILE_ERRORS, OSError) as error:
             # Decompressors and Arrow raise a plain OSError without a number.
             of_content = type(error) in (OSError, gzip.BadGzipFile, io.UnsupportedOperation)
             if isinstance(error, OSError) and (error.errno or not of_content):
                 raise
-            if "UTF8" in str(error):
-                raise self.wrong_encoding() from None
             reason = str(error).partition("\n")[0][:200].rstrip(".")
             raise ClickrankError(f"Cannot read {self.name}: {reason}. Export it again.") from None
+
+
+def codec(encoding: str) -> str:
+    """Python's name for it. UTF-8 may start with a byte-order mark."""
+    return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
 
 
 def find_sources(
@@ -150,32 +147,27 @@ def find_sources(
         if is_database_url(pattern):  # not quoted, since it may hold a password
             raise ClickrankError(f"{key} takes files. Only a config, or `init`, takes a database.")
         with explained("list", pattern):
-            found = list(_unpacked(_expand(pattern)))
-        sources |= {source.name: source for source, reason in found if not reason}
-        left_out |= {source.name: reason for source, reason in found if reason}
-        if all(reason for _, reason in found):
-            passed = listing(f"{Path(source.name).name} ({reason})" for source, reason in found)
-            passed = f" Left out: {passed}." if found else ""
+            matches = list(_unpacked(_expand(pattern)))
+        sources |= {source.name: source for source, reason in matches if not reason}
+        left_out |= {source.name: reason for source, reason in matches if reason}
+        if all(reason for _, reason in matches):
+            passed = listing(f"{Path(source.name).name} ({reason})" for source, reason in matches)
+            passed = f" Left out: {passed}." if matches else ""
             shown = without_passwords(pattern)
             raise ClickrankError(f"No file matches {shown}. Check {key}.{passed}")
-    originals: dict[str, str] = {}
-    for name in sorted(sources, key=lambda name: (_is_link(name), name)):
+    for name in sources:
         left_out.pop(name, None)
-        if originals.setdefault(_real_name(name), name) != name:
-            left_out[name] = "a link to a file that is read"
-    return [sources[name] for name in sorted(originals.values())]
+    left_out |= dict.fromkeys(links := _second_names(sources), "a link to a file that is read")
+    return [sources[name] for name in sorted(sources.keys() - links)]
 
 
-def _local_name(name: str) -> str:
-    return stored_name(LocalFileSystem(), name)
-
-
-def _is_link(name: str) -> bool:
-    return "://" not in name and Path(_local_name(name)).is_symlink()
-
-
-def _real_name(name: str) -> str:
-    return name if "://" in name else plain_name(os.path.realpath(_local_name(name)))
+def _second_names(names: Iterable[str]) -> list[str]:
+    """Those that lead to the same local file as another, which is no link if there is one such."""
+    paths = {n: Path(stored_name(LocalFileSystem(), n)) for n in names if "://" not in n}
+    originals: dict[str, str] = {}
+    for name in sorted(paths, key=lambda name: (paths[name].is_symlink(), name)):
+        originals.setdefault(plain_name(os.path.realpath(paths[name])), name)
+    return sorted(paths.keys() - originals.values())
 
 
 def _expand(pattern: str) -> Iterator[tuple[Source, str | None]]:
@@ -241,9 +233,9 @@ def _walk(folder: str) -> Iterator[str]:
         yield from (f"{parent.rstrip('/')}/{file}" for file in files)
 
 
-def _unpacked(found: Iterator[tuple[Source, str | None]]) -> Iterator[tuple[Source, str | None]]:
+def _unpacked(matches: Iterator[tuple[Source, str | None]]) -> Iterator[tuple[Source, str | None]]:
     """A zip archive is read as a folder, except that a lone file may have any name."""
-    for source, reason in found:
+    for source, reason in matches:
         if reason or not source.url.lower().endswith(".zip"):
             yield source, reason
             continue
@@ -256,11 +248,51 @@ def _unpacked(found: Iterator[tuple[Source, str | None]]) -> Iterator[tuple[Sour
 
 
 def _unlike_data(source: Source) -> str | None:
-    if source.url.endswith("/") or _DOCUMENT.fullmatch(PurePosixPath(source.name).name):
-        return "not named like a data file"
-    return None if DATA_SUFFIX.fullmatch(source.suffix) else "not named like a data file"
+    is_other = source.url.endswith("/") or _DOCUMENT.fullmatch(PurePosixPath(source.name).name)
+    is_data = DATA_SUFFIX.fullmatch(source.suffix) and not is_other
+    return None if is_data else "not named like a data file"
 
 
 def _partition(below_root: str) -> dict[str, str | None]:
     pairs = (unquote(folder).partition("=") for folder in below_root.split("/")[:-1])
     return {k: None if v == "__HIVE_DEFAULT_PARTITION__" else v for k, eq, v in pairs if eq}
+
+
+def plain_name(path: str) -> str:
+    """Any other file's name stays as it is."""
+    return path.removesuffix(GZIP) if path.endswith(SUFFIX + GZIP) else path
+
+
+def plain_names(paths: Iterable[str]) -> list[str]:
+    """Each file of a listing once, and no draft."""
+    return list(
+        dict.fromkeys(plain_name(path) for path in paths if not _KEPT_BESIDE_LOG.search(path))
+    )
+
+
+def stored_name(filesystem: AbstractFileSystem, path: str) -> str:
+    """Of two, the compressed one: the plain one may be a copy from before the file was complete."""
+    is_compressed = path.endswith(SUFFIX) and filesystem.isfile(path + GZIP)
+    return path + GZIP if is_compressed else path
+
+
+def is_stored(filesystem: AbstractFileSystem, path: str) -> bool:
+    # In this order, since the compressed file appears before the plain one goes.
+    return bool(filesystem.isfile(path)) or stored_name(filesystem, path) != path
+
+
+@contextmanager
+def open_stored(filesystem: AbstractFileSystem, path: str) -> Iterator[IO[Any]]:
+    """The bytes of a file, which are decompressed if it has been compressed since it was named."""
+    name = stored_name(filesystem, path)
+    try:
+        file = filesystem.open(name, "rb")
+    except FileNotFoundError:
+        name = stored_name(filesystem, path)
+        file = filesystem.open(name, "rb")
+    with file:
+        if name == path:
+            yield file
+        else:
+            with gzip.open(file) as content:
+                yield content  # type: ignore[misc]

@@ -5,7 +5,7 @@ import pandas as pd
 import xgboost
 from scipy import sparse
 
-from clickrank.features.step import source_columns
+from clickrank.features.chain import source_columns
 from clickrank.model.bundle import Bundle
 from clickrank.model.trees import narrowed, used_features
 

@@ -10,13 +10,12 @@ import pyarrow.parquet as pq
 import xgboost
 from scipy import sparse
 
-from clickrank.activity.history import History
-from clickrank.activity.spec import Spec
+from clickrank.activity.spec import History, Spec
+from clickrank.catalog.catalog import Catalog
 from clickrank.config import Columns, Recommend
-from clickrank.data.catalog import Catalog
 from clickrank.features.block import Layout, Selection, as_matrix
 from clickrank.features.chain import Chain
-from clickrank.io.fields import CHANGED
+from clickrank.io.fields import PREFIX
 from clickrank.io.values.schema import Schema
 from clickrank.model.manifest import checked_manifest, write_manifest
 from clickrank.model.objective import Valuation
@@ -30,6 +29,10 @@ class Trees(NamedTuple):
     layout: Layout
     booster: xgboost.Booster
 
+    @classmethod
+    def load(cls, path: Path, layout: dict[str, Any]) -> "Trees":
+        return cls(Layout(**layout), xgboost.Booster(model_file=bytearray(path.read_bytes())))
+
 
 class BundledActivity(NamedTuple):
     spec: Spec
@@ -42,6 +45,8 @@ class BundledNeighbours(NamedTuple):
     settings: Recommend
     compared: dict[str, bool]
     """The catalog's columns by which items are alike, and whether each is split into words."""
+    kinds: list[str]
+    """Those that its log taught."""
     neighbours: Neighbours
 
 
@@ -67,6 +72,11 @@ class Bundle:
     @property
     def read_columns(self) -> list[str]:
         return [*self.chain.columns, *([self.valuation.value] if self.valuation else [])]
+
+    @property
+    def encoder_modules(self) -> list[str]:
+        """For `trusted`, where the config that named them is the caller's own."""
+        return [type(link.encoder).__module__ for link in self.chain.links]
 
     def without_activity(self) -> "Bundle | None":
         if not self.activity or not (trees := self.activity.fallback):
@@ -106,31 +116,30 @@ class Bundle:
         whole = {"items": self.item_catalog} if self.item_catalog else {}
         for subject, catalog in (self.catalogs | whole).items():
             catalog.save(folder / f"{subject}.parquet")
-        description: dict[str, Any] = {
+        spec, history, fallback = self.activity or (None, None, None)
+        if history is not None:
+            history.save(folder / "activity")
+        if fallback:
+            (folder / "fallback.ubj").write_bytes(fallback.booster.save_raw("ubj"))
+        recommend = None
+        if self.recommending:
+            settings, compared, kinds, neighbours = self.recommending
+            neighbours.save(folder / "neighbours")
+            recommend = {"settings": settings.model_dump(), "compared": compared, "kinds": kinds}
+        read = self.catalogs["items"].attributes if "items" in self.catalogs else []
+        description = {
             "columns": self.columns.model_dump(),
             "schema": self.schema.model_dump(),
             "catalogs": list(self.catalogs),
-            "packed_export": True,  # see EngineModel.load
+            "item_catalog": {"read": read, "time": self.catalog_time} if whole else None,
+            "packed_export": True,
             "features": self.layout.model_dump(),
+            "optional_columns": self.optional,
+            "objective": self.valuation and self.valuation.model_dump(),
+            "activity": spec and spec.model_dump(mode="json"),
+            "fallback_features": fallback and fallback.layout.model_dump(),
+            "recommend": recommend,
         }
-        if self.item_catalog:
-            read = self.catalogs["items"].attributes if "items" in self.catalogs else []
-            description["item_catalog"] = {"read": read, "time": self.catalog_time}
-        if self.valuation:
-            description["objective"] = self.valuation.model_dump()
-        if self.optional:
-            description["optional_columns"] = self.optional
-        if self.activity:
-            spec, history, fallback = self.activity
-            history.save(folder / "activity")
-            description["activity"] = spec.model_dump(mode="json")
-            if fallback:
-                (folder / "fallback.ubj").write_bytes(fallback.booster.save_raw("ubj"))
-                description["fallback_features"] = fallback.layout.model_dump()
-        if self.recommending:
-            settings, compared, neighbours = self.recommending
-            neighbours.save(folder / "neighbours")
-            description["recommend"] = {"settings": settings.model_dump(), "compared": compared}
         write_manifest(folder, description)
 
     @classmethod
@@ -142,34 +151,33 @@ class Bundle:
                 link.encoder.warm_up()
         except ValueError as error:
             raise ClickrankError(f"Cannot load {folder}. {error}") from None
-
-        def trees(file: str, key: str) -> Trees:
-            booster = xgboost.Booster(model_file=bytearray((folder / file).read_bytes()))
-            return Trees(Layout(**manifest[key]), booster)
-
-        activity = None
-        if "activity" in manifest:
-            fallback = (
-                trees("fallback.ubj", "fallback_features")
-                if "fallback_features" in manifest
-                else None
-            )
-            activity = BundledActivity(
-                Spec(**manifest["activity"]), History.load(folder / "activity"), fallback
-            )
-        catalogs, item_catalog = _catalogs(folder, manifest)
+        activity = fallback = recommending = item_catalog = None
+        if layout := manifest["fallback_features"]:
+            fallback = Trees.load(folder / "fallback.ubj", layout)
+        if spec := manifest["activity"]:
+            activity = BundledActivity(Spec(**spec), History.load(folder / "activity"), fallback)
+        if recommend := manifest["recommend"]:
+            settings = Recommend(**recommend["settings"])
+            neighbours = Neighbours.load(folder / "neighbours")
+            compared, kinds = recommend["compared"], recommend["kinds"]
+            recommending = BundledNeighbours(settings, compared, kinds, neighbours)
+        catalogs = {name: Catalog.load(folder / f"{name}.parquet") for name in manifest["catalogs"]}
+        if items := manifest["item_catalog"]:
+            item_catalog = catalogs.get("items") or Catalog.load(folder / "items.parquet")
+            if "items" in catalogs:
+                catalogs["items"] = item_catalog.only(items["read"])
         return cls(
             Columns.model_construct(**manifest["columns"]),
             Schema(**manifest["schema"]),
             catalogs,
             chain,
-            *trees("booster.ubj", "features"),
+            *Trees.load(folder / "booster.ubj", manifest["features"]),
             activity=activity,
-            optional=tuple(manifest.get("optional_columns", ())),
-            valuation=Valuation(**manifest["objective"]) if "objective" in manifest else None,
+            optional=tuple(manifest["optional_columns"]),
+            valuation=manifest["objective"] and Valuation(**manifest["objective"]),
             item_catalog=item_catalog,
-            catalog_time=manifest.get("item_catalog", {}).get("time"),
-            recommending=_recommending(folder, manifest.get("recommend")),
+            catalog_time=items and items["time"],
+            recommending=recommending,
         )
 
 
@@ -191,24 +199,5 @@ class Vocabulary(NamedTuple):
         items = folder / "items.parquet"
         names = pq.read_schema(items).names[1:] if items.exists() else []
         columns = Columns.model_construct(**manifest["columns"])
-        return cls.of(columns, Schema(**manifest["schema"]), [n for n in names if n != CHANGED])
-
-
-def _recommending(folder: Path, described: dict[str, Any] | None) -> BundledNeighbours | None:
-    if not described:
-        return None
-    settings = Recommend(**described["settings"])
-    return BundledNeighbours(
-        settings, described["compared"], Neighbours.load(folder / "neighbours")
-    )
-
-
-def _catalogs(folder: Path, manifest: dict[str, Any]) -> tuple[dict[str, Catalog], Catalog | None]:
-    """Those that the model reads, and the items' with all columns."""
-    catalogs = {name: Catalog.load(folder / f"{name}.parquet") for name in manifest["catalogs"]}
-    if "item_catalog" not in manifest:  # before format 3, only what the model reads was kept
-        return catalogs, catalogs.get("items")
-    if "items" not in catalogs:
-        return catalogs, Catalog.load(folder / "items.parquet")
-    whole = catalogs["items"]
-    return catalogs | {"items": whole.only(manifest["item_catalog"]["read"])}, whole
+        listed = [name for name in names if not name.startswith(PREFIX)]
+        return cls.of(columns, Schema(**manifest["schema"]), listed)

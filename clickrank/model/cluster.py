@@ -19,9 +19,10 @@ from scipy import sparse
 from clickrank.config import Cluster
 from clickrank.features.table import ExampleSource, parts_of
 from clickrank.io.fields import TEST, TRAIN, VALIDATION
-from clickrank.model.boosting import Schedule, boost
+from clickrank.model.trainer import Schedule, boost
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import run_numbers
+from clickrank.util.progress import counted
 from clickrank.util.workers import R, T, mark_as_worker
 
 WAIT_SECONDS = 30
@@ -37,6 +38,9 @@ class DaskBackend:
         self._last_staffed = time.monotonic()
 
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        return counted(self._on_workers(function, items), items)
+
+    def _on_workers(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """Work on a part can be repeated, so Dask makes up for a lost worker by itself."""
         with self._losses_explained():
             shared = self.client.submit(_same, _NotATask(function), pure=False)
@@ -129,12 +133,12 @@ class DaskBackend:
             read = self.client.submit(
                 _read, _NotATask(table), part, subset, first, workers=[address], pure=False
             )
-            for name, found in chunks.items():
+            for name, arrays in chunks.items():
                 meta = sparse.csr_matrix((0, 0)) if name == "data" else np.zeros(0)
                 shape = (rows, width)[: meta.ndim]
-                found.append(dask.array.from_delayed(dask.delayed(read)[name], shape, meta=meta))
+                arrays.append(dask.array.from_delayed(dask.delayed(read)[name], shape, meta=meta))
             first += rows
-        return {name: dask.array.concatenate(found) for name, found in chunks.items()}
+        return {name: dask.array.concatenate(arrays) for name, arrays in chunks.items()}
 
 
 @contextmanager

@@ -7,28 +7,26 @@ from typing import Any
 
 from clickrank.util.errors import ClickrankError
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 6
 MANIFEST = "bundle.json"
-_SINCE = {"optional_columns": 3, "item_catalog": 3, "objective": 3, "activity": 4, "recommend": 4}
-"""The format that a part of the manifest needs."""
 
 
 def write_manifest(folder: Path, description: dict[str, Any]) -> None:
     files = sorted(p.relative_to(folder) for p in folder.rglob("*") if p.is_file())
     digests = {file.as_posix(): _digest(folder / file) for file in files}
-    # The oldest format that can hold it.
-    version = max(_SINCE.get(part, 1) for part in description)
-    manifest = {"format_version": version} | description | {"sha256": digests}
+    manifest = {"format_version": FORMAT_VERSION} | description | {"sha256": digests}
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1))
 
 
 def checked_manifest(folder: Path) -> dict[str, Any]:
-    """The manifest of a bundle that is whole, and of a format that this release reads."""
+    """The manifest of a bundle that is whole, in the newest format."""
     if not (folder / MANIFEST).is_file():
         raise ClickrankError(f"{folder} is not a model bundle: it has no {MANIFEST}.")
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         version, digests = int(manifest["format_version"]), dict(manifest.get("sha256", {}))
+        if version < FORMAT_VERSION:
+            manifest = _upgraded(manifest)
     except (ValueError, KeyError, TypeError):
         raise ClickrankError(f"{folder / MANIFEST} is damaged. Copy the bundle again.") from None
     if version > FORMAT_VERSION:
@@ -40,6 +38,19 @@ def checked_manifest(folder: Path) -> dict[str, Any]:
         if not (folder / name).is_file() or _digest(folder / name) != digest:
             raise ClickrankError(f"{folder / name} is missing or damaged. Copy the bundle again.")
     return manifest
+
+
+def _upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
+    """Earlier formats leave out what a model lacks."""
+    if recommend := manifest.get("recommend"):
+        manifest = manifest | {"recommend": {"kinds": ["for_you"]} | recommend}
+    absent: dict[str, Any] = dict.fromkeys(
+        ["item_catalog", "objective", "activity", "fallback_features", "recommend"]
+    )
+    if "items" in manifest["catalogs"]:  # before format 3, it has only what the model reads
+        absent["item_catalog"] = {"read": list(manifest["schema"]["kinds"]), "time": None}
+    # A version from before packing may be in an index already, with a field per feature.
+    return absent | {"optional_columns": [], "packed_export": False} | manifest
 
 
 def _digest(path: Path) -> str:

@@ -1,5 +1,6 @@
-"""XGBoost's parameters: our defaults, and what a config may change."""
+"""XGBoost's parameters: our defaults, what a config may change, and whether its device is there."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,9 +10,10 @@ import numpy as np
 import xgboost
 from pydantic import TypeAdapter, ValidationError
 
+from clickrank.config import Config
 from clickrank.features.block import Layout
-from clickrank.model.devices import wants_gpu
 from clickrank.util.errors import ClickrankError
+from clickrank.util.workers import Threads, Workers
 from encoders.numeric.relative import MEASURES
 
 DEFAULT_PARAMS = {
@@ -35,6 +37,7 @@ _UNSUPPORTED = {
     "num_class": "a ranker has one score per row",
 }
 _RELATIVE = ("", *(f"_{measure}_in_query" for measure in MEASURES))
+_GPU = re.compile(r"(?:cuda|gpu)(:\d+)?")
 
 
 def with_defaults(params: Mapping[str, Any]) -> dict[str, Any]:
@@ -81,17 +84,18 @@ def with_constraints_by_index(params: Mapping[str, Any], layout: Layout) -> dict
         ) from None
     for name in set(monotone) & set(layout.sparse):
         raise ClickrankError(f"train.params: {name!r} is sparse, so it cannot be monotone.")
-    found = {name: value for name, value in params.items() if not name.endswith("_constraints")}
+    converted = {name: value for name, value in params.items() if not name.endswith("_constraints")}
     if monotone:
         signs = {
             name + suffix: sign for suffix in _RELATIVE[::-1] for name, sign in monotone.items()
         }
-        found["monotone_constraints"] = tuple(signs.get(name, 0) for name in layout.names)
+        converted["monotone_constraints"] = tuple(signs.get(name, 0) for name in layout.names)
     index = {name: number for number, name in enumerate(layout.names)}
     groups = [[name + suffix for name in group for suffix in _RELATIVE] for group in groups]
-    if numbered := [own for group in groups if (own := [index[n] for n in group if n in index])]:
-        found["interaction_constraints"] = str(numbered)
-    return found
+    numbered = [[index[name] for name in group if name in index] for group in groups]
+    if numbered := list(filter(None, numbered)):
+        converted["interaction_constraints"] = str(numbered)
+    return converted
 
 
 @contextmanager
@@ -101,3 +105,52 @@ def xgboost_errors_explained() -> Iterator[None]:
     except xgboost.core.XGBoostError as error:
         reason = re.sub(r"^\[.*?\] \S+ ", "", str(error).split("Stack trace")[0].strip())
         raise ClickrankError(f"XGBoost refused: {reason[:400]}\nCheck train.params.") from None
+
+
+def wants_gpu(params: Mapping[str, Any]) -> bool:
+    return bool(_GPU.fullmatch(str(params.get("device"))))
+
+
+def check_gpu_settings(config: Config) -> None:
+    """Refuses what no machine could run."""
+    if not wants_gpu(config.train.params):
+        return
+    device = config.train.params["device"]
+    is_cluster = config.cluster.scheduler or config.cluster.workers
+    if is_cluster and ":" in device:
+        raise ClickrankError(
+            f'train.params: with [cluster], write device = "cuda" and not "{device}". '
+            "Choose each worker's GPU with CUDA_VISIBLE_DEVICES."
+        )
+    if config.train.external_memory and not is_cluster:  # a cluster ignores it
+        raise ClickrankError(
+            f'train.external_memory cannot be used with device = "{device}": XGBoost cannot train '
+            "on a GPU from pages that the CPU wrote. Remove one of the two."
+        )
+
+
+def require_gpu(params: Mapping[str, Any], workers: Workers | None = None) -> None:
+    """Asks one of the workers, or this machine. XGBoost would only warn, and use the CPU."""
+    if not wants_gpu(params):
+        return
+    device = params["device"]
+    (problem,) = (workers or Threads()).map(_problem_with, [device])
+    if problem:
+        raise ClickrankError(
+            f'train.params: device = "{device}" cannot be used, because {problem}. '
+            "Remove `device` to train on the CPU."
+        )
+
+
+def _problem_with(device: str) -> str | None:
+    if not xgboost.build_info().get("USE_CUDA"):
+        return "this XGBoost was built without CUDA"
+    params = {"device": device, "verbosity": 0, "fail_on_invalid_gpu_id": True}
+    try:
+        with xgboost.config_context(verbosity=0):
+            booster = xgboost.train(params, xgboost.DMatrix(np.eye(2), label=[0, 1]), 1)
+    except xgboost.core.XGBoostError as error:
+        return f"a trial on it failed ({str(error).splitlines()[0][:300]})"
+    if json.loads(booster.save_config())["learner"]["generic_param"]["device"] == "cpu":
+        return "XGBoost finds no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES"
+    return None

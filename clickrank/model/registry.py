@@ -1,5 +1,6 @@
-"""A model's immutable versions, and the pointer to the current one. See docs/bundle.md."""
+"""A model's versions, their lineage, and which is current. See docs/bundle.md."""
 
+import copy
 import json
 import re
 import shlex
@@ -11,19 +12,85 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
+from clickrank.config.database_url import database_name
+from clickrank.config.sections import Gate, with_free_names
 from clickrank.model.manifest import MANIFEST, checked_manifest
+from clickrank.model.pointer import FORMAT_VERSION as POINTER_VERSION
+from clickrank.model.pointer import Pointer
 from clickrank.util.errors import ClickrankError
-from clickrank.util.files import flush, write_text
+from clickrank.util.files import exchange, flush, mend_exchanges, workdir_path, write_text
 from clickrank.util.names import suggestion
-from clickrank.util.workdir import workdir_path
 
+_FOLDER = re.compile(r"[^*?\[]*[/\\](?=.)")
+"""What comes before the named file, the named folder, or the first pattern."""
 FORMAT_VERSION = 1
-EXPERIMENT_VERSION = 2
+EXPERIMENT_VERSION = 3
 LINEAGE, POINTER, EXPERIMENT = "lineage.json", "current.json", "experiment.json"
 DEMO = "demo"
 """The workdir's folder for the simulated shop."""
+
+
+def upgraded(lineage: dict[str, Any], demo: Path) -> dict[str, Any]:
+    """What any release wrote, as this one writes it. `demo` is the simulated shop's folder."""
+    if "demo" not in lineage:  # the first release stored the files' full paths instead
+        is_demo = all(Path(file).is_relative_to(demo) for file in lineage["data"])
+        lineage = without_locations(lineage) | {"demo": is_demo}
+    if evaluate := lineage["config"].get("evaluate"):
+        evaluate["baselines"] = with_free_names(evaluate.get("baselines", {}))
+    return {"required_columns": None} | lineage
+
+
+def without_locations(lineage: dict[str, Any]) -> dict[str, Any]:
+    """Files are named from the config's entry on: `logs/a.csv` for the entry `/srv/shop/logs`."""
+    lineage = copy.deepcopy(lineage)
+    data, features = lineage["config"]["data"], lineage["config"]["features"]
+    lists = [data["interactions"], data["items"], data["users"], *data["by_event"].values()]
+    if activity := lineage["config"].get("activity"):
+        lists.append(activity["events"])
+    with_topics = [data]
+    if judgments := lineage["config"].get("judgments"):
+        lists.append(judgments["files"])
+        with_topics.append(judgments)
+    entries = [
+        *(e for paths in lists for e in paths if isinstance(e, str)),
+        *(f.get("path") for f in features),
+    ]
+    matches = (_FOLDER.match(entry) for entry in entries if entry)
+    folders = sorted((match[0] for match in matches if match), key=len, reverse=True)
+
+    def short(location: str) -> str:
+        if location.startswith(("http://", "https://")):
+            location = location.partition("?")[0]
+        if "://" not in location and not Path(location).is_absolute():
+            return location
+        if folder := next(filter(location.startswith, folders), None):
+            return location.removeprefix(folder)
+        return re.split(r"[/\\]", location)[-1]
+
+    for paths in lists:
+        paths[:] = (short(e) if isinstance(e, str) else _without_host(e) for e in paths)
+    for section in with_topics:
+        if section.get("topics"):
+            section["topics"] = short(section["topics"])
+    for feature in features:
+        if feature.get("path"):
+            feature["path"] = short(feature["path"])
+    lineage["gate"]["files_at_fault"] = list(map(short, lineage["gate"]["files_at_fault"]))
+    digests: dict[str, str] = {}
+    for location, digest in lineage["data"].items():
+        name, number = short(location), 1
+        while name in digests:
+            name = f"{short(location)} ({(number := number + 1)})"
+        digests[name] = digest
+    return lineage | {"data": digests}
+
+
+def _without_host(database: dict[str, Any]) -> dict[str, Any]:
+    scheme, separator, _ = database["url"].partition("://")
+    url = f"{scheme}:///{database_name(database['url'])}" if separator else scheme
+    return database | {"url": url}
 
 
 class DamagedError(ClickrankError):
@@ -41,7 +108,20 @@ class Version:
 
     @cached_property
     def lineage(self) -> dict[str, Any]:
-        return read_record(self.path / LINEAGE)
+        try:
+            return upgraded(read_record(self.path / LINEAGE), self.path.parent.parent.parent / DEMO)
+        except (KeyError, TypeError):
+            raise DamagedError(f"{self.path / LINEAGE} is missing or damaged.") from None
+
+    @property
+    def gate(self) -> Gate:
+        """Its run's settings."""
+        return Gate(**self.lineage["config"]["gate"])
+
+    @property
+    def refusals(self) -> list[str]:
+        """Why the gate refused it. A gate that was off refused nothing."""
+        return self.lineage["gate"]["refusals"] if self.gate.enabled else []
 
     def is_intact(self) -> bool:
         try:
@@ -51,13 +131,6 @@ class Version:
 
     def __str__(self) -> str:
         return f"{self.path.parent.name}@{self.path.name}"
-
-
-class Pointer(BaseModel):
-    format_version: int = FORMAT_VERSION
-    history: list[int] = []
-    """The versions that were made current, in order. The last one is."""
-    highest_promoted: int = 0
 
 
 class Registry:
@@ -80,8 +153,8 @@ class Registry:
         return FileLock(self.folder / f".{purpose}.lock", is_singleton=True)
 
     def versions(self) -> list[Version]:
-        found = (Version(p) for p in self.folder.glob("v*") if re.fullmatch(r"v\d+", p.name))
-        return sorted(found, key=lambda version: version.number)
+        versions = (Version(p) for p in self.folder.glob("v*") if re.fullmatch(r"v\d+", p.name))
+        return sorted(versions, key=lambda version: version.number)
 
     def version(self, label: str) -> Version:
         known = {version.path.name: version for version in self.versions()}
@@ -89,10 +162,14 @@ class Registry:
             raise ClickrankError(f"{self.name} has no version {label}. It has: {', '.join(known)}.")
         return known[name]
 
+    def numbered(self, number: int) -> Version:
+        """It may have been pruned."""
+        return Version(self.folder / f"v{number}")
+
     def pointer(self) -> Pointer:
         path = self.folder / POINTER
         try:
-            return Pointer(**read_record(path)) if path.exists() else Pointer()
+            return Pointer(**read_record(path, POINTER_VERSION)) if path.exists() else Pointer()
         except (DamagedError, ValidationError):
             raise DamagedError(
                 f"{path} is damaged, so the current version and those before it are unknown. "
@@ -103,24 +180,22 @@ class Registry:
         return all(Path(file).is_relative_to(self.workdir / DEMO) for file in files)
 
     def is_demo_version(self, version: Version) -> bool:
-        """Early releases stored the files' full paths instead."""
         try:
-            lineage = version.lineage
+            return version.lineage["demo"]
         except ClickrankError:
             return False
-        return lineage["demo"] if "demo" in lineage else self.is_demo(lineage["data"])
 
     def current(self) -> Version | None:
-        history = self.pointer().history
-        return Version(self.folder / f"v{history[-1]}") if history else None
+        number = self.pointer().current
+        return self.numbered(number) if number else None
 
     def add(self, fill: Callable[[Path, Version], dict[str, Any]]) -> Version:
         """`fill` makes the folder that is to become the version, and returns the lineage."""
         draft = self.folder / ".draft"
         with self.lock():
-            shutil.rmtree(draft, ignore_errors=True)
+            self.remove_drafts()
             numbers = [self.pointer().highest_promoted, *(v.number for v in self.versions())]
-            version = Version(self.folder / f"v{max(numbers) + 1}")
+            version = self.numbered(max(numbers) + 1)
             try:
                 lineage = {"format_version": FORMAT_VERSION} | fill(draft, version)
                 (draft / LINEAGE).write_text(json.dumps(lineage, indent=1))
@@ -130,27 +205,35 @@ class Registry:
             finally:
                 shutil.rmtree(draft, ignore_errors=True)
 
-    def promote(self, version: Version) -> None:
-        """Also mends a damaged pointer, whose history is lost."""
+    def amend(self, version: Version, change: Callable[[Path], bool]) -> bool:
+        """`change` gets a copy. If it says that it changed that, the copy becomes the version."""
+        draft = self.folder / ".draft"
         with self.lock():
+            self.remove_drafts()
             try:
-                pointer = self.pointer()
-            except DamagedError:
-                pointer = Pointer(highest_promoted=self.versions()[-1].number)
-            earlier = [number for number in pointer.history if number != version.number]
-            self._point([*earlier, version.number], pointer.highest_promoted)
+                shutil.copytree(version.path, draft)
+                if has_changed := change(draft):
+                    flush(draft)
+                    exchange(draft, version.path)
+                return has_changed
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
 
-    def roll_back(self) -> None:
+    def remove_drafts(self) -> None:
+        """Those that a kill has left."""
         with self.lock():
-            pointer, kept = self.pointer(), {v.number for v in self.versions() if v.is_intact()}
-            if not (earlier := [n for n in pointer.history[:-1] if n in kept]):
-                raise ClickrankError(f"{self.name} has no earlier promoted version to go back to.")
-            self._point(earlier, pointer.highest_promoted)
+            shutil.rmtree(self.folder / ".draft", ignore_errors=True)
+            mend_exchanges(self.folder)
+
+    def point(self, pointer: Pointer) -> None:
+        """For `gate.promotions`, which holds the lock."""
+        pointer.format_version = POINTER_VERSION
+        write_text(self.folder / POINTER, pointer.model_dump_json(exclude_none=True))
 
     def prune(self, keep: int) -> list[Version]:
-        """Spares the newest `keep`, the current one, a rollback's, and an experiment's arms."""
+        """Spares the newest `keep`, those that the pointer needs, and an experiment's arms."""
         with self.lock():
-            spared, trash = self.pointer().history[-2:], self.folder / ".draft"
+            spared, trash = self.pointer().needed, self.folder / ".draft"
             old = [version for version in self.versions()[:-keep] if version.number not in spared]
             if (running := self.folder / EXPERIMENT).exists():
                 try:
@@ -163,11 +246,6 @@ class Registry:
                 shutil.rmtree(trash, ignore_errors=True)
                 shutil.rmtree(version.path.rename(trash))
         return old
-
-    def _point(self, history: list[int], highest: int) -> None:
-        checked_manifest(self.folder / f"v{history[-1]}")
-        pointer = Pointer(history=history, highest_promoted=max(highest, *history))
-        write_text(self.folder / POINTER, pointer.model_dump_json())
 
 
 def name_and_label(model: str | Path) -> tuple[str, str] | None:

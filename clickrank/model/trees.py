@@ -7,12 +7,17 @@ from typing import Any
 import xgboost
 from pydantic_core import to_json
 
+from clickrank.util.turns import give_way
+
 Model = dict[str, Any]
 
 
 def as_model(booster: xgboost.Booster) -> Model:
-    # The hook is Python, so a service's requests get the GIL between two trees.
-    return json.loads(booster.save_raw("json"), object_hook=lambda fields: fields)
+    def between_trees(fields: dict[str, Any]) -> dict[str, Any]:
+        give_way()
+        return fields
+
+    return json.loads(booster.save_raw("json"), object_hook=between_trees)
 
 
 def trees_of(model: Model) -> list[dict[str, Any]]:
@@ -44,6 +49,7 @@ def narrowed(
     indices = {name: number for number, name in enumerate(kept)}
     model["learner"]["learner_model_param"]["num_feature"] = str(len(kept))
     for tree in trees_of(model):
+        give_way()
         # A leaf has an index too, which means nothing.
         known = (index if index < len(names) else 0 for index in tree["split_indices"])
         tree["split_indices"] = [indices.get(names[index], 0) for index in known]

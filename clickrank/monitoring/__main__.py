@@ -10,7 +10,7 @@ if __name__ == "__main__":
     from clickrank.model.registry import Registry
     from clickrank.monitoring.drift import check_drift
     from clickrank.monitoring.readings import take_readings
-    from clickrank.monitoring.rolling import roll_up
+    from clickrank.monitoring.rollup import roll_up
 
     workdir, name, *logs = sys.argv[1:]
     registry, folders = Registry(Path(workdir), name), list(map(Path, logs))

@@ -3,6 +3,7 @@
 import shutil
 import uuid
 from collections.abc import Iterator, Sequence
+from datetime import date, timedelta
 from pathlib import Path
 from typing import Literal
 
@@ -10,7 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock
 from pydantic import BaseModel
+from pydantic_core import from_json
 
+from clickrank.io.sources import GZIP
+from clickrank.io.values.scalars import id_texts
 from clickrank.model.registry import Registry
 from clickrank.util.files import write_text
 
@@ -21,7 +25,8 @@ SCHEMAS: dict[Kind, pa.Schema] = {
     "searches": pa.schema(
         _OWNERS
         | {"query": _KEY, "words": _TEXT, "model": _TEXT, "milliseconds": _NUMBER}
-        | {"is_first_page": _FLAG, "rules": pa.list_(_TEXT), "record": pa.binary()}
+        | {"is_first_page": _FLAG, "rules": pa.list_(_TEXT), "items": pa.list_(_TEXT)}
+        | {"record": pa.binary()}
     ),
     "events": pa.schema(
         _OWNERS
@@ -32,8 +37,24 @@ SCHEMAS: dict[Kind, pa.Schema] = {
     "queries": pa.schema({"words": _TEXT, "searches": pa.int64(), "clicked": pa.int64()}),
 }
 """Ids are hashed, with 0 for none. A search's `record` is its line of the log."""
+FORMAT_VERSION = 2
 GROUP_ROWS = 4_096
 _MAX_PARTS = 12
+
+
+def days_later(day: str, number: int) -> str:
+    return str(date.fromisoformat(day) + timedelta(number))
+
+
+def read_part(file: pq.ParquetFile, names: Sequence[str], group: int | None = None) -> pa.Table:
+    """All of it, or one group of rows. In format 1, only a search's record has its `items`."""
+    groups = range(file.num_row_groups) if group is None else [group]
+    table = file.read_row_groups(groups, names, use_threads=False)
+    if "items" in names and "items" not in table.column_names:
+        records = file.read_row_groups(groups, ["record"])["record"].to_pylist()
+        items = [id_texts(from_json(record)["items"]) for record in records]
+        table = table.append_column("items", pa.array(items, pa.list_(_TEXT)))
+    return table.select(names)
 
 
 class Summary(BaseModel):
@@ -69,12 +90,17 @@ class Place(BaseModel):
     stamp: tuple[int, int] | None = None
     """The file's inode and size then."""
 
+    @property
+    def is_gone(self) -> bool:
+        return not any(Path(self.path + ending).exists() for ending in ("", GZIP))
+
 
 class Contents(BaseModel):
-    format_version: int = 1
+    format_version: int = FORMAT_VERSION
     places: dict[str, Place] = {}
     """By the file's name."""
-    erased_until: float = 0
+    erasures: int = 0
+    """A checksum of those that have been applied."""
     damaged_lines: int = 0
     days: dict[str, Day] = {}
 
@@ -82,13 +108,16 @@ class Contents(BaseModel):
 class Days:
     """One process at a time changes it, under `lock`. Others see a change once it is saved."""
 
-    def __init__(self, registry: Registry):
+    def __init__(self, registry: Registry, in_memory: bool = False):
+        """With `in_memory`, changes need no lock and no room on the disk, and cannot be saved."""
+        self._unsaved: dict[str, pa.Buffer] | None = {} if in_memory else None
         self.folder = self.folder_of(registry)
         self._path = self.folder / "contents.json"
         try:
             self.contents = Contents.model_validate_json(self._path.read_bytes())
         except (FileNotFoundError, ValueError):
             self.contents = Contents()
+        self.contents.format_version = FORMAT_VERSION
 
     @staticmethod
     def folder_of(registry: Registry) -> Path:
@@ -109,12 +138,12 @@ class Days:
         """The latest first."""
         own = self.contents.days.get(day, Day())
         for name in reversed(own.parts.get(kind, [])):
-            with pq.ParquetFile(self.folder / day / name) as file:
+            with self._open(day, name) as file:
                 yield file
 
     def read(self, day: str, kind: Kind, columns: Sequence[str] | None = None) -> pa.Table:
         names = columns or SCHEMAS[kind].names
-        tables = [file.read(names, use_threads=False) for file in self.files(day, kind)]
+        tables = [read_part(file, names) for file in self.files(day, kind)]
         return pa.concat_tables([SCHEMAS[kind].empty_table().select(names), *reversed(tables)])
 
     def append(self, day: str, kind: Kind, table: pa.Table) -> None:
@@ -123,14 +152,26 @@ class Days:
         while parts and (
             len(parts) >= _MAX_PARTS or self._rows(day, parts[-1]) <= len(table) < 20_000
         ):
-            table = pa.concat_tables([pq.read_table(self.folder / day / parts.pop()), table])
+            with self._open(day, parts.pop()) as file:
+                table = pa.concat_tables([read_part(file, table.column_names), table])
         parts.append(self._written(day, kind, table))
 
     def replace(self, day: str, kind: Kind, table: pa.Table) -> None:
         self.contents.days[day].parts[kind] = [self._written(day, kind, table)]
 
+    def forget_details(self) -> None:
+        """The next roll-up reads the whole log again. The summaries stay until then."""
+        contents = self.contents
+        for day in contents.days.values():
+            day.parts.clear()
+        contents.places.clear()
+        contents.damaged_lines = 0
+
     def save(self) -> None:
         write_text(self._path, self.contents.model_dump_json())
+        self.remove_unlisted()
+
+    def remove_unlisted(self) -> None:
         for folder in self.folder.glob("????-??-??"):
             parts = self.contents.days.get(folder.name, Day()).parts
             kept = {name for names in parts.values() for name in names}
@@ -140,13 +181,22 @@ class Days:
                 if path.name not in kept:
                     path.unlink()
 
+    def _open(self, day: str, name: str) -> pq.ParquetFile:
+        return pq.ParquetFile((self._unsaved or {}).get(name, self.folder / day / name))
+
     def _rows(self, day: str, name: str) -> int:
-        return int(pq.read_metadata(self.folder / day / name).num_rows)
+        with self._open(day, name) as file:
+            return int(file.metadata.num_rows)
 
     def _written(self, day: str, kind: Kind, table: pa.Table) -> str:
         name = f"{kind}-{uuid.uuid4().hex[:12]}.parquet"
-        (self.folder / day).mkdir(parents=True, exist_ok=True)
-        texts = ["words", "model", "name", "column"]
+        texts = ["words", "model", "name", "column", "items.list.element"]
         options = {"compression": "zstd", "use_dictionary": texts, "write_statistics": False}
-        pq.write_table(table, self.folder / day / name, GROUP_ROWS, **options)
+        data = pa.BufferOutputStream()
+        pq.write_table(table, data, GROUP_ROWS, **options)
+        if self._unsaved is None:
+            (self.folder / day).mkdir(parents=True, exist_ok=True)
+            (self.folder / day / name).write_bytes(data.getvalue())
+        else:
+            self._unsaved[name] = data.getvalue()
         return name

@@ -14,11 +14,11 @@ from pydantic_core import from_json
 from clickrank.data.reference import ColumnReference, Reference
 from clickrank.io.formats.json_lines import flatten
 from clickrank.io.values.schema import Schema
-from clickrank.model.manifest import MANIFEST
-from clickrank.model.registry import Registry, Version, read_record
+from clickrank.model.manifest import checked_manifest
+from clickrank.model.registry import Registry, Version
 from clickrank.monitoring.days import Days
-from clickrank.monitoring.finding import Found, find_searches
-from clickrank.traffic.rows import arrival
+from clickrank.monitoring.searches import Found, find_searches
+from clickrank.traffic.records import arrival
 from clickrank.util.errors import ClickrankError
 from clickrank.util.files import write_text
 from clickrank.util.names import canonical
@@ -67,7 +67,8 @@ def check_drift(registry: Registry) -> Drift:
         drift.unchecked.append(f"{version} is of an earlier release, so only clicks are checked.")
     if damaged := days.contents.damaged_lines:
         drift.unchecked.append(f"Lines of the log left out, being damaged: {damaged:,}.")
-    write_text(days.folder / _FILE, drift.model_dump_json())
+    with suppress(OSError):  # /health tells of a full disk
+        write_text(days.folder / _FILE, drift.model_dump_json())
     return drift
 
 
@@ -94,7 +95,7 @@ def _about_clicks(
 def _about_columns(
     days: Days, searches: list[Found], version: Version, reference: Reference
 ) -> Iterator[Finding]:
-    schema = Schema(**read_record(version.path / MANIFEST, newest=10**6)["schema"])
+    schema = Schema(**checked_manifest(version.path)["schema"])
     sent, n_absent = _sent_values(searches, reference)
     changed = defaultdict[str, list[Any]](list)
     for row in days.read(days.names[0], "changes")[-2_000:].to_pylist():

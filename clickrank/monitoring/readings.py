@@ -1,7 +1,7 @@
 """An experiment's result as it stood on each day. Each reading goes through its whole log."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -9,16 +9,17 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter
 
 from clickrank.experiments.design import Experiment, all_experiments
-from clickrank.experiments.outcome import LATEST_CLICK, Logged, measure
-from clickrank.experiments.split import measure_split
+from clickrank.experiments.outcomes import measure, measure_split
+from clickrank.experiments.tally import LATEST_CLICK, Logged
 from clickrank.io.context import Rejection
-from clickrank.io.log_files import GZIP
+from clickrank.io.sources import GZIP
 from clickrank.model.registry import Registry
 from clickrank.monitoring.days import Days
-from clickrank.reporting.experiment import experiment_json, experiment_text
-from clickrank.reporting.split import split_json, split_text
+from clickrank.monitoring.rollup import erasures_checksum
+from clickrank.reporting.experiments import experiment_json, experiment_text, split_json, split_text
+from clickrank.traffic.erasures import IdNames, erasers_of
 from clickrank.traffic.log import log_files, read_log
-from clickrank.traffic.rows import arrival
+from clickrank.traffic.records import Record, arrival
 from clickrank.util.files import write_text
 
 SMALL_LOG_BYTES = 50 << 20
@@ -35,6 +36,8 @@ class Reading(BaseModel):
     """The second arm's `estimate`, `low` and `high`. None is unbounded."""
     visitors: int
     notes: list[str]
+    erasures: int = 0
+    """Their checksum then."""
 
 
 _READINGS = TypeAdapter(list[Reading])
@@ -44,16 +47,37 @@ def result_of(
     experiment: Experiment, folders: Sequence[Path], until: float | None = None
 ) -> tuple[dict[str, Any], str]:
     """As JSON, and as text."""
-
-    def read() -> Iterator[Logged]:
-        records = (own for folder in folders for own in read_log(folder, experiment.started))
-        return (r for r in records if not until or isinstance(r, Rejection) or arrival(r) <= until)
-
+    read = log_reader(experiment, folders, experiment.started, until)
     if experiment.split:
         split = measure_split(experiment, read)
         return split_json(experiment, split), split_text(experiment, split)
     outcome = measure(experiment, read)
     return experiment_json(experiment, outcome), experiment_text(experiment, outcome)
+
+
+def log_reader(
+    experiment: Experiment, folders: Sequence[Path], since: datetime, until: float | None = None
+) -> Callable[[], Iterator[Logged]]:
+    """It gives the records without those of erased users, as often as it is called."""
+
+    def logged() -> Iterator[Logged]:
+        return (own for folder in folders for own in read_log(folder, since))
+
+    names = IdNames.of(experiment.event_names())
+    start = since.timestamp()
+    erasers = [eraser for folder in folders for eraser in erasers_of(folder, names, start)]
+    for eraser in erasers:
+        eraser.learn(lambda: (record for record in logged() if isinstance(record, Record)))
+
+    def read() -> Iterator[Logged]:
+        for record in logged():
+            kept: Logged | None = record
+            for eraser in erasers:
+                kept = eraser.kept(kept) if isinstance(kept, Record) else kept
+            if kept and (not until or isinstance(kept, Rejection) or arrival(kept) <= until):
+                yield kept
+
+    return read
 
 
 def stored_readings(registry: Registry, experiment: Experiment) -> list[Reading]:
@@ -76,6 +100,7 @@ def due(registry: Registry, folders: Sequence[Path]) -> list[tuple[Experiment, i
             continue
         size = _log_bytes(experiment, folders)
         is_stale = last and experiment.stopped and last.time < experiment.stopped.timestamp()
+        is_stale = is_stale or (last and last.erasures != erasures_checksum(folders))
         pause = _DAY / 4 if size > SMALL_LOG_BYTES else 0
         if not last or is_stale or (size != last.log_bytes and time.time() > last.time + pause):
             found.append((experiment, size))
@@ -92,11 +117,13 @@ def take_readings(registry: Registry, folders: Sequence[Path]) -> None:
         missed = [day for day in range(first, int(end // _DAY))[-14:] if day not in by_day]
         for moment in [*((day + 1) * _DAY - 1 for day in missed if size <= SMALL_LOG_BYTES), now]:
             by_day[int(moment // _DAY)] = _reading(experiment, folders, moment, size)
-        readings = [by_day[day] for day in sorted(by_day)]
+        # One from a later day is of a clock that has stepped back, and would pass for the last.
+        readings = [by_day[day] for day in sorted(by_day) if day <= now // _DAY]
         write_text(_path(registry, experiment), _READINGS.dump_json(readings).decode())
 
 
 def _reading(experiment: Experiment, folders: Sequence[Path], moment: float, size: int) -> Reading:
+    erasures = erasures_checksum(folders)
     found, _ = result_of(experiment, folders, moment)
     return Reading(
         time=moment,
@@ -106,6 +133,7 @@ def _reading(experiment: Experiment, folders: Sequence[Path], moment: float, siz
         lift=found["metrics"][experiment.metric]["lift"] if experiment.split else found["lift"],
         visitors=sum(found["visitors"]) if experiment.split else found["visitors"],
         notes=found["notes"],
+        erasures=erasures,
     )
 
 

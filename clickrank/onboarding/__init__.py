@@ -1,1 +1,1 @@
-"""`init`, `check` and the demo."""
+"""`init`, `check`, `clickrank.train` and the demo."""

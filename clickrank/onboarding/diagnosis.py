@@ -5,7 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from clickrank.config import Config
-from clickrank.data.labels.window import DAY, newest_plausible
+from clickrank.config.durations import DAY
+from clickrank.data.labels.inputs import UNLISTED
+from clickrank.data.labels.job import newest_plausible
 from clickrank.data.position_bias import attention_of
 from clickrank.io.fields import TEST
 from clickrank.results.fit import Encoded
@@ -21,21 +23,22 @@ def likely_problems(
     config: Config, labelled: Labelled, split: SplitQueries, encoded: Encoded
 ) -> Iterator[str]:
     data, queries = labelled.dataset(split), split.queries
-    yield from log_warnings(labelled)
+    yield from map(str, log_warnings(labelled))
     if rejected := labelled.rejected.total():
         yield f"{rejected:,} of {labelled.records:,} records were rejected, for the reasons above."
-    yield from encoded.warnings
-    yield from attention_of(data, config.position)[1]
+    yield from map(str, encoded.warnings)
+    yield from map(str, attention_of(data, config.position)[1])
     if not config.columns.position and not config.columns.label and not config.recommend:
         yield "There is no columns.position, so the model partly copies the old ranker."
     if config.mlflow and not config.mlflow.uri:
         yield f"{NO_URI}, so nothing will be logged."
-    if queries[TEST].usable < FEW_TEST_QUERIES:
-        yield f"Only {queries[TEST].usable} test queries are usable, so metrics will be rough."
-    if 10 * sum(n.usable for n in queries.values()) < labelled.queries:
+    if (usable := queries[TEST].usable) < FEW_TEST_QUERIES:
+        yield f"Only {usable} test {labelled.lists} are usable, so metrics will be rough."
+    if 10 * sum(n.usable for n in queries.values()) < labelled.queries and not config.recommend:
         yield "Over 90% of queries have one grade only. Check columns.search and the event grades."
-    for what, count in labelled.counts.items():
-        if " is not among the " in what and 5 * count > labelled.rows:
+    for key, subject in ((data.columns.item, "items"), (data.columns.user, "users")):
+        what = UNLISTED.format(key, subject)
+        if 5 * (count := labelled.counts.get(what, 0)) > labelled.rows:
             yield f"{count / labelled.rows:.0%} are {what}. Are the ids spelt alike in both?"
     if data.columns.time:
         seconds = to_seconds(to_arrow(labelled.read(0, [data.columns.time])[0]))

@@ -1,40 +1,41 @@
 """The stages in their order. Each is handed the parts of the config that it reads."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import wraps
 from typing import Any, TypeVar
 
 from clickrank.config import Config, Recommend
-from clickrank.config.inputs import ANALYTICS
-from clickrank.data.judged import JudgedRows
-from clickrank.features.entries import files_read
+from clickrank.data.dataset import Dataset, JudgedRows
+from clickrank.features.plan import files_read
+from clickrank.ingest.files import input_files
 from clickrank.io.artifact import Artifact
-from clickrank.io.ingest import input_files
 from clickrank.io.sources import Source
-from clickrank.pipeline.cache import Cache
-from clickrank.pipeline.digests import module_files
+from clickrank.pipeline.cache import Cache, P, R, Stage, module_files
 from clickrank.pipeline.stages.activity import activity, spec_of
 from clickrank.pipeline.stages.calibrate import calibrate, require_value_column
-from clickrank.pipeline.stages.clean import clean
-from clickrank.pipeline.stages.encode import encode, require_no_leaks
 from clickrank.pipeline.stages.evaluate import evaluate
+from clickrank.pipeline.stages.features import clean, encode, require_no_leaks, target_encode
 from clickrank.pipeline.stages.ingest import content_digests, ingest
 from clickrank.pipeline.stages.join_judgments import join_judgments
 from clickrank.pipeline.stages.label import label, require_few_rejections
 from clickrank.pipeline.stages.link import link
 from clickrank.pipeline.stages.neighbours import neighbours
-from clickrank.pipeline.stages.publish import publish
 from clickrank.pipeline.stages.sessions import sessions
 from clickrank.pipeline.stages.split import split
-from clickrank.pipeline.stages.target_encode import target_encode
-from clickrank.pipeline.stages.train import train
-from clickrank.results.activity import ActivityColumns
-from clickrank.results.fit import Cleaned, Encoded, Features, Trained
-from clickrank.results.rows import Ingested, Labelled, SplitQueries
-from clickrank.results.run import Fit, Recommending, Run
-from clickrank.results.sessions import Counted, SessionLog
+from clickrank.pipeline.stages.train import publish, train
+from clickrank.results.fit import Cleaned, Encoded, Features, Fit, Recommending, Trained
+from clickrank.results.rows import (
+    ActivityColumns,
+    Counted,
+    Ingested,
+    Labelled,
+    SessionLog,
+    SplitQueries,
+)
+from clickrank.results.run import Run
+from clickrank.retrieval.columns import KINDS
 from clickrank.traffic.erasures import erasures_beside
 from encoders.registry import ENCODERS, encoder_class
 
@@ -62,22 +63,22 @@ class Pipeline:
     tested: Fit | None = None
     """Set for a refit of that model, in which all queries are training queries."""
     prefix: str = ""
-    """Of the names of `ingest` and `label`, where they read something other than the log."""
+    """Of the stages' names, in a refit, and where they read something other than the log."""
     results: dict[str, Any] = field(default_factory=dict, init=False)
 
     @_once
     def ingest(self) -> Ingested:
-        cache = self.cache
-        files = input_files(self.config, _fetch_queries(self.config, cache))
-        digests = content_digests(files, cache.folder)
+        files = input_files(self.config, _fetch_queries(self.config, self.cache))
+        digests = content_digests(files, self.cache.folder)
         jobs = [
-            (f, cache.artifact_for("file", "traffic", [f, digests[f.source.origin]])) for f in files
+            (file, self.cache.artifact_for("file", ingest, [file, digests[file.source.origin]]))
+            for file in files
         ]
         erased = erasures_beside(file.source.url for file in files)
-        logs = cache.cached(self.prefix + "ingest", ingest, "traffic")(jobs, digests, erased)
-        if not any(file.format in ANALYTICS for file in files):
+        logs = self._cached(ingest)(jobs, digests, erased)
+        if not any(file.log_format.needs_linking for file in files):
             return logs
-        return cache.cached("link", link, "traffic")(logs, files, bool(self.config.recommend))
+        return self._cached(link)(logs, files, bool(self.config.recommend))
 
     @_once
     def label(self) -> Labelled:
@@ -85,12 +86,12 @@ class Pipeline:
         config = self.config
         if settings := config.recommend:
             cut = self.sessions().cut
-            labelled = self.candidates(settings, self.neighbours("neighbours", settings, cut), cut)
+            counted = self.neighbours("neighbours", settings, cut)
+            labelled = self.candidates(settings, counted, cut)
         else:
             labelled = self._searches()
         if config.judgments and (weight := config.judgments.weight) and (judged := self.judged()):
-            stage = self.cache.cached("join_judgments", join_judgments, "data")
-            labelled = stage(labelled, judged, weight)
+            labelled = self._cached(join_judgments)(labelled, judged, weight)
         require_few_rejections(labelled, config.limits)
         if config.objective:
             require_value_column(config.objective, labelled)
@@ -107,7 +108,7 @@ class Pipeline:
     def sessions(self) -> SessionLog:
         config = self.config
         assert config.activity and config.recommend
-        found = self.cache.cached("sessions", sessions, "retrieval")(
+        log = self._cached(sessions)(
             self.ingest(),
             spec_of(config, config.activity),
             config.data.dialect,
@@ -116,19 +117,24 @@ class Pipeline:
             config.recommend.moments,
             config.limits,
         )
-        require_few_rejections(found, config.limits)
-        return found
+        require_few_rejections(log, config.limits)
+        return log
 
     def candidates(
-        self, settings: Recommend, counted: Counted, start: float, content: str = ""
+        self,
+        settings: Recommend,
+        counted: Counted,
+        start: float,
+        kinds: Sequence[str] = KINDS,
+        content: str = "",
     ) -> Labelled:
         """`content` tells neighbours apart that are no stage's result."""
         # Imported here, so that other runs do not import Numba.
         from clickrank.pipeline.stages.candidates import candidates
 
         sizes = settings.candidates, settings.moments, self.config.limits.part_rows
-        stage = self.cache.cached("candidates", candidates, "retrieval", content)
-        return stage(self.sessions(), counted, start, *sizes)
+        stage = self._cached(candidates, also=content)
+        return stage(self.sessions(), counted, start, list(kinds), *sizes)
 
     @_once
     def recommending(self) -> Recommending | None:
@@ -138,12 +144,11 @@ class Pipeline:
         return Recommending(settings, self.neighbours("final_neighbours", settings, math.inf))
 
     def neighbours(self, name: str, settings: Recommend, before: float) -> Counted:
-        stage = self.cache.cached(name, neighbours, "retrieval")
-        return stage(self.sessions(), before, settings.neighbours)
+        return self._cached(neighbours, name)(self.sessions(), before, settings.neighbours)
 
     def _searches(self) -> Labelled:
         config, data = self.config, self.config.data
-        return self.cache.cached(self.prefix + "label", label, "data")(
+        return self._cached(label)(
             self.ingest(),
             format=data.format,
             dialect=data.dialect,
@@ -157,49 +162,42 @@ class Pipeline:
 
     @_once
     def split(self) -> SplitQueries:
-        return self.cache.cached("split", split, "data")(self.label(), self.config.split)
+        return self._cached(split)(self.label(), self.config.split)
 
     @_once
     def activity(self) -> ActivityColumns | None:
         if not (config := self.config).activity:
             return None
-        stage, spec = (
-            self.cache.cached("activity", activity, "features"),
-            spec_of(config, config.activity),
+        spec, part_rows = spec_of(config, config.activity), config.limits.part_rows
+        sessions = self.sessions() if config.recommend else None
+        described = self._cached(activity)(
+            self.ingest(), sessions, self.label(), self.split(), spec, config.position, part_rows
         )
-        settings = spec, config.position, config.limits.part_rows
-        described = stage(self.ingest(), self.label(), self.split(), *settings)
         require_few_rejections(described, config.limits)
         return described
 
+    def dataset(self) -> Dataset:
+        return self.label().dataset(self.split(), bool(self.tested), self.activity())
+
     @_once
     def encode(self) -> Encoded:
-        config, refit = self.config, bool(self.tested)
+        config = self.config
         contents = list(map(self.cache.content, _files_behind_features(config)))
-        encoded = self.cache.cached(self._named("encode"), encode, "features", contents)(
-            self.label(),
-            self.split(),
-            self.activity(),
-            config.features,
-            config.default_features,
-            config.limits,
-            refit,
+        settings = config.features, config.default_features, config.limits
+        encoded = self._cached(encode, also=contents)(
+            self.dataset(), self.label().logged, *settings
         )
         require_no_leaks(encoded)
         return encoded
 
     @_once
     def clean(self) -> Cleaned:
-        stage = self.cache.cached(self._named("clean"), clean, "features")
-        return stage(self.label(), self.split(), self.encode())
+        return self._cached(clean)(self.dataset(), self.encode())
 
     @_once
     def target_encode(self) -> Features:
-        stage = self.cache.cached(self._named("target_encode"), target_encode, "features")
         settings = self.config.position, self.config.limits.levels
-        return stage(
-            self.label(), self.split(), self.activity(), self.encode(), self.clean(), *settings
-        )
+        return self._cached(target_encode)(self.dataset(), self.encode(), self.clean(), *settings)
 
     @_once
     def fit(self) -> Fit:
@@ -210,48 +208,43 @@ class Pipeline:
             fallback = self._train(
                 "train_fallback", tested.fallback if tested else None, with_activity=False
             )
-        fit = Fit(self.encode(), self.clean(), features, trained, self.activity(), fallback)
-        fit = replace(fit, recommending=self.recommending())
+        earlier = self.label(), self.split(), self.activity(), self.encode(), self.clean()
+        fit = Fit(*earlier, features, trained, fallback, self.recommending())
         if tested:  # a refit has no held-out lists, and as many trees
             return replace(fit, calibrated=tested.calibrated)
         if not (objective := self.config.objective) or not objective.weight:
             return fit
-        stage = self.cache.cached("calibrate", calibrate, "evaluation")
-        return replace(fit, calibrated=stage(objective, self.label(), self.split(), fit))
+        return replace(fit, calibrated=self._cached(calibrate)(objective, fit))
 
     @_once
     def run(self) -> Run:
-        stage = self.cache.cached("evaluate", evaluate, "evaluation")
-        evaluated = stage(
-            self.config.evaluate, self.label(), self.split(), self.fit(), self.judged()
-        )
-        return Run(
-            self.config.name, self.label(), self.split(), self.fit(), evaluated, self.judged()
-        )
+        evaluated = self._cached(evaluate)(self.config.evaluate, self.fit(), self.judged())
+        return Run(self.config.name, self.fit(), evaluated, self.judged())
 
     @_once
     def publish(self) -> Artifact:
         refit = self.variant(self.config, self.fit())
-        final = refit.fit() if self.config.train.refit else self.fit()
-        return self.cache.cached("publish", publish, "model")(self.label(), final)
+        return self._cached(publish)(refit.fit() if self.config.train.refit else self.fit())
 
     def variant(self, config: Config, tested: Fit | None = None) -> "Pipeline":
         """The stages after `split` again, with the same rows and split."""
-        other = Pipeline(config, self.cache, tested)
+        other = Pipeline(config, self.cache, tested, "refit_" if tested else "")
         other.results = {"label": self.label(), "split": self.split()}
         other.results |= {"recommending": self.recommending(), "judged": self.judged()}
+        if "sessions" in self.results:
+            other.results["sessions"] = self.sessions()
         if config.activity == self.config.activity:
             other.results["activity"] = self.activity()
         return other
 
     def _train(self, name: str, tested: Trained | None, with_activity: bool) -> Trained:
         backend = type(self.cache.workers).__name__  # a cluster's trees differ slightly
-        stage = self.cache.cached(self._named(name), train, "model", backend)
+        stage = self._cached(train, name, backend)
         settings = self.config.train.model_copy(update={"refit": False})  # which changes no tree
         return stage(self.target_encode(), self.encode(), settings, tested, with_activity)
 
-    def _named(self, stage: str) -> str:
-        return f"refit_{stage}" if self.tested else stage
+    def _cached(self, stage: Stage[P, R], name: str = "", also: Any = None) -> Callable[P, R]:
+        return self.cache.cached(self.prefix + (name or stage.__name__), stage, also)
 
 
 def _fetch_queries(config: Config, cache: Cache) -> dict[str, list[Source]]:
@@ -260,10 +253,10 @@ def _fetch_queries(config: Config, cache: Cache) -> dict[str, list[Source]]:
     for key, locations in config.locations.items():
         for number, database in enumerate(locations, 1):
             if not isinstance(database, str):
-                from clickrank.io.sql.fetching import fetch  # SQLAlchemy is slow to import
+                from clickrank.io.sql.cache import fetch  # SQLAlchemy is slow to import
 
                 entry = f"{key}.{number}" if len(locations) > 1 else key
-                files = fetch(database, entry, lambda name, of: cache.artifact_for(name, "io", of))
+                files = fetch(database, entry, lambda name, of: cache.artifact_for(name, fetch, of))
                 fetched.setdefault(key, []).extend(files)
     return fetched
 

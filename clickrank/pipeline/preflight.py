@@ -7,31 +7,34 @@ from clickrank.util.errors import ClickrankError
 
 
 def checked_config(path: str | Path, *, trains_here: bool = True) -> Config:
+    config = load_config(path)
+    try:
+        check_config(config, trains_here)
+    except ClickrankError as error:
+        raise ClickrankError(f"{Path(path).absolute()}: {error}") from None
+    return config
+
+
+def check_config(config: Config, trains_here: bool = True) -> None:
     """The imports take a second, so only a config that needs them waits for them.
 
     Unless `trains_here`, this machine needs no GPU.
     """
-    config = load_config(path)
-    try:
-        if config.features:
-            from clickrank.features.entries import check_entries
+    if config.features:
+        from clickrank.features.plan import check_entries
 
-            check_entries(config)
-        if config.train.params:
-            from clickrank.model.devices import check_gpu_settings, require_gpu
-            from clickrank.model.params import check_params
+        check_entries(config)
+    if config.train.params:
+        from clickrank.model.params import check_gpu_settings, check_params, require_gpu
 
-            check_params(config.train.params)
-            check_gpu_settings(config)
-            if trains_here and not config.cluster.scheduler:  # the flows ask a cluster's workers
-                require_gpu(config.train.params)
-        if config.mlflow:
-            from clickrank.tracking.launch import require_client
+        check_params(config.train.params)
+        check_gpu_settings(config)
+        if trains_here and not config.cluster.scheduler:  # the flows ask a cluster's workers
+            require_gpu(config.train.params)
+    if config.mlflow:
+        from clickrank.tracking.launch import require_client
 
-            require_client()
-    except ClickrankError as error:
-        raise ClickrankError(f"{Path(path).absolute()}: {error}") from None
-    return config
+        require_client()
 
 
 def preflight(path: str | None) -> None:

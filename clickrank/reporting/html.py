@@ -3,71 +3,46 @@
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
-from clickrank.data.attention import Attention
-from clickrank.evaluation.measures import NDCG, WEIGHTED, metric_name, ranker_name
+from clickrank.evaluation.metrics import NDCG, WEIGHTED, metric_name, ranker_name
 from clickrank.io.fields import ACTIVITY, TRAIN
 from clickrank.reporting import charts, words
 from clickrank.reporting.text import plan_rows
-from clickrank.results.holdout import Holdout
 from clickrank.results.release import Release
 from clickrank.results.rows import REJECTED
-from clickrank.results.run import Run
+from clickrank.results.run import Holdout, Run
+from clickrank.retrieval.columns import WORDS
 from clickrank.util.names import listing
 
 
-def render_report(run: Run, released: Release | None = None, created: str | None = None) -> str:
-    """`created` is the version's time, in ISO format."""
-    data, fit = run.labelled, run.fit
-    kept = {subset: sum(sizes) for subset, sizes in fit.cleaned.rows.items()}
-    return _render(
-        run,
-        fit.features.attention,
+def render_report(
+    run: Run | Holdout, released: Release | None = None, created: str | None = None
+) -> str:
+    """`created` is the version's time, in ISO format. A holdout has no sections on training."""
+    data, evaluated = run.labelled, run.evaluated
+    fit = run.fit if isinstance(run, Run) else None
+    query = "moment" if data.retrieval else "query"
+    funnel = {"Events in the log": data.events, f"Rows, one per {query} and item": data.rows}
+    if fit:
+        funnel[f"Rows in {data.lists} with mixed grades"] = sum(map(sum, fit.cleaned.rows.values()))
+        funnel["Training rows"] = sum(fit.cleaned.rows[TRAIN])
+    return _template().render(
+        vars(evaluated),
+        run=run,
+        evaluated=evaluated,
+        data=data,
         fit=fit,
         released=released,
         created=created and f"{datetime.fromisoformat(created).astimezone(UTC):%Y-%m-%d %H:%M} UTC",
-        split=run.split,
-        funnel={
-            "Events in the log": data.events,
-            "Rows, one per query and item": data.rows,
-            "Rows in queries with mixed grades": sum(kept.values()),
-            "Training rows": kept[TRAIN],
-        },
-        learning_curve=charts.learning_curve(fit),
-        plan=plan_rows(fit.encoded),
-        calibrated=fit.calibrated,
-        trade_off=fit.calibrated and charts.trade_off(fit.calibrated),
-        calibration_curve=fit.calibrated and charts.calibration_curve(fit.calibrated),
-    )
-
-
-def render_holdout_report(holdout: Holdout) -> str:
-    """The same report, without the sections on training."""
-    data = holdout.labelled
-    return _render(
-        holdout,
-        holdout.attention,
-        **dict.fromkeys(["fit", "released", "created", "learning_curve", "calibrated"]),
         files=listing(Path(file).name for file in data.files),
-        funnel={"Events in the log": data.events, "Rows, one per query and item": data.rows},
-    )
-
-
-def _render(run: Run | Holdout, attention: Attention | None, **more: Any) -> str:
-    return _template().render(
-        vars(run.evaluated) | more,
-        run=run,
-        data=run.labelled,
-        words=words,
-        rejected_file=REJECTED,
-        rankers=words.rankers(run),
-        weighted=run.evaluated.deciding_metric != NDCG and WEIGHTED in run.evaluated.metrics,
-        attention=attention,
-        of_activity=[row for row in run.evaluated.importances if row.column.startswith(ACTIVITY)],
-        attention_curve=charts.attention_curve(attention),
+        funnel=funnel,
+        query=query,
+        queries=data.lists,
+        weighted=evaluated.deciding_metric != NDCG and WEIGHTED in evaluated.metrics.intervals,
+        attention=run.fit.features.attention if isinstance(run, Run) else run.attention,
+        of_activity=[row for row in evaluated.importances if row.column.startswith(ACTIVITY)],
     )
 
 
@@ -80,13 +55,9 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for name, layout in {
-        "n": "{:,}",
-        "score": "{:.3f}",
-        "signed": "{:+.3f}",
-        "share": "{:.1%}",
-    }.items():
-        environment.filters[name] = layout.format
+    layouts = {"n": "{:,}", "score": "{:.3f}", "signed": "{:+.3f}", "share": "{:.1%}"}
+    environment.filters.update({name: layout.format for name, layout in layouts.items()})
     environment.filters.update(metric=metric_name, ranker=ranker_name)
-    environment.globals.update(ACTIVITY=ACTIVITY)
+    environment.globals.update(ACTIVITY=ACTIVITY, REJECTED=REJECTED, OF_RETRIEVAL=WORDS)
+    environment.globals.update(charts=charts, words=words, plan_rows=plan_rows)
     return environment.get_template("report.html")

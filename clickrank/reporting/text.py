@@ -1,25 +1,26 @@
 """Plain text for the terminal."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 from clickrank.io.fields import ACTIVITY
-from clickrank.results.activity import ActivityColumns
-from clickrank.results.fit import Encoded, Features
-from clickrank.results.rows import REJECTED, Labelled, Retrieval, SplitQueries
-from clickrank.results.run import Run
+from clickrank.results.fit import Encoded, Fit
+from clickrank.results.rows import REJECTED, ActivityColumns, Labelled, SplitQueries
+from clickrank.retrieval.columns import KINDS, LESSONS, kind_name
 from clickrank.util.names import listing
 
+Row = tuple[str, str]
+"""A label, and its text."""
 WIDTH = 100
 GRADINGS = {"rate": ", from clicks over expected clicks"}
 
 
-def printable(text: str) -> str:
-    return "".join(c if c.isprintable() else " " for c in text)
+def printable(text: object) -> str:
+    return "".join(c if c.isprintable() else " " for c in str(text))
 
 
-def labelled_lines(rows: Sequence[tuple[str, str]]) -> str:
+def labelled_lines(rows: Sequence[tuple[str, object]]) -> str:
     """Two columns. Paths stay in one piece, so that they can be clicked."""
     indent = max(len(label) for label, _ in rows) + 4
     lines = []
@@ -31,7 +32,7 @@ def labelled_lines(rows: Sequence[tuple[str, str]]) -> str:
     return "\n".join(lines)
 
 
-def plan_rows(encoded: Encoded) -> list[tuple[str, str]]:
+def plan_rows(encoded: Encoded) -> list[Row]:
     keys: dict[str, list[str]] = {}
     for step in encoded.plan:
         keys.setdefault(step.encoder, []).append(step.key)
@@ -39,68 +40,58 @@ def plan_rows(encoded: Encoded) -> list[tuple[str, str]]:
     return [*rows, ("not used", listing(encoded.unused, 20))] if encoded.unused else rows
 
 
-def data_rows(data: Labelled, split: SplitQueries | None = None) -> list[tuple[str, str]]:
-    rows = [
-        ("data", f"{data.events:,} events, {data.rows:,} rows, {data.queries:,} queries"),
-        *([("moments", _retrieval_text(data.retrieval, data.queries))] if data.retrieval else []),
-        (
-            "grades",
-            ", ".join(f"{n:,} × {g}" for g, n in data.grades.items())
-            + GRADINGS.get(data.grading, ""),
-        ),
-        *([("split", _split_text(split))] if split else []),
-        *(("counted", f"{count:,} {what}") for what, count in data.counts.items()),
-        *(("rejected", f"{count:,}: {why}") for why, count in data.rejected.items()),
-    ]
-    return [*rows, ("", f"listed in {data.path / REJECTED}")] if data.rejected else rows
+def data_rows(data: Labelled, split: SplitQueries | None = None) -> Iterator[Row]:
+    yield "data", f"{data.events:,} events, {data.rows:,} rows, {data.queries:,} {data.lists}"
+    if retrieval := data.retrieval:
+        kinds = ", ".join(f"{n:,} {kind_name(kind)}" for kind, n in retrieval.kinds.items())
+        text = (
+            f"{kinds}, since "
+            f"{datetime.fromtimestamp(retrieval.start, UTC):%Y-%m-%d %H:%M} UTC. Candidates come "
+            f"from the events before then, out of {retrieval.items:,} items"
+        )
+        yield "moments", text
+        for kind in (kind for kind in KINDS if kind not in retrieval.kinds):
+            yield "not learned", f"{kind_name(kind)}, which takes {LESSONS[kind]}"
+    grades = ", ".join(f"{count:,} × {grade}" for grade, count in data.grades.items())
+    yield "grades", grades + GRADINGS.get(data.grading, "")
+    if split:
+        sizes = (f"{subset} {n.all:,} ({n.usable:,} usable)" for subset, n in split.queries.items())
+        yield "split", f"by {split.by}: {', '.join(sizes)}"
+    yield from _counted(data)
 
 
-def activity_rows(activity: ActivityColumns | None) -> list[tuple[str, str]]:
-    if not activity:
-        return []
-    columns = sum(name.startswith(ACTIVITY) for name in activity.columns)
-    rows = [
-        ("activity", f"{columns:,} columns; {activity.used:,} further events"),
-        *(("counted", f"{count:,} {what}") for what, count in activity.counts.items()),
-        *(("rejected", f"{count:,}: {why}") for why, count in activity.rejected.items()),
-    ]
-    return [*rows, ("", f"listed in {activity.path / REJECTED}")] if activity.rejected else rows
+def activity_rows(activity: ActivityColumns | None) -> Iterator[Row]:
+    if activity:
+        columns = sum(name.startswith(ACTIVITY) for name in activity.columns)
+        yield "activity", f"{columns:,} columns; {activity.used:,} further events"
+        yield from _counted(activity)
 
 
-def _retrieval_text(retrieval: Retrieval, n_sampled: int) -> str:
-    start = datetime.fromtimestamp(retrieval.start, UTC)
-    return (
-        f"each query is a moment of a visit: {n_sampled:,} of {retrieval.moments:,} since "
-        f"{start:%Y-%m-%d %H:%M} UTC. Candidates come from the events before then, out of "
-        f"{retrieval.items:,} items"
+def _counted(result: Labelled | ActivityColumns) -> Iterator[Row]:
+    yield from (("counted", f"{count:,} {what}") for what, count in result.counts.items())
+    yield from (("rejected", f"{count:,}: {why}") for why, count in result.rejected.items())
+    if result.rejected:
+        yield "", f"listed in {result.path / REJECTED}"
+
+
+def fit_rows(fit: Fit) -> Iterator[Row]:
+    yield from data_rows(fit.labelled, fit.split)
+    yield from activity_rows(fit.activity)
+    useless = (
+        "moments whose answer was no candidate"
+        if fit.labelled.retrieval
+        else "single-label queries"
     )
-
-
-def _split_text(split: SplitQueries) -> str:
-    sizes = (f"{subset} {n.all:,} ({n.usable:,} usable)" for subset, n in split.queries.items())
-    return f"by {split.by}: {', '.join(sizes)}"
-
-
-def run_rows(run: Run) -> list[tuple[str, str]]:
-    fit, constant = run.fit, run.fit.constant_columns
+    yield "dropped", f"{fit.cleaned.dropped_queries:,} {useless}"
+    constant = fit.constant_columns
     names = f": {listing(constant)}" if constant else ""
-    return [
-        *data_rows(run.labelled, run.split),
-        *activity_rows(fit.activity),
-        ("dropped", f"{run.dropped['queries']:,} single-label queries"),
-        ("", f"{len(constant):,} of {fit.n_columns:,} columns as constant{names}"),
-        *_position_rows(fit.features),
-        ("trees", f"{fit.trained.rounds:,}"),
-    ]
-
-
-def _position_rows(features: Features) -> list[tuple[str, str]]:
-    if features.shuffled:
-        return [("position", "the lists look shuffled, so there is no bias to correct")]
-    if not (curve := features.attention) or not features.corrected:
-        return []
-    fall = f"{curve.values[-1]:.0%} of the top's by rank {curve.ranks[-1]:.0f}"
-    return [("position", f"corrected; {curve.source} attention is {fall}")]
+    yield "", f"{len(constant):,} of {fit.n_columns:,} columns as constant{names}"
+    if fit.features.shuffled:
+        yield "position", "the lists look shuffled, so there is no bias to correct"
+    elif (curve := fit.features.attention) and fit.features.corrected:
+        fall = f"{curve.values[-1]:.0%} of the top's by rank {curve.ranks[-1]:.0f}"
+        yield "position", f"corrected; {curve.source} attention is {fall}"
+    yield "trees", f"{fit.trained.rounds:,}"
 
 
 def aligned(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

@@ -1,4 +1,4 @@
-"""The results of the stages that turn logs into labelled, split rows."""
+"""The results of the stages that turn logs into labelled, split rows, with their activity."""
 
 import shutil
 from collections import Counter
@@ -6,17 +6,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from clickrank.activity.spec import Spec
+from clickrank.catalog.catalog import catalog_path
 from clickrank.config import Columns
-from clickrank.data.catalog import catalog_path
-from clickrank.data.dataset import Dataset, ExtraColumns
+from clickrank.data.dataset import UNSHOWN, Dataset, ExtraColumns
+from clickrank.ingest.files import IngestedFile
 from clickrank.io.artifact import Artifact
-from clickrank.io.ingest import IngestedFile
 from clickrank.io.values.schema import Schema
 from clickrank.traffic.erasures import ErasedUser
+from clickrank.util.notices import Notice
 
 REJECTED = "_rejected.csv"
 ANSWERS = "_answers"
 LINKED = "_linked"
+ITEMS = "_item_ids.parquet"
+HISTORY = "_history"
 
 
 @dataclass(frozen=True)
@@ -32,8 +36,8 @@ class Ingested(Artifact):
 
     @property
     def files(self) -> list[IngestedFile]:
-        own = {number: self.path / LINKED / str(number) for number in self.linked}
-        return [IngestedFile.load(own.get(n, path)) for n, path in enumerate(self.members)]
+        linked = {number: self.path / LINKED / str(number) for number in self.linked}
+        return [IngestedFile.load(linked.get(n, path)) for n, path in enumerate(self.members)]
 
 
 class QueryCount(NamedTuple):
@@ -55,8 +59,8 @@ class Retrieval(NamedTuple):
     """All that could be recommended."""
     start: float
     """The neighbours are from before this time, and the moments from after it."""
-    moments: int
-    """All those after it, of which the rows have a sample."""
+    kinds: dict[str, int]
+    """The moments of each kind that the log teaches."""
 
 
 @dataclass(frozen=True)
@@ -81,11 +85,13 @@ class Labelled(Artifact):
     records: int = 0
     """Of the logs and catalogs. A record that lists several items counts once for each."""
     used: int = 0
+    set_aside: int = 0
+    """Of the rejected rows, those of the service's log, which never stop a run."""
     filtered: Counter[str] = field(default_factory=Counter)
     """Records left out on purpose, by reason. With the used and rejected, that is all of them."""
     left_out_files: dict[str, str] = field(default_factory=dict)
     """Files in the given folders, globs and archives that were not read, with the reason."""
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
     optional: list[str] = field(default_factory=list)
     """The log's columns that its searches often lack."""
     depth: float | None = None
@@ -93,10 +99,22 @@ class Labelled(Artifact):
     catalog_time: float | None = None
     """When the items' files were made, unless their rows have times of their own."""
     retrieval: Retrieval | None = None
+    unshown: int = 0
+    """The candidates that are kept beside the rows, since the service ranked them too."""
 
     @property
     def rows(self) -> int:
         return self.grades.total()
+
+    @property
+    def lists(self) -> str:
+        """What people call its queries."""
+        return "moments" if self.retrieval else "queries"
+
+    @property
+    def shown_share(self) -> float:
+        """Of the candidates that a part holds."""
+        return self.rows / (self.rows + self.unshown)
 
     def dataset(
         self, split: SplitQueries, refit: bool = False, activity: ExtraColumns | None = None
@@ -107,10 +125,53 @@ class Labelled(Artifact):
         )
 
     def copy_side_files(self, out: Path) -> None:
-        """The rejected rows and the catalogs, for a stage whose rows take the place of these."""
+        """All but the rows, for a stage whose rows take the place of these."""
         for path in [self.path / REJECTED, *(catalog_path(self.path, s) for s in self.catalogs)]:
             shutil.copy(path, out)
+        if self.unshown:
+            shutil.copytree(self.path / UNSHOWN, out / UNSHOWN)
 
     @property
     def answers(self) -> Artifact | None:
         return Artifact(self.path / ANSWERS) if self.retrieval else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionLog(Labelled):
+    """The log's touches. Each part has whole visits, in order of time."""
+
+    spec: Spec
+    cut: float
+    """Neighbours for training are counted before this time, and its moments come after it."""
+    end: float
+
+    def ids_folder(self, role: str) -> Path:
+        return ids_folder(self.path, role)
+
+
+@dataclass(frozen=True)
+class Counted(Artifact):
+    """Holds `Neighbours`."""
+
+    compared: dict[str, bool]
+    """As `likeness.compared_columns` gives them."""
+
+
+def ids_folder(sessions: Path, role: str) -> Path:
+    """The texts of the ids of items, users or sessions."""
+    return sessions / f"_{role}_ids"
+
+
+@dataclass(frozen=True)
+class ActivityColumns(ExtraColumns):
+    spec: Spec
+    used: int
+    """The events outside searches that were used."""
+    counts: Counter[str]
+    rejected: Counter[str]
+    set_aside: int = 0
+    """As in `Labelled`."""
+
+    @property
+    def lines(self) -> int:
+        return self.used + self.counts.total() + self.rejected.total()

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from clickrank.activity.events import Arrays
-from clickrank.data.catalog import Catalog
+from clickrank.catalog.catalog import Catalog
 from clickrank.retrieval.neighbours import as_lists
 from clickrank.util.groups import is_run_start, ranks_within, run_numbers, run_starts
 from encoders.columns.arrays import decoded, is_list, is_text
@@ -35,7 +35,7 @@ def compared_columns(catalog: Catalog) -> dict[str, bool]:
 
 
 def levels_of(columns: Mapping[str, pa.Array], in_words: Mapping[str, bool]) -> Arrays:
-    """The `key` of each level of each `row`. All of a row's names together are a level too."""
+    """The `key` of each level of each `row`. A row's names and lists together are a level too."""
     found = [Arrays(row=np.zeros(0, np.int32), key=np.zeros(0, np.uint64))]
     names = []
     for (name, is_split), salt in zip(in_words.items(), hash_strings(list(in_words)), strict=True):
@@ -50,9 +50,13 @@ def levels_of(columns: Mapping[str, pa.Array], in_words: Mapping[str, bool]) -> 
             rows = np.arange(len(values))
             names.append(hash_text(values))
         keys = combine(hash_text(values), np.full(len(values), salt))
+        if is_list(columns[name].type):
+            sums = np.zeros(len(columns[name]), np.uint64)
+            np.add.at(sums, rows, keys)
+            names.append(sums)
         is_there = values.is_valid().to_numpy(zero_copy_only=False)
         found.append(Arrays(row=rows.astype(np.int32), key=keys).take(is_there))
-    if len(names) > 1:
+    if len(names) > 1 or any(is_list(columns[name].type) for name in in_words):
         joint = np.zeros(len(names[0]), np.uint64)
         for keys in names:
             joint = combine(joint, keys)

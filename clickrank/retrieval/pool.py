@@ -1,16 +1,26 @@
-"""The kernels of retrieval. A pool holds all the items that a visitor's touches lead to."""
+"""A pool holds all the items that a visitor's touches lead to. Its best are the candidates."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from clickrank.activity.state.index import find, new_index, put
-from clickrank.retrieval.columns import OF_THE_POOL
-from clickrank.retrieval.counting import PAUSE_SECONDS
-from clickrank.retrieval.likeness import MAX_MEMBERS
-from clickrank.retrieval.neighbours import Graph
-from clickrank.util.kernels import kernel, subroutine
-from encoders.columns.hashing import GOLDEN_GAMMA
+from clickrank.activity.state.packed import find, new_index, put
+from clickrank.config.durations import DAY
+from clickrank.retrieval.columns import AGAIN, OF_THE_POOL
+from clickrank.retrieval.counting import highest
+from clickrank.retrieval.graph import RECENT, SALES, TOUCHES, Graph, Levels, Links, Visitor
+from clickrank.retrieval.likeness import MAX_LEVELS, MAX_MEMBERS
+from clickrank.retrieval.purchases import SAME_ORDER_SECONDS
+from clickrank.retrieval.taste import (
+    DECAY,
+    OF_RECENT,
+    Taste,
+    key_of,
+    likeness,
+    sources_of,
+    taste_of,
+)
+from clickrank.util.kernels import inner_loop, kernel, subroutine
 
 WIDTH = len(OF_THE_POOL)
 (
@@ -29,29 +39,35 @@ WIDTH = len(OF_THE_POOL)
     TOUCH_COUNT,
     STEPS_SINCE_TOUCH,
     BEST_GRADE,
-) = range(WIDTH)
+    BOUGHT_WITH_CART,
+    ORDERS_WITH_CART,
+    GOES_WITH_CART,
+    GOES_WITH_RECENT,
+    TWO_ORDERS_FROM_CART,
+    TIMES_BOUGHT,
+    BOUGHT_LATELY,
+    ORDERS_SINCE_BOUGHT,
+    DAYS_SINCE_BOUGHT,
+    DAYS_SINCE_FIRST_BOUGHT,
+    OWN,
+    NEAR,
+    WITH,
+    ALIKE,
+) = range(WIDTH + 4)
+"""The last four are no features, but the ways in which an item can become a candidate."""
+_TURNS = (
+    (OWN, NEAR, ALIKE, NEAR, WITH, NEAR, OWN, ALIKE),
+    (NEAR, ALIKE) * 4,
+    (WITH, NEAR, WITH, OWN, WITH, NEAR, WITH, ALIKE),
+    (OWN,) * 8,
+)
+"""For each kind, the order in which those ways give their next best item."""
 
-MAX_SOURCES = 20
-"""So many of the latest touches lead to neighbours."""
-DECAY = 0.7
-"""Of a touch's weight, with each later one."""
+FEW_TOUCHES = 5.0
+_RECENT_STEPS = 20
 _BRANCHES = 30  # the closest items from which a second step is taken, and the steps from each
-_FEW_TOUCHES = 5.0
+_FAVOURITE_LEVELS = 12
 _CATALOG_WEIGHT = 0.002  # the catalog decides only among items that events say little about
-
-
-class Visitor(NamedTuple):
-    """What a request knows. The newest touch comes first."""
-
-    rows: np.ndarray
-    """Of the touched items, or -1."""
-    grades: np.ndarray
-    ages: np.ndarray
-    """In seconds."""
-    levels: np.ndarray
-    """The keys of the last touched item's."""
-    is_given: bool
-    """Whether the request names the items, as those of a cart. Then none is more recent."""
 
 
 class Pool(NamedTuple):
@@ -59,193 +75,227 @@ class Pool(NamedTuple):
     """An index from an item's row to its place here. It also counts the items."""
     rows: np.ndarray
     values: np.ndarray
+    taste: Taste
 
 
 @kernel
 def gather(graph: Graph, visitor: Visitor) -> Pool:
-    capacity = len(visitor.rows) + 2 * _BRANCHES**2 + MAX_MEMBERS * len(visitor.levels)
-    for row in visitor.rows[:MAX_SOURCES]:
-        capacity += graph.offsets[row + 1] - graph.offsets[row] if row >= 0 else 0
-    values = np.empty((capacity, WIDTH), np.float32)
-    pool = Pool(new_index(capacity), np.empty(capacity, np.int64), values)
+    counts, levels = graph.counts, graph.levels
+    sources = sources_of(visitor)
+    capacity = len(visitor.rows) + len(visitor.bought) + 3 * _BRANCHES**2
+    capacity += MAX_MEMBERS * (MAX_LEVELS + _FAVOURITE_LEVELS)
+    capacity += levels.new_rows[1] - levels.new_rows[0]
+    for source in sources:
+        for links in (graph.visits, graph.orders):
+            capacity += links.offsets[source.row + 1] - links.offsets[source.row]
+    values = np.empty((capacity, ALIKE + 1), np.float32)
+    rows = np.empty(capacity, np.int64)
+    pool = Pool(new_index(capacity), rows, values, taste_of(levels, sources))
 
-    for step, row in enumerate(visitor.rows):
-        if row >= 0:
-            place = _place(pool, row)
-            values[place, TOUCH_COUNT] += 1
-            values[place, BEST_GRADE] = max(values[place, BEST_GRADE], visitor.grades[step])
-            if values[place, TOUCH_COUNT] == 1:
-                values[place, STEPS_SINCE_TOUCH] = step + 1
-            if step < MAX_SOURCES:
-                weight = 1.0 if visitor.is_given else DECAY**step
-                _add_neighbours(graph, pool, row, step, weight, values[place, TOUCH_COUNT] == 1)
-    _add_second_steps(graph, pool, CLOSE_TO_LAST, TWO_STEPS_FROM_LAST)
-    _add_second_steps(graph, pool, CLOSE_TO_RECENT, TWO_STEPS_FROM_RECENT)
-    _add_alike(graph, pool, visitor.levels)
+    _add_own(pool, visitor)
+    _add_neighbours(pool, graph.visits, counts, sources)
+    _add_partners(pool, graph.orders, counts, sources)
+    _add_second_steps(pool, graph.visits, counts, TOUCHES, CLOSE_TO_LAST, TWO_STEPS_FROM_LAST)
+    _add_second_steps(pool, graph.visits, counts, TOUCHES, CLOSE_TO_RECENT, TWO_STEPS_FROM_RECENT)
+    _add_second_steps(pool, graph.orders, counts, SALES, GOES_WITH_CART, TWO_ORDERS_FROM_CART)
+    _add_alike(pool, levels, visitor.rows[0] if len(visitor.rows) else -1)
 
-    for place in range(_size(pool)):
+    for place in range(size_of(pool)):
         own = values[place]
+        popularity = np.sqrt(np.sqrt(1 + counts[rows[place], RECENT]))
         closeness = own[CLOSE_TO_RECENT] + 0.25 * own[CLOSE_TO_ALL] + own[TWO_STEPS_FROM_RECENT]
-        own[SCORE] = closeness * (1 + graph.recent[pool.rows[place]]) ** 0.25
-        own[SCORE] += _CATALOG_WEIGHT * own[LIKE_LAST]
-        if 0 < own[STEPS_SINCE_TOUCH] <= MAX_SOURCES:
-            own[SCORE] += 1 + 1 / own[STEPS_SINCE_TOUCH]
+        own[NEAR] = closeness * popularity + _CATALOG_WEIGHT * own[LIKE_LAST]
+        own[WITH] = own[BOUGHT_WITH_CART] + 0.25 * own[GOES_WITH_RECENT] + own[TWO_ORDERS_FROM_CART]
+        own[ALIKE] *= popularity
+        if 0 < own[STEPS_SINCE_TOUCH] <= _RECENT_STEPS:
+            own[OWN] = 1 + 1 / own[STEPS_SINCE_TOUCH]
+        own[SCORE] = own[NEAR] + own[OWN]
+        if visitor.kind == AGAIN or own[TIMES_BOUGHT]:
+            own[OWN] = own[BOUGHT_LATELY] + 0.25 * own[TIMES_BOUGHT]
     return pool
 
 
 @kernel
-def best(pool: Pool, size: int, barred: np.ndarray, trending: np.ndarray) -> np.ndarray:
-    """The rows of the best items, and then trending ones while there is room.
+def best(
+    pool: Pool, is_allowed: np.ndarray, kind: int, size: int, barred: np.ndarray, others: np.ndarray
+) -> np.ndarray:
+    """The rows of the best items, and then of the `others` while there is room.
 
-    `barred` has the rows to leave out.
+    `is_allowed` is per place, and `barred` has further rows to leave out.
     """
     taken = new_index(len(barred) + size)
     for row in barred:
-        put(taken, _key(row), 0)
-    scores = pool.values[: _size(pool), SCORE].copy()
-    for place in range(len(scores)):
-        if find(taken, _key(pool.rows[place])) >= 0:
-            scores[place] = 0
-    # The last tenth goes to trending items in any case, so that a visit can change its subject.
-    places = _highest(scores, size - size // 10)
+        put(taken, key_of(row), 0)
+    # The last tenth goes to the others in any case, so that a visit can change its subject.
+    wanted = size - size // 10 if len(others) else size
+    turns = _TURNS[kind]
+    lists = [
+        _best_of(pool, way, is_allowed, taken, wanted * (way in turns))
+        for way in range(OWN, ALIKE + 1)
+    ]
+    used = np.zeros(len(lists), np.int64)
     found = np.empty(size, np.int64)
     n_found = 0
-    for number in range(len(places) + len(trending)):
-        row = pool.rows[places[number]] if number < len(places) else trending[number - len(places)]
+    for turn in range(wanted * len(turns)):
+        way = turns[turn % len(turns)] - OWN
+        while n_found < wanted and used[way] < len(lists[way]):
+            found[n_found] = pool.rows[lists[way][used[way]]]
+            used[way] += 1
+            if _take(taken, found[n_found]):
+                n_found += 1
+                break
+    for row in others:
         if n_found == size:
             break
-        if find(taken, _key(row)) < 0:
-            put(taken, _key(row), 0)
-            found[n_found] = row
-            n_found += 1
+        found[n_found] = row
+        n_found += _take(taken, row)
     return found[:n_found]
 
 
-@kernel
-def describe(
-    graph: Graph, visitor: Visitor, pool: Pool, rows: np.ndarray, scale: float
+@subroutine
+def _best_of(
+    pool: Pool, way: int, is_allowed: np.ndarray, barred: np.ndarray, size: int
 ) -> np.ndarray:
-    """A row for each of `COLUMNS`, and a column for each item.
+    scores = np.zeros(size_of(pool) if size else 0, np.float32)
+    for place in range(len(scores)):
+        score = pool.values[place, way]
+        if score and is_allowed[place] and find(barred, key_of(pool.rows[place])) < 0:
+            scores[place] = score
+    return highest(scores, size)
 
-    `scale` turns touches into shares, so that they mean the same when the log has grown.
-    """
-    out = np.zeros((WIDTH + 9, len(rows)), np.float32)
-    highest = 1e-9
-    n_items = 0
-    for place in range(_size(pool)):
-        n_items += pool.values[place, TOUCH_COUNT] > 0
-        if not pool.values[place, TOUCH_COUNT]:
-            highest = max(highest, pool.values[place, SCORE])
-    in_visit = 0
-    newer = 0.0
-    while in_visit < len(visitor.ages) and visitor.ages[in_visit] - newer <= PAUSE_SECONDS:
-        newer = visitor.ages[in_visit]
-        in_visit += 1
-    last = visitor.rows[0] if len(visitor.rows) else -1
 
-    for column, row in enumerate(rows):
-        place = find(pool.place_of, _key(row)) if row >= 0 else -1
-        for feature in range(WIDTH if place >= 0 else 0):
-            out[feature, column] = pool.values[place, feature]
-        out[WIDTH, column] = out[SCORE, column] / highest
+@inner_loop
+def _take(taken: np.ndarray, row: int) -> bool:
+    """Whether it was free."""
+    is_free = find(taken, key_of(row)) < 0
+    put(taken, key_of(row), 0)
+    return is_free
+
+
+@inner_loop
+def _add_own(pool: Pool, visitor: Visitor) -> None:
+    index, rows, values, _ = pool
+    step = 0
+    for number, row in enumerate(visitor.rows):
+        step += not number or visitor.is_given or visitor.ages[number] > visitor.ages[number - 1]
         if row >= 0:
-            out[WIDTH + 1, column] = graph.touches[row] * scale
-            out[WIDTH + 2, column] = graph.recent[row]
-            out[WIDTH + 3, column] = (graph.repeats[row] + 1) / (graph.touches[row] + _FEW_TOUCHES)
-        out[WIDTH + 4, column] = graph.touches[last] if last >= 0 else 0
-        out[WIDTH + 5, column] = len(visitor.rows)
-        out[WIDTH + 6, column] = n_items
-        out[WIDTH + 7, column] = in_visit
-        out[WIDTH + 8, column] = visitor.is_given
-    return out
-
-
-@subroutine
-def _add_neighbours(
-    graph: Graph, pool: Pool, row: int, step: int, weight: float, is_distinct: bool
-) -> None:
-    values = pool.values
-    for link in range(graph.offsets[row], graph.offsets[row + 1]):
-        place = _place(pool, graph.neighbours[link])
-        after = graph.after[link] / (graph.touches[row] + _FEW_TOUCHES)
-        closeness = _cosine(graph, row, link)
-        if step == 0:
-            values[place, AFTER_LAST] = after
-            values[place, WITH_LAST] = graph.near[link]
-            values[place, CLOSE_TO_LAST] = closeness
-        if step == 1:
-            values[place, CLOSE_TO_SECOND_LAST] = closeness
-        values[place, AFTER_RECENT] += weight * after
-        values[place, CLOSE_TO_RECENT] += weight * closeness
-        if is_distinct:
-            values[place, CLOSE_TO_ALL] += closeness
-            values[place, LINKED_TOUCHES] += 1
-
-
-@subroutine
-def _add_second_steps(graph: Graph, pool: Pool, source: int, target: int) -> None:
-    weights = pool.values[: _size(pool), source].copy()
-    for branch in _highest(weights, _BRANCHES):
-        row = pool.rows[branch]
-        start = graph.offsets[row]
-        for link in range(start, min(start + _BRANCHES, graph.offsets[row + 1])):
-            place = _place(pool, graph.neighbours[link])
-            pool.values[place, target] += weights[branch] * _cosine(graph, row, link)
-
-
-@subroutine
-def _add_alike(graph: Graph, pool: Pool, levels: np.ndarray) -> None:
-    for key in levels:
-        level = np.searchsorted(graph.level_keys, key)
-        if level < len(graph.level_keys) and graph.level_keys[level] == key:
-            for member in range(graph.member_offsets[level], graph.member_offsets[level + 1]):
-                place = _place(pool, graph.members[member])
-                pool.values[place, LIKE_LAST] += graph.level_weights[level]
-
-
-@subroutine
-def _cosine(graph: Graph, row: int, link: int) -> float:
-    ours = graph.touches[row] + _FEW_TOUCHES
-    theirs = graph.touches[graph.neighbours[link]] + _FEW_TOUCHES
-    return graph.near[link] / np.sqrt(ours * theirs)
-
-
-@subroutine
-def _highest(values: np.ndarray, size: int) -> np.ndarray:
-    """The places of the highest values above 0, in order. Of equal ones, the earlier is first."""
-    places = np.empty(size, np.int64)
-    n_found = 0
-    for place, value in enumerate(values):
-        if value <= 0 or (n_found == size and value <= values[places[-1]]):
+            own = values[_place(index, rows, values, row)]
+            own[TOUCH_COUNT] += 1
+            own[BEST_GRADE] = max(own[BEST_GRADE], visitor.grades[number])
+            own[STEPS_SINCE_TOUCH] = own[STEPS_SINCE_TOUCH] or step
+    order = 0
+    ages = visitor.bought_ages
+    for number, row in enumerate(visitor.bought):
+        order += not number or ages[number] - ages[number - 1] > SAME_ORDER_SECONDS
+        own = values[_place(index, rows, values, row)]
+        days = ages[number] / DAY
+        if not own[TIMES_BOUGHT]:
+            own[ORDERS_SINCE_BOUGHT] = order
+            own[DAYS_SINCE_BOUGHT] = days
+        elif days - own[DAYS_SINCE_FIRST_BOUGHT] <= SAME_ORDER_SECONDS / DAY:
             continue
-        n_found = min(n_found + 1, size)
-        slot = n_found - 1
-        while slot and values[places[slot - 1]] < value:
-            places[slot] = places[slot - 1]
-            slot -= 1
-        places[slot] = place
-    return places[:n_found]
+        own[TIMES_BOUGHT] += 1
+        own[BOUGHT_LATELY] += DECAY ** (order - 1)
+        own[DAYS_SINCE_FIRST_BOUGHT] = days
+
+
+@inner_loop
+def _add_neighbours(pool: Pool, links: Links, counts: np.ndarray, sources: np.ndarray) -> None:
+    index, rows, values, _ = pool
+    for source in sources:
+        ours = counts[source.row, TOUCHES] + FEW_TOUCHES
+        for link in range(links.offsets[source.row], links.offsets[source.row + 1]):
+            other = links.others[link]
+            place = _place(index, rows, values, other)
+            after = source.share * links.further[link] / ours
+            near = source.share * links.weights[link]
+            closeness = near / np.sqrt(ours * (counts[other, TOUCHES] + FEW_TOUCHES))
+            if source.step == 0:
+                values[place, AFTER_LAST] += after
+                values[place, WITH_LAST] += near
+                values[place, CLOSE_TO_LAST] += closeness
+            if source.step == 1:
+                values[place, CLOSE_TO_SECOND_LAST] += closeness
+            values[place, AFTER_RECENT] += source.recency * after
+            values[place, CLOSE_TO_RECENT] += source.recency * closeness
+            if source.is_distinct:
+                values[place, CLOSE_TO_ALL] += closeness
+                values[place, LINKED_TOUCHES] += 1
+
+
+@inner_loop
+def _add_partners(pool: Pool, links: Links, counts: np.ndarray, sources: np.ndarray) -> None:
+    """Those that were bought in one order with a source."""
+    index, rows, values, _ = pool
+    for source in sources:
+        ours = counts[source.row, SALES] + FEW_TOUCHES
+        for link in range(links.offsets[source.row], links.offsets[source.row + 1]):
+            other = links.others[link]
+            place = _place(index, rows, values, other)
+            orders = source.share * links.further[link]
+            closeness = orders / np.sqrt(ours * (counts[other, SALES] + FEW_TOUCHES))
+            if source.recency == 1:
+                values[place, BOUGHT_WITH_CART] += source.share * links.weights[link] / ours
+                values[place, ORDERS_WITH_CART] += orders
+                values[place, GOES_WITH_CART] += closeness
+            values[place, GOES_WITH_RECENT] += source.recency * closeness
 
 
 @subroutine
-def _place(pool: Pool, row: int) -> int:
+def _add_second_steps(
+    pool: Pool, links: Links, counts: np.ndarray, count: int, source: int, target: int
+) -> None:
+    index, rows, values, _ = pool
+    weights = values[: size_of(pool), source].copy()
+    for branch in highest(weights, _BRANCHES):
+        row = rows[branch]
+        start = links.offsets[row]
+        for link in range(start, min(start + _BRANCHES, links.offsets[row + 1])):
+            other = links.others[link]
+            both = (counts[row, count] + FEW_TOUCHES) * (counts[other, count] + FEW_TOUCHES)
+            place = _place(index, rows, values, other)
+            values[place, target] += weights[branch] * links.weights[link] / np.sqrt(both)
+
+
+@subroutine
+def _add_alike(pool: Pool, levels: Levels, last: int) -> None:
+    """The most popular items of the last one's levels and of the favourites, and new items."""
+    index, rows, values, taste = pool
+    of_last = levels.numbers[levels.offsets[last] : levels.offsets[last + 1]]
+    favourites = highest(taste.weights[:, OF_RECENT].copy(), _FAVOURITE_LEVELS)
+    n_last = len(of_last) if last >= 0 else 0
+    for number in range(n_last + len(favourites)):
+        level = of_last[number] if number < n_last else taste.levels[favourites[number - n_last]]
+        if level < 0:
+            continue
+        for row in levels.members[levels.member_offsets[level] : levels.member_offsets[level + 1]]:
+            place = _place(index, rows, values, row)
+            values[place, LIKE_LAST] += levels.weights[level] * (number < n_last)
+            if not values[place, ALIKE]:
+                values[place, ALIKE] = likeness(levels, taste, row, OF_RECENT)
+    for row in range(levels.new_rows[0], levels.new_rows[1] if len(favourites) else 0):
+        alike = likeness(levels, taste, row, OF_RECENT)
+        if alike:
+            place = _place(index, rows, values, row)
+            values[place, ALIKE] = alike
+            for level in levels.numbers[levels.offsets[row] : levels.offsets[row + 1]]:
+                if level >= 0 and level in of_last[:n_last]:
+                    values[place, LIKE_LAST] += levels.weights[level]
+
+
+@inner_loop
+def _place(index: np.ndarray, rows: np.ndarray, values: np.ndarray, row: int) -> int:
     """An item that is new to the pool gets the next one."""
-    place = find(pool.place_of, _key(row))
+    place = find(index, key_of(row))
     if place < 0:
-        place = _size(pool)
-        put(pool.place_of, _key(row), place)
-        pool.rows[place] = row
-        for feature in range(WIDTH):
-            pool.values[place, feature] = 0
+        place = index[-1].value
+        put(index, key_of(row), place)
+        rows[place] = row
+        for feature in range(values.shape[1]):
+            values[place, feature] = 0
     return place
 
 
-@subroutine
-def _size(pool: Pool) -> int:
+@inner_loop
+def size_of(pool: Pool) -> int:
     return pool.place_of[-1].value
-
-
-@subroutine
-def _key(row: int) -> np.uint64:
-    """The index takes hashes, and never 0."""
-    return np.uint64(row + 2) * np.uint64(GOLDEN_GAMMA)

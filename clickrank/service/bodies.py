@@ -6,10 +6,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, with_config
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
-from clickrank.serving.reasons import Reason
+from clickrank.ranking.reasons import Reason
+from clickrank.retrieval.columns import Kind
+from clickrank.traffic.limits import MAX_EVENTS, MAX_OWN_RULES
 
 Id = str | StrictInt
-MAX_EVENTS = 20_000
 DEFAULT_LIMIT = 20
 MAX_POSITION = 1_000_000
 
@@ -37,7 +38,10 @@ class Asking(BaseModel):
     )
     record: StrictBool = Field(True, description="False for a trial, which leaves no trace.")
     explain: StrictBool = Field(False, description="Gives each item its reasons.")
-    rules: list[Any] = Field([], description="For this request, after the stored ones.")
+    rules: list[Any] = Field(
+        [], max_length=MAX_OWN_RULES, description="For this request, after the stored ones."
+    )
+    filter: dict[str, Any] = Field({}, description="Conditions on the items, as in a rule.")
     model: str | None = Field(None, description="By default, the service's first that can answer.")
 
 
@@ -45,6 +49,9 @@ class Recommending(Asking):
     """The query may name an item or a list of items, under the log's name, to find others for."""
 
     limit: StrictInt = Field(DEFAULT_LIMIT, ge=1, le=MAX_POSITION, description="The page's size.")
+    kind: Kind | None = Field(
+        None, description="By default, one id asks for similar items, and a list is a cart."
+    )
     exclude: Literal["seen", "bought"] | None = Field(
         None, description="Leaves out those of the visitor's own items."
     )
@@ -116,6 +123,8 @@ class NewRules(BaseModel):
 
     rules: list[Any]
     revision: StrictInt | None = Field(None, description="The one that you started from.")
+    by: str | None = Field(None, description="Your name, for the model's history.")
+    note: str | None = Field(None, description="Likewise, why.")
 
 
 class Rules(BaseModel):
@@ -136,6 +145,12 @@ class Receipt(BaseModel):
     rejected: list[Rejected]
     warnings: list[str]
 
+    @classmethod
+    def of(cls, n_rows: int, faults: dict[int, str], warnings: list[str]) -> "Receipt":
+        """`faults` says, by index, why a row was not kept."""
+        rejected = [Rejected(index=index, reason=why) for index, why in sorted(faults.items())]
+        return cls(accepted=n_rows - len(faults), rejected=rejected, warnings=warnings)
+
 
 class Erased(BaseModel):
     records: int = Field(description="How many of the store's records held the user's data.")
@@ -149,6 +164,7 @@ class Health(BaseModel):
     digest: str | None = Field(description="The SHA-256 of the version's bundle.json.")
     experiment: str | None
     arms: Sequence[str]
+    watch: str | None = Field(description="Whether a new version is watched, in sentences.")
     needs: list[str] = Field(description="The columns that a request must have.")
     models: dict[str, str | None] = Field(description="Each model's version.")
     problem: str | None = Field(description="Why the status is not ok.")

@@ -2,6 +2,8 @@
 
 import os
 import time
+from collections.abc import Mapping
+from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
@@ -66,6 +68,13 @@ class Metrics:
         )
         self._versions: list[str] = []
 
+    def answered(self, n_candidates: int, n_warnings: int, unknown: Mapping[str, int]) -> None:
+        self.candidates.inc(n_candidates)
+        if n_warnings:
+            self.warnings.inc(n_warnings)
+        for name, count in unknown.items():
+            self.unknown_ids.labels(name).inc(count)
+
     def serving(self, versions: list[str]) -> None:
         for version in {*self._versions, *versions}:
             self._model.labels(version).set(version in versions)
@@ -85,7 +94,8 @@ class Metrics:
 
 class Timing:
     def __init__(self, app: ASGIApp, metrics: Metrics):
-        self._app, self._metrics = app, metrics
+        self._app = app
+        self._histogram = cache(metrics.seconds.labels)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -104,4 +114,4 @@ class Timing:
             # The route's pattern: a path may hold a user's id, and callers can make up any number.
             route = getattr(scope.get("route"), "path", "other")
             seconds = (time.perf_counter() if end is None else end) - start
-            self._metrics.seconds.labels(route, status).observe(seconds)
+            self._histogram(route, status).observe(seconds)

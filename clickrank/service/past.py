@@ -1,36 +1,41 @@
-"""Explaining a past search as of its time, for `GET /searches/ID` and `clickrank explain`."""
+"""A past search, explained as of its time: by the service, or from the log alone."""
 
-from collections.abc import Callable
-
-import numpy as np
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
 
 from clickrank.activity.features import Memory
+from clickrank.catalog.changes import PastChanges, logged_changes
 from clickrank.io.values.scalars import id_texts
-from clickrank.monitoring.finding import Found
+from clickrank.model.registry import Registry
+from clickrank.monitoring.days import Days
+from clickrank.monitoring.rollup import DETAIL_DAYS, roll_up
+from clickrank.monitoring.searches import Found, find_search
+from clickrank.ranking.activity import read_activity
+from clickrank.ranking.query import Candidates, Query
+from clickrank.ranking.reasons import Reason
+from clickrank.ranking.request import Arm, explained
+from clickrank.reporting.text import printable
 from clickrank.service.bodies import PastSearch, ShownItem
-from clickrank.service.ranking import explained
-from clickrank.service.search import Search
-from clickrank.service.versions import Loaded
-from clickrank.serving.reasons import Reason
-from clickrank.traffic.records import Answer
+from clickrank.service.models.versions import Loaded
+from clickrank.service.settings import Settings
+from clickrank.traffic.log import log_files
+from clickrank.traffic.records import Answer, arrival
 from clickrank.util.errors import ClickrankError
 
 _TOLERANCE = 1e-3
 Load = Callable[[str], tuple[Loaded, Memory | None]]
 """From a version's name, that version, and its activity if that is not the live one."""
+UNKNOWN_SEARCH = "The log's last " + str(DETAIL_DAYS) + " days have no search {!r}."
 
 
-def as_search(found: Found) -> Search:
-    """The request again, without the items that rules hid."""
+def as_request(found: Found) -> tuple[Query, Candidates]:
+    """Without the items that rules hid."""
     first = found.pages[0]
-    ids, values = first.candidates, first.candidate_values
-    if not ids:
-        order = np.argsort(first.engine_ranks).tolist()
-        ids = [first.items[place] for place in order]
-        values = {name: [own[place] for place in order] for name, own in first.values.items()}
-    search = Search(first.query, ids, values, record=False, model=first.for_model, time=first.time)
-    search.is_recommendation = first.is_recommendation
-    return search
+    query = Query(
+        first.query, is_recommendation=first.is_recommendation, kind=first.kind, arrival=first.time
+    )
+    return query, Candidates.of(*first.ranked())
 
 
 def explain_past(found: Found, load: Load, remedy: str = "") -> PastSearch:
@@ -40,7 +45,8 @@ def explain_past(found: Found, load: Load, remedy: str = "") -> PastSearch:
     if first.explored:
         notes.append("This answer was one of those in which neighbours are swapped at random.")
     if first.teams:
-        notes.append("An experiment interleaved this answer from the lists of two rankers.")
+        test = "The watch of a new version" if first.watch else "An experiment"
+        notes.append(f"{test} interleaved this answer from the lists of two rankers.")
     items = [
         ShownItem(
             id=id,
@@ -65,16 +71,19 @@ def _reasons(
     found: Found, load: Load, remedy: str
 ) -> tuple[dict[str, list[Reason]], bool, list[str]]:
     first = found.pages[0]
+    if first.keep_order:
+        return {}, True, ["This search asked to keep its own order."]
     if not first.model or not first.items:
         return {}, True, ["No model ranked this search, so it kept the engine's order."]
-    search = as_search(found)
+    query, candidates = as_request(found)
     try:
         loaded, memory = load(first.model)
-        rows = list(range(len(search.ids)))
-        reasons, scores = explained(search, loaded, first.search_id, rows, memory)
+        rows = list(range(len(candidates.ids)))
+        arm = Arm(loaded.ranker, memory) if memory else loaded.arm(query)
+        reasons, scores = explained(query, candidates, arm, first.search_id, rows)
     except ClickrankError as error:
         return {}, False, [f"This search can no longer be reproduced. {error}"]
-    ids = [id or "" for id in id_texts(search.ids)]
+    ids = [id or "" for id in id_texts(candidates.ids)]
     now = dict(zip(ids, scores.tolist(), strict=True))
     pairs = zip(id_texts(first.items), first.first_scores, strict=False)
     gaps = [abs(now[id or ""] - then) for id, then in pairs]
@@ -92,3 +101,43 @@ def _reasons(
 def _rules(page: Answer, place: int) -> list[str]:
     moved_by = page.moved_by[place] if page.moved_by else -1
     return page.rules[moved_by] if moved_by >= 0 else []
+
+
+def replayed(
+    registry: Registry, folders: Sequence[Path], id: str, trusted: list[str]
+) -> PastSearch:
+    roll_up(registry, folders)
+    if not (found := find_search(Days(registry), id)):
+        raise ClickrankError(UNKNOWN_SEARCH.format(id[:120]))
+    time = arrival(found.pages[0])
+    settings = Settings(model=registry.name, trusted=trusted)
+    changes = PastChanges(logged_changes(folders))
+    changes.move_to(time)
+
+    def load(name: str) -> tuple[Loaded, Memory | None]:
+        loaded = Loaded(registry.version(name.rpartition("@")[2]).path, settings, changes)
+        bundle = loaded.ranker.bundle
+        if not bundle.activity:
+            return loaded, None
+        since = datetime.fromtimestamp(min(max(bundle.activity.history.start, 0), time), UTC)
+        files = [path for folder in folders for path in log_files(folder, since)]
+        return loaded, loaded.ranker.memory(read_activity(bundle, files)[0])
+
+    return explain_past(found, load, "Its request may have carried events of its own.")
+
+
+def as_text(past: PastSearch) -> str:
+    query = ", ".join(f"{name} {value}" for name, value in past.query.items())
+    lines = [f"{past.time[:19]} UTC, by {past.model or 'the engine'}: {query}", *past.notes]
+    for item in past.items:
+        events = f"; {', '.join(item.events)}" if item.events else ""
+        lines += [
+            "",
+            f"{item.position}. {item.id} (the engine had it at {item.engine_rank}{events})",
+        ]
+        lines += [f"    {reason['effect']:+.2f}  {reason['text']}" for reason in item.reasons]
+        lines += [f"    moved by the rule {rule!r}" for rule in item.rules]
+    lines += [
+        f"The rule {rule!r} hid {', '.join(map(str, ids))}." for rule, ids in past.hidden.items()
+    ]
+    return "\n".join(map(printable, lines))

@@ -4,23 +4,33 @@ import logging
 import shutil
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
 
-import numpy as np
-
-from clickrank.activity.live.keeper import Keeper
-from clickrank.service.catalog.changes import Changes
+from clickrank.catalog.backup import Backup
+from clickrank.catalog.changes import Changes, rows_of
 from clickrank.service.deadline import UnavailableError
 from clickrank.service.metrics import Metrics
 from clickrank.service.settings import Settings
-from clickrank.traffic.erasing import Eraser
-from clickrank.traffic.erasures import ErasedUser, add_erasures, latest_by_key, read_erasures
+from clickrank.traffic.backlog import Backlog
+from clickrank.traffic.erasures import (
+    ErasedUser,
+    Eraser,
+    IdNames,
+    add_erasures,
+    erase_set_aside,
+    latest_by_key,
+    log_erasure,
+    read_erasures,
+)
 from clickrank.traffic.journal import LONG_TIMEOUT, Kept, Status, StoreError
 from clickrank.traffic.log import LogWriter
-from clickrank.traffic.records import RECORD, ItemChanges, Record
-from clickrank.traffic.store import Store, embedded_path, open_store
+from clickrank.traffic.records import RECORD, ItemChanges, Record, Reported
+from clickrank.traffic.store import Store, embedded_path, encoded, open_store
 from clickrank.util.errors import ClickrankError
+from clickrank.util.notices import Notice
 
 WIPE_NOTICE_SECONDS = 600
 _RETRY_SECONDS = 1.0
@@ -30,27 +40,34 @@ _log = logging.getLogger("clickrank")
 
 class Recorder:
     def __init__(self, settings: Settings, metrics: Metrics):
-        self._settings = settings
-        self._metrics = metrics
+        self.settings = settings
+        self.metrics = metrics
         self._log = LogWriter(settings.log) if settings.log else None
+        self._backlog = Backlog(Path(settings.log)) if settings.log else None
+        self._has_seen_store = False
         self._store: Store | None = None
         self._embedded = embedded_path(settings.store_folder, settings.name)
         self._opening = threading.Lock()
         self.changes = Changes(self.store)
+        self._backup = Backup(Path(settings.log), self.changes) if settings.log else None
+        self._backing_up = threading.Lock()
         self._failures: dict[str, str] = {}
+        self._erased: dict[int, float] = {}
+        """Those beside the log, for while the store is down."""
         self._full_disks: list[str] = []
         self._journal: str | None = None
         self._wiped_at = -float("inf")
         if settings.records_traffic:
             self.store()
             self.share_erasures()
+            self.back_up_changes()
 
     def store(self) -> Store:
         """Opened on first use, so that plain ranking writes nothing to the workdir."""
         if self._store:
             return self._store
         with self._opening:
-            settings = self._settings
+            settings = self.settings
             if not self._store:
                 self._store = open_store(settings.store, settings.store_folder, settings.name)
                 with suppress(StoreError):
@@ -66,90 +83,106 @@ class Recorder:
         """Whether there is one to read, which another worker may have made."""
         return self.is_recording or self._embedded.exists()
 
-    def write(
-        self,
-        record: Record,
-        timeout: float,
-        keepers: Iterable[Keeper],
-        kept: Sequence[Kept] = (),
-        items: np.ndarray | None = None,
-    ) -> list[str]:
-        """To the store, the log and each keeper's state. Returns what failed."""
-        data = RECORD.dump_json(record)
-        position = None
-        failures = []
-        try:
-            position = self.store().append(data, timeout, kept)
-            self.note("store", None)
-        except StoreError as error:
-            failures.append(self.note("store", str(error)))
-        failures += self._logged(data)
-        if position is not None:
-            for keeper in keepers:
-                keeper.activity.apply_own(position, record, items)
-        return failures
+    def append(self, record: Record, timeout: float, kept: Sequence[Kept] = ()) -> list[str]:
+        """An answer, to the store and the log. Returns what failed."""
+        data = encoded(record)
+        of_store = self._stored(data, timeout, kept)
+        of_log = self._logged(data)
+        if of_store and not of_log and self._backlog and not self._backlog.is_full:
+            self._backlog.add(data)
+        return of_store + of_log
 
-    def write_surely(
-        self,
-        keepers: Callable[[], Iterable[Keeper]],
-        record: Record,
-        kept: Sequence[Kept],
-        stopping: threading.Event,
-    ) -> None:
+    def accept(self, record: Reported) -> list[Notice]:
+        """Events. Raises UnavailableError if they are not kept, so the caller may send them again.
+
+        The log decides. A store that has timed out may yet take a record, so its failure is no
+        proof that nothing was kept.
+        """
+        data = encoded(record)
+        if not self._backlog:
+            failures = self._stored(data, LONG_TIMEOUT)
+        elif self._backlog.is_full:
+            failures = ["Too many events are waiting for the store."]
+        elif not (failures := self._logged(data)) and (delays := self._stored(data, LONG_TIMEOUT)):
+            self._backlog.add(data)
+            sentence = f"The events are logged, and count once the store is back. {delays[0]}"
+            return [Notice("store_failed", sentence)]
+        if failures:
+            raise UnavailableError(" ".join([*failures, "Send the events again."]))
+        return []
+
+    def write_surely(self, record: Record, kept: Sequence[Kept], stopping: threading.Event) -> None:
         """Waits for the log and then for the store. Raises UnavailableError if the service stops.
 
         What is `kept` says that the record is done, so the log must have it first. Training counts
         an event once, if a kill between the two makes the log get it again.
         """
         data = RECORD.dump_json(record)
-        is_logged = False
-        while True:
-            is_logged = is_logged or not self._logged(data)
+        for write in (partial(self._logged, data), partial(self._stored, data, LONG_TIMEOUT, kept)):
+            while write():
+                if stopping.wait(_RETRY_SECONDS):
+                    raise UnavailableError("The service is stopping.")
+
+    def accept_changes(self, record: ItemChanges) -> list[Notice]:
+        """As `accept`. A change that the store takes twice is one change."""
+        if not (failures := self._logged(record.model_dump_json().encode())):
             try:
-                if is_logged:
-                    position = self.store().append(data, LONG_TIMEOUT, kept)
-                    break
+                self.changes.add(record)
+                self.note("store", None)
+                return []
             except StoreError as error:
-                self.note("store", str(error))
-            if stopping.wait(_RETRY_SECONDS):
-                raise UnavailableError("The service is stopping.")
-        self.note("store", None)
-        for keeper in keepers():
-            keeper.activity.apply_own(position, record)
+                failures = [self.note("store", str(error))]
+            if self._backup:
+                self.changes.recover(rows_of(record))
+                sentence = (
+                    "The changes are logged, and reach the other workers once the store is back. "
+                    + failures[0]
+                )
+                return [Notice("store_failed", sentence)]
+        raise UnavailableError(" ".join([*failures, "Send the items again."]))
 
-    def write_changes(self, record: ItemChanges) -> list[str]:
-        """As `write`."""
+    def back_up_changes(self, is_last: bool = False) -> None:
+        if not self._backup:
+            return
         try:
-            self.changes.add(record)
-            self.note("store", None)
-        except StoreError as error:
-            return [self.note("store", str(error))]
-        return self._logged(record.model_dump_json().encode())
+            with self._backing_up:
+                self._backup.keep(is_last)
+            self.note("backup", None)
+        except (OSError, ClickrankError) as error:
+            self.note("backup", f"The changes to items cannot be kept beside the log: {error}")
 
-    def erase(self, user_id: str, column: str, search_column: str) -> int:
+    def erase(self, user_id: str, column: str, names: IdNames, last_seen: float) -> int:
         """Returns how many of the store's records held the user. Raises UnavailableError."""
-        when = time.time()
-        (key,) = Eraser.of_user(user_id, column, search_column).until
+        when = max(time.time(), last_seen)  # the clock may have stepped back
+        eraser = Eraser.of_user(user_id, column, names)
         try:
-            if self._settings.log:
-                add_erasures(self._settings.log, [ErasedUser.of(key, when, column)])
-            return self.store().erase(user_id, column, search_column, when)
+            if self.settings.log:
+                when = log_erasure(Path(self.settings.log), eraser, when)
+            erase_set_aside(self.settings.store_folder, eraser.until)
+            n_records = self.store().erase(user_id, column, when=when, names=names)
+            self.share_erasures()
+            return n_records
         except OSError as error:
             failure = self.note("log", f"The log cannot be written: {error}.")
         except StoreError as error:
             failure = self.note("store", str(error))
         raise UnavailableError(f"{failure} Try again.")
 
+    def erased_at(self, user: int) -> float:
+        """When the user with this key was last erased, or 0."""
+        stored = self.store().erased_at(user) if self.has_store else 0
+        return max(stored, self._erased.get(user, 0))
+
     def share_erasures(self) -> None:
         """The store and the log's folder each get those that only the other has.
 
         So a flushed store has them again, and each replica's log has those of all.
         """
-        if not (folder := self._settings.log):
+        if not (folder := self.settings.log):
             return
         try:
+            self._erased = logged = latest_by_key(read_erasures(folder))
             stored = self.store().erasures(LONG_TIMEOUT)
-            logged = latest_by_key(read_erasures(folder))
             for key, when in logged.items():
                 if when > stored.get(key, 0):
                     self.store().add_erasure(key, when)
@@ -162,16 +195,19 @@ class Recorder:
             self.note("erasures", f"The erasures beside the log cannot be kept: {error}")
 
     def status(self) -> Status:
-        """Notices a store that has lost its data. Raises StoreError."""
+        """Notices a store that has lost its data, and gives it what it lacks. Raises StoreError."""
+        self.changes.mend()
         status = self.store().status(LONG_TIMEOUT)
         if self._journal not in (None, status.identity):
             self._wiped_at = time.monotonic()
-            self._metrics.store_errors.inc()
+            self.metrics.store_errors.inc()
             _log.warning(self._wipe_notice())
         if self._journal != status.identity:
             self.share_erasures()
-            self.changes.restore()
+            self.changes.read_again()
+            self.changes.mend()
         self._journal = status.identity
+        self._write_backlog(status)
         return status
 
     def note(self, action: str, failure: str | None) -> str:
@@ -179,9 +215,10 @@ class Recorder:
         if failure is None:
             self._failures.pop(action, None)
             return ""
-        is_of_log = action in ("log", "tidy", "erasures")
-        if not action.startswith("kafka"):
-            (self._metrics.log_errors if is_of_log else self._metrics.store_errors).inc()
+        if action in ("log", "tidy", "erasures"):
+            self.metrics.log_errors.inc()
+        elif action in ("store", "read"):
+            self.metrics.store_errors.inc()
         if action not in self._failures:
             _log.warning(failure)
         self._failures[action] = failure
@@ -189,7 +226,7 @@ class Recorder:
 
     def check_disks(self) -> None:
         """The write that failed may have been another worker's."""
-        settings = self._settings
+        settings = self.settings
         embedded = settings.store_folder if self._store and not settings.store else None
         full = []
         for folder in filter(None, [settings.log, embedded]):
@@ -206,9 +243,31 @@ class Recorder:
         return found
 
     def close(self) -> None:
+        self.back_up_changes(is_last=True)
         for place in (self._log, self._store):
             if place:
                 place.close()
+
+    def _write_backlog(self, status: Status) -> None:
+        if not self._backlog:
+            return
+        try:
+            if not self._has_seen_store and not status.last_position:
+                self._backlog.restore()
+            self._has_seen_store = True
+            if self._backlog.write(self.store()):
+                self.note("store", None)
+            self.note("backlog", None)
+        except (OSError, ClickrankError) as error:
+            self.note("backlog", f"The store cannot be given the log's records: {error}")
+
+    def _stored(self, data: bytes, timeout: float, kept: Sequence[Kept] = ()) -> list[str]:
+        try:
+            self.store().append(data, timeout, kept)
+        except StoreError as error:
+            return [self.note("store", str(error))]
+        self.note("store", None)
+        return []
 
     def _logged(self, data: bytes) -> list[str]:
         try:

@@ -1,33 +1,40 @@
 """What the routes do, apart from HTTP."""
 
 import threading
-from contextlib import suppress
-from functools import partial
-from typing import TYPE_CHECKING
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from clickrank.activity.live.keeper import Keeper
+from clickrank.catalog.changes import note_store
 from clickrank.experiments.design import note_log_folder
+from clickrank.io.values.conversion import as_id
+from clickrank.model.services import announced
 from clickrank.monitoring.drift import Drift
-from clickrank.service.answering import Answering, Ranking, Shared
+from clickrank.ranking.query import Candidates, Query
+from clickrank.service import pages
+from clickrank.service.answers import Body, Live, answer
 from clickrank.service.bodies import Erased, Health
 from clickrank.service.deadline import Ticket, UnavailableError
-from clickrank.service.intake import Intake
-from clickrank.service.live import LiveModel
+from clickrank.service.intake.events import EventIntake
+from clickrank.service.intake.items import ItemIntake
 from clickrank.service.metrics import Metrics
-from clickrank.service.novelty import Novelty
+from clickrank.service.models.live import LiveModel
+from clickrank.service.models.versions import Choice, Novelty
 from clickrank.service.recorder import Recorder
-from clickrank.service.search import Search
 from clickrank.service.settings import Settings
-from clickrank.service.translating import Translator
-from clickrank.service.upkeep import Requests, Upkeep
+from clickrank.service.upkeep import Upkeep
+from clickrank.traffic.erasures import IdNames, key_of
 from clickrank.traffic.journal import LONG_TIMEOUT, StoreError
-from clickrank.traffic.records import SEARCH_ID, Record
-from clickrank.traffic.tidying import tidy_log
+from clickrank.traffic.log import tidy_log
+from clickrank.traffic.records import Record, now
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import suggestion
+from clickrank.util.turns import patiently
 
 if TYPE_CHECKING:
-    from clickrank.service.kafka import TopicReader
+    from clickrank.service.intake.kafka import TopicReader
 
 REFRESH_SECONDS = 0.5
 CATCH_UP_SECONDS = 0.2
@@ -39,23 +46,23 @@ class Service:
     def __init__(self, settings: Settings):
         self.settings = settings
         self.metrics = Metrics()
-        self.requests = Requests()
         self.recorder = Recorder(settings, self.metrics)
         each_model = settings.each_model()
         self.models = {own.name: LiveModel(own, self.recorder) for own in each_model}
         self.model = self.models[settings.name]
         """The one that answers a request that names none."""
-        self.shared = Shared(
-            settings, self.recorder, self.metrics, Novelty(), Translator(), self._keepers
-        )
-        self.intake = Intake(list(self.models.values()), self.shared)
+        self.items = ItemIntake(list(self.models.values()), self.recorder, self.metrics)
+        self.events = EventIntake(list(self.models.values()), self.recorder, self.items.change)
+        self._novelty = Novelty()
         self._stopping = threading.Event()
         self._upkeep: Upkeep | None = None
+        self._announcements = ExitStack()
         self._readers = self._topic_readers()
         self._has_read_changes = False
         self.catch_up()
         self.metrics.serving([model.name for model in self.models.values()])
         for own in each_model:
+            note_store(settings.store_folder, own.name, settings.name)
             if own.log and own.registry:
                 with suppress(OSError):  # in a read-only workdir; a report then asks for --log
                     note_log_folder(own.registry, own.log)
@@ -68,52 +75,85 @@ class Service:
             raise ClickrankError(f"There is no model {name!r}. {suggestion(name, self.models)}")
         return self.models[name]
 
-    def recommender(self) -> str | None:
-        """The name of the first model that can recommend."""
-        rankers = {name: model.ranker for name, model in self.models.items()}
-        return next((name for name, own in rankers.items() if own and own.retrieving), None)
+    def query(self, values: dict[str, Any], model: str | None = None, **options: Any) -> Query:
+        """A recommendation that names no model goes to the first that can make it."""
+        if not model and options.get("is_recommendation"):
+            rankers = {name: live.ranker for name, live in self.models.items()}
+            model = next(
+                (n for n, ranker in rankers.items() if ranker and ranker.recommender), None
+            )
+        live = self.named(model)
+        return Query(values, live.active.roles, model=live.asked_as, **options)
 
-    def answering(self, search: Search) -> Answering:
-        model = self.named(search.model)
-        search.model = model.asked_as
-        return Answering(search, model, self.shared)
+    def live(self, query: Query, choice: Choice | None = None, is_late: bool = False) -> Live:
+        """`choice` takes the place of the visitor's own arms, in a trial."""
+        model = self.named(query.model)
+        models = model.active
+        choice = choice or models.choose(query, None if is_late else self.recorder.store)
+        return Live(model, models, choice, self.recorder, self.metrics, self._novelty)
 
-    def rank(self, search: Search, ticket: Ticket) -> Ranking | None:
-        """See `Answering.rank`."""
-        ranking = self.answering(search).rank(ticket)
-        if ranking and search.record:
-            self.named(search.model).callers.note(search)
-        return ranking
+    def rank(self, query: Query, given: Candidates, ticket: Ticket) -> Body | None:
+        """See `answers.answer`."""
+        live = self.live(query)
+        try:
+            body = answer(query, given, live, ticket)
+        except ClickrankError:
+            if not live.choice.rankers.watch:
+                raise
+            # The watch's other version may need a column that callers no longer send.
+            choice = live.models.current_alone(live.choice.assigned)
+            body = answer(query, given, live._replace(choice=choice), ticket)
+        if body and query.record:
+            live.model.callers.note(query, given)
+        return body
+
+    def answer(self, body: dict[str, Any], time: str | None = None) -> Body:
+        """What `/rank` answers, without HTTP or a deadline. `time` stands for the clock."""
+        options = dict(body)
+        given = Candidates.of(options.pop("items"))
+        query = self.query(options.pop("query", {}), arrival=time or now(), **options)
+        answered = self.rank(query, given, Ticket())
+        assert answered  # only a deadline gives none
+        return answered
+
+    def places_of(self, model: LiveModel, search_id: str) -> np.ndarray | None:
+        """Of a recent search's whole list. Raises StoreError."""
+        ranking = pages.recall(self.recorder.store(), pages.key_of(model.asked_as, search_id))
+        return ranking.places if ranking else None
 
     def record(self, record: Record, timeout: float = LONG_TIMEOUT) -> list[str]:
         """Returns what failed."""
-        return self.recorder.write(record, timeout, self._keepers())
+        return self.recorder.append(record, timeout)
 
     def erase(self, user_id: str, column: str | None) -> Erased:
-        loaded = next(filter(None, (model.active.ranking for model in self.models.values())), None)
-        names = loaded.ranker.event_names if loaded else None
-        column = column or (names.columns.user if names else None)
-        if not column:
+        versions = [loaded for model in self.models.values() for loaded in model.active.versions]
+        names = IdNames.of([loaded.ranker.event_names for loaded in versions])
+        if not (column := column or next(iter(names.user), None)):
             raise ClickrankError("No model names a user column. Add ?column=NAME.")
-        search = names.search if names else SEARCH_ID
-        return Erased(records=self.recorder.erase(user_id, column, search))
+        key = key_of(as_id(user_id) or "")
+        last_seen = max((keeper.activity.last_seen(key) for keeper in self._keepers()), default=0)
+        return Erased(records=self.recorder.erase(user_id, column, names, last_seen))
 
     def health(self) -> Health:
         """It reads only what is in memory."""
         models = self.model.active
         stale = " ".join(filter(None, (model.problem for model in self.models.values())))
         of_activity = [problem for keeper in self._keepers() for problem in keeper.problems]
-        problems = list(filter(None, [stale, *self.recorder.problems, *of_activity]))
+        of_topics = [reader.problem for reader in self._readers]
+        problems = list(filter(None, [stale, *self.recorder.problems, *of_activity, *of_topics]))
         needs = {
             name: None
-            for ranker in (loaded.ranker for loaded in models.versions)
+            for ranker in (loaded.ranker for loaded in models.serving)
             for name in ranker.required_columns
             if name not in (ranker.bundle.columns.item, ranker.bundle.columns.time)
         }
         return Health(
             status="stale" if stale else "degraded" if problems else "ok",
             digest=models.ranking.digest if models.ranking else None,
-            **models.rankers._asdict(),
+            model=models.rankers.model,
+            experiment=models.rankers.experiment,
+            arms=models.rankers.arms,
+            watch=self.model.watch_status.text or None,
             needs=list(needs),
             models={name: model.active.rankers.model for name, model in self.models.items()},
             problem=" ".join(problems) or None,
@@ -144,11 +184,17 @@ class Service:
             self.tidy: TIDY_SECONDS,
         }
         self._upkeep = Upkeep(pauses, self._stopping)
+        for model in self.models.values():
+            if model.registry:
+                with suppress(OSError):  # nobody can promote in a read-only workdir either
+                    self._announcements.enter_context(
+                        announced(model.registry, self.settings.trusted)
+                    )
         for reader in self._readers:
             reader.start()
 
     def refresh(self) -> None:
-        with self.requests.given_way():
+        with patiently():
             for model in self.models.values():
                 model.refresh()
         self.metrics.serving([model.name for model in self.models.values()])
@@ -162,7 +208,6 @@ class Service:
             return
         try:
             status = self.recorder.status()
-            self.recorder.changes.catch_up()
             self._has_read_changes = True
             for keeper in self._keepers():
                 keeper.catch_up(status)
@@ -171,8 +216,10 @@ class Service:
             self.recorder.note("read", str(error))
 
     def save(self) -> None:
-        for keeper in self._keepers():
-            keeper.save_if_due()
+        self.recorder.back_up_changes()
+        keepers = self._keepers()
+        for keeper in keepers:
+            keeper.save_if_due([each.version for each in keepers])
 
     def trim(self) -> None:
         self.recorder.check_disks()
@@ -187,6 +234,7 @@ class Service:
         if not self.settings.log:
             return
         self.recorder.share_erasures()
+        self.recorder.back_up_changes()
         try:
             tidy_log(self.settings.log, self.settings.log_days, self._stopping)
             self.recorder.note("tidy", None)
@@ -194,6 +242,7 @@ class Service:
             self.recorder.note("tidy", f"The log's older files cannot be compressed: {error}.")
 
     def close(self) -> None:
+        self._announcements.close()
         if self._upkeep:
             self._upkeep.close()
             for reader in self._readers:
@@ -203,11 +252,10 @@ class Service:
     def _topic_readers(self) -> list["TopicReader"]:
         if not self.settings.topics:
             return []
-        from clickrank.service.kafka import TopicReader  # which needs an extra
+        from clickrank.service.intake.kafka import TopicReader  # which needs an extra
 
-        store = partial(self.recorder.write_surely, self._keepers)
-        shared = self.settings, self.intake, self.recorder, self.metrics, store, self._stopping
-        return [TopicReader(url, *shared) for url in self.settings.topics]
+        topics = self.settings.topics
+        return [TopicReader(url, self.events, self.recorder, self._stopping) for url in topics]
 
     def _keepers(self) -> list[Keeper]:
         return [keeper for model in self.models.values() for keeper in model.active.keepers]

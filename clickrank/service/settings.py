@@ -4,9 +4,10 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from clickrank.catalog.changes import store_folder
 from clickrank.model.registry import Registry, find_bundle, name_and_label
 from clickrank.util.errors import ClickrankError
-from clickrank.util.workdir import workdir_path
+from clickrank.util.files import workdir_path
 
 
 class Settings(BaseModel):
@@ -82,7 +83,7 @@ class Settings(BaseModel):
 
     @property
     def store_folder(self) -> Path:
-        return workdir_path(self.workdir) / "store"
+        return store_folder(workdir_path(self.workdir))
 
     def why_no_model(self) -> str | None:
         """None if there is a model. A ClickrankError if the service cannot start without one."""

@@ -10,7 +10,7 @@ import subprocess
 import sys
 from importlib.metadata import PackageNotFoundError, version
 
-from clickrank.config.tracking import Mlflow
+from clickrank.config.sections import Mlflow
 from clickrank.model.registry import Registry
 from clickrank.util.errors import ClickrankError
 
@@ -32,17 +32,8 @@ def require_client() -> None:
 
 def log_to_mlflow(settings: Mlflow, registry: Registry) -> list[tuple[str, str]]:
     """Logs the versions that the server lacks. Returns what to say: levels and messages."""
-    return [
-        ("WARNING", f"Logging to MLflow failed: {text}. No model is lost; the next run retries.")
-        if level == "FAILED"
-        else (level, text)
-        for level, text in _upload(settings, registry)
-    ]
-
-
-def _upload(settings: Mlflow, registry: Registry) -> list[list[str]]:
     if not settings.uri:
-        return [["FAILED", NO_URI]]
+        return [failure(NO_URI)]
     arguments = [str(registry.workdir), registry.name, settings.experiment or registry.name]
     try:
         output = subprocess.run(
@@ -53,8 +44,12 @@ def _upload(settings: Mlflow, registry: Registry) -> list[list[str]]:
             timeout=60 * LIMIT_MINUTES,
             check=True,
         ).stdout
-        return [json.loads(line) for line in output.splitlines() if line.startswith(b'["')]
+        return [tuple(json.loads(line)) for line in output.splitlines() if line.startswith(b'["')]
     except subprocess.TimeoutExpired:
-        return [["FAILED", f"it took more than {LIMIT_MINUTES} minutes"]]
+        return [failure(f"it took more than {LIMIT_MINUTES} minutes")]
     except (subprocess.CalledProcessError, OSError, ValueError):
-        return [["FAILED", "its client crashed or could not start; does `import mlflow` work?"]]
+        return [failure("its client crashed or could not start; does `import mlflow` work?")]
+
+
+def failure(reason: str) -> tuple[str, str]:
+    return "WARNING", f"Logging to MLflow failed: {reason}. No model is lost; the next run retries."

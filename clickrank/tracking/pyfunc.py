@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from clickrank.serving.ranker import Ranker
+from clickrank.ranking.ranker import Ranker
 from clickrank.util.errors import ClickrankError
 
 

@@ -2,14 +2,16 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from importlib.metadata import version as installed
 from pathlib import Path
+from typing import TypeVar
 
 import mlflow.pyfunc
 import requests
@@ -17,16 +19,22 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, ViewType
 from mlflow.exceptions import MlflowException
 
+from clickrank.io.formats.json_lines import flatten
 from clickrank.model.manifest import MANIFEST, checked_manifest
 from clickrank.model.registry import LINEAGE, Registry, Version
 from clickrank.results.release import REPORT
-from clickrank.tracking import record
+from clickrank.tracking.launch import failure
 from clickrank.tracking.wheel import wheel_name, write_wheel
 from clickrank.util.errors import ClickrankError
 
 TIMEOUT = "MLFLOW_HTTP_REQUEST_TIMEOUT"
 ANSWER_SECONDS = 10
 """For all but uploads, which get MLflow's two minutes."""
+IDENTITY = "clickrank.identity"
+NAME_LENGTH = 240
+"""MLflow's limit is 250, which leaves room for a number."""
+
+Value = TypeVar("Value")
 
 
 def log_versions(client: MlflowClient, registry: Registry, name: str) -> Iterator[tuple[str, str]]:
@@ -39,8 +47,9 @@ def log_versions(client: MlflowClient, registry: Registry, name: str) -> Iterato
     # Newest first, so that an old version that the server keeps refusing holds up no later one.
     for version in reversed(registry.versions()):
         try:
-            with _impatient():
-                runs = _runs_of(client, experiment_id, version)
+            wanted = f"tags.`{IDENTITY}` = '{identity(version)}'"
+            with _impatient():  # with deleted runs, so that those do not come back
+                runs = client.search_runs([experiment_id], wanted, ViewType.ALL)
             if any(run.info.status == "FINISHED" for run in runs):
                 continue
             checked_manifest(version.path)
@@ -52,24 +61,18 @@ def log_versions(client: MlflowClient, registry: Registry, name: str) -> Iterato
         yield "INFO", f"{version} is in the MLflow experiment {name!r}: runs:/{run_id}/model"
 
 
-def _runs_of(client: MlflowClient, experiment_id: str, version: Version) -> list[Run]:
-    """With deleted ones, so that a run that someone deleted does not come back."""
-    wanted = f"tags.`{record.IDENTITY}` = '{record.identity(version)}'"
-    return client.search_runs([experiment_id], wanted, ViewType.ALL)
-
-
 def _log(client: MlflowClient, experiment_id: str, version: Version, begun: Run | None) -> str:
     """Every step can be repeated, so a run that was cut short is completed in place."""
     created = int(datetime.fromisoformat(version.lineage["created"]).timestamp() * 1000)
     with _impatient():
-        run = begun or client.create_run(experiment_id, created, record.tags(version), str(version))
+        run = begun or client.create_run(experiment_id, created, tags(version), str(version))
     run_id = run.info.run_id
     try:
         with _impatient():
             client.log_batch(
                 run_id,
-                [Metric(key, value, created, 0) for key, value in record.metrics(version).items()],
-                [Param(key, value) for key, value in record.parameters(version).items()],
+                [Metric(key, value, created, 0) for key, value in metrics(version).items()],
+                [Param(key, value) for key, value in parameters(version).items()],
                 synchronous=True,
             )
         with tempfile.TemporaryDirectory() as folder:
@@ -142,13 +145,63 @@ def reason(error: BaseException) -> str:
     return f"its client raised {type(error).__name__}; check the URI"
 
 
+def identity(version: Version) -> str:
+    """Two workdirs may each have a `shop@v1`."""
+    return f"{version} {version.lineage['created']} {version.lineage['made_from']}"
+
+
+def tags(version: Version) -> dict[str, str]:
+    gate = version.lineage["gate"]
+    passed = "promoted" if version.gate.promote else "kept"
+    return {
+        IDENTITY: identity(version),
+        "clickrank.model": version.path.parent.name,
+        "clickrank.version": version.path.name,
+        "clickrank.fair_metric": _legal(version.lineage["fair_metric"]),
+        "clickrank.gate": "refused" if version.refusals else passed,
+    } | {f"clickrank.gate.{kind}": "\n".join(lines) for kind, lines in gate.items() if lines}
+
+
+def parameters(version: Version) -> dict[str, str]:
+    return _named(
+        (path, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+        for path, value in flatten(version.lineage["config"]).items()
+        if value not in (None, [])
+    )
+
+
+def metrics(version: Version) -> dict[str, float]:
+    entries = [("queries", version.lineage["queries"])]
+    for path, value in flatten(version.lineage["metrics"]).items():
+        if "intervals" in path.split(".") and isinstance(value, list):
+            entries += zip((f"{path}.low", f"{path}.high"), value, strict=True)
+        else:
+            entries.append((path, value))
+    return _named((path, float(value)) for path, value in entries if isinstance(value, int | float))
+
+
+def _legal(name: str) -> str:
+    """Users name events, columns and baselines with characters that MLflow refuses."""
+    return re.sub(r"[^\w.\- ]", "_", name.replace("@", "_at_"))[:NAME_LENGTH]
+
+
+def _named(entries: Iterable[tuple[str, Value]]) -> dict[str, Value]:
+    named: dict[str, Value] = {}
+    for path, value in entries:
+        name, number = _legal(path), 1
+        while name in named:
+            name = f"{_legal(path)}_{(number := number + 1)}"
+        named[name] = value
+    return named
+
+
 def main(workdir: str, model: str, experiment: str) -> None:
     """Prints a JSON pair per line, among whatever MLflow prints."""
     try:
         for message in log_versions(MlflowClient(), Registry(Path(workdir), model), experiment):
             print(json.dumps(message), flush=True)
     except Exception as error:
-        print(json.dumps(["FAILED", reason(error)]), flush=True)
+        print(json.dumps(failure(reason(error))), flush=True)
 
 
 if __name__ == "__main__":

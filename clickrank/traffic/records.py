@@ -3,20 +3,28 @@
 Records keep values as the caller sent them, so they need no model, and suit any later one.
 """
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, TypeAdapter
 
-FORMAT_VERSION = 2
-"""A record has the oldest version that can hold it."""
-SEARCH_ID = "search_id"
+FORMAT_VERSION = 3
+"""Each version only added fields, so their defaults are what an earlier record means."""
+
+
+class Listed(NamedTuple):
+    """Items in the engine's order."""
+
+    ids: list[str | int]
+    values: dict[str, list[Any]]
+    """Their own columns."""
 
 
 class Answer(BaseModel):
     """One page of a ranked list, or all of it. Each list here is in the order of that page."""
 
-    format_version: Literal[1, 2] = 1
+    format_version: Literal[1, 2, 3] = 3
     type: Literal["answer"] = "answer"
     time: str
     """The service's clock. A time in `query` comes first."""
@@ -34,8 +42,14 @@ class Answer(BaseModel):
     model_ranks: list[int] = []
     """Where explored, each item's position before that; 0 for one that a rule placed."""
     experiment: str | None = None
+    watch: str | None = None
+    """The id of the watch that interleaved it. Its second arm is the new version."""
     teams: list[int] = []
-    """In an experiment, the arm (0 or 1) that placed each item, or -1 where both agreed."""
+    """Where interleaved, the arm (0 or 1) that placed each item, or -1 where both agreed."""
+    worths: list[float] = []
+    """In a watch of a version with an objective, what a click on each item counts for."""
+    keep_order: bool = False
+    """Whether the caller had sorted the items, as by price, and asked to keep that order."""
     offset: int = 0
     """How many positions come before this page."""
     later: int = 0
@@ -46,6 +60,8 @@ class Answer(BaseModel):
     """In a service of several models, the name of the one that was asked."""
     is_recommendation: bool = False
     """Whether it answers `/recommend`. Then the order of retrieval stands for the engine's."""
+    kind: str | None = None
+    """Of recommendation, if the request named one."""
     assigned: dict[str, int] = {}
     """By the id of each A/B test that the visitor is in, their arm."""
     rules: list[list[str]] = []
@@ -53,7 +69,13 @@ class Answer(BaseModel):
     moved_by: list[int] = []
     """For each item, which of those sets moved it, or -1."""
     hidden: dict[str, list[str | int]] = {}
-    """By the rule's name."""
+    """By the rule's name, on a first page."""
+    hidden_ranks: list[int] = []
+    """Their places in the request, in the order in which `hidden` lists them."""
+    hidden_values: dict[str, list[Any]] = {}
+    """Their own columns, in that order."""
+    own_rules: list[Any] = []
+    """Those of the request and of its filter, on a first page."""
     milliseconds: float | None = None
     """From the request to its answer."""
     first_scores: list[float] = []
@@ -70,18 +92,44 @@ class Answer(BaseModel):
     @property
     def is_aligned(self) -> bool:
         """Whether each list has a value per item."""
-        lists = [
-            self.engine_ranks,
-            *self.values.values(),
-            *filter(None, [self.model_ranks, self.moved_by]),
+        optional: list[list[Any]] = [self.model_ranks, self.moved_by, self.worths]
+        groups: list[tuple[list[Any], Iterable[list[Any]]]] = [
+            (self.items, [self.engine_ranks, *self.values.values(), *filter(None, optional)]),
+            (self.candidates, self.candidate_values.values()),
+            (self.hidden_ranks, self.hidden_values.values()),
         ]
-        return all(len(values) == len(self.items) for values in lists)
+        return all(len(values) == len(ids) for ids, lists in groups for values in lists)
+
+    def ranked(self) -> Listed:
+        """Of a first page: the list that the model saw, on this page and on later ones."""
+        if self.candidates:
+            return Listed(self.candidates, self.candidate_values)
+        order = sorted(range(len(self.items)), key=self.engine_ranks.__getitem__)
+        values = {name: [column[row] for row in order] for name, column in self.values.items()}
+        return Listed([self.items[row] for row in order], values)
+
+    def requested(self) -> Listed:
+        """With the hidden items too. Before format 3 their places are unknown, so it lacks them."""
+        ids, values = self.ranked()
+        if not self.hidden_ranks:
+            return Listed(ids, values)
+        hidden = [id for of_rule in self.hidden.values() for id in of_rule]
+        places = sorted(zip(self.hidden_ranks, range(len(hidden)), strict=False))
+
+        def merged(column: list[Any], of_hidden: list[Any] | None) -> list[Any]:
+            whole = list(column)
+            for rank, row in places:
+                whole.insert(rank - 1, of_hidden[row] if of_hidden else None)
+            return whole
+
+        columns = {name: merged(own, self.hidden_values.get(name)) for name, own in values.items()}
+        return Listed(merged(ids, hidden), columns)
 
 
 class Reported(BaseModel):
     """The rows of one call to `/events`."""
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2, 3] = 3
     type: Literal["events"] = "events"
     time: str
     """The service's clock, for rows without a time."""
@@ -102,7 +150,7 @@ class ItemChange(BaseModel):
 class ItemChanges(BaseModel):
     """Of one call. The store keeps these apart from its journal."""
 
-    format_version: Literal[2] = 2
+    format_version: Literal[2, 3] = 3
     type: Literal["items"] = "items"
     time: str
     items: list[ItemChange]
@@ -121,3 +169,11 @@ def now() -> str:
 
 def n_rows(record: Record | ItemChanges) -> int:
     return len(record.events if isinstance(record, Reported) else record.items)
+
+
+def arrival(record: Record | ItemChanges) -> float:
+    """When the service received it, or 0 if that is unreadable."""
+    try:
+        return datetime.fromisoformat(record.time).timestamp()
+    except ValueError:
+        return 0.0

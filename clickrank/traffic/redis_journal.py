@@ -4,18 +4,25 @@ It is a sorted set of `position:data`, since the entries of a stream cannot be r
 """
 
 import hashlib
+import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from itertools import chain
 from typing import Any
+from urllib.parse import SplitResult, parse_qsl, urlencode, urlsplit
 from uuid import uuid4
 
 import redis
+from redis.connection import URL_QUERY_ARGUMENT_PARSERS, parse_url
 from redis.exceptions import NoScriptError
 
 from clickrank.traffic.journal import DROP_BYTES, DROP_ENTRIES, FORMAT_VERSION, Entry, Kept, Status
-from clickrank.traffic.redis_url import new_connection
+from clickrank.util.errors import ClickrankError
 
+# Apart from these and `ssl_*`, what redis-py does not convert must be a Python object.
+_TEXT_OPTIONS = {"username", "password", "client_name", "lib_name", "lib_version", "host", "port"}
+_UNUSED_OPTIONS = {"max_connections", "decode_responses", "encoding", "encoding_errors"}
 ERRORS = (redis.RedisError, OSError)
 
 # Positions follow the server's clock, so they still rise after a restart that lost data.
@@ -71,6 +78,11 @@ if not before or tonumber(before) < tonumber(ARGV[2]) then
 end
 return is_at_limit and 1 or 0
 """
+_KEEP_FIRSTS = """
+for place = 1, #KEYS do
+    redis.call('set', KEYS[place], ARGV[2 * place - 1], 'nx', 'ex', ARGV[2 * place])
+end
+"""
 _PUT_LATEST = """
 local now = redis.call('time')
 local last = tonumber(redis.call('hget', KEYS[3], 'latest_position') or 0)
@@ -82,11 +94,64 @@ for place = 1, #ARGV, 2 do
 end
 redis.call('hset', KEYS[3], 'latest_position', string.format('%.0f', last))
 """
+_ADD_ERASURE = """
+local before = redis.call('hget', KEYS[1], ARGV[1])
+if not before or tonumber(before) < tonumber(ARGV[2]) then
+    redis.call('hset', KEYS[1], ARGV[1], ARGV[2])
+end
+"""
 _LATEST_AFTER = """
 local keys = redis.call('zrangebyscore', KEYS[1], '(' .. ARGV[1], '+inf', 'limit', 0, ARGV[2])
 if #keys == 0 then return {} end
 return redis.call('hmget', KEYS[2], unpack(keys))
 """
+
+
+def place_of(url: str) -> str:
+    """The URL without its credentials and options. A bad one is a ClickrankError."""
+    parts = _split(url)
+    place = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    for name, value in parse_qsl(parts.query):
+        _check_option(place, name, value)
+    return place
+
+
+def _split(url: str) -> SplitResult:
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        is_whole = parts.hostname and "@" not in parts.path + parts.query + parts.fragment
+        if parts.scheme in ("redis", "rediss") and is_whole and parts.port != 0:
+            return parts
+    raise ClickrankError(
+        "The store's URL must be like redis://:PASSWORD@HOST:6379/0, or rediss:// for TLS, with "
+        "the password percent-encoded."
+    )
+
+
+def new_connection(url: str, timeout: float) -> Any:
+    """It connects on its first command."""
+    options = {"socket_timeout": timeout, "socket_connect_timeout": timeout, "protocol": 2}
+    given = {name: value for name, value in parse_url(url).items() if name not in _UNUSED_OPTIONS}
+    connection_class = given.pop("connection_class", redis.Connection)
+    return connection_class(**options | given)
+
+
+def _check_option(place: str, name: str, value: str) -> None:
+    unknown = ClickrankError(f"The store's URL has an unknown option, {name!r}. Remove it.")
+    known = {*URL_QUERY_ARGUMENT_PARSERS, *_TEXT_OPTIONS, *_UNUSED_OPTIONS}
+    if name not in known and not name.startswith("ssl_"):
+        raise unknown
+    url = f"{place}?{urlencode({name: value})}"
+    try:
+        new_connection(url, timeout=1)
+        parsed = parse_url(url).get(name)
+        is_valid = not isinstance(parsed, int | float) or 0 <= parsed < math.inf
+    except TypeError:
+        raise unknown from None
+    except (ValueError, redis.RedisError):
+        is_valid = False
+    if not is_valid:
+        raise ClickrankError(f"The store's URL has a bad value for its option {name!r}.")
 
 
 class RedisJournal:
@@ -150,6 +215,13 @@ class RedisJournal:
         """The server does that."""
         return False
 
+    def keep_firsts(self, values: Sequence[Kept]) -> None:
+        arguments = chain.from_iterable((each.data, each.seconds) for each in values)
+        self._script(_KEEP_FIRSTS, *arguments, keys=[self._kept + each.key for each in values])
+
+    def firsts(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        return self._command(b"MGET", *(self._kept + key for key in keys))
+
     def put_latest(self, values: Mapping[bytes, bytes]) -> None:
         pairs = chain.from_iterable(values.items())
         self._script(_PUT_LATEST, *pairs, keys=[*self._latest, self._facts])
@@ -158,7 +230,11 @@ class RedisJournal:
         return _as_entries(self._script(_LATEST_AFTER, position, limit, keys=self._latest))
 
     def add_erasure(self, user: int, time: float) -> None:
-        self._command(b"HSET", self._erasures, user, time)
+        self._script(_ADD_ERASURE, user, float(time), keys=[self._erasures])
+
+    def erased_at(self, user: int) -> float | None:
+        time = self._command(b"HGET", self._erasures, user)
+        return float(time) if time else None
 
     def erasures(self) -> dict[int, float]:
         found: dict[int, float] = {}

@@ -3,7 +3,7 @@
 import math
 import sqlite3
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 from uuid import uuid4
@@ -15,8 +15,9 @@ from clickrank.traffic.journal import DROP_BYTES, DROP_ENTRIES, FORMAT_VERSION, 
 ERRORS = (sqlite3.Error, OSError)
 WAL_BYTES = 32 << 20
 """`checkpoint` empties a write-ahead log that is larger."""
-MAX_WAL_PAGES = 32_768
-"""If nobody calls `checkpoint`, the write that takes the log past this (128 MB) empties it."""
+MAX_WAL_BYTES = 128 << 20
+"""If nobody calls `checkpoint`, an append empties a log that has grown past this."""
+_APPENDS_PER_LOOK = 16
 
 MAX_KEPT_BYTES = 512 << 20
 
@@ -39,6 +40,11 @@ _EXPIRE = """
 delete from kept where end_at in (select end_at from kept order by end_at limit ?)
 and (expires < ? or end_at < ?)
 """
+_FIRSTS_TABLE = """
+create table if not exists firsts (key blob primary key, expires real, data blob) without rowid
+"""
+_FIRSTS_INDEX = "create index if not exists firsts_by_expiry on firsts (expires)"
+_EXPIRED_FIRSTS = "select key from firsts where expires < ? limit ?"
 _LATEST_TABLE = """
 create table if not exists latest
 (position integer primary key autoincrement, key blob unique, data blob)
@@ -47,6 +53,7 @@ _LATEST = "select position, data from latest where position > ? order by positio
 _ADD_TO_FACT = """
 insert into facts values (?, ?) on conflict (name) do update set value = value + excluded.value
 """
+_APPEND = "insert into entries (data) values (?)"
 _READ = "select position, data from entries where position > ? order by position limit ?"
 _NEWEST = "select position, data from entries order by position desc limit ?"
 _COUNT = "select count(*) from (select 1 from entries where position > ? limit ?)"
@@ -57,6 +64,9 @@ union all select 'last_position', seq from sqlite_sequence where name = 'entries
 """
 _RAISE_FACT = """
 insert into facts values (?, ?) on conflict (name) do update set value = max(value, excluded.value)
+"""
+_ADD_ERASURE = """
+insert into erasures values (?, ?) on conflict (user) do update set time = max(time, excluded.time)
 """
 _RENEW_IDENTITY = "update facts set value = ? where name = 'identity' and value = ?"
 
@@ -91,7 +101,11 @@ class SqliteJournal:
                 self._db.execute("begin immediate")
                 now = time.time()
                 self._db.executemany(_KEEP, [(k.key, now + k.seconds, k.data) for k in kept])
-            return self._db.execute("insert into entries (data) values (?)", (data,)).lastrowid or 0
+            position = self._db.execute(_APPEND, (data,)).lastrowid or 0
+        if position % _APPENDS_PER_LOOK == 0 and self._wal_bytes() > MAX_WAL_BYTES:
+            with suppress(*ERRORS):  # the entry is stored
+                self.checkpoint()
+        return position
 
     def read(self, after: int, limit: int) -> list[Entry]:
         return list(map(Entry._make, self._db.execute(_READ, (after, limit))))
@@ -145,40 +159,50 @@ class SqliteJournal:
         return row[0] if row else None
 
     def expire(self) -> bool:
+        if keys := self._db.execute(_EXPIRED_FIRSTS, (time.time(), DROP_ENTRIES)).fetchall():
+            self._write_beside("delete from firsts where key = ?", keys)
+            return True
         _, last = self._db.execute(_KEPT_SPAN).fetchone()
         if not last:
             return False
         limits = DROP_ENTRIES, time.time(), last - MAX_KEPT_BYTES
         return self._db.execute(_EXPIRE, limits).rowcount == DROP_ENTRIES
 
+    def keep_firsts(self, values: Sequence[Kept]) -> None:
+        rows = [(each.key, time.time() + each.seconds, each.data) for each in values]
+        self._write_beside("insert or ignore into firsts values (?, ?, ?)", rows)
+
+    def firsts(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        query = "select (select data from firsts where key = ?)"
+        return [self._db.execute(query, (key,)).fetchone()[0] for key in keys]
+
     def put_latest(self, values: Mapping[bytes, bytes]) -> None:
-        with self._db:
-            self._db.execute("begin immediate")
-            before = used_bytes(self._db)
-            self._db.executemany("replace into latest (key, data) values (?, ?)", values.items())
-            self._db.execute(_ADD_TO_FACT, ("latest_bytes", used_bytes(self._db) - before))
+        self._write_beside("replace into latest (key, data) values (?, ?)", values.items())
 
     def latest_after(self, position: int, limit: int) -> list[Entry]:
         return list(map(Entry._make, self._db.execute(_LATEST, (position, limit))))
 
     def add_erasure(self, user: int, time: float) -> None:
-        self._db.execute("replace into erasures values (?, ?)", (str(user), time))
+        self._db.execute(_ADD_ERASURE, (str(user), time))
+
+    def erased_at(self, user: int) -> float | None:
+        query = "select (select time from erasures where user = ?)"
+        return self._db.execute(query, (str(user),)).fetchone()[0]
 
     def erasures(self) -> dict[int, float]:
         return {int(user): time for user, time in self._db.execute("select * from erasures")}
 
     def checkpoint(self) -> None:
-        if not self._wal.exists() or self._wal.stat().st_size <= WAL_BYTES:
+        if self._wal_bytes() <= WAL_BYTES:
             return
-        # A passive pass blocks no writer. The last does, but has only what came meanwhile.
-        for mode in ("passive", "passive", "restart"):
-            is_busy, pages, copied = self._db.execute(f"pragma wal_checkpoint({mode})").fetchone()
-            if is_busy or copied < pages:  # another process is at it, or is reading old pages
-                return
-        # The next write syncs the log's new header, so it should not be an append.
-        self._db.execute("replace into facts values ('checkpointed_at', ?)", (time.time(),))
+        # The first pass blocks no writer. The second does, but has only what came meanwhile.
+        if self._copy_wal("begin") and self._copy_wal("begin immediate"):
+            # The next write syncs the log's new header, so it should not be an append.
+            self._db.execute("replace into facts values ('checkpointed_at', ?)", (time.time(),))
 
     def purge(self) -> None:
+        # It takes the writers' lock, so the race of `_copy_wal` needs a writer that holds that
+        # for the whole timeout. Then the call fails.
         if self._db.execute("pragma wal_checkpoint(truncate)").fetchone()[0]:
             raise sqlite3.OperationalError("database is locked")
 
@@ -196,18 +220,41 @@ class SqliteJournal:
             return version
         db.execute("pragma synchronous = normal")
         db.execute("pragma secure_delete = on")
-        db.execute(f"pragma wal_autocheckpoint = {MAX_WAL_PAGES}")
+        db.execute("pragma wal_autocheckpoint = 0")  # see `_copy_wal`
         db.execute(f"pragma journal_size_limit = {WAL_BYTES}")
         db.execute("pragma journal_mode = wal")
         if not version:
             db.executescript(_TABLES)
-        db.execute(_KEPT_TABLE)
-        db.execute(_LATEST_TABLE)
+        for statement in (_KEPT_TABLE, _LATEST_TABLE, _FIRSTS_TABLE, _FIRSTS_INDEX):
+            db.execute(statement)
         if not self.status().identity:
             # Its dashes keep SQLite from turning it into a number.
             db.execute("insert or ignore into facts values ('identity', ?)", (str(uuid4()),))
         self._identity = self.status().identity
         return FORMAT_VERSION
+
+    def _wal_bytes(self) -> int:
+        return self._wal.stat().st_size if self._wal.exists() else 0
+
+    def _copy_wal(self, begin: str) -> bool:
+        """A checkpoint, beside a transaction of another connection. False if another is at it.
+
+        Before 3.51.3, SQLite can lose commits if a writer starts the write-ahead log anew just as
+        a checkpoint begins. While the other connection reads from that log, no writer starts it
+        anew; and while it reads past an empty one, the checkpoint copies nothing.
+        """
+        with closing(sqlite3.connect(self._path, self._timeout, isolation_level=None)) as other:
+            other.execute(begin)
+            other.execute("select count(*) from facts").fetchall()
+            return not self._db.execute("pragma wal_checkpoint(passive)").fetchone()[0]
+
+    def _write_beside(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        """Notes the room that it takes, which does not count towards the journal's size."""
+        with self._db:
+            self._db.execute("begin immediate")
+            before = used_bytes(self._db)
+            self._db.executemany(statement, rows)
+            self._db.execute(_ADD_TO_FACT, ("latest_bytes", used_bytes(self._db) - before))
 
     def _hand_over(self) -> None:
         """Parts the file that took this one's place from this one's log and identity."""

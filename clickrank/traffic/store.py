@@ -1,32 +1,48 @@
 """The durable, ordered journal of the service's traffic. It depends on no model."""
 
 import time
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from pydantic_core import to_json
+
 from clickrank.traffic import sqlite_journal
-from clickrank.traffic.connections import Connections, NewerFormatError
-from clickrank.traffic.erasing import Eraser
-from clickrank.traffic.journal import LONG_TIMEOUT, SHORT_TIMEOUT, Entry, Kept, Status, StoreError
-from clickrank.traffic.records import RECORD, Answer, Record, Reported
-from clickrank.traffic.rows import arrival
+from clickrank.traffic.erasures import Eraser, IdNames, key_of
+from clickrank.traffic.journal import (
+    LONG_TIMEOUT,
+    SHORT_TIMEOUT,
+    Connections,
+    Entry,
+    Kept,
+    NewerFormatError,
+    Status,
+    StoreError,
+)
+from clickrank.traffic.records import RECORD, Answer, Record, Reported, arrival
 from clickrank.util.errors import ClickrankError
 
 MAX_BYTES = 1 << 30
 TRIM_PAUSE_SECONDS = 0.005
 """Between steps of trimming. SQLite's writers poll for the lock, and would never find it free."""
 _ERASED = b"erased "
+_ERASED_SESSION = b"erased-session "
 _PAGE = 64
 _PUT_STEP = 1_000
+_newest_answer: deque[tuple[bytes, Answer]] = deque(maxlen=1)
 
 
 class Erasure(NamedTuple):
     user: int
     """The key of the id."""
     time: float
+
+
+class SessionErasure(Erasure):
+    """Of what a session of an erased user did without a user. `user` is the session's key."""
 
 
 class Store:
@@ -37,6 +53,7 @@ class Store:
         self._connections = connections
         self._call = connections.call
         self._max_bytes = max_bytes
+        self._erased: dict[int, float] = {}
 
     def append(
         self, record: Record | bytes, timeout: float = SHORT_TIMEOUT, kept: Sequence[Kept] = ()
@@ -45,10 +62,7 @@ class Store:
 
         Any process can `recall` what is `kept`.
         """
-        try:
-            data = record if isinstance(record, bytes) else RECORD.dump_json(record)
-        except ValueError as error:  # such as half of a surrogate pair
-            raise StoreError(f"The record cannot be stored as JSON: {error}") from None
+        data = record if isinstance(record, bytes) else encoded(record)
         return self._call(timeout, lambda journal: journal.append(data, kept))
 
     def read(
@@ -69,6 +83,13 @@ class Store:
 
     def recall(self, key: bytes, timeout: float = SHORT_TIMEOUT) -> bytes | None:
         return self._call(timeout, lambda journal: journal.recall(key))
+
+    def keep_firsts(self, values: Sequence[Kept], timeout: float = SHORT_TIMEOUT) -> None:
+        """A key that has a value keeps it. Unlike those of `append`, none goes before its time."""
+        self._call(timeout, lambda journal: journal.keep_firsts(values))
+
+    def firsts(self, keys: Sequence[bytes], timeout: float = SHORT_TIMEOUT) -> list[bytes | None]:
+        return self._call(timeout, lambda journal: journal.firsts(keys))
 
     def put_latest(self, values: Mapping[bytes, bytes]) -> None:
         """Holds each key's latest value for good. It takes steps, so that answers go on."""
@@ -109,16 +130,23 @@ class Store:
         column: str,
         search_column: str | None = None,
         when: float | None = None,
+        names: IdNames | None = None,
     ) -> int:
         """Removes a user's answers and events so far. Returns how many records held some.
 
         It reads the whole journal. After a StoreError, call it again.
         """
-        eraser = Eraser.of_user(user_id, column, search_column)
+        names = names or IdNames(search=(search_column,) if search_column else ())
+        eraser = Eraser.of_user(user_id, column, names)
         (user,) = eraser.until
         when = when or time.time()
         self.add_erasure(user, when)
         end = self.append(_ERASED + f"{user} {when}".encode(), LONG_TIMEOUT)
+        eraser.learn(lambda: (entry.data for entry in self._entries_before(end)))
+        self.add_erasure(user, max(when, eraser.latest))  # the clock may have stepped back
+        # A bundle's history may have the start of a session whose login only the journal had.
+        for session in eraser.sessions:
+            self.append(_ERASED_SESSION + f"{key_of(session)} {when}".encode(), LONG_TIMEOUT)
         entries = self._entries_before(end)
         changed = [position for position, data in entries if eraser.without_user(data) != data]
         # Clicks go before their search, since a repeated call finds them through it.
@@ -130,12 +158,24 @@ class Store:
         return len(changed)
 
     def add_erasure(self, user: int, when: float) -> None:
-        """It changes no entry. A state that starts from now on forgets the user up to then."""
+        """It changes no entry. A state that starts from now on forgets the user up to then.
+
+        A later time that the user has already stays.
+        """
         self._call(LONG_TIMEOUT, lambda journal: journal.add_erasure(user, when))
 
     def erasures(self, timeout: float = SHORT_TIMEOUT) -> dict[int, float]:
         """When each erased user's key was last erased. Trimming keeps these."""
-        return self._call(timeout, lambda journal: journal.erasures())
+        erasures = self._call(timeout, lambda journal: journal.erasures())
+        self._erased |= erasures
+        return erasures
+
+    def erased_at(self, user: int) -> float:
+        """When the user was last erased, or 0. While the store fails, as it was last read."""
+        with suppress(StoreError):
+            if when := self._call(SHORT_TIMEOUT, lambda journal: journal.erased_at(user)):
+                self._erased[user] = when
+        return self._erased.get(user, 0)
 
     def close(self) -> None:
         self._connections.close()
@@ -196,19 +236,30 @@ def _to_sqlite(folder: Path, name: str) -> Connections:
 
 def _to_redis(url: str, name: str) -> Connections:
     try:
-        from clickrank.traffic import redis_journal, redis_url
+        from clickrank.traffic import redis_journal
     except ImportError:
         raise ClickrankError("A store's URL needs: pip install 'clickrank[redis]'") from None
     connect = partial(redis_journal.RedisJournal, url, name)
-    return Connections(connect, redis_journal.ERRORS, redis_url.place_of(url))
+    return Connections(connect, redis_journal.ERRORS, redis_journal.place_of(url))
+
+
+def encoded(record: Record) -> bytes:
+    """The newest answer is remembered, since this process is about to read it from the journal."""
+    data = to_json(vars(record), inf_nan_mode="null")  # in half the time of the model's own way
+    if isinstance(record, Answer):
+        _newest_answer.append((data, record))
+    return data
 
 
 def decoded(entry: Entry) -> Record | Erasure | None:
     """None if it is unreadable."""
+    if _newest_answer and (newest := _newest_answer[0])[0] == entry.data:
+        return newest[1]
     try:
-        if entry.data.startswith(_ERASED):
-            user, when = entry.data.removeprefix(_ERASED).split()
-            return Erasure(int(user), float(when))
+        if entry.data.startswith((_ERASED, _ERASED_SESSION)):
+            _, key, when = entry.data.split()
+            kind = Erasure if entry.data.startswith(_ERASED) else SessionErasure
+            return kind(int(key), float(when))
         return RECORD.validate_json(entry.data)
     except ValueError:
         return None

@@ -9,12 +9,28 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
 from numba.extending import register_jitable
+
+from clickrank.util import progress
 
 F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy"}
 _compiled: set[str] = set()
 """The modules that hold kernels or subroutines."""
+
+
+class _Compiling(event.Listener):
+    """Code that is found on disk sends no such event."""
+
+    def on_start(self, sent: event.Event) -> None:
+        progress.compiling.append(sent.data["dispatcher"].__name__.strip("_"))
+
+    def on_end(self, sent: event.Event) -> None:
+        progress.compiling.pop()
+
+
+event.register("numba:compile", _Compiling())
 
 
 def kernel(function: F) -> F:
@@ -37,6 +53,15 @@ def subroutine(function: F) -> F:
     """For what only kernels call. It needs no way in from Python, which halves its compile time."""
     _compiled.add(function.__module__)
     return cast(F, register_jitable(**_OPTIONS)(function))
+
+
+def inner_loop(function: F) -> F:
+    """A subroutine that makes no array and returns none.
+
+    It then need not count references to its arrays, which costs more than a lookup does.
+    """
+    _compiled.add(function.__module__)
+    return cast(F, register_jitable(_nrt=False, **_OPTIONS)(function))
 
 
 def plain_array(values: Any, dtype: Any) -> np.ndarray:

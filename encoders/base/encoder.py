@@ -1,6 +1,6 @@
 """The protocol that every encoder follows, and scikit-learn's interface on top of it."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeAlias
 from weakref import WeakKeyDictionary
@@ -11,10 +11,20 @@ import pyarrow as pa
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import (
+    check_array,
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
 
-from encoders.base.inputs import as_batch, as_frame, as_labels
+from encoders.base.options import check_options
+from encoders.columns.arrays import to_arrow, to_seconds
 from encoders.columns.batch import Batch
+from encoders.columns.hashing import scramble
+from encoders.columns.levels import Levels, levels_of
+from encoders.columns.sums import add_tallies, add_timelines
 
 State = Any
 """Dicts and lists of JSON values and numpy arrays."""
@@ -23,7 +33,9 @@ Output: TypeAlias = list[np.ndarray | pa.Array] | sparse.csr_matrix
 """One array per output (numpy for numbers, Arrow for categories), or one sparse matrix."""
 
 # Kept apart from the encoders, since scikit-learn wants `transform` to leave them unchanged.
-_derived: WeakKeyDictionary["Encoder", tuple[State, dict[Hashable, Any]]] = WeakKeyDictionary()
+_derived: WeakKeyDictionary["Encoder", tuple[State, Any]] = WeakKeyDictionary()
+_MANY_ROWS = 100_000
+_SHUFFLED_ROWS_PER_FOLD = 20_011
 
 
 class Encoder(TransformerMixin, BaseEstimator):
@@ -100,18 +112,17 @@ class Encoder(TransformerMixin, BaseEstimator):
         """How many of its outputs are categories. They come first."""
         return 0
 
-    def derived(self, build: Callable[[], Any], key: Hashable = None) -> Any:
+    def derived(self, build: Callable[[], Any]) -> Any:
         """The result of `build`, such as a search tree, cached per `state_` and not saved."""
         entry = _derived.get(self)
         if entry is None or entry[0] is not self.state_:
-            entry = _derived[self] = self.state_, {}
-        if key not in entry[1]:
-            entry[1][key] = build()
-        return entry[1][key]
+            entry = _derived[self] = self.state_, build()
+        return entry[1]
 
     def bind(self, columns: Sequence[str]) -> Self:
         """Name the input columns."""
         self.columns_ = list(columns)
+        check_options(self)
         self.check()
         return self
 
@@ -241,24 +252,24 @@ class Encoder(TransformerMixin, BaseEstimator):
         return pd.DataFrame(dict(zip(self.get_feature_names_out(), columns, strict=True)), index)
 
 
-def require_choice(option: str, value: Any, choices: Sequence[Any]) -> None:
-    if value not in choices:
-        raise ValueError(f"{option} must be one of {', '.join(map(str, choices))}; got {value!r}.")
+class AdditiveEncoder(Encoder):
+    """Its statistics are sums: numbers, arrays, tallies and timelines, in dicts and lists."""
+
+    mergeable = True
+
+    def merge(self, statistics: Sequence[State]) -> State:
+        return _added(statistics)
 
 
-def require_at_least(option: str, value: Any, minimum: float) -> None:
-    """If `minimum` is an integer, the value must be one too."""
-    kinds = (int, np.integer) if isinstance(minimum, int) else (int, float, np.number)
-    if not isinstance(value, kinds) or not value >= minimum:
-        noun = "a whole number" if isinstance(minimum, int) else "a number"
-        raise ValueError(f"{option} must be {noun} of at least {minimum:g}; got {value!r}.")
-
-
-def require_choices(option: str, values: Any, choices: Sequence[Any]) -> None:
-    if isinstance(values, str) or not len(values):
-        raise ValueError(f"{option} must be a list of some of {', '.join(choices)}.")
-    for value in values:
-        require_choice(f"each of {option}", value, choices)
+def _added(parts: Sequence[State]) -> State:
+    first = parts[0]
+    if isinstance(first, list):
+        return list(map(_added, zip(*parts, strict=True)))
+    if not isinstance(first, dict):
+        return sum(parts)
+    if "keys" in first:
+        return add_timelines(parts) if "times" in first else add_tallies(parts)
+    return {name: _added([part[name] for part in parts]) for name in first}
 
 
 def require_columns(columns: Sequence[str], minimum: int, maximum: float, expected: str) -> None:
@@ -281,3 +292,57 @@ def distinct_names(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]
         used.add(candidate)
         result.append(candidate)
     return result
+
+
+def as_frame(X: Any) -> pd.DataFrame:
+    if isinstance(X, pd.Series):
+        return X.to_frame()
+    if isinstance(X, pd.DataFrame):
+        return X
+    if isinstance(X, list):  # numpy would turn the 7.0 beside a string into "7.0"
+        X = np.array(X, dtype=object)
+    return pd.DataFrame(check_array(X, dtype=None, ensure_all_finite=False))
+
+
+def as_labels(y: Any) -> np.ndarray:
+    labels = column_or_1d(y, dtype=np.float64)
+    if not np.isfinite(labels).all():
+        raise ValueError("y contains NaN or infinity. Drop those rows first.")
+    return labels
+
+
+def as_batch(
+    frame: pd.DataFrame,
+    names: list[str],
+    *,
+    groups: Any,
+    times: Any,
+    y: np.ndarray | None = None,
+    n_folds: int | None = None,
+    seed: int = 0,
+) -> Batch:
+    check_consistent_length(frame, y, groups, times)
+    columns = {name: to_arrow(frame.iloc[:, index]) for index, name in enumerate(names)}
+    batch = Batch(
+        columns, len(frame), y=y, threads=pa.cpu_count() if len(frame) >= _MANY_ROWS else 1
+    )
+    queries = None if groups is None else levels_of(to_arrow(groups))
+    if queries is not None:
+        batch.groups = queries.codes
+    if times is not None:
+        batch.times = to_seconds(to_arrow(times))
+        if queries is not None:
+            batch.times = pd.Series(batch.times).groupby(queries.codes).transform("min").to_numpy()
+    if n_folds is not None:
+        batch.folds = assign_folds(len(frame), queries, n_folds, seed)
+    return batch
+
+
+def assign_folds(n_rows: int, groups: Levels | None, n_folds: int, seed: int) -> np.ndarray:
+    """Balanced folds. With groups they depend on the group ids alone, not on row order."""
+    if groups is not None:
+        ranks = scramble(groups.keys, seed).argsort().argsort()
+        return (ranks % n_folds).astype(np.int16)[groups.codes]
+    # One shuffled block, repeated, is as balanced as a full shuffle and far cheaper.
+    block = np.random.default_rng(seed).permutation(min(n_rows, _SHUFFLED_ROWS_PER_FOLD * n_folds))
+    return np.resize((block % n_folds).astype(np.int16), n_rows)

@@ -7,26 +7,52 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from encoders.base.encoder import Encoder, Output, State
+from encoders.base.encoder import AdditiveEncoder, Output, State
 from encoders.columns.batch import Batch
 from encoders.columns.levels import Levels
-from encoders.columns.tally import add_tallies, tally
+from encoders.columns.sums import Tally, look_up, most_common, tally
 
 
-class CategoricalEncoder(Encoder):
-    """Subclasses handle one key, which is a column or a cross. By default they count its levels."""
+def count_levels(levels: Levels) -> Tally:
+    table = tally(levels.keys, np.bincount(levels.codes, minlength=len(levels.keys)))
+    table["names"] = np.array(levels.names(levels.keys.searchsorted(table["keys"])), dtype=object)
+    return table
 
-    mergeable = True
+
+def vocabulary(table: Tally, limit: int | None = None, min_count: int = 1) -> State:
+    """The most common levels, numbered in the order of their names."""
+    kept = most_common(table, limit, min_count)
+    names = table["names"][kept]
+    order = names.argsort(kind="stable")
+    return {"keys": table["keys"][kept], "places": order.argsort(), "names": names[order].tolist()}
+
+
+def indices_in(words: State, keys: np.ndarray) -> np.ndarray:
+    """Each key's index in the vocabulary, or -1."""
+    return look_up(words["keys"], words["places"], keys, -1)
+
+
+def sparse_rows(columns: np.ndarray, offsets: np.ndarray, width: int) -> sparse.csr_matrix:
+    """A matrix with ones in `columns`. A column of -1 is left out."""
+    known = columns >= 0
+    starts = np.concatenate(([0], np.cumsum(known)))[offsets].astype(np.int32)
+    data = np.ones(starts[-1], np.float32)
+    indices = columns[known].astype(np.int32)
+    matrix = sparse.csr_matrix((data, indices, starts), shape=(len(offsets) - 1, width))
+    matrix.sort_indices()
+    return matrix
+
+
+class CategoricalEncoder(AdditiveEncoder):
+    """Subclasses handle one key, which is a column or a cross. By default they name its levels."""
+
     cross: bool
 
     def learn_key(self, levels: Levels, batch: Batch) -> State:
-        return tally(levels.keys, np.bincount(levels.codes, minlength=len(levels.keys)))
-
-    def merge_key(self, statistics: Sequence[State]) -> State:
-        return add_tallies(statistics)
+        return count_levels(levels)
 
     def finish_key(self, statistics: State) -> State:
-        return statistics
+        return vocabulary(statistics)
 
     def encode_key(self, table: State, levels: Levels, batch: Batch) -> Output:
         raise NotImplementedError
@@ -40,9 +66,6 @@ class CategoricalEncoder(Encoder):
 
     def learn(self, batch: Batch) -> State:
         return _map(lambda key: self.learn_key(batch.levels(key), batch), self.keys, batch.threads)
-
-    def merge(self, statistics: Sequence[State]) -> State:
-        return [self.merge_key(parts) for parts in zip(*statistics, strict=True)]
 
     def finish(self, statistics: State) -> State:
         return [self.finish_key(part) for part in statistics]

@@ -107,6 +107,9 @@ class Batch:
             raise ValueError("This encoder needs each row's query: pass groups=.")
         return self.groups
 
+    def attention(self) -> np.ndarray:
+        return np.ones(self.n_rows) if self.weights is None else self.weights
+
     def divide_by_attention(self, values: np.ndarray) -> np.ndarray:
         """Inverse propensity weighting: a click at a rarely examined position counts for more."""
         return values if self.weights is None else values / self.weights

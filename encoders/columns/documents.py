@@ -13,7 +13,7 @@ from scipy import sparse
 
 from encoders.columns.arrays import is_list, to_text
 from encoders.columns.levels import Levels, levels_of, ranges
-from encoders.columns.tally import look_up
+from encoders.columns.sums import look_up
 
 # Combining accents and the vowel signs of Indic scripts and Thai are parts of words too.
 _WORD = re.compile(r"(?:[^\W_]|[\u0300-\u036f\u0900-\u0963\u0966-\u0e4e])+")

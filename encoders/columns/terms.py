@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 
 from encoders.columns.documents import texts_of
-from encoders.columns.tally import Tally, tally
+from encoders.columns.sums import Tally, tally
 
 MAX_CHARACTERS = 5_000
 _MAX_TERM = 40
@@ -153,8 +153,8 @@ class Trigrams:
         (places,) = wanted.take(self.keys.astype(np.uint16)).nonzero()
         terms = self.sizes.cumsum(dtype=np.intp).searchsorted(places, "right")
         (equal,) = (keys[:, None] == self.keys[places]).ravel().nonzero()
-        which, found = np.divmod(equal, len(places))
-        return which, terms[found]
+        which, place = np.divmod(equal, len(places))
+        return which, terms[place]
 
     def tally(self, weights: np.ndarray) -> Tally:
         """For each key, the summed weight of the texts that have it."""

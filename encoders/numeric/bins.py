@@ -1,4 +1,4 @@
-"""Numbers cut into bins."""
+"""Numbers cut into bins, and a skewed outcome into grades. A bin holds its lower edge."""
 
 from collections.abc import Sequence
 
@@ -6,11 +6,38 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from encoders.base.encoder import Encoder, Output, State, require_at_least, require_choice
-from encoders.base.intervals import bin_names, bin_numbers, inner_edges
+from encoders.base.encoder import Encoder, Output, State
+from encoders.base.options import at_least, one_of, require_at_least, with_options
 from encoders.columns.batch import Batch
 
 
+def inner_edges(values: np.ndarray, bins: int, strategy: str) -> np.ndarray:
+    """The cuts between bins. Repeated values can give fewer than `bins - 1`."""
+    values = values[~np.isnan(values)]
+    if not len(values):
+        return np.zeros(0)
+    if strategy == "uniform":
+        edges = np.linspace(values.min(), values.max(), bins + 1)[1:-1]
+    else:
+        edges = np.quantile(values, np.arange(1, bins) / bins)
+    return np.unique(edges[edges > values.min()])
+
+
+def bin_numbers(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Each value's bin, from 0. Missing values get an extra bin after the last."""
+    return np.where(np.isnan(values), len(edges) + 1, edges.searchsorted(values, side="right"))
+
+
+def bin_names(edges: np.ndarray) -> list[str]:
+    """
+    >>> bin_names(np.array([1.5, 10]))
+    ['1: -inf to 1.5', '2: 1.5 to 10', '3: 10 to inf']
+    """
+    bounds = [-np.inf, *edges, np.inf]
+    return [f"{n}: {bounds[n - 1]:g} to {bounds[n]:g}" for n in range(1, len(bounds))]
+
+
+@with_options
 class BinsEncoder(Encoder):
     """Numbers cut into bins. Values beyond the training range go to the end bins.
 
@@ -38,26 +65,16 @@ class BinsEncoder(Encoder):
 
     row_wise = True
 
-    def __init__(
-        self,
-        bins: int = 10,
-        strategy: str = "quantile",
-        edges: Sequence[float] | None = None,
-        output: str = "category",
-    ):
-        self.bins = bins
-        self.strategy = strategy
-        self.edges = edges
-        self.output = output
+    bins: int = at_least(2, default=10)
+    strategy: str = one_of(("quantile", "uniform"), default="quantile")
+    edges: Sequence[float] | None = None
+    output: str = one_of(("category", "index", "mean", "median"), default="category")
 
     @property
     def category_outputs(self) -> int:
         return len(self.columns_) if self.output == "category" else 0
 
     def check(self) -> None:
-        require_at_least("bins", self.bins, 2)
-        require_choice("strategy", self.strategy, ("quantile", "uniform"))
-        require_choice("output", self.output, ("category", "index", "mean", "median"))
         if self.edges is not None and not (np.diff(np.array(self.edges, float)) > 0).all():
             raise ValueError(f"edges must rise; got {self.edges!r}.")
 
@@ -83,3 +100,62 @@ class BinsEncoder(Encoder):
             filled = pd.Series(values).groupby(bin_numbers(values, edges)).agg(self.output)
             per_bin = filled.reindex(per_bin).interpolate(limit_direction="both").to_numpy()
         return {"edges": edges, "values": np.append(per_bin, np.nan)}
+
+
+def signed_log(values: np.ndarray) -> np.ndarray:
+    return np.sign(values) * np.log1p(np.abs(values))
+
+
+@with_options
+class TargetTransform(Encoder):
+    """A skewed outcome as grades or as its logarithm. The lowest outcome gets grade 0.
+
+    Parameters
+    ----------
+    method : {"quantile", "uniform", "log"}, default="quantile"
+        Grades of equal row count, of equal width, or of equal width in ln(1 + outcome).
+    grades : int or None, default=4
+        The highest grade. None, with method "log", returns the logarithm itself.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from encoders import TargetTransform
+    >>> revenue = pd.Series([0, 0, 0, 5, 9, 40, 900], name="revenue")
+    >>> TargetTransform(grades=2).fit_transform(revenue).ravel().tolist()
+    [0.0, 0.0, 0.0, 1.0, 1.0, 2.0, 2.0]
+    """
+
+    row_wise = True
+
+    method: str = one_of(("quantile", "uniform", "log"), default="quantile")
+    grades: int | None = 4
+
+    def check(self) -> None:
+        if self.grades is not None or self.method != "log":
+            require_at_least("grades", self.grades, 1)
+
+    def learn(self, batch: Batch) -> State:
+        return [self._edges(self._values(batch, column)) for column in self.columns_]
+
+    def encode(self, batch: Batch) -> Output:
+        columns = [self._values(batch, column) for column in self.columns_]
+        if self.grades is None:
+            return list(columns)
+        return [
+            np.where(np.isnan(values), np.nan, edges.searchsorted(values, side="right"))
+            for values, edges in zip(columns, self.state_, strict=True)
+        ]
+
+    def output_names(self) -> list[str]:
+        return [f"{column}_{'grade' if self.grades else 'log'}" for column in self.columns_]
+
+    def _values(self, batch: Batch, column: str) -> np.ndarray:
+        return signed_log(batch.numbers(column)) if self.method == "log" else batch.numbers(column)
+
+    def _edges(self, values: np.ndarray) -> np.ndarray:
+        """The lowest outcome, usually 0 and most rows, is left out of the quantiles."""
+        lowest = np.fmin.reduce(values, initial=np.inf)
+        strategy = "quantile" if self.method == "quantile" else "uniform"
+        above = inner_edges(values[values > lowest], self.grades or 1, strategy)
+        return np.array([np.nextafter(lowest, np.inf), *above])

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from encoders.base.encoder import Encoder, Output, require_choices
+from encoders.base.encoder import Encoder, Output
+from encoders.base.options import some_of, with_options
 from encoders.columns.arrays import to_floats, to_seconds
 from encoders.columns.batch import Batch
 
@@ -26,6 +27,7 @@ PARTS = {
 _YEARS_1_TO_9999 = (-62_135_510_400, 253_402_128_000)
 
 
+@with_options
 class DateEncoder(Encoder):
     """The calendar parts of dates, given as timestamps, ISO 8601 text or seconds since 1970.
 
@@ -51,22 +53,15 @@ class DateEncoder(Encoder):
 
     row_wise = True
 
-    def __init__(
-        self,
-        parts: Sequence[str] = ("year", "month", "day", "weekday", "hour"),
-        country: str | None = None,
-        timezone: str = "UTC",
-    ):
-        self.parts = parts
-        self.country = country
-        self.timezone = timezone
+    parts: Sequence[str] = some_of(list(PARTS), default=("year", "month", "day", "weekday", "hour"))
+    country: str | None = None
+    timezone: str = "UTC"
 
     @property
     def category_outputs(self) -> int:
         return len(self.columns_) if self.country else 0
 
     def check(self) -> None:
-        require_choices("parts", self.parts, list(PARTS))
         try:
             zoneinfo.ZoneInfo(self.timezone)
         except (KeyError, ValueError, OSError):

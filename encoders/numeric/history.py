@@ -5,18 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from encoders.base.encoder import (
-    Encoder,
-    Output,
-    State,
-    require_at_least,
-    require_choice,
-    require_columns,
-)
+from encoders.base.encoder import AdditiveEncoder, Output, State, require_columns
+from encoders.base.options import one_of, require_at_least, with_options
 from encoders.columns.batch import Batch
-from encoders.columns.timeline import (
+from encoders.columns.sums import (
     Timeline,
-    add_timelines,
     decayed_sum,
     last_of,
     running_sum,
@@ -25,7 +18,8 @@ from encoders.columns.timeline import (
 )
 
 
-class HistoryEncoder(Encoder):
+@with_options
+class HistoryEncoder(AdditiveEncoder):
     """Lags, window counts and means, and moving averages, from strictly earlier training rows.
 
     The columns are crossed into a key. A key's rows at one time are one step, with their mean as
@@ -55,39 +49,24 @@ class HistoryEncoder(Encoder):
     [[nan, 0.0, nan], [1.0, 1.0, 1.0], [0.0, 2.0, 0.5]]
     """
 
-    mergeable = True
+    needs_time = True
 
-    def __init__(
-        self,
-        of: str = "label",
-        lags: Sequence[int] = (1,),
-        windows: Sequence[str] = ("7d",),
-        half_lives: Sequence[str] = ("7d",),
-        gap: str = "0s",
-    ):
-        self.of = of
-        self.lags = lags
-        self.windows = windows
-        self.half_lives = half_lives
-        self.gap = gap
+    of: str = one_of(("label", "number"), default="label")
+    lags: Sequence[int] = (1,)
+    windows: Sequence[str] = ("7d",)
+    half_lives: Sequence[str] = ("7d",)
+    gap: str = "0s"
 
     @property
     def supervised(self) -> bool:
         return self.of == "label"
 
-    @property
-    def needs_time(self) -> bool:
-        return True
-
     def check(self) -> None:
-        require_choice("of", self.of, ("label", "number"))
         require_columns(self._key, 1, np.inf, "the key's columns, and then any number")
         for lag in self.lags:
             require_at_least("each of lags", lag, 1)
-        if (
-            _seconds(self.gap) < 0
-            or min(map(_seconds, [*self.windows, *self.half_lives, "1s"])) <= 0
-        ):
+        shortest = min(map(_seconds, [*self.windows, *self.half_lives]), default=1)
+        if _seconds(self.gap) < 0 or shortest <= 0:
             raise ValueError("windows and half_lives must be positive, and gap not negative.")
         if not self.output_names():
             raise ValueError("Give it some lags, windows or half_lives.")
@@ -100,9 +79,6 @@ class HistoryEncoder(Encoder):
         known = times if batch.outcome_times is None or not self.supervised else batch.outcome_times
         entries = map(levels.spread, (times, known, np.ones(batch.n_rows), values))
         return with_late_totals(levels.keys[levels.codes], *entries)
-
-    def merge(self, statistics: Sequence[State]) -> State:
-        return add_timelines(statistics)
 
     def encode(self, batch: Batch) -> Output:
         sums, levels = self.derived(self._accumulated), batch.levels(self._key)
@@ -137,8 +113,7 @@ class HistoryEncoder(Encoder):
         sums: Timeline = self.state_
         return {
             "now": np.nextafter(sums["times"].max(initial=-np.inf), np.inf),
-            "mean": sums["total"]
-            / np.maximum(sums["count"], 1),  # a late outcome is a step of its own
+            "mean": sums["total"] / np.maximum(sums["count"], 1),  # a late outcome is a step too
             "count": running_sum(sums, "count"),
             "total": running_sum(sums, "total"),
             "averages": {

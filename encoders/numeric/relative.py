@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from encoders.base.encoder import Encoder, Output, require_choices
+from encoders.base.encoder import Encoder, Output
+from encoders.base.options import some_of, with_options
 from encoders.columns.batch import Batch
 
 MEASURES = ("rank", "ratio", "difference", "z", "order", "of_max")
 _VALUES_PER_PASS = 20_000
 
 
+@with_options
 class RelativeEncoder(Encoder):
     """A number compared with the other rows of its query. Without `groups`, all are one query.
 
@@ -29,11 +31,7 @@ class RelativeEncoder(Encoder):
     [[0.125, 0.5], [0.5, 1.0], [0.5, 1.0], [0.875, 4.0]]
     """
 
-    def __init__(self, measures: Sequence[str] = ("rank", "ratio")):
-        self.measures = measures
-
-    def check(self) -> None:
-        require_choices("measures", self.measures, MEASURES)
+    measures: Sequence[str] = some_of(MEASURES, default=("rank", "ratio"))
 
     def encode(self, batch: Batch) -> Output:
         groups = np.zeros(batch.n_rows, np.intp) if batch.groups is None else batch.groups
@@ -42,8 +40,8 @@ class RelativeEncoder(Encoder):
         for start in range(0, len(self.columns_), width):
             values = np.array([batch.numbers(name) for name in self.columns_[start:][:width]])
             apart = groups + np.arange(len(values))[:, None] * (groups.max(initial=0) + 1)
-            found = self._measure(values.ravel(), apart.ravel())
-            for measures in found.reshape(len(found), *values.shape).swapaxes(0, 1):
+            measured = self._measure(values.ravel(), apart.ravel())
+            for measures in measured.reshape(len(measured), *values.shape).swapaxes(0, 1):
                 output.extend(measures)
         return output
 

@@ -3,11 +3,13 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from encoders.base.encoder import Encoder, Output, State, require_at_least
-from encoders.base.space import learn_space, points
+from encoders.base.encoder import Encoder, Output, State
+from encoders.base.options import at_least, with_options
 from encoders.columns.batch import Batch
+from encoders.numeric.vectors import learn_space, points
 
 
+@with_options
 class NeighboursEncoder(Encoder):
     """The mean label of the nearest training rows, and their mean distance.
 
@@ -36,20 +38,12 @@ class NeighboursEncoder(Encoder):
     """
 
     row_wise = True
+    supervised = True
 
-    def __init__(self, k: int = 20, scale: bool = True, folds: int = 5, seed: int = 0):
-        self.k = k
-        self.scale = scale
-        self.folds = folds
-        self.seed = seed
-
-    @property
-    def supervised(self) -> bool:
-        return True
-
-    def check(self) -> None:
-        require_at_least("k", self.k, 1)
-        require_at_least("folds", self.folds, 2)
+    k: int = at_least(1, default=20)
+    scale: bool = True
+    folds: int = at_least(2, default=5)
+    seed: int = 0
 
     def learn(self, batch: Batch) -> State:
         assert batch.folds is not None

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit
 
-from encoders.base.encoder import require_at_least, require_choice
+from encoders.base.options import at_least, one_of, with_options
 from encoders.columns.batch import Batch
-from encoders.numeric.target_transform import signed_log
-from encoders.supervised.base import SupervisedEncoder
-from encoders.supervised.schemes import Ordered
+from encoders.numeric.bins import signed_log
+from encoders.supervised.base import Ordered, SupervisedEncoder
 
 _ROUNDING_ERROR = 1e-9
 
 
+@with_options
 class TargetEncoder(SupervisedEncoder):
     """λ · (the level's mean label) + (1 − λ) · (the overall mean). Unseen is the overall mean.
 
@@ -59,40 +59,18 @@ class TargetEncoder(SupervisedEncoder):
     row_wise = True
     suffix = "target"
 
-    def __init__(
-        self,
-        smoothing: str = "additive",
-        m: float = 10.0,
-        k: float = 20.0,
-        f: float = 10.0,
-        centre: bool = False,
-        target_transform: str | None = None,
-        scheme: str = "kfold",
-        folds: int = 5,
-        noise: float = 0.0,
-        aggregates: Sequence[str] = ("mean",),
-        cross: bool = False,
-        seed: int = 0,
-    ):
-        self.smoothing = smoothing
-        self.m = m
-        self.k = k
-        self.f = f
-        self.centre = centre
-        self.target_transform = target_transform
-        self.scheme = scheme
-        self.folds = folds
-        self.noise = noise
-        self.aggregates = aggregates
-        self.cross = cross
-        self.seed = seed
-
-    def check(self) -> None:
-        super().check()
-        require_choice("smoothing", self.smoothing, ("additive", "sigmoid"))
-        require_choice("target_transform", self.target_transform, (None, "log", "binary"))
-        for option in ("m", "k", "f"):
-            require_at_least(option, getattr(self, option), 0.0)
+    smoothing: str = one_of(("additive", "sigmoid"), default="additive")
+    m: float = at_least(0.0, default=10.0)
+    k: float = at_least(0.0, default=20.0)
+    f: float = at_least(0.0, default=10.0)
+    centre: bool = False
+    target_transform: str | None = one_of((None, "log", "binary"), default=None)
+    scheme: str = "kfold"
+    folds: int = 5
+    noise: float = 0.0
+    aggregates: Sequence[str] = ("mean",)
+    cross: bool = False
+    seed: int = 0
 
     def target(self, batch: Batch) -> np.ndarray:
         return batch.once(("target", self.target_transform, self.centre), self._target)

@@ -1,14 +1,17 @@
-"""Weight of evidence and information value."""
+"""Weight of evidence and information value: of levels, and of a number's merged bins."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from encoders.base.encoder import State, require_at_least
+from encoders.base.encoder import Encoder, Output, State
+from encoders.base.options import at_least, one_of, with_options
 from encoders.columns.batch import Batch
+from encoders.numeric.bins import bin_numbers, inner_edges
 from encoders.supervised.base import SupervisedEncoder
 
 
+@with_options
 class WoEEncoder(SupervisedEncoder):
     """Weight of evidence: ln(the level's share of non-events / its share of events).
 
@@ -46,35 +49,19 @@ class WoEEncoder(SupervisedEncoder):
     row_wise = True
     suffix = "woe"
 
-    def __init__(
-        self,
-        event_from: float = 1.0,
-        adjustment: float = 0.5,
-        scheme: str = "kfold",
-        folds: int = 5,
-        noise: float = 0.0,
-        aggregates: Sequence[str] = ("mean",),
-        cross: bool = False,
-        seed: int = 0,
-    ):
-        self.event_from = event_from
-        self.adjustment = adjustment
-        self.scheme = scheme
-        self.folds = folds
-        self.noise = noise
-        self.aggregates = aggregates
-        self.cross = cross
-        self.seed = seed
+    event_from: float = at_least(0.0, default=1.0)
+    adjustment: float = at_least(0.0, default=0.5)
+    scheme: str = "kfold"
+    folds: int = 5
+    noise: float = 0.0
+    aggregates: Sequence[str] = ("mean",)
+    cross: bool = False
+    seed: int = 0
 
     @property
     def information_values_(self) -> dict[str, float]:
         tables = zip(self.keys, self.state_, strict=True)
         return {"_x_".join(key): table["information_value"] for key, table in tables}
-
-    def check(self) -> None:
-        super().check()
-        require_at_least("event_from", self.event_from, 0.0)
-        require_at_least("adjustment", self.adjustment, 0.0)
 
     def target(self, batch: Batch) -> np.ndarray:
         return batch.divide_by_attention((batch.labels() >= self.event_from).astype(np.float64))
@@ -109,3 +96,103 @@ def information_value(count: np.ndarray, events: np.ndarray, woe: np.ndarray) ->
     if not (events.sum() and others.sum()):
         return 0.0
     return float(((others / others.sum() - events / events.sum()) * woe).sum())
+
+
+@with_options
+class WoEBinsEncoder(Encoder):
+    """The weight of evidence (WoE) of a number's bin, after merging similar adjacent bins.
+
+    Merging uses the labels, so it is repeated for each fold without that fold's rows, which
+    chaining `bins` and `woe` could not do. Missing values keep a bin of their own. After fitting,
+    see `edges_` and `information_values_`.
+
+    Parameters
+    ----------
+    bins : int, default=20
+        The number of bins before merging.
+    strategy : {"quantile", "uniform"}, default="quantile"
+        Bins of equal row count, or of equal width.
+    tolerance : float, default=0.1
+        Adjacent bins are merged, closest first, while their WoE differs by less than this.
+    event_from : float, default=1.0
+        A row is an event if its label is at least this.
+    adjustment : float, default=0.5
+        Added to the counts of events and non-events, so that neither is 0.
+    folds : int, default=5
+        The number of folds for encoding training rows. A query stays in one fold.
+    seed : int, default=0
+        Seeds the assignment of folds.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from encoders import WoEBinsEncoder
+    >>> X, y = pd.DataFrame({"price": range(8)}), [1, 1, 1, 1, 0, 0, 0, 0]
+    >>> encoder = WoEBinsEncoder(bins=4).fit(X, y)
+    >>> encoder.edges_
+    {'price': [3.5]}
+    >>> encoder.transform(pd.DataFrame({"price": [1, 6]})).round(3).tolist()
+    [[-2.197], [2.197]]
+    """
+
+    row_wise = True
+    supervised = True
+
+    bins: int = at_least(2, default=20)
+    strategy: str = one_of(("quantile", "uniform"), default="quantile")
+    tolerance: float = at_least(0.0, default=0.1)
+    event_from: float = at_least(0.0, default=1.0)
+    adjustment: float = at_least(0.0, default=0.5)
+    folds: int = at_least(2, default=5)
+    seed: int = 0
+
+    @property
+    def edges_(self) -> dict[str, list[float]]:
+        """The cuts that are left after merging."""
+        tables = zip(self.columns_, self.state_, strict=True)
+        return {column: table["merged_edges"].tolist() for column, table in tables}
+
+    @property
+    def information_values_(self) -> dict[str, float]:
+        return {c: t["information_value"] for c, t in zip(self.columns_, self.state_, strict=True)}
+
+    def learn(self, batch: Batch) -> State:
+        return [self._learn_column(batch.numbers(column), batch) for column in self.columns_]
+
+    def encode(self, batch: Batch) -> Output:
+        fold = self.folds if batch.folds is None else batch.folds
+        return [
+            table["values"][fold, bin_numbers(batch.numbers(column), table["edges"])]
+            for column, table in zip(self.columns_, self.state_, strict=True)
+        ]
+
+    def output_names(self) -> list[str]:
+        return [f"{column}_woe" for column in self.columns_]
+
+    def _learn_column(self, values: np.ndarray, batch: Batch) -> State:
+        edges = inner_edges(values, self.bins, self.strategy)
+        numbers, events = bin_numbers(values, edges), batch.labels() >= self.event_from
+        weights = batch.attention()
+        tables = []
+        for fold in range(self.folds + 1):  # the last leaves no row out
+            rows = batch.folds != fold
+            sums = [np.bincount(numbers[rows], w[rows], len(edges) + 2) for w in (weights, events)]
+            starts, woe = self._merged(*sums)
+            tables.append(np.repeat(woe, np.diff(starts, append=len(edges) + 2)))
+        return {
+            "edges": edges,
+            "values": np.array(tables),
+            "merged_edges": edges[starts[1:-1] - 1],
+            "information_value": information_value(sums[0], sums[1], tables[-1]),
+        }
+
+    def _merged(self, count: np.ndarray, events: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The first bin of each merged bin, and its WoE."""
+        starts = np.arange(len(count))
+        while True:
+            rows, positives = np.add.reduceat(count, starts), np.add.reduceat(events, starts)
+            woe = weight_of_evidence(rows, positives, count.sum(), events.sum(), self.adjustment)
+            gaps = np.abs(np.diff(np.nan_to_num(woe[:-1])))
+            if not len(gaps) or gaps.min() >= self.tolerance:
+                return starts, woe
+            starts = np.delete(starts, gaps.argmin() + 1)

@@ -1,16 +1,30 @@
-"""Texts to unit vectors, with ONNX Runtime."""
+"""A sentence-embedding model: its files, running it with ONNX Runtime, and its vectors on disk."""
 
+import hashlib
+import importlib
+import json
+import os
+import sqlite3
 import threading
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from functools import cache
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import joblib
 import numpy as np
+from filelock import FileLock
 
-from encoders.text.model_files import library
-
+TOKENIZER, TOKENIZER_CONFIG = "tokenizer.json", "tokenizer_config.json"
+MODULES, POOLING, LENGTH = "modules.json", "1_Pooling/config.json", "sentence_bert_config.json"
+_DESCRIPTIONS = (TOKENIZER, TOKENIZER_CONFIG, MODULES, POOLING, LENGTH)
+_USUAL_NETWORKS = ("onnx/model.onnx", "model.onnx")
+_POOLINGS = {"mean_tokens": "mean", "cls_token": "cls", "max_tokens": "max"}
+_MAX_TOKENS = 512
 POOLINGS = {
     "mean": lambda tokens: tokens.mean(axis=0),
     "cls": lambda tokens: tokens[0],
@@ -19,6 +33,79 @@ POOLINGS = {
 RECENT_TEXTS = 10_000
 _CHARACTERS_PER_TOKEN = 100  # far more than a token has; it bounds the tokenizer's time
 _TEXTS_FOR_THREADS = 32
+_TEXTS_PER_COMMIT = 500  # the most that a killed run loses
+
+
+def library(name: str) -> ModuleType:
+    """A package of the `embeddings` extra."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime reads it on import
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise ValueError(
+            f"Embeddings need an extra: pip install 'clickrank[embeddings]' ({error})."
+        ) from None
+
+
+@cache  # so that all stages of a run see one revision
+def downloaded(model: str, file: str | None) -> Path:
+    """The model's folder in Hugging Face's cache, which also serves when the hub is away."""
+    hub, wanted = library("huggingface_hub"), [file] if file else _USUAL_NETWORKS
+    try:
+        return Path(hub.snapshot_download(model, allow_patterns=[*wanted, *_DESCRIPTIONS]))
+    except Exception as error:  # its own errors and those of its HTTP client have no common base
+        reason = str(error).strip().partition("\n")[0]
+        raise ValueError(
+            f"Cannot get the model {model!r} from Hugging Face. Check its name and the "
+            f"connection, or set path to a folder that holds it. The cause: {reason}"
+        ) from None
+
+
+def model_files(folder: Path, file: str | None, origin: str) -> list[Path]:
+    """The ONNX file, and then the files that describe it. `origin` names the model in errors."""
+    wanted = [file] if file else _USUAL_NETWORKS
+    if not folder.is_dir():
+        raise ValueError(f"{origin} is not a folder.")
+    networks = [folder / name for name in wanted if (folder / name).is_file()]
+    if not networks:
+        raise ValueError(
+            f"{origin} has no {' or '.join(wanted)}. Choose a model that was exported to ONNX, "
+            "or set file to its ONNX file."
+        )
+    if not (folder / TOKENIZER).is_file():
+        raise ValueError(f"{origin} has no {TOKENIZER}.")
+    return [networks[0], *(folder / name for name in _DESCRIPTIONS if (folder / name).is_file())]
+
+
+def read_model(folder: Path, network: Path, pooling: str | None) -> dict[str, Any]:
+    """All that turns a text into a vector, as a state."""
+    for module in _read_json(folder / MODULES):
+        if module["type"].rpartition(".")[2] not in ("Transformer", "Pooling", "Normalize"):
+            raise ValueError(f"The model has a layer that is not supported: {module['type']}.")
+    stated = _read_json(folder / TOKENIZER_CONFIG).get("model_max_length") or _MAX_TOKENS
+    max_tokens = _read_json(folder / LENGTH).get("max_seq_length") or min(stated, _MAX_TOKENS)
+    settings = {"pooling": pooling or _pooling(folder), "max_tokens": int(max_tokens)}
+    files = {"network": network.read_bytes(), "tokenizer": (folder / TOKENIZER).read_bytes()}
+    identity = [settings, *(hashlib.sha256(content).hexdigest() for content in files.values())]
+    digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()
+    arrays = {name: np.frombuffer(content, np.uint8) for name, content in files.items()}
+    return {"digest": digest, **settings, **arrays}
+
+
+def _pooling(folder: Path) -> str:
+    prefix, config = "pooling_mode_", _read_json(folder / POOLING)
+    modes = [key.removeprefix(prefix) for key in config if key.startswith(prefix) and config[key]]
+    stated = config.get("pooling_mode") or " and ".join(modes) or "mean"
+    if (pooling := _POOLINGS.get(str(stated), stated)) not in _POOLINGS.values():
+        raise ValueError(f"The model's pooling, {stated}, is not supported.")
+    return pooling
+
+
+def _read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes()) if path.is_file() else {}
+    except ValueError as error:
+        raise ValueError(f"{path} is not valid JSON: {error}.") from None
 
 
 class Embedder:
@@ -62,16 +149,16 @@ class Embedder:
     def embed_remembering(self, keys: Sequence[int], texts: Sequence[str]) -> list[np.ndarray]:
         """As `embed`, but the most recently used texts, known by their keys, cost nothing."""
         with self._lock:
-            found = {key: self._recent[key] for key in keys if key in self._recent}
-        new = {key: text for key, text in zip(keys, texts, strict=True) if key not in found}
-        found.update(zip(new, self.embed(list(new.values())), strict=True))
+            vectors = {key: self._recent[key] for key in keys if key in self._recent}
+        new = {key: text for key, text in zip(keys, texts, strict=True) if key not in vectors}
+        vectors.update(zip(new, self.embed(list(new.values())), strict=True))
         with self._lock:
-            for key, vector in found.items():
+            for key, vector in vectors.items():
                 self._recent[key] = vector
                 self._recent.move_to_end(key)
             while len(self._recent) > RECENT_TEXTS:
                 self._recent.popitem(last=False)
-        return [found[key] for key in keys]
+        return [vectors[key] for key in keys]
 
     def _vector(self, text: str) -> np.ndarray:
         ids = np.array([self._tokenizer.encode(text[: self._max_characters]).ids], np.int64)
@@ -86,3 +173,42 @@ class Embedder:
         output = self._session.run([self._output], inputs)[0][0].astype(np.float32)
         vector = self._pool(output) if output.ndim == 2 else output
         return vector / (np.linalg.norm(vector) or np.float32("nan"))
+
+
+def stored_vectors(
+    folder: Path,
+    keys: Sequence[int],
+    texts: Sequence[str],
+    embed: Callable[[list[str]], list[np.ndarray]],
+) -> list[np.ndarray]:
+    """Each text's vector. Those that the folder lacks are embedded and added to it."""
+    by_key, stored = dict(zip(keys, texts, strict=True)), dict[int, bytes]()
+    distinct = list(by_key)
+    try:
+        with _opened(folder) as store:
+            for start in range(0, len(distinct), _TEXTS_PER_COMMIT):
+                some = distinct[start : start + _TEXTS_PER_COMMIT]
+                marks = ",".join("?" * len(some))
+                stored.update(store.execute(f"SELECT * FROM vectors WHERE key IN ({marks})", some))
+                if new := [key for key in some if key not in stored]:
+                    vectors = embed([by_key[key] for key in new])
+                    rows = {k: v.astype("<f4").tobytes() for k, v in zip(new, vectors, strict=True)}
+                    with store:
+                        store.executemany("REPLACE INTO vectors VALUES (?, ?)", rows.items())
+                    stored |= rows
+    except sqlite3.DatabaseError as error:
+        raise ValueError(
+            f"The cached vectors in {folder} cannot be used: {error}. The folder can be deleted."
+        ) from None
+    return [np.frombuffer(stored[key], "<f4") for key in keys]
+
+
+@contextmanager
+def _opened(folder: Path) -> Iterator[sqlite3.Connection]:
+    """Under a cache entry's lock, so that no text is embedded twice and pruning passes it by."""
+    with FileLock(folder.with_name(f".{folder.name}.lock")):
+        folder.mkdir(exist_ok=True)
+        os.utime(folder)  # pruning goes by the last use
+        with closing(sqlite3.connect(folder / "vectors.sqlite")) as store:
+            store.execute("CREATE TABLE IF NOT EXISTS vectors (key INTEGER PRIMARY KEY, vector)")
+            yield store

@@ -5,18 +5,26 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from encoders.base.encoder import Encoder, Output, State, require_choice, require_columns
+from encoders.base.encoder import Encoder, Output, State, require_columns
+from encoders.base.options import one_of, with_options
 from encoders.columns.batch import Batch
 from encoders.columns.documents import texts_of
 from encoders.columns.hashing import hash_text
-from encoders.columns.tally import look_up
-from encoders.text.embedder import POOLINGS, Embedder
-from encoders.text.model_files import downloaded, library, model_files, read_model
-from encoders.text.vector_store import stored_vectors
+from encoders.columns.sums import look_up
+from encoders.text.embedder import (
+    POOLINGS,
+    Embedder,
+    downloaded,
+    library,
+    model_files,
+    read_model,
+    stored_vectors,
+)
 
 _ROWS_PER_PASS = 2_000
 
 
+@with_options
 class EmbeddingEncoder(Encoder):
     """The cosine of sentence embeddings: of the first column, the query, with each other column.
 
@@ -48,28 +56,17 @@ class EmbeddingEncoder(Encoder):
 
     row_wise = True
 
-    def __init__(
-        self,
-        model: str | None = None,
-        path: str | None = None,
-        file: str | None = None,
-        pooling: str | None = None,
-        query_prefix: str = "",
-        item_prefix: str = "",
-    ):
-        self.model = model
-        self.path = path
-        self.file = file
-        self.pooling = pooling
-        self.query_prefix = query_prefix
-        self.item_prefix = item_prefix
+    model: str | None = None
+    path: str | None = None
+    file: str | None = None
+    pooling: str | None = one_of(list(POOLINGS), default=None)
+    query_prefix: str = ""
+    item_prefix: str = ""
 
     def check(self) -> None:
         require_columns(self.columns_, 2, np.inf, "the query's text and one or more item texts")
         if bool(self.model) == bool(self.path):
             raise ValueError("Set either model, a name on Hugging Face, or path, a folder.")
-        if self.pooling is not None:
-            require_choice("pooling", self.pooling, list(POOLINGS))
         if not all(isinstance(prefix, str) for prefix in (self.query_prefix, self.item_prefix)):
             raise ValueError("query_prefix and item_prefix must be text.")
 
@@ -127,8 +124,8 @@ class EmbeddingEncoder(Encoder):
     def _texts(self, batch: Batch, name: str) -> tuple[pa.Array, np.ndarray]:
         """The column's distinct texts as the model reads them, null if blank, and each row's."""
         prefix = self.query_prefix if name == self.columns_[0] else self.item_prefix
-        found, codes = texts_of(batch.columns[name])
-        texts = [prefix + text if text else None for text in map(str.strip, found)]
+        distinct, codes = texts_of(batch.columns[name])
+        texts = [prefix + text if text else None for text in map(str.strip, distinct)]
         return pa.array(texts, pa.large_string()), codes
 
     def _vectors(self, texts: pa.Array, cache_folder: Path | None) -> np.ndarray:

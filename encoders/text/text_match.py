@@ -1,15 +1,14 @@
 """How well an item's texts match a query, allowing for typos, plurals and compounds."""
 
-from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from encoders.base.encoder import Encoder, Output, State, require_columns
+from encoders.base.encoder import AdditiveEncoder, Output, State, require_columns
 from encoders.columns.batch import Batch
 from encoders.columns.levels import distinct
-from encoders.columns.tally import add_tallies, look_up, tally
+from encoders.columns.sums import add_tallies, look_up, tally
 from encoders.columns.terms import Text, Trigrams, is_number
 
 MEASURES = (
@@ -35,7 +34,7 @@ class WeighedQuery(NamedTuple):
     """Whether each word is a number."""
 
 
-class TextMatchEncoder(Encoder):
+class TextMatchEncoder(AdditiveEncoder):
     """A query column against one or more item columns, by character trigrams.
 
     Two words are as similar as the Dice coefficient of their trigrams, or 0 up to 0.3. Numbers
@@ -53,8 +52,6 @@ class TextMatchEncoder(Encoder):
     [0.73, 0.0]
     """
 
-    mergeable = True
-
     def check(self) -> None:
         require_columns(self.columns_, 2, np.inf, "the query's text and the item's texts")
 
@@ -66,20 +63,14 @@ class TextMatchEncoder(Encoder):
             for start in range(0, len(rows), _TEXTS_PER_PASS):
                 part = slice(start, start + _TEXTS_PER_PASS)
                 tallies.append(Trigrams.of(column.texts[part]).tally(rows[part]))
-        return add_tallies(tallies) | {"rows": batch.n_rows, "lengths": np.array(lengths)}
-
-    def merge(self, statistics: Sequence[State]) -> State:
-        totals = {name: sum(part[name] for part in statistics) for name in ("rows", "lengths")}
-        return (
-            add_tallies([{k: part[k] for k in ("keys", "count")} for part in statistics]) | totals
-        )
+        return {"grams": add_tallies(tallies), "rows": batch.n_rows, "lengths": np.array(lengths)}
 
     def finish(self, statistics: State) -> State:
         rows, lengths = max(statistics["rows"], 1), statistics["lengths"]
         unseen = np.log(rows * len(lengths) + 1) + 1
         return {
-            "keys": statistics["keys"],
-            "idf": unseen - np.log1p(statistics["count"]),
+            "keys": statistics["grams"]["keys"],
+            "idf": unseen - np.log1p(statistics["grams"]["count"]),
             "unseen": float(unseen),
             "lengths": np.maximum(lengths / rows, 1),
         }
@@ -94,14 +85,13 @@ class TextMatchEncoder(Encoder):
         rows[pairs] = np.arange(batch.n_rows)
         asked = query.codes[rows]
         starts = {0, *(np.diff(asked).nonzero()[0] + 1).tolist(), len(rows)}
-        found = np.empty((len(items) * len(MEASURES) + 1, len(rows)))
+        measured = np.empty((len(items) * len(MEASURES) + 1, len(rows)))
         for start, end in pairwise(sorted(starts.union(range(0, len(rows), _TEXTS_PER_PASS)))):
             some = rows[start:end]
             texts = [item.texts[code] for item in items for code in item.codes[some].tolist()]
-            found[:, start:end] = self._measure(query.texts[asked[start]], texts)
-
+            measured[:, start:end] = self._measure(query.texts[asked[start]], texts)
         groups = np.zeros(batch.n_rows, np.intp) if batch.groups is None else batch.groups
-        return list(with_standings(found.take(pairs, axis=1), groups))
+        return list(with_standings(measured.take(pairs, axis=1), groups))
 
     def output_names(self) -> list[str]:
         query, *items = self.columns_
@@ -202,6 +192,6 @@ def _weighted(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def _mean(values: np.ndarray) -> np.ndarray:
-    return (
-        values.cumsum(axis=0)[-1] / len(values) if len(values) else np.full(values.shape[1], np.nan)
-    )
+    if not len(values):
+        return np.full(values.shape[1], np.nan)
+    return values.cumsum(axis=0)[-1] / len(values)

@@ -1,5 +1,6 @@
 """Text as the mean of pretrained word vectors."""
 
+import codecs
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import PurePath
@@ -9,13 +10,15 @@ import fsspec
 import numpy as np
 import pyarrow as pa
 
-from encoders.base.encoder import Encoder, Output, State, require_at_least
+from encoders.base.encoder import Encoder, Output, State
+from encoders.base.options import at_least, with_options
 from encoders.columns.batch import Batch
 from encoders.columns.documents import split_words
 from encoders.columns.hashing import hash_text
-from encoders.columns.tally import look_up
+from encoders.columns.sums import look_up
 
 
+@with_options
 class WordVectorsEncoder(Encoder):
     r"""The mean of a text's pretrained word vectors. Text with no known word is missing.
 
@@ -41,27 +44,25 @@ class WordVectorsEncoder(Encoder):
 
     row_wise = True
 
-    def __init__(self, path: str = "", max_words: int = 100_000):
-        self.path = path
-        self.max_words = max_words
+    path: str = ""
+    max_words: int = at_least(1, default=100_000)
 
     def check(self) -> None:
-        require_at_least("max_words", self.max_words, 1)
         if not self.path:
             raise ValueError("Set path to a word2vec or GloVe file.")
 
     def learn(self, batch: Batch) -> State:
-        found: dict[str, np.ndarray] = {}
+        by_word: dict[str, np.ndarray] = {}
+        read = _binary if ".bin" in PurePath(self.path).suffixes else _text
         with fsspec.open(str(self.path), compression="infer") as file:
-            binary = ".bin" in PurePath(self.path).suffixes
             try:
-                for word, vector in islice((_binary if binary else _text)(file), self.max_words):
+                for word, vector in islice(read(file), self.max_words):
                     if len(words := split_words(word)) == 1:
-                        found.setdefault(words[0], vector)
-                vectors = np.stack(list(found.values()))
+                        by_word.setdefault(words[0], vector)
+                vectors = np.stack(list(by_word.values()))
             except ValueError as error:
                 raise ValueError(f"{self.path} is no word2vec or GloVe file: {error}.") from None
-        keys = hash_text(pa.array(list(found)))
+        keys = hash_text(pa.array(list(by_word)))
         return {"keys": np.sort(keys), "vectors": vectors[keys.argsort()]}
 
     def encode(self, batch: Batch) -> Output:
@@ -79,12 +80,13 @@ class WordVectorsEncoder(Encoder):
 
 
 def _text(file: IO[bytes]) -> Iterator[tuple[str, np.ndarray]]:
-    first = file.readline()
-    fields = first.decode("utf-8-sig").split()
+    lines = codecs.iterdecode(file, "utf-8-sig")
+    first = next(lines, "")
+    fields = first.split()
     has_header = len(fields) == 2 and all(map(str.isdigit, fields))
     width = int(fields[1]) if has_header else len(fields) - 1
-    for line in filter(bytes.strip, file if has_header else chain([first], file)):
-        word, *numbers = line.decode("utf-8-sig").rstrip().rsplit(" ", width)
+    for line in filter(str.strip, lines if has_header else chain([first], lines)):
+        word, *numbers = line.rstrip().rsplit(" ", width)
         yield word, np.array(numbers, np.float32)
 
 
@@ -92,7 +94,5 @@ def _binary(file: IO[bytes]) -> Iterator[tuple[str, np.ndarray]]:
     count, width = map(int, file.readline().split())
     for _ in range(count):
         word = b"".join(iter(lambda: file.read(1).strip(b" "), b""))
-        yield (
-            word.decode(errors="replace").strip(),
-            np.frombuffer(file.read(4 * width), "<f4", width),
-        )
+        vector = np.frombuffer(file.read(4 * width), "<f4", width)
+        yield word.decode(errors="replace").strip(), vector  # word2vec cuts long words by bytes

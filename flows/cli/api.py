@@ -36,7 +36,7 @@ def run(
     no_token: bool = Option(False, "--no-token", help="need no $CLICKRANK_TOKEN off loopback"),
 ) -> None:
     try:
-        from clickrank.service.server import serve
+        from clickrank.service.http.server import serve
     except ImportError as error:
         raise ClickrankError(f"{error}. Install clickrank with its `api` extra.") from None
     from clickrank.service.settings import Settings
@@ -59,7 +59,7 @@ def run(
             raise ClickrankError(f"--allow-origin {origin!r} is not like https://shop.example.")
     if events:
         try:
-            from clickrank.service.kafka import Topic
+            from clickrank.service.intake.kafka import Topic
         except ImportError as error:
             raise ClickrankError(f"{error}. Install clickrank with its `kafka` extra.") from None
         for url in events:

@@ -21,7 +21,7 @@ def run(
     pool: str = Option("clickrank", help="an existing work pool"),
 ) -> None:
     from clickrank.pipeline.preflight import checked_config
-    from clickrank.util.workdir import open_workdir
+    from clickrank.util.files import open_workdir
 
     name = checked_config(config, trains_here=False).name
     workdir = str(open_workdir(workdir))
@@ -32,6 +32,6 @@ def run(
     deploy = ["--no-prompt", "deploy", "--all", "--prefect-file", str(PREFECT_FILE)]
     if subprocess.call([sys.executable, "-m", "prefect", *deploy], env=environment, cwd=workdir):
         raise ClickrankError("Prefect did not take the deployments; see its message above.")
-    from tasks.liveness import crash_dead_runs
+    from tasks.runs import crash_dead_runs
 
     crash_dead_runs(Path(workdir))

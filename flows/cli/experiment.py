@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from clickrank.util.errors import ClickrankError
-from flows.cli.options import Json, Workdir, actions_help, path_option
+from flows.cli.options import By, Json, Note, Workdir, actions_help, path_option
 
 if TYPE_CHECKING:
     from clickrank.model.registry import Registry
@@ -34,6 +34,8 @@ def run(
     metric: Literal["clicks", "conversion", "revenue"] | None = Option(None, help="which decides"),
     log: Log = None,
     id: str | None = Option(None, help="the experiment to report (default: the latest)"),
+    by: By = None,
+    note: Note = None,
     as_json: Json = False,
     workdir: Workdir = None,
 ) -> None:
@@ -44,8 +46,9 @@ def run(
         start_experiment,
         stop_experiment,
     )
+    from clickrank.model.history import COMMAND_LINE, Author
     from clickrank.model.registry import Registry
-    from clickrank.util.workdir import workdir_path
+    from clickrank.util.files import workdir_path
 
     flags = {
         "split": split,
@@ -71,18 +74,20 @@ def run(
     if action == "report":
         _report(registry, id, log, as_json)
         return
+    author = Author(COMMAND_LINE, by, note)
     if action == "stop":
-        experiment = stop_experiment(registry, holdback=id == HOLDBACK)
+        experiment = stop_experiment(registry, author, holdback=id == HOLDBACK)
     elif action == "holdback":
-        experiment = start_experiment(registry, ENGINE, CURRENT, 1 - (share or 0.05), metric, True)
+        ranked = 1 - (share or 0.05)
+        experiment = start_experiment(registry, ENGINE, CURRENT, author, ranked, metric, True)
     else:
-        experiment = start_experiment(registry, arms[0], arms[1], split, metric)
+        experiment = start_experiment(registry, arms[0], arms[1], author, split, metric)
+    done = "Stopped" if action == "stop" else "Started"
+    deciding = f", decided by {experiment.metric}" if experiment.metric else ""
+    which = f" --id {HOLDBACK}" if experiment.is_holdback else ""
     print(
-        f"{'Stopped' if action == 'stop' else 'Started'} experiment {experiment.id}: "
-        f"{experiment.arms[1]} against {experiment.arms[0]}"
-        f"{f', decided by {experiment.metric}' if experiment.metric else ''}. "
-        f"Read it with `clickrank experiment report {shlex.quote(name)}"
-        f"{f' --id {HOLDBACK}' * experiment.is_holdback}`."
+        f"{done} experiment {experiment.id}: {experiment.arms[1]} against {experiment.arms[0]}"
+        f"{deciding}. Read it with `clickrank experiment report {shlex.quote(name)}{which}`."
     )
 
 

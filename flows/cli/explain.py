@@ -20,10 +20,10 @@ def run(
 ) -> None:
     from clickrank.experiments.design import log_folders
     from clickrank.model.registry import Registry
-    from clickrank.util.workdir import workdir_path
+    from clickrank.util.files import workdir_path
 
     try:
-        from clickrank.service.replaying import as_text, replayed
+        from clickrank.service.past import as_text, replayed
     except ImportError as error:
         raise ClickrankError(f"{error}. Install clickrank with its `api` extra.") from None
 

@@ -61,14 +61,14 @@ def _export_model(model: "EngineModel", output: Path) -> None:
 
 
 def _check(model: "EngineModel", url: str, input: str | None) -> None:
-    from clickrank.export.check import check, sample_candidates
+    from clickrank.export.files import check, sample_candidates
     from clickrank.util.names import listing
 
-    found = check(model, url, sample_candidates(model, input))
-    print(f"{found.compared:,} scores agree, within {found.largest_difference:.1g}.")
-    if found.absent:
-        absent = listing(map(repr, found.absent))
-        print(f"Not compared: {len(found.absent):,} items that the index lacks: {absent}.")
+    agreement = check(model, url, sample_candidates(model, input))
+    print(f"{agreement.compared:,} scores agree, within {agreement.largest_difference:.1g}.")
+    if agreement.absent:
+        absent = listing(map(repr, agreement.absent))
+        print(f"Not compared: {len(agreement.absent):,} items that the index lacks: {absent}.")
     if not input and model.request_columns:
         print("Only a request without values was tried. Give real candidates with --input.")
 
@@ -78,10 +78,10 @@ def _export_letor(config_file: str, workdir: str | None, output: Path) -> None:
 
     config = checked_config(config_file, trains_here=False)
 
+    from clickrank.export.letor import export_letor
     from clickrank.pipeline.cache import Cache
     from clickrank.pipeline.order import Pipeline
-    from clickrank.serving.letor import export_letor
-    from clickrank.util.workdir import open_workdir
+    from clickrank.util.files import open_workdir
 
     with Cache.open(open_workdir(workdir)) as cache:
         pipeline = Pipeline(config, cache)

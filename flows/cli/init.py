@@ -35,7 +35,7 @@ def run(
 
     from clickrank.config import Dialect
     from clickrank.config.database_url import is_database_url
-    from clickrank.onboarding.guessing.config import guess_config
+    from clickrank.onboarding.guesses.config import guess_config
     from clickrank.util.files import write_text
 
     if output.exists() and not force:
@@ -49,7 +49,7 @@ def run(
     tables = {role: name for role, name in named.items() if name}
     settings = catalogs, output.absolute().parent, dialect, activity or ()
     if tables or any(is_database_url(log) or log.startswith("${") for log in logs):
-        from clickrank.onboarding.guessing.database import guess_database_config
+        from clickrank.onboarding.guesses.database import guess_database_config
 
         if not table or len(logs) > 1:
             raise ClickrankError("For a database, give one URL, and the log's table as --table.")

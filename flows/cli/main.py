@@ -5,32 +5,39 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 import typer
 
+from clickrank.util import progress
 from clickrank.util.errors import ClickrankError
-from flows.cli import (
-    api,
-    check,
-    deploy,
-    evaluate,
-    experiment,
-    explain,
-    export,
-    init,
-    live,
-    models,
-    monitor,
-    prune,
-    recommend,
-    rules,
-    schedule,
-    score,
-    scrub,
-    train,
-    tune,
+
+_COMMANDS = (
+    "init",
+    "check",
+    "train",
+    "tune",
+    "evaluate",
+    "score",
+    "recommend",
+    "export",
+    "models",
+    "rules",
+    "experiment",
+    "prune",
+    "api",
+    "explain",
+    "monitor",
+    "scrub",
+    "live",
+    "schedule",
+    "deploy",
 )
+"""Each is a module here: its docstring is the help, and its `run` the command."""
+_LONG = ("check", "train", "tune", "evaluate", "score", "recommend")
+"""These show their progress."""
 
 app = typer.Typer(
     help="Interaction logs in, a ranking model out.",
@@ -38,30 +45,10 @@ app = typer.Typer(
     rich_markup_mode=None,  # importing rich would slow --help
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for module in (
-    init,
-    check,
-    train,
-    tune,
-    evaluate,
-    score,
-    recommend,
-    export,
-    models,
-    rules,
-    experiment,
-    prune,
-    api,
-    explain,
-    monitor,
-    scrub,
-    live,
-    schedule,
-    deploy,
-):
-    name, about = module.__name__.rpartition(".")[2], module.__doc__
-    app.command(name, help=about, short_help=about)(module.run)
-app.command("serve", help="The earlier name of `schedule`.")(schedule.run)
+for name in _COMMANDS:
+    module = import_module(f"flows.cli.{name}")
+    run = progress.shown(name)(module.run) if name in _LONG else module.run
+    app.command(name, help=module.__doc__, short_help=module.__doc__)(run)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -91,10 +78,18 @@ def run_command(name: str) -> int:
     return main([name, *sys.argv[1:]])
 
 
+class _Stderr(logging.Handler):
+    """A progress bar replaces `sys.stderr` for a while, so that lines go above it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError, ValueError):
+            print(self.format(record), file=sys.stderr, flush=True)
+
+
 def _configure_logging() -> None:
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     warnings.filterwarnings("ignore", module="encoders")  # the run's summary repeats them
     logger = logging.getLogger("clickrank")
     logger.setLevel(logging.INFO)
-    logger.handlers = [logging.StreamHandler()]
+    logger.handlers = [_Stderr()]
     logger.propagate = False

@@ -1,52 +1,93 @@
-"""List, compare, promote and roll back the versions of a model."""
+"""List, compare, promote and roll back the versions of a model, or see its history."""
 
 from contextlib import suppress
-from typing import Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
 from typer import Argument
 
 from clickrank.util.errors import ClickrankError
-from flows.cli.options import Workdir, actions_help
+from flows.cli.options import By, Note, Trust, Workdir, actions_help
+
+if TYPE_CHECKING:
+    from clickrank.model.history import Author
+    from clickrank.model.registry import Registry, Version
 
 USAGE = {
     "list": "[NAME]",
     "compare": "NAME VERSION VERSION",
     "promote": "NAME VERSION",
     "rollback": "NAME",
+    "history": "NAME",
 }
 ACTIONS = actions_help(USAGE)
+Action = Literal["list", "compare", "promote", "rollback", "history"]
 
 
 def run(
-    action: Literal["list", "compare", "promote", "rollback"] = Argument("list", help=ACTIONS),
+    action: Action = Argument("list", help=ACTIONS),
     name: str | None = Argument(None, help="the name in the model's config"),
     labels: list[str] = Argument([], metavar="VERSION", show_default=False, help="such as v3"),
+    by: By = None,
+    note: Note = None,
     workdir: Workdir = None,
+    trust: Trust = None,
 ) -> None:
-    from clickrank.model.registry import DamagedError, Registry
-    from clickrank.util.workdir import workdir_path
+    from clickrank.model.history import COMMAND_LINE, Author, read_history
+    from clickrank.model.registry import Registry
+    from clickrank.reporting.versions import history_text, list_versions
+    from clickrank.util.files import workdir_path
 
     folder = workdir_path(workdir)
     if len(labels) != USAGE[action].count("VERSION") or (action != "list" and not name):
         raise ClickrankError(f"Use it as: clickrank models {action} {USAGE[action]}")
     registries = [Registry.named(folder, name)] if name else Registry.all_in(folder)
     versions = [registries[0].version(label) for label in labels]
-    if action in ("list", "compare"):
-        from clickrank.reporting.versions import compare_versions, list_versions
-
-        texts = [compare_versions(*versions)] if versions else map(list_versions, registries)
+    if action == "list":
+        texts = [list_versions(each, _watch(each)) for each in registries]
         print("\n\n".join(texts) or f"There are no models in {folder}.")
-        return
-    from clickrank.gate.columns import column_changes, required_columns
+    elif action == "history":
+        print(history_text(read_history(registries[0].folder)))
+    elif action == "compare":
+        print(_comparison(folder, versions[0], versions[1], trust or []))
+    else:
+        _change(registries[0], versions[0] if versions else None, Author(COMMAND_LINE, by, note))
 
-    registry, before = registries[0], None
+
+def _comparison(workdir: Path, first: "Version", second: "Version", trusted: list[str]) -> str:
+    from clickrank.gate.comparison import compare
+    from clickrank.reporting.versions import compare_versions
+
+    try:
+        paired = compare(workdir, first, second, trusted)
+    except ClickrankError as error:
+        return compare_versions(first, second, str(error))
+    return compare_versions(first, second, paired)
+
+
+def _change(registry: "Registry", version: "Version | None", author: "Author") -> None:
+    """Without a version, a rollback."""
+    from clickrank.gate.changes import column_changes, required_columns
+    from clickrank.gate.promotions import promote, roll_back
+    from clickrank.model.registry import DamagedError
+
+    before = None
     with suppress(DamagedError):  # a promotion mends it
         before = registry.current()
-    if action == "promote":
-        registry.promote(*versions)
-    else:
-        registry.roll_back()
+    if version:
+        promote(registry, version, author)
+    elif ended := roll_back(registry, author):
+        print(f"Experiment {ended.id} has ended, since {ended.reason}")
     if after := registry.current():
-        print(
-            f"{after} is now the current model.", *column_changes(before, required_columns(after))
-        )
+        notices = column_changes(before, required_columns(after))
+        print(f"{after} is now the current model.", *notices, *filter(None, [_watch(registry)]))
+
+
+def _watch(registry: "Registry") -> str:
+    from clickrank.experiments.design import log_folders
+    from clickrank.model.registry import DamagedError
+    from clickrank.monitoring.watch import watch_status
+
+    with suppress(DamagedError):  # the list tells of a damaged pointer
+        return watch_status(registry, has_log=bool(log_folders(registry))).text
+    return ""

@@ -1,4 +1,4 @@
-"""Roll up the service's log by day, and look for drift."""
+"""Roll back a new version that is clearly worse, and look for drift."""
 
 import json
 from typing import Annotated
@@ -15,7 +15,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     from clickrank.model.registry import Registry
-    from clickrank.util.workdir import workdir_path
+    from clickrank.util.files import workdir_path
     from flows.server import prefect_server
 
     registry = Registry.named(workdir_path(workdir), model)

@@ -38,6 +38,8 @@ Workdir = Annotated[str | None, path_option(_WORKDIR, ..., "DIR")]
 Json = Annotated[bool, Option("--json", help="print the result as one JSON object")]
 Model = Annotated[str, Option(help="a model's name, name@v3, or a bundle's folder")]
 Trust = Annotated[list[str] | None, Option(metavar="MODULE:CLASS", help=_TRUST)]
+By = Annotated[str | None, Option(metavar="NAME", help="your name, for the model's history")]
+Note = Annotated[str | None, Option(metavar="TEXT", help="why, for the model's history")]
 NIGHTLY, HOURLY = "0 2 * * *", "10 * * * *"
 Cron = Annotated[str, Option(help="when to train")]
 Timezone = Annotated[str, Option(help="of the schedule")]

@@ -15,8 +15,8 @@ def run(
 ) -> None:
     from clickrank.config import Keep
     from clickrank.model.registry import Registry
-    from clickrank.pipeline.pruning import prune_cache
-    from clickrank.util.workdir import workdir_path
+    from clickrank.pipeline.cache import prune_cache
+    from clickrank.util.files import workdir_path
 
     folder, keep = workdir_path(workdir), versions
     if keep is not None and keep < 1:

@@ -1,10 +1,12 @@
 """Recommend items for each row of a file, with a model that has [recommend]."""
 
+import json
 import sys
 from typing import Annotated
 
 from typer import Option
 
+from clickrank.util.errors import ClickrankError
 from flows.cli.options import Model, Trust, Workdir, path_option
 
 _ACTIVITY = "events since training; may be repeated"
@@ -19,12 +21,20 @@ def run(
     activity: Annotated[list[str] | None, path_option(_ACTIVITY, ...)] = None,
     limit: int = Option(20, help="items for each request"),
     exclude: str | None = Option(None, metavar="seen|bought", help="leave out the visitor's own"),
+    kind: str | None = Option(None, metavar="similar|together|again", help="what to recommend"),
+    filter: str = Option("{}", metavar="JSON", help="conditions on the items, as in a rule"),
 ) -> None:
-    from clickrank.serving.files import recommend_file
-    from clickrank.serving.ranker import Ranker
+    from clickrank.ranking.files import recommend_file
+    from clickrank.ranking.ranker import Ranker
 
-    ranker = Ranker.load_for_batches(model, workdir=workdir, trusted=trust or ())
-    rows, warnings = recommend_file(ranker, input, output, activity or [], limit, exclude)
+    try:
+        conditions = json.loads(filter)
+    except (ValueError, RecursionError) as error:
+        raise ClickrankError(f"--filter is not valid JSON: {error}.") from None
+    ranker = Ranker.load_for_batches(model, workdir=workdir, trusted=trust or (), live=True)
+    rows, warnings = recommend_file(
+        ranker, input, output, activity or [], limit, exclude, kind, conditions
+    )
     for warning in warnings:
         print(warning, file=sys.stderr)
     print(f"Wrote {rows:,} recommendations to {output}")

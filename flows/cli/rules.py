@@ -1,24 +1,24 @@
 """Show, change or take back a model's rules."""
 
 import json
-import os
 import shlex
-from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from typer import Argument, Option
 
 from clickrank.util.errors import ClickrankError
-from flows.cli.options import Workdir, actions_help
+from flows.cli.options import By, Note, Workdir, actions_help
 
 if TYPE_CHECKING:
+    from clickrank.model.history import Author
     from clickrank.model.registry import Registry
-    from clickrank.serving.rules.history import Revision, RuleHistory
+    from clickrank.rules.revisions import Revision, RuleHistory
 
 USAGE = {
     "show": "NAME [REVISION]",
     "apply": "NAME FILE [--force]",
+    "draft": "NAME FILE [--force]",
     "history": "NAME",
     "rollback": "NAME [REVISION]",
 }
@@ -26,18 +26,21 @@ ACTIONS = actions_help(USAGE)
 
 
 def run(
-    action: Literal["show", "apply", "history", "rollback"] = Argument(help=ACTIONS),
+    action: Literal["show", "apply", "draft", "history", "rollback"] = Argument(help=ACTIONS),
     name: str = Argument(help="the name in the model's config"),
     what: str | None = Argument(None, metavar="[FILE | REVISION]", show_default=False),
     force: bool = Option(False, "--force", help="replace others' changes; allow unknown columns"),
+    by: By = None,
+    note: Note = None,
     workdir: Workdir = None,
 ) -> None:
+    from clickrank.model.history import Author
     from clickrank.model.registry import Registry
-    from clickrank.serving.rules.history import RuleHistory
-    from clickrank.util.workdir import workdir_path
+    from clickrank.rules.revisions import RuleHistory
+    from clickrank.util.files import workdir_path
 
     takes_number = action in ("show", "rollback")
-    if (action == "apply") != bool(what) and not (takes_number and (what or "0").isdigit()):
+    if ("FILE" in USAGE[action]) != bool(what) and not (takes_number and (what or "0").isdigit()):
         raise ClickrankError(f"Use it as: clickrank rules {action} {USAGE[action]}")
     folder = workdir_path(workdir)
     is_first = action == "apply" and not Registry.all_in(folder) and Path(name).name == name
@@ -49,25 +52,30 @@ def run(
     elif action == "history":
         for revision in history.revisions():
             print(_line(revision))
-    elif action == "apply":
-        print(_line(_apply(registry, history, Path(what or "").expanduser(), force)))
+    elif action == "rollback":
+        print(_line(_roll_back(history, int(what) if what else None, by, note)))
     else:
-        print(_line(_roll_back(history, int(what) if what else None)))
+        path = Path(what or "").expanduser()
+        author = Author(path.name, by, note)
+        print(_line(_save(registry, history, path, author, force, is_draft=action == "draft")))
 
 
-def _apply(registry: "Registry", history: "RuleHistory", path: Path, force: bool) -> "Revision":
+def _save(
+    registry: "Registry",
+    history: "RuleHistory",
+    path: Path,
+    author: "Author",
+    force: bool,
+    is_draft: bool,
+) -> "Revision":
     from clickrank.model.bundle import Vocabulary
-    from clickrank.serving.rules.history import IN_CONSOLE, OVER_HTTP, ConflictError
-    from clickrank.serving.rules.syntax import check_columns, parse_rules
+    from clickrank.model.history import IN_CONSOLE, OVER_HTTP
+    from clickrank.rules.revisions import ConflictError
+    from clickrank.rules.rule import UNCHECKED, check_columns, read_rules
 
-    try:
-        raw = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise ClickrankError(f"{path} is not valid JSON: {error}.") from None
-    base = raw.get("revision") if isinstance(raw, dict) else None
-    rules = parse_rules(raw.get("rules") if isinstance(raw, dict) else raw)
+    rules, base = read_rules(path)
     if force:
-        return history.save(rules, path.name, None)
+        return history.save(rules, author, None, is_draft)
     if version := registry.current():
         of_items, of_queries = Vocabulary.load(version.path)
         try:
@@ -75,11 +83,11 @@ def _apply(registry: "Registry", history: "RuleHistory", path: Path, force: bool
         except ClickrankError:  # only now, since reading the live catalog may take seconds
             warnings = check_columns(rules, [*of_items, *_live_columns(registry)], of_queries)
     else:
-        warnings = ["There is no model yet, so the rules' columns were not checked."]
+        warnings = [UNCHECKED]
     current = history.current()
     if list(current.rules) == rules:
         return current
-    if base is None and current.source in (OVER_HTTP, IN_CONSOLE):
+    if base is None and not is_draft and current.source in (OVER_HTTP, IN_CONSOLE):
         raise ConflictError(
             f"Revision {current.number} was saved through the service at {current.time}, and this "
             f"would undo it. See it with `clickrank rules show {shlex.quote(registry.name)}`, or "
@@ -87,43 +95,36 @@ def _apply(registry: "Registry", history: "RuleHistory", path: Path, force: bool
         )
     for warning in warnings:
         print(f"warning: {warning}")
-    return history.save(rules, path.name, current.number if base is None else base)
+    return history.save(rules, author, current.number if base is None else base, is_draft)
 
 
 def _live_columns(registry: "Registry") -> set[str]:
-    """Those that have come through `/items`."""
-    from clickrank.service.catalog.changes import Changes
-    from clickrank.service.settings import Settings
-    from clickrank.traffic.journal import StoreError
-    from clickrank.traffic.store import embedded_path, open_store
+    """Those that have come through `/items`, or with a catalog that is newer than the model."""
+    from clickrank.catalog.changes import ServedChanges
+    from clickrank.model.newest_catalog import newest_catalog
 
-    url = os.environ.get("CLICKRANK_STORE")
-    folder = Settings(model=registry.name, workdir=str(registry.workdir)).store_folder
-    if not url and not embedded_path(folder, registry.name).exists():
-        return set()
-    with closing(open_store(url, folder, registry.name)) as store:
-        changes = Changes(lambda: store)
-        try:
-            changes.catch_up()
-        except StoreError as error:
-            print(f"warning: The live catalog's columns could not be read. {error}")
-    return changes.names
+    changes = ServedChanges(registry.workdir, registry.name)
+    for notice in changes.refresh():
+        print(f"warning: {notice}")
+    catalog = newest_catalog(registry)
+    return {*changes.names, *(catalog.attributes if catalog else ())}
 
 
-def _roll_back(history: "RuleHistory", number: int | None) -> "Revision":
+def _roll_back(
+    history: "RuleHistory", number: int | None, by: str | None, note: str | None
+) -> "Revision":
     """As a new revision, so that the history stays whole."""
-    base = None
-    if number is None:
-        if not (base := history.current().number):
-            raise ClickrankError("There are no rules to take back.")
-        number = base - 1
-    return history.save(history.revision(number).rules, f"a rollback to {number}", base)
+    from clickrank.model.history import Author
+
+    base = history.current().number if number is None else None
+    if base == 0:
+        raise ClickrankError("There are no rules to take back.")
+    earlier = history.before(base) if base else history.revision(number or 0)
+    return history.save(earlier.rules, Author(f"a rollback to {earlier.number}", by, note), base)
 
 
 def _line(revision: "Revision") -> str:
     from clickrank.reporting.text import printable
 
-    count = f"{len(revision.rules):,} rule{'s' * (len(revision.rules) != 1)}"
-    return printable(
-        f"revision {revision.number}: {count}, from {revision.source}, {revision.time}"
-    )
+    title = f"revision {revision.number}{' (a draft)' if revision.is_draft else ''}"
+    return printable(f"{title}: {revision.size}, from {revision.source}, {revision.time}")

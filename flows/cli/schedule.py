@@ -18,7 +18,7 @@ def run(
     port: int = Option(4200, help="for our own server"),
 ) -> None:
     from clickrank.pipeline.preflight import checked_config
-    from clickrank.util.workdir import open_workdir
+    from clickrank.util.files import open_workdir
     from flows.server import prefect_server
 
     name, workdir = checked_config(config).name, str(open_workdir(workdir))
@@ -33,8 +33,7 @@ def run(
         from flows.score import score
         from flows.train import train
         from flows.tune import tune
-        from tasks.deployment import STARTED_IN
-        from tasks.liveness import crash_dead_runs
+        from tasks.runs import STARTED_IN, crash_dead_runs
 
         os.environ[STARTED_IN] = started_in
         configured = {"config": config, "workdir": workdir}

@@ -11,8 +11,8 @@ def run(
     output: str = path_option("the same rows, with score and rank", ...),
     activity: str | None = path_option("events before the searches, for a model with [activity]"),
 ) -> None:
+    from clickrank.io.output import check_output
     from clickrank.io.sources import find_sources
-    from clickrank.io.writing import check_output
     from clickrank.model.manifest import checked_manifest
     from clickrank.model.registry import find_bundle
     from flows.server import prefect_server

@@ -2,12 +2,19 @@
 
 import json
 
+from typer import Option
+
 from flows.cli.options import Json, OptionalConfig, Workdir
 
 
-def run(config: OptionalConfig = None, workdir: Workdir = None, as_json: Json = False) -> None:
+def run(
+    config: OptionalConfig = None,
+    workdir: Workdir = None,
+    no_promote: bool = Option(False, "--no-promote", help="keep the version, but not as current"),
+    as_json: Json = False,
+) -> None:
     from clickrank.pipeline.preflight import preflight
-    from clickrank.util.workdir import open_workdir
+    from clickrank.util.files import open_workdir
     from flows.server import prefect_server
 
     preflight(config)
@@ -15,6 +22,6 @@ def run(config: OptionalConfig = None, workdir: Workdir = None, as_json: Json = 
     with prefect_server() as server:
         from flows.train import train
 
-        result = server.run(train, config=config, workdir=workdir)
+        result = server.run(train, config=config, workdir=workdir, promote=not no_promote)
     if as_json:
         print(json.dumps(result))

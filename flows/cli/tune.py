@@ -15,7 +15,7 @@ def run(
     output: str | None = path_option("default: NAME.tuned.toml, beside the config"),
 ) -> None:
     from clickrank.pipeline.preflight import preflight
-    from clickrank.util.workdir import open_workdir
+    from clickrank.util.files import open_workdir
     from flows.server import prefect_server
 
     preflight(config)

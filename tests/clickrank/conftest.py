@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from clickrank import Ranker
-from clickrank.onboarding.simulation import Shop
+from clickrank.simulation.shop import Shop
 from tests.clickrank.stores import place, server, store  # noqa: F401
 from tests.helpers import GRADED, edit, graded_rows, output, project
 

@@ -46,7 +46,7 @@ def server(tmp_path):
 @pytest.fixture(params=["sqlite", "redis"])
 def place(request, tmp_path, monkeypatch):
     """The arguments of `open_store`. Calls wait long, so that a busy machine fails no test."""
-    monkeypatch.setattr("clickrank.traffic.connections.SHORT_TIMEOUT", 10)
+    monkeypatch.setattr("clickrank.traffic.journal.SHORT_TIMEOUT", 10)
     url = request.getfixturevalue("server").url if request.param == "redis" else None
     return url, tmp_path / "store", "shop"
 

@@ -2,8 +2,7 @@ import pytest
 from scipy.spatial import distance
 
 from encoders import EmbeddingEncoder
-from encoders.text.embedder import Embedder
-from encoders.text.model_files import downloaded
+from encoders.text.embedder import Embedder, downloaded
 from tests.encoders.make_embedder import TABLE, VOCABULARY
 
 MINILM = "Xenova/all-MiniLM-L6-v2"

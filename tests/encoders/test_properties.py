@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import encoders
-from encoders.base.inputs import as_batch
+from encoders.base.encoder import as_batch
 from encoders.columns.arrays import to_arrow
 from encoders.registry import ENCODERS
 from tests.encoders.cases import CASES, plain, sample

@@ -7,7 +7,7 @@ from sklearn import preprocessing
 
 import encoders
 from encoders import HistoryEncoder, TargetEncoder, WoEBinsEncoder, WoEEncoder
-from encoders.base.inputs import as_batch
+from encoders.base.encoder import as_batch
 from tests.encoders.cases import sample
 
 EXAMPLE = pd.DataFrame({"level": list("AAAABBBCC")}), [1, 1, 1, 0, 1, 1, 0, 1, 1]

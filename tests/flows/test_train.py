@@ -33,7 +33,8 @@ def test_the_demo_trains_quietly_on_a_server_of_its_own(tmp_path):
     assert done.returncode == 0, done.stderr
     for noise in ("Traceback", "Warning", "WARNING", "| INFO"):
         assert noise not in done.stderr
-    assert "user_id × brand" in done.stderr
+    ending = [line.split()[0] for line in done.stderr.splitlines()[-3:]]
+    assert ending == ["gate", "model", "report"]
     result = json.loads(done.stdout)
     refit = [f"refit_{name}" for name in STAGES[3:7]]
     assert [entry["name"] for entry in result["stages"]] == [*STAGES, *refit, "publish"]

@@ -4,6 +4,8 @@ import json
 import os
 import signal
 import subprocess
+import threading
+import time
 import uuid
 from collections import Counter
 from pathlib import Path
@@ -11,7 +13,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import AclBinding, AdminClient, NewTopic
 
 from benchmarks.analytics import Step, enriched_line, ga4, segment, snowplow
 from clickrank.traffic.log import read_log
@@ -48,6 +50,9 @@ class Broker:
             "listener.name.sasl_ssl.plain.sasl.jaas.config": f'{login} user_shop="{PASSWORD}";',
             "ssl.keystore.location": folder / "keys.p12",
             "ssl.keystore.password": PASSWORD,
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "allow.everyone.if.no.acl.found": "true",
+            "super.users": "User:ANONYMOUS",
             "log.dirs": folder / "data",
             "offsets.topic.replication.factor": 1,
             "offsets.topic.num.partitions": 1,
@@ -159,14 +164,65 @@ def test_a_kill_and_a_rebalance_lose_and_double_nothing(broker, work, monkeypatc
     assert len(users_in(r for r in read_log(work / "log") if hasattr(r, "type"))) == 30_004
 
 
-@pytest.mark.parametrize("password", [PASSWORD, "wrong-word"])
-def test_sasl_and_tls_come_from_the_environment(broker, work, monkeypatch, password):
-    topic = broker.new_topic()
-    broker.send(topic, clicks(0, 3))
+def log_in(broker, monkeypatch, password=PASSWORD):
     settings = {"SECURITY_PROTOCOL": "SASL_SSL", "SSL_CA_LOCATION": str(broker.certificate)}
     settings |= {"SASL_MECHANISM": "PLAIN", "SASL_USERNAME": "shop", "SASL_PASSWORD": password}
     for name, value in settings.items():
         monkeypatch.setenv(f"CLICKRANK_KAFKA_{name}", value)
+
+
+@pytest.mark.parametrize(
+    ("resource", "allowed"),
+    [("TOPIC", "DESCRIBE"), ("TOPIC", "ALTER_CONFIGS"), ("GROUP", "DELETE")],
+)
+def test_refused_permissions_show_until_they_are_given(
+    broker, work, monkeypatch, resource, allowed
+):
+    """Once a resource has one rule, all else is refused."""
+    topic = broker.new_topic()
+    broker.send(topic, clicks(0, 3))
+    admin = AdminClient(broker.client)
+
+    def allow(operation):
+        rule = AclBinding(resource, topic, "LITERAL", "User:shop", "*", operation, "ALLOW")
+        admin.create_acls([rule])[rule].result()
+
+    allow(allowed)
+    log_in(broker, monkeypatch)
+    monkeypatch.setenv("CLICKRANK_KAFKA_TOPIC_METADATA_REFRESH_INTERVAL_MS", "2000")
+    with in_process(work, topics=[f"kafka://{broker.secure}/{topic}?group={topic}"]) as api:
+        eventually(lambda: api.get("/health").json()["problem"])
+        for _ in range(8):
+            time.sleep(1)
+            assert "authorization failed" in api.get("/health").json()["problem"].lower()
+        allow("READ")
+        eventually(lambda: len(stored(work)) == 3)
+        eventually(lambda: api.get("/health").json()["status"] == "ok")
+
+
+def test_a_stalled_consumer_shows_in_health_and_in_the_lag(broker, work, monkeypatch):
+    monkeypatch.setattr("clickrank.service.intake.kafka.STALLED_SECONDS", 4)
+    topic = broker.new_topic()
+    with in_process(work, topics=[f"kafka://{broker.plain}/{topic}?group={topic}"]) as api:
+        broker.send(topic, clicks(0, 3))
+        eventually(lambda: len(stored(work)) == 3)
+        time.sleep(6)
+        assert api.get("/health").json()["status"] == "ok"  # an idle topic is no stall
+        stuck, take = threading.Event(), api.service.events.take
+        api.service.events.take = lambda *arguments: stuck.wait() and take(*arguments)
+        broker.send(topic, clicks(3, 8))
+        assert "stalled" in eventually(lambda: api.get("/health").json()["problem"])
+        assert metrics(api)["clickrank_kafka_lag", topic] > 0
+        stuck.set()
+        eventually(lambda: len(stored(work)) == 8)
+        eventually(lambda: api.get("/health").json()["status"] == "ok")
+
+
+@pytest.mark.parametrize("password", [PASSWORD, "wrong-word"])
+def test_sasl_and_tls_come_from_the_environment(broker, work, monkeypatch, password):
+    topic = broker.new_topic()
+    broker.send(topic, clicks(0, 3))
+    log_in(broker, monkeypatch, password)
     with in_process(work, topics=[f"kafka://{broker.secure}/{topic}?group={topic}"]) as api:
         if password == PASSWORD:
             eventually(lambda: len(stored(work)) == 3)

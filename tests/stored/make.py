@@ -1,6 +1,7 @@
 """Writes a fixture for a new format: `python -m tests.stored.make FOLDER [KIND]`.
 
-The kinds are activity, snapshot, business and recommender. Keep the old fixtures.
+The kinds are activity, snapshot, business, recommender, visitors, changes, watched and orders.
+Keep the old fixtures.
 """
 
 import gzip
@@ -15,18 +16,23 @@ import pandas as pd
 from clickrank import Ranker
 from clickrank.activity.live import origin
 from clickrank.activity.state import handle
+from clickrank.experiments.design import start_experiment
 from clickrank.model.registry import Registry
-from clickrank.monitoring.rolling import roll_up
+from clickrank.monitoring.rollup import roll_up
+from clickrank.retrieval.columns import KINDS
+from clickrank.rules.revisions import RuleHistory
+from clickrank.rules.rule import parse_rules
 from clickrank.traffic.store import open_store
 from flows.cli.main import main
 from tests.clickrank.activity import logs
 from tests.clickrank.activity.live import traffic
 from tests.clickrank.features.test_plan import CHAINS, every_kind_of_column, parquet_project
+from tests.clickrank.retrieval import orders
 from tests.clickrank.retrieval import shop as views
 from tests.clickrank.service import shops
 from tests.clickrank.service.servers import in_process, posted
 from tests.encoders.cases import CASES, DATA
-from tests.helpers import edit, pipeline, python, run_gate
+from tests.helpers import TESTER, edit, pipeline, promote, python, run_gate
 
 
 def with_activity(target):
@@ -102,15 +108,38 @@ def business(target):
         path.unlink()
 
 
-def recommender(target):
-    """A workdir with a recommender, a log of its answers, and the roll-up of that log."""
+def trained_into(target, write):
     with tempfile.TemporaryDirectory(prefix="stored-") as folder:
-        with pipeline(views.write(Path(folder), views.views(600))) as stages:
+        with pipeline(write(Path(folder))) as stages:
             run_gate(stages)
         ignored = shutil.ignore_patterns(".*", "*.html", "held_out")
         shutil.copytree(Path(folder, "work", "models"), target / "models", ignore=ignored)
         for path in target.rglob("*.json"):
             path.write_text(path.read_text().replace(f"{folder}/", ""))
+
+
+def of_orders(target):
+    """A model with every kind and its purchases, and rules with every condition."""
+    trained_into(target, lambda folder: orders.write(folder, orders.lines(200)))
+    items = {"title": {"contains": "refill"}, "price": {"not": {"same": True}}}
+    rules = parse_rules([{"action": "hide", "items": items}])
+    RuleHistory(Registry(target, "shop").folder).save(rules, TESTER, None)
+    query = {"customer": "c1", "sku": "machine-3-1", "time": orders.NOW.isoformat()}
+    requests = [{"query": query, "kind": kind, "limit": 5} for kind in KINDS[1:]]
+    with in_process(target) as api:
+        answers = [
+            {"request": own, "items": posted(api, "/recommend", **own, record=False)["items"]}
+            for own in requests
+        ]
+    (target / "answers.json").write_text(json.dumps(answers))
+    shutil.rmtree(target / "store", ignore_errors=True)
+    for path in target.rglob("*lock"):
+        path.unlink()
+
+
+def recommender(target):
+    """A workdir with a recommender, a log of its answers, and the roll-up of that log."""
+    trained_into(target, lambda folder: views.write(folder, views.views(600)))
     time = views.after(0).isoformat()
     queries = [{"session": "a", "item": "003"}, {"session": "b", "item": views.COLD}, {}]
     requests = [{"query": query | {"time": time}, "limit": 5} for query in queries]
@@ -127,6 +156,73 @@ def recommender(target):
     roll_up(Registry(target, "shop"), [target / "log"])
     for path in [*target.rglob("*lock"), *target.rglob("logs.json")]:  # they belong to a machine
         path.unlink()
+
+
+def visitors(target):
+    """Before there is a model: the arms of users who logged in, their log, and its roll-up."""
+    registry = Registry(target, "shop")
+    start_experiment(registry, "engine:no-rules", "engine", TESTER, 0.5)
+    arms = {}
+    with in_process(target, log=str(target / "log")) as api:
+        for number in range(12):
+            session = {"session_id": f"s{number}"}
+            answer = posted(api, "/rank", query=session, items=["a", "b"])
+            sale = {"event": "purchase", "item_id": "a", "order_id": number, "revenue": 10}
+            sale |= session | {"user_id": f"u{number}", "search_id": answer["search_id"]}
+            posted(api, "/events", **sale)
+            arms[f"u{number}"] = answer["arms"][0]
+    (target / "arms.json").write_text(json.dumps(arms))
+    roll_up(registry, [target / "log"])
+    for path in [*target.rglob("*lock"), *target.rglob("logs.json")]:  # they belong to a machine
+        path.unlink()
+
+
+def watched(target):
+    """The files around the versions v1 and v2, which are both that of `business-1`."""
+    registry = Registry(target, "shop")
+    for label in ("v1", "v2"):
+        shutil.copytree(
+            Path(__file__).with_name("business-1") / "models/shop/v1", registry.folder / label
+        )
+        promote(registry, label)
+    history = RuleHistory(registry.folder)
+    history.save(parse_rules([{"action": "bury", "items": {"id": "00001"}}]), TESTER, None, True)
+    with in_process(target, log=str(target / "log")) as api:
+        hide = {"action": "hide", "items": {"id": shops.ITEMS[1]}}
+        items = [{"id": id, "price": 10 + place} for place, id in enumerate(shops.ITEMS[:3])]
+        for user in range(30):
+            query = shops.QUERY | {"user_id": f"u{user}"}
+            answer = posted(api, "/rank", query=query, items=items, rules=[hide])
+            posted(api, "/events", search_id=answer["search_id"], item_id="00002", event="click")
+        (service,) = registry.folder.glob("services/*.json")
+        shutil.copy(service, target / "service.json")
+    start_experiment(registry, "v2", "v2:rules-1", TESTER, 0.5)
+    for path in [target / "store", *(version.path for version in registry.versions())]:
+        shutil.rmtree(path)
+    for path in [*target.rglob("*lock"), *target.rglob("logs.json")]:  # they belong to a machine
+        path.unlink()
+
+
+def with_changes(target):
+    """Format 5: a catalog with the changes from a service's log."""
+    release = Path(__file__).with_name("release-9146fbb")
+    with tempfile.TemporaryDirectory(prefix="stored-") as folder:
+        folder = Path(folder)
+        shutil.copytree(release / "log", folder / "log")
+        shops.SHOP.catalog[:20].drop(columns="price").to_parquet(folder / "items.parquet")
+        data = {"interactions": "log", "format": "clickrank", "items": "items.parquet"}
+        config = edit(folder / "config.toml", name="stored", data=data, gate={"enabled": False})
+        edit(config, columns={"query": ["keywords"], "item": "product_id", "user": "user_id"})
+        edit(config, train={"rounds": 10, "refit": False, "params": {"min_child_weight": 0}})
+        with pipeline(config) as stages:
+            run_gate(stages)
+        ignored = shutil.ignore_patterns(".*", "*.html")
+        shutil.copytree(folder / "work" / "models", target / "models", ignore=ignored)
+        shutil.copy(config, target)
+    query = json.loads((release / "answers.json").read_text())["requests"][0]["query"]
+    rows = pd.DataFrame({"product_id": shops.ITEMS[3:], "price": 30} | query)
+    rows = rows.assign(score=Ranker.load("stored", workdir=target).score(rows))
+    rows.to_parquet(target / "scored.parquet")
 
 
 def with_every_encoder(target):
@@ -156,5 +252,6 @@ def with_every_encoder(target):
 
 if __name__ == "__main__":
     kinds = {"activity": with_activity, "snapshot": snapshot, "business": business}
-    kinds["recommender"] = recommender
+    kinds |= {"recommender": recommender, "visitors": visitors, "changes": with_changes}
+    kinds |= {"watched": watched, "orders": of_orders}
     kinds.get("".join(sys.argv[2:]), with_every_encoder)(Path(sys.argv[1]))

@@ -1,33 +1,38 @@
-"""One version's live activity: a state that applies every record of the journal."""
+"""One version's live activity: a state that applies every record of the journal.
+
+A process applies its own records in the journal's order too, so all have the same state.
+"""
 
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from statistics import median_low
 from typing import Any
 
 import numpy as np
 
 from clickrank.activity.events import Events
-from clickrank.activity.features import Memory
-from clickrank.activity.live.clock import Clock
+from clickrank.activity.features import Memory, Touches
 from clickrank.activity.live.origin import Origin
 from clickrank.activity.live.records import RecordEvents, RecordReader
-from clickrank.activity.live.snapshot_file import Progress
+from clickrank.activity.live.snapshots import Progress
 from clickrank.activity.memory import NO_EVENTS, BundleMemory, read_with, touches_with
-from clickrank.activity.state.excerpt import erase, last_touches, touched_items
+from clickrank.activity.state.excerpt import erase, last_seen, last_touches, touched_items
 from clickrank.activity.state.handle import NO_IDS
 from clickrank.activity.state.inputs import candidates_of, searches_in, with_items
-from clickrank.activity.state.packed import joined, pack
+from clickrank.activity.state.packed import SESSION, USER, joined, pack
 from clickrank.activity.state.room import Bounds, warm_up
 from clickrank.activity.state.update import WAITING, State
-from clickrank.activity.touches import Touches
-from clickrank.data.cells import Cells
+from clickrank.catalog.cells import Cells
 from clickrank.traffic.journal import LONG_TIMEOUT, SHORT_TIMEOUT, Entry, StoreError
-from clickrank.traffic.records import Record
-from clickrank.traffic.store import Erasure, Store, decoded
+from clickrank.traffic.store import Erasure, SessionErasure, Store, decoded
+from clickrank.util.turns import give_way
 
+VOTERS = 101
+_RECOUNT = 16
 BOUNDS = Bounds(
     touches=5_000_000,
     lists=5_000_000,
@@ -43,6 +48,36 @@ _PAGE = 64
 _GROUP_BYTES = 100_000
 
 
+class Clock:
+    """Each record has one vote, so a wrong time moves nothing."""
+
+    def __init__(self, votes: Iterable[float] = ()) -> None:
+        self.votes = deque(votes, VOTERS)
+        self._median = median_low(self.votes or [-math.inf])
+        self._uncounted = 0
+
+    def vote(self, seconds: float) -> None:
+        self.votes.append(seconds)
+        self._uncounted += 1
+        if self._uncounted >= _RECOUNT:
+            self._median = median_low(self.votes)
+            self._uncounted = 0
+
+    @property
+    def present(self) -> float:
+        """What ages go by. It never runs ahead of this machine's clock."""
+        return min(self._median, time.time())
+
+    @property
+    def is_ahead(self) -> bool:
+        return self._median > time.time()
+
+    @property
+    def horizon(self) -> float:
+        """Later events are from a clock that is ahead of this machine's and of most callers'."""
+        return max(self._median, time.time())
+
+
 class BehindError(StoreError):
     pass
 
@@ -55,22 +90,20 @@ class LiveActivity:
         self.progress = origin.progress
         self.n_events = 0
         """The distinct events that this process has applied."""
-        self.n_records = 0
-        self.last_erasure = 0
-        """The position of the last one that this process has applied."""
+        self.n_bytes = 0
+        """Of the records that it has applied."""
         self.clock = Clock(origin.progress.votes)
         self._store = store
         self._bundle = bundle
         self._reader = reader
         self._state = origin.state
-        self._applied_early: set[int] = set()
-        """The positions of this process's own records, which it need not read back."""
         self._stored_ids = bundle.history.ids
         self._newest_stored = bundle.history.events["time"].max(initial=-math.inf)
         own = {scope: table.size for scope, table in bundle.history.counters.items()}
         self._state.bounds = BOUNDS._replace(
             items=BOUNDS.items + own.get("item", 0),
             query_items=BOUNDS.query_items + own.get("query_item", 0),
+            touches_expire=not bundle.features.spec.remembers_sales,
         )
         warm_up(self._state.arrays)
         self.last_touches({})
@@ -92,41 +125,46 @@ class LiveActivity:
             if len(entries) < _PAGE:
                 return
 
-    def apply_own(self, position: int, record: Record, items: np.ndarray | None = None) -> None:
-        """A record that this process has just appended; of an answer, with its items' keys."""
-        read = self._reader.read(record, items)
-        with self.lock:
-            if position > self.progress.position:
-                self._applied_early.add(position)
-                self._apply([read])
-
     def apply_erasures(self, erasures: dict[int, float]) -> None:
-        """Those that were made before the state's origin was chosen, and that it lacks."""
+        """All of them: their times do not tell which the state has, as a clock may step back."""
         with self.lock:
-            new = {user: at for user, at in erasures.items() if at > self.progress.erased_until}
-            erase(self._state.arrays, np.array(list(new), np.uint64), np.array([*new.values()]))
-            self.progress.erased_until = max(new.values(), default=self.progress.erased_until)
+            erase(self._state.arrays, erasures)
+
+    def last_seen(self, user: int) -> float:
+        with self.lock:
+            return last_seen(self._state.arrays, user)
 
     def follow(self, journal: str) -> None:
         """Goes on from the start of another journal."""
         with self.lock:
             self.progress.journal = journal
             self.progress.position = 0
-            self._applied_early.clear()
+            self.progress.last_erasure = 0
 
-    def memory(self, passed: Events | None = None, items: ItemCells | None = None) -> Memory:
-        """`passed` holds a request's own events. Those that the state has count once."""
+    def memory(
+        self, passed: Events | None = None, items: ItemCells | None = None, user: int = 0
+    ) -> Memory:
+        """`passed` holds a request's own events. Those that the state has count once.
+
+        The key `user` takes the place of the one in the request's cells.
+        """
         events = NO_EVENTS
         if passed is not None:
             events = pack(passed, self._state.spec, self._bundle.history.start)
-        return _OfRequest(self, events, items)
+        return _OfRequest(self, events, items, user)
 
     def read(
-        self, cells: Cells, passed: np.ndarray = NO_EVENTS, items: ItemCells | None = None
+        self,
+        cells: Cells,
+        passed: np.ndarray = NO_EVENTS,
+        items: ItemCells | None = None,
+        user: int = 0,
     ) -> np.ndarray:
         features = self._bundle.features
         recipe = self._bundle.recipe
         candidates, order = candidates_of(features, cells)
+        if user:
+            candidates.lists["owners"][:, USER] = user
         out = np.empty((len(features.names), cells.n_rows), np.float32)
         with self.lock:
             if self._state.arrays.sizes[WAITING]:
@@ -141,8 +179,10 @@ class LiveActivity:
             read_with(self._state, recipe, passed, candidates, out)
         return out if order is None else out.take(order.argsort(), axis=1)
 
-    def touches(self, cells: Cells, passed: np.ndarray) -> Touches:
+    def touches(self, cells: Cells, passed: np.ndarray, user: int = 0) -> Touches:
         lists = searches_in(self._bundle.features, cells)
+        if user:
+            lists["owners"][:, USER] = user
         with self.lock:
             if len(passed):
                 passed = self._state.unseen(passed, self._stored_ids)
@@ -165,15 +205,14 @@ class LiveActivity:
 
     def _apply_entries(self, entries: list[Entry]) -> None:
         """Another thread may be applying them too, since they are read without the lock."""
-        read = [(entry.position, self._read_entry(entry)) for entry in entries]
+        read = [(entry, self._read_entry(entry)) for entry in entries]
         with self.lock:
             records: list[RecordEvents] = []
-            for position, content in read:
+            for (position, data), content in read:
                 if position <= self.progress.position:
                     continue
-                if position in self._applied_early:
-                    self._applied_early.remove(position)
-                elif isinstance(content, Erasure):
+                self.n_bytes += len(data)
+                if isinstance(content, Erasure):
                     self._apply(records)
                     records = []
                     self._erase(content, position)
@@ -184,21 +223,21 @@ class LiveActivity:
 
     def _read_entry(self, entry: Entry) -> RecordEvents | Erasure | None:
         """None if it has been applied."""
-        if entry.position <= self.progress.position or entry.position in self._applied_early:
+        if entry.position <= self.progress.position:
             return None
+        give_way()
         record = decoded(entry)
         if record is None:
             return RecordEvents(NO_EVENTS, 1)
         return record if isinstance(record, Erasure) else self._reader.read(record)
 
     def _erase(self, erasure: Erasure, position: int) -> None:
-        erase(self._state.arrays, np.array([erasure.user], np.uint64), np.array([math.inf]))
-        self.progress.erased_until = max(self.progress.erased_until, erasure.time)
-        self.last_erasure = position
+        scope = SESSION if isinstance(erasure, SessionErasure) else USER
+        erase(self._state.arrays, {erasure.user: math.inf}, scope)
+        self.progress.last_erasure = position
 
     def _apply(self, records: list[RecordEvents]) -> None:
         """All in one call of the kernel, which costs as much as a hundred events do."""
-        self.n_records += len(records)
         parts = []
         for events, n_unreadable in records:
             if n_unreadable:
@@ -243,12 +282,13 @@ class _OfRequest:
     live: LiveActivity
     passed: np.ndarray
     items: ItemCells | None
+    user: int
 
     def read(self, cells: Cells) -> np.ndarray:
-        return self.live.read(cells, self.passed, self.items)
+        return self.live.read(cells, self.passed, self.items, self.user)
 
     def touches(self, cells: Cells) -> Touches:
-        return self.live.touches(cells, self.passed)
+        return self.live.touches(cells, self.passed, self.user)
 
     def latest_items(self, n_touches: int) -> np.ndarray:
         return self.live.latest_items(n_touches)

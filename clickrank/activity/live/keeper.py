@@ -3,23 +3,25 @@
 import logging
 import math
 import time
+from collections.abc import Collection
 from contextlib import suppress
+from functools import partial
 
 from clickrank.activity.live.follower import LiveActivity
 from clickrank.activity.live.origin import Origins, gap_in
 from clickrank.activity.live.records import RecordReader
 from clickrank.activity.live.snapshots import SnapshotName, Snapshots
 from clickrank.activity.memory import BundleMemory
-from clickrank.activity.state.visitors import TOUCH_SECONDS
-from clickrank.data.labels.window import DAY
+from clickrank.activity.spec import TOUCH_SECONDS
+from clickrank.config.durations import DAY
 from clickrank.io.values.schema import Schema
 from clickrank.traffic.journal import LONG_TIMEOUT, Status, StoreError
 from clickrank.traffic.store import Store
 
-SNAPSHOT_RECORDS = 5_000
-SNAPSHOT_EVENTS = 500_000
+SNAPSHOT_BYTES = 5 << 20
+"""A start after a kill applies up to so much of the journal again, in about half a second."""
 SNAPSHOT_SECONDS = 600
-"""A snapshot is due after any of these, if anything has changed."""
+"""A snapshot is due after either, if anything has changed."""
 RETRY_SECONDS = 30
 TRIM_SECONDS = 600
 KEPT_SECONDS = TOUCH_SECONDS + DAY
@@ -29,6 +31,11 @@ _log = logging.getLogger("clickrank")
 class Keeper:
     """Only one thread at a time may call it."""
 
+    activity: LiveActivity
+    has_caught_up: bool
+    _followed: int
+    _erasure: int
+
     def __init__(
         self, store: Store, snapshots: Snapshots, bundle: BundleMemory, schema: Schema, version: str
     ):
@@ -37,21 +44,16 @@ class Keeper:
         reader = RecordReader(features.spec, features.columns, schema)
         self._store = store
         self._snapshots = snapshots
-        self._version = version[:12]
+        self.version = version[:12]
         self._delay = features.spec.settings.delay_seconds
-        self._origins = Origins(store, snapshots, bundle, reader, self._version)
+        self._origins = Origins(store, snapshots, bundle, reader, self.version)
+        self._follower = partial(LiveActivity, store, bundle, reader)
         try:
-            origin = self._origins.best(store.status(LONG_TIMEOUT))
+            self._start(store.status(LONG_TIMEOUT))
         except StoreError:
-            origin = self._origins.best(None)
-        self.activity = LiveActivity(store, bundle, reader, origin)
-        self.has_caught_up = False
+            self._start(None)
         self._failure: str | None = None
         self._is_urgent = bool(self._origins.notes)
-        self._erasure = 0
-        self._newest = self._newest_snapshot()
-        self._since = (0, 0, time.monotonic())
-        """The records and events that had been applied at the last snapshot, and its time."""
         self._next_snapshot = -math.inf
         self._next_trim = -math.inf
         with suppress(StoreError):  # the answers and /health will say so
@@ -67,6 +69,11 @@ class Keeper:
 
     def catch_up(self, status: Status) -> None:
         """Raises StoreError."""
+        # A request may have read on since the last call, and so stepped over what was dropped.
+        is_same_journal = self.activity.progress.journal == status.identity
+        if self.has_caught_up and is_same_journal and self._followed < status.dropped_position:
+            _log.warning("The store has dropped records that this process had not read. Reloading.")
+            self._start(status)
         activity = self.activity
         progress = activity.progress
         if progress.journal != status.identity:
@@ -76,25 +83,34 @@ class Keeper:
             progress.gap = progress.gap or gap_in(progress, status)
             activity.apply_erasures(self._store.erasures(LONG_TIMEOUT))
         activity.catch_up()
+        self._followed = max(progress.position, status.last_position)
         self.has_caught_up = True
 
-    def save_if_due(self) -> None:
-        """It waits for the file, while requests go on."""
+    def save_if_due(self, running: Collection[str] = ()) -> None:
+        """It waits for the file, while requests go on.
+
+        After an erasure the older snapshots go, once the new one is there. The keepers of the other
+        `running` versions see to their own.
+        """
         activity = self.activity
-        erasure = activity.last_erasure
+        progress = activity.progress.model_copy()
         if (newest := self._newest_snapshot()) != self._newest:  # another worker wrote it
             self._saved(newest)
-        has_erased = erasure != self._erasure
+        stale = [
+            name
+            for name in self._snapshots.before_erasure(progress)
+            if name.version == self.version or name.version not in running
+        ]
+        has_erased = bool(stale) or (progress.last_erasure != self._erasure and not newest)
         is_wanted = has_erased or self._is_urgent or self._is_due()
         if not self.has_caught_up or not is_wanted or time.monotonic() < self._next_snapshot:
             return
         try:
-            if has_erased:
-                self._snapshots.remove(lambda name: name.position < erasure)
             layout = self._origins.layout
-            if self._snapshots.write(layout, self._version, activity.lock, activity.current):
+            if self._snapshots.write(layout, self.version, activity.lock, activity.current):
+                self._snapshots.remove(stale.__contains__)
                 self._saved(self._newest_snapshot())
-                self._erasure = erasure
+                self._erasure = progress.last_erasure
                 self._is_urgent = False
                 self._failure = None
         except OSError as error:
@@ -111,21 +127,28 @@ class Keeper:
             return
         self._next_trim = time.monotonic() + TRIM_SECONDS
         position = self._origins.position_before(before, self._store.status(LONG_TIMEOUT))
-        if position := min(position, self.activity.progress.position):
+        if position := min(position, self._followed):
             self._store.trim(position, before)
 
+    def _start(self, status: Status | None) -> None:
+        """From the best snapshot or history. The status is None if the store is down."""
+        self.has_caught_up = False
+        self.activity = self._follower(self._origins.best(status))
+        self._followed = 0
+        """The position up to which the state is known to have missed nothing."""
+        self._erasure = 0
+        self._saved(self._newest_snapshot())
+
     def _is_due(self) -> bool:
-        n_records, n_events, saved_at = self._since
-        n_records = self.activity.n_records - n_records
-        return (
-            n_records >= SNAPSHOT_RECORDS
-            or self.activity.n_events - n_events >= SNAPSHOT_EVENTS
-            or (n_records > 0 and time.monotonic() - saved_at >= SNAPSHOT_SECONDS)
-        )
+        saved_bytes, saved_at = self._since
+        unsaved = self.activity.n_bytes - saved_bytes
+        is_old = time.monotonic() - saved_at >= SNAPSHOT_SECONDS
+        return unsaved >= SNAPSHOT_BYTES or (unsaved > 0 and is_old)
 
     def _saved(self, name: SnapshotName | None) -> None:
         self._newest = name
-        self._since = (self.activity.n_records, self.activity.n_events, time.monotonic())
+        self._since = (self.activity.n_bytes, time.monotonic())
+        """The bytes that had been applied at the last snapshot, and its time."""
 
     def _newest_snapshot(self) -> SnapshotName | None:
-        return next((n for n in self._snapshots.names() if n.version == self._version), None)
+        return next((n for n in self._snapshots.names() if n.version == self.version), None)

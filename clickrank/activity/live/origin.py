@@ -10,13 +10,14 @@ from statistics import median_low
 from typing import NamedTuple
 
 from clickrank.activity.live.records import RecordReader
-from clickrank.activity.live.snapshot_file import (
+from clickrank.activity.live.snapshots import (
     DamagedSnapshotError,
     Progress,
+    SnapshotName,
+    Snapshots,
     read_header,
     read_state,
 )
-from clickrank.activity.live.snapshots import SnapshotName, Snapshots
 from clickrank.activity.memory import BundleMemory
 from clickrank.activity.state.handle import ActivityState
 from clickrank.traffic.journal import LONG_TIMEOUT, Status
@@ -61,15 +62,17 @@ class Origins:
     def best(self, status: Status | None) -> Origin:
         """The status is None if the store is down."""
         names = [name for name in self._snapshots.names() if name.layout == self.layout]
-        own = [name for name in names if name.version == self._version]
+        of_version = [name for name in names if name.version == self._version]
         if not status:
-            return self._first_whole([*own, *names]) or self._from_history(None, 0)
+            return self._first_whole([*of_version, *names]) or self._from_history(None, 0)
 
         def is_near(position: int, limit: int) -> bool:
             is_whole = position >= status.dropped_position
             return is_whole and self._store.count_after(position, limit, LONG_TIMEOUT) < limit
 
-        if origin := self._first_whole([n for n in own if is_near(n.position, 2 * FEW_RECORDS)]):
+        if origin := self._first_whole(
+            [n for n in of_version if is_near(n.position, 2 * FEW_RECORDS)]
+        ):
             return origin
         if is_near(0, FEW_RECORDS):
             return self._from_history(status, 0)

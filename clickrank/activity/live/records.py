@@ -1,34 +1,40 @@
 """The service's records as one model's events, as `EventReader` reads their rows in a log."""
 
 from datetime import datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from clickrank.activity.events import CLAIMED, CLICKED, IMPLIED, NO_KEY, OFFERED, SHOWN
-from clickrank.activity.reading import event_kind, name_key
-from clickrank.activity.spec import Spec
+from clickrank.activity.events import (
+    CLAIMED,
+    CLICKED,
+    IMPLIED,
+    NO_KEY,
+    OFFERED,
+    SHOWN,
+    SKIPPED,
+    UNNAMED,
+)
+from clickrank.activity.spec import Spec, name_key
 from clickrank.activity.state.packed import EVENT, SEARCH, SESSION, USER, by_time, joined
 from clickrank.config import Columns
+from clickrank.events.event import retry_keys
+from clickrank.events.meanings import Meaning
+from clickrank.events.orders import OrderColumns, is_void
 from clickrank.io.formats.json_lines import flatten
-from clickrank.io.values.conversion import as_id
 from clickrank.io.values.scalars import converted, id_texts, seconds
 from clickrank.io.values.schema import Schema
-from clickrank.traffic.names import EVENT_ID
 from clickrank.traffic.records import Answer, Record, Reported, n_rows
 from clickrank.util.errors import ClickrankError
 from clickrank.util.keys import text_keys
-from clickrank.util.names import canonical, match_names
+from clickrank.util.names import match_names
 from encoders.columns.arrays import to_arrow, to_floats
 from encoders.columns.hashing import combine
 
 IMPLAUSIBLE_SECONDS = 3_650 * 86_400
 """An event this much older than the model's history comes from a clock that was never set."""
-
-_UNNAMED = -1
-_SKIPPED = -2
 
 Values = dict[str, list[Any]]
 """Per column, a value for each row, or a single one for all."""
@@ -55,15 +61,16 @@ class RecordReader:
         # Callers repeat a few shapes, lengths and names.
         self._known_names = lru_cache(256)(self._match)
         self._looks_of_list = lru_cache(64)(lambda places: self._looks(np.array(places, float)))
-        self._kind = lru_cache(1_024, typed=True)(self._kind_and_key)
+        self._order_columns = lru_cache(256)(partial(OrderColumns.among, roles=columns))
+        self._kind = lru_cache(1_024)(self._kind_and_key)
 
-    def read(self, record: Record, items: np.ndarray | None = None) -> RecordEvents:
-        """`items` are the keys of an answer's items, where they are at hand."""
+    def read(self, record: Record) -> RecordEvents:
         try:
             if isinstance(record, Answer):
-                return self._impressions(record, items)
+                return self._impressions(record)
             return self._reported(record)
-        except (ValueError, pa.ArrowException):  # whatever a record holds, the journal must go on
+        except (ValueError, ClickrankError, pa.ArrowException):
+            # Whatever a record holds, the journal must go on.
             return RecordEvents(np.zeros(0, EVENT), n_rows(record))
 
     def visitor(self, query: dict[str, Any]) -> np.ndarray:
@@ -73,7 +80,7 @@ class RecordReader:
         ids = [values.get(name or "") for name in (self._roles.session, self._roles.user)]
         return text_keys(id_texts(ids), NO_KEY)
 
-    def _impressions(self, answer: Answer, items: np.ndarray | None) -> RecordEvents:
+    def _impressions(self, answer: Answer) -> RecordEvents:
         if not answer.is_aligned:
             raise ValueError("The answer's lists differ in length.")
         roles = self._roles
@@ -84,8 +91,8 @@ class RecordReader:
         for given, name in self._known_names(tuple(answer.values)):
             (shared,) = values.get(name, [None])[:1]
             values[name] = [shared if own is None else own for own in answer.values[given]]
-        values[roles.item] = answer.items if items is None else []
-        events = self._events(values, len(answer.items), answer.time, items)
+        values[roles.item] = answer.items
+        events = self._events(values, len(answer.items), answer.time)
         if answer.impressions == "reported":
             events = events[:1]
             events["kind"] = OFFERED
@@ -96,7 +103,8 @@ class RecordReader:
         return self._readable(events)
 
     def _reported(self, record: Reported) -> RecordEvents:
-        rows = self._names.rows(record.events, None)
+        sent = self._names.read(record.events)
+        rows = [event.fields for event in sent]
         names = tuple({name: None for shape in set(map(tuple, rows)) for name in shape})
         values = {
             name: [row.get(given) for row in rows] for given, name in self._known_names(names)
@@ -105,43 +113,41 @@ class RecordReader:
         if not len(events):
             return RecordEvents(events, 0)
 
-        has_search = (events["owners"][:, SEARCH] != NO_KEY).tolist()
-        given = (row[self._names.event] for row in rows)
-        texts = [name if isinstance(name, str | int | float) else None for name in given]
-        kinds, keys = zip(*map(self._kind, texts, has_search), strict=True)
+        is_in_search = events["owners"][:, SEARCH] != NO_KEY
+        meanings = (event.meaning for event in sent)
+        kinds, keys = zip(*map(self._kind, meanings, is_in_search.tolist()), strict=True)
         events["kind"] = kinds
         events["name"] = keys
-        is_in_search = events["owners"][:, SEARCH] != NO_KEY
+        if self._spec.remembers_sales and (of_orders := self._order_columns(names)).names:
+            lines = pa.table({n: to_arrow([row.get(n) for row in rows]) for n in of_orders.names})
+            is_gone = is_void(of_orders.quantities(lines, self._schema), of_orders.states(lines))
+            events["kind"][is_gone & [event.meaning.is_sale for event in sent]] = SKIPPED
+        events["retry"] = retry_keys([event.retry_key for event in sent])
         implies = is_in_search & (events["kind"] == CLICKED)
         if SHOWN in kinds or implies.any():
             positions = self._numbers(values, self._roles.position, len(rows))
             events["looks"] = self._looks(positions)
             is_shown = events["kind"] == SHOWN
             events["kind"][is_shown & is_in_search] = CLAIMED
-            events["kind"][is_shown & (positions > (self._spec.depth or np.inf))] = _SKIPPED
-        is_unstamped = [time is None for time in values.get(self._time, [None] * len(rows))]
-        if any(is_unstamped):
-            events["retry"] = np.where(is_unstamped, _retry_keys(events, values), NO_KEY)
+            events["kind"][is_shown & (positions > (self._spec.depth or np.inf))] = SKIPPED
         for name in self._ids:
-            if list in map(type, own := values.get(name, ())):
-                events["item"][[type(value) is list for value in own]] = NO_KEY
+            if list in map(type, ids := values.get(name, ())):
+                events["item"][[type(value) is list for value in ids]] = NO_KEY
         if (events["kind"] < 0).any():
-            events["item"][events["kind"] == _UNNAMED] = NO_KEY
-            events = events[events["kind"] != _SKIPPED]
+            events["item"][events["kind"] == UNNAMED] = NO_KEY
+            events = events[events["kind"] >= UNNAMED]
         events, n_unreadable = self._readable(events)
         if implies.any():
             events = _with_implied_impressions(events)
         return RecordEvents(by_time(events), n_unreadable)
 
-    def _events(
-        self, values: Values, size: int, arrival: str, items: np.ndarray | None = None
-    ) -> np.ndarray:
+    def _events(self, values: Values, size: int, arrival: str) -> np.ndarray:
         """With all that impressions and other events share."""
         roles = self._roles
         keys = self._keys(values)
         events = np.zeros(size, EVENT)
         events["time"] = self._times(values.get(self._time, [None]), arrival)
-        events["item"] = keys.get(roles.item, NO_KEY) if items is None else items
+        events["item"] = keys.get(roles.item, NO_KEY)
         events["query"] = keys.get(self._spec.query, NO_KEY)
         owners = events["owners"]
         owners[:, SESSION] = keys.get(roles.session, NO_KEY)
@@ -196,19 +202,12 @@ class RecordReader:
 
     def _match(self, names: tuple[str, ...]) -> list[tuple[str, str]]:
         """Those of the names that are used, each with the log's spelling."""
-        used = [*self._used, EVENT_ID]
-        pairs = zip(names, match_names(names, used), strict=True)
-        return [(given, name) for given, name in pairs if name in used]
+        pairs = zip(names, match_names(names, self._used), strict=True)
+        return [(given, name) for given, name in pairs if name in self._used]
 
-    def _kind_and_key(self, given: Any, has_search: bool) -> tuple[int, np.uint64]:
-        name = canonical(as_id(given) or "")
-        name = self._spec.synonyms.get(name, name)
-        if not name or name in self._spec.settings.skip:
-            return _SKIPPED if name else _UNNAMED, NO_KEY
-        kind = event_kind(self._spec, name, has_search)
-        if kind == SHOWN:
-            return kind, NO_KEY
-        return kind if self._spec.knows(name) else _SKIPPED, name_key(name)
+    def _kind_and_key(self, meaning: Meaning, has_search: bool) -> tuple[int, np.uint64]:
+        kind = self._spec.kind_of(meaning, has_search)
+        return kind, name_key(meaning.name) if kind > SHOWN else NO_KEY
 
 
 def _with_implied_impressions(events: np.ndarray) -> np.ndarray:
@@ -228,12 +227,3 @@ def _joint_key(columns: list[np.ndarray | None]) -> np.ndarray | np.uint64:
     for keys in present[1:]:
         joint = np.where((joint != NO_KEY) & (keys != NO_KEY), combine(joint, keys), NO_KEY)
     return joint
-
-
-def _retry_keys(events: np.ndarray, values: Values) -> np.ndarray:
-    """Copies of an event without a time arrive at different times, so its ids must tell."""
-    own = events["owners"][:, SEARCH]
-    if EVENT_ID in values:
-        own = own + text_keys(id_texts(values[EVENT_ID]), NO_KEY)
-    what = combine(events["name"] + events["owners"][:, USER], events["item"])
-    return np.where(own != NO_KEY, combine(what, own), NO_KEY)

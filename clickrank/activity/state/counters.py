@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from clickrank.activity.events import SHOWN
-from clickrank.activity.state.index import find, index_of, put
 from clickrank.activity.state.neighbours import sample
-from clickrank.activity.state.packed import SESSION, USER, Struct, is_own
-from clickrank.data.labels.window import DAY
+from clickrank.activity.state.packed import SESSION, USER, Struct, find, index_of, is_own, put
+from clickrank.config.durations import DAY
 from clickrank.util.kernels import subroutine
 from clickrank.util.keys import combine
 
@@ -160,26 +159,26 @@ def counters_before(
     `changes` holds the latest events, of `n_counted` so far. Those from `undo_from` on are undone,
     and added again if they count. A counter that cannot be undone far enough starts from nothing.
     """
-    found = np.empty((len(keys), counters.rows.shape[1]))
+    sums = np.empty((len(keys), counters.rows.shape[1]))
     oldest = max(n_counted - len(changes), 0)
     for place, key in enumerate(keys):
         row = find(counters.row_of, key)
         if row < 0:
-            clear(found, place)
+            clear(sums, place)
             continue
-        copy(counters.rows, row, found, place)
+        copy(counters.rows, row, sums, place)
         newest = change = counters.newest_change[row]
-        while found[place, LAST] >= undo_from and change >= oldest:
-            copy(counters.before_change, change % len(changes), found, place)
+        while sums[place, LAST] >= undo_from and change >= oldest:
+            copy(counters.before_change, change % len(changes), sums, place)
             change = counters.earlier_change[change % len(changes)]
-        if found[place, LAST] >= cutoff:
-            clear(found, place)
+        if sums[place, LAST] >= cutoff:
+            clear(sums, place)
         while newest != change:
             event = changes[newest % len(changes)]
             if event.time < cutoff and not is_own(event, search):
-                add(found, place, event, counters.half_lives)
+                add(sums, place, event, counters.half_lives)
             newest = counters.earlier_change[newest % len(changes)]
-    return found
+    return sums
 
 
 @subroutine

@@ -6,18 +6,15 @@ from collections.abc import Mapping
 import numpy as np
 
 from clickrank.activity.events import Arrays
-from clickrank.activity.history import COUNTS
-from clickrank.activity.spec import Spec
+from clickrank.activity.features import Touches
+from clickrank.activity.spec import COUNTS, Spec
 from clickrank.activity.state.counters import FIRST, LAST, Counters
-from clickrank.activity.state.index import new_index
-from clickrank.activity.state.packed import EVENT, Candidates
+from clickrank.activity.state.packed import EVENT, Candidates, new_index
 from clickrank.activity.state.read import Recipe, read, read_counters, replay
-from clickrank.activity.state.recent import recent_touches
 from clickrank.activity.state.room import Bounds, with_room
 from clickrank.activity.state.timeline import Timeline
 from clickrank.activity.state.update import State, find_unseen, update
-from clickrank.activity.state.visitors import SHOWN_LIST, TOUCH, Visitors
-from clickrank.activity.touches import Touches
+from clickrank.activity.state.visitors import SHOWN_LIST, TOUCH, Visitors, recent_touches
 from clickrank.config.durations import seconds_of
 from encoders.columns.hashing import combine
 
@@ -98,7 +95,8 @@ class ActivityState:
     def touches(self, lists: np.ndarray) -> Touches:
         delay = float(self.spec.settings.delay_seconds)
         timeline = self.arrays.visitors.touches
-        return Touches.of([recent_touches(timeline, lists, n, delay) for n in range(len(lists))])
+        reach = delay, *self.spec.touch_window
+        return Touches.of([recent_touches(timeline, lists, n, *reach) for n in range(len(lists))])
 
     def replay_touches(self, events: np.ndarray, lists: np.ndarray) -> Touches:
         """As `replay`, for `touches`."""
@@ -107,14 +105,16 @@ class ActivityState:
         ends = events["time"].searchsorted(lists["time"][order] - delay)
         self._reserve(len(events), None)
         timeline = self.arrays.visitors.touches
-        found = [np.zeros(0)] * len(lists)
+        per_list = [np.zeros(0)] * len(lists)
         start = 0
         for number, end in zip(order.tolist(), ends.tolist(), strict=True):
             if end > start:
                 update(self.arrays, events[start:end], math.inf, math.inf, NO_IDS, False)
-            found[number] = recent_touches(timeline, lists, number, delay)
+            per_list[number] = recent_touches(
+                timeline, lists, number, delay, *self.spec.touch_window
+            )
             start = end
-        return Touches.of(found)
+        return Touches.of(per_list)
 
     def latest_items(self, n_touches: int) -> np.ndarray:
         """The keys of the items of the touches that arrived last."""
@@ -132,8 +132,8 @@ class ActivityState:
         everything["end"] = len(candidates.items)
         cutoff = everything["time"][0] - delay
 
-        def part(own: Counters, empty: Counters, keys: np.ndarray) -> Counters:
-            rows = read_counters(self.arrays, own, candidates, everything[0], cutoff)
+        def part(counters: Counters, empty: Counters, keys: np.ndarray) -> Counters:
+            rows = read_counters(self.arrays, counters, candidates, everything[0], cutoff)
             counted = np.flatnonzero(np.isfinite(rows[:, LAST]))
             keys, firsts = np.unique(keys[counted], return_index=True)
             return empty.holding(keys, rows[counted[firsts]], len(keys))

@@ -3,8 +3,7 @@
 import numpy as np
 
 from clickrank.activity.features import ActivityFeatures
-from clickrank.activity.reading import name_key
-from clickrank.activity.state.attributes import CatalogAttributes
+from clickrank.activity.spec import name_key
 from clickrank.activity.state.packed import (
     LIST,
     MAX_CATEGORIES,
@@ -16,7 +15,8 @@ from clickrank.activity.state.packed import (
     Candidates,
 )
 from clickrank.activity.state.read import Recipe
-from clickrank.data.cells import BatchCells, Cells, Members
+from clickrank.activity.state.visits import CatalogAttributes
+from clickrank.catalog.cells import BatchCells, Cells, Members
 from clickrank.util.groups import run_starts
 from clickrank.util.kernels import plain_array
 from encoders.columns.arrays import to_arrow
@@ -124,7 +124,9 @@ def _attributes(features: ActivityFeatures, cells: Cells) -> Attributes:
 
 def _taken(attributes: Attributes, rows: np.ndarray) -> Attributes:
     categories = []
-    for offsets, keys in (own for own in attributes.categories if own is not NO_MEMBERS):
+    for offsets, keys in (
+        members for members in attributes.categories if members is not NO_MEMBERS
+    ):
         sizes = np.diff(offsets)[rows]
         categories.append(Members(np.append(0, sizes.cumsum()), keys[ranges(offsets[rows], sizes)]))
     return Attributes(plain_array(attributes.numbers[:, rows], float), padded(categories))

@@ -6,8 +6,7 @@ sample the same visitors, and the order in which events arrive makes no differen
 
 import numpy as np
 
-from clickrank.activity.state.index import find, new_index, put
-from clickrank.activity.state.packed import SESSION, USER, Struct
+from clickrank.activity.state.packed import SESSION, USER, Struct, find, new_index, put
 from clickrank.util.kernels import subroutine
 
 MAX_TOUCHED = 30

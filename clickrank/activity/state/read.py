@@ -5,10 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from clickrank.activity.events import CLICKED, SHOWN
-from clickrank.activity.state.attributes import (
-    CatalogAttributes,
-    attribute_features,
-)
 from clickrank.activity.state.counters import (
     FIRST,
     KINDS,
@@ -20,12 +16,17 @@ from clickrank.activity.state.counters import (
     counter_key,
     counters_before,
 )
-from clickrank.activity.state.index import find, index_of
 from clickrank.activity.state.neighbours import latest_items, neighbour_features
-from clickrank.activity.state.packed import SEARCH, Candidates, Struct, is_own
+from clickrank.activity.state.packed import SEARCH, Candidates, Struct, find, index_of, is_own
 from clickrank.activity.state.timeline import earliest_own_time
 from clickrank.activity.state.update import COUNTED, WAITING, State, update
-from clickrank.activity.state.visits import Visit, recall_visit, visit_features
+from clickrank.activity.state.visits import (
+    CatalogAttributes,
+    Visit,
+    attribute_features,
+    recall_visit,
+    visit_features,
+)
 from clickrank.util.kernels import kernel, subroutine
 
 PRIOR_CLICKS = 2
@@ -61,8 +62,8 @@ def read(
             listed = read_counters(state, state.items, candidates, search, cutoff)
             feature = _counter_features(state.items, listed, recipe, search, out, feature)
         if recipe.has_query_item:
-            found = read_counters(state, state.query_items, candidates, search, cutoff)
-            feature = _counter_features(state.query_items, found, recipe, search, out, feature)
+            pair_sums = read_counters(state, state.query_items, candidates, search, cutoff)
+            feature = _counter_features(state.query_items, pair_sums, recipe, search, out, feature)
 
         items = candidates.items[search.start : search.end]
         rows = index_of(items, len(items))
@@ -76,8 +77,8 @@ def read(
             if recipe.has_visitor:
                 names = recipe.counted_names
                 feature = visit_features(visit, names, search, items, rows, out, feature)
-            own = candidates.attributes
-            feature = attribute_features(visit, recipe.catalog, own, search, out, feature)
+            attributes = candidates.attributes
+            feature = attribute_features(visit, recipe.catalog, attributes, search, out, feature)
             if recipe.has_engine:
                 _rank_distances(visit, candidates.engine_ranks, search, out[feature])
                 feature += 1
@@ -140,11 +141,11 @@ def _counters_of(
         earliest_own_time(state.visitors.touches, SEARCH, search),
     )
     n_counted = state.sizes[COUNTED]
-    found = counters_before(counters, state.changes, n_counted, keys, search, cutoff, undo_from)
+    sums = counters_before(counters, state.changes, n_counted, keys, search, cutoff, undo_from)
     waiting = state.waiting[: state.sizes[WAITING]]
     if len(waiting) and waiting[0].time < cutoff:  # this search is dated ahead of the others
-        _add_waiting(counters, waiting, keys, search, cutoff, found)
-    return found
+        _add_waiting(counters, waiting, keys, search, cutoff, sums)
+    return sums
 
 
 @subroutine
@@ -154,23 +155,23 @@ def _add_waiting(
     keys: np.ndarray,
     search: Struct,
     cutoff: float,
-    found: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
     places = index_of(keys, len(keys))
     for event in waiting:
         if event.time < cutoff and not is_own(event, search):
             place = find(places, counter_key(counters.is_per_query, event.query, event.item))
             if place >= 0:
-                add(found, place, event, counters.half_lives)
+                add(sums, place, event, counters.half_lives)
     for place, key in enumerate(keys):  # an item may be listed twice
         if key:
-            copy(found, find(places, key), found, place)
+            copy(sums, find(places, key), sums, place)
 
 
 @subroutine
 def _counter_features(
     counters: Counters,
-    found: np.ndarray,
+    counted: np.ndarray,
     recipe: Recipe,
     search: Struct,
     out: np.ndarray,
@@ -181,17 +182,17 @@ def _counter_features(
     n_lives = len(counters.half_lives)
     rates = feature + SUMS + KINDS * n_lives
     for place, row in enumerate(range(search.start, search.end)):
-        silence = cutoff - found[place, LAST]
+        silence = cutoff - counted[place, LAST]
         is_known = silence < np.inf
-        out[feature + FIRST, row] = cutoff - found[place, FIRST] if is_known else np.nan
+        out[feature + FIRST, row] = cutoff - counted[place, FIRST] if is_known else np.nan
         out[feature + LAST, row] = silence if is_known else np.nan
         for life, half_life in enumerate(counters.half_lives):
             sums = SUMS + KINDS * life
             decay = np.exp2(silence / -half_life)
             for kind in range(KINDS):
-                out[feature + sums + kind, row] = found[place, sums + kind] * decay
-            clicks = found[place, sums + CLICKED] * decay + PRIOR_CLICKS
-            looks = found[place, sums + SHOWN] * decay + PRIOR_CLICKS / recipe.click_rate
+                out[feature + sums + kind, row] = counted[place, sums + kind] * decay
+            clicks = counted[place, sums + CLICKED] * decay + PRIOR_CLICKS
+            looks = counted[place, sums + SHOWN] * decay + PRIOR_CLICKS / recipe.click_rate
             out[rates + life, row] = clicks / looks
     return rates + n_lives
 

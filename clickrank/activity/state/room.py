@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clickrank.activity.state import index
+from clickrank.activity.spec import TOUCH_SECONDS
+from clickrank.activity.state import packed
 from clickrank.activity.state.counters import LAST, Counters
 from clickrank.activity.state.packed import OWNERS
 from clickrank.activity.state.timeline import END, FIRST, Timeline, first_within, resized
 from clickrank.activity.state.update import WAITING, State
-from clickrank.activity.state.visitors import IMPRESSION_SECONDS, TOUCH_SECONDS, Visitors
-from clickrank.data.labels.window import DAY
+from clickrank.activity.state.visitors import IMPRESSION_SECONDS, Visitors
+from clickrank.config.durations import DAY
 
 GROWTH = 1.5
 _FEW_IMPRESSIONS = 1_000_000  # so few are kept whatever their age, for searches that come late
@@ -28,6 +29,7 @@ class Bounds(NamedTuple):
     items: float = math.inf
     query_items: float = math.inf
     waiting: float = math.inf
+    touches_expire: bool = True
 
 
 def with_room(state: State, wanted: int, present: float | None, bounds: Bounds) -> State:
@@ -61,11 +63,12 @@ def _counters(counters: Counters, wanted: int, bound: float) -> tuple[Counters, 
 
 
 def _visitors(visitors: Visitors, wanted: int, present: float | None, bounds: Bounds) -> Visitors:
-    touches = _timeline(visitors.touches, wanted, present, bounds.touches)
+    expiry = present if bounds.touches_expire else None
+    touches = _timeline(visitors.touches, wanted, expiry, bounds.touches)
     values = visitors.values
     if len(touches.entries) != len(values):
         values = resized(values, touches.span[FIRST], touches.span[END], len(touches.entries))
-    touch_ids = index.with_room(visitors.touch_ids, 2 * wanted, touches.span[FIRST])
+    touch_ids = packed.with_room(visitors.touch_ids, 2 * wanted, touches.span[FIRST])
     lists = _timeline(visitors.lists, wanted, present, bounds.lists)
 
     shown = visitors.shown
@@ -87,7 +90,7 @@ def _timeline(timeline: Timeline, wanted: int, present: float | None, bound: flo
         if present is not None:
             span[FIRST] = _first_recent(timeline, present, _KEPT_SECONDS)
         entries = _ring(entries, span, wanted, bound)
-    return Timeline(entries, span, index.with_room(newest, len(OWNERS) * wanted, span[FIRST]))
+    return Timeline(entries, span, packed.with_room(newest, len(OWNERS) * wanted, span[FIRST]))
 
 
 def _first_recent(timeline: Timeline, present: float, seconds: float) -> int:
@@ -124,4 +127,4 @@ def warm_up(state: State) -> None:
     """Compiles the kernels that making room needs only once an array is full."""
     for timeline in (state.visitors.touches, state.visitors.lists):
         _first_recent(timeline._replace(span=np.zeros(2, np.int64)), 0.0, _KEPT_SECONDS)
-    index.with_room(index.new_index(0), 1, state.visitors.lists.span[FIRST])
+    packed.with_room(packed.new_index(0), 1, state.visitors.lists.span[FIRST])

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clickrank.activity.state.index import find, put
-from clickrank.activity.state.packed import OWNERS, SESSION, USER, Struct, is_own
+from clickrank.activity.state.packed import OWNERS, SESSION, USER, Struct, find, is_own, put
 from clickrank.util.kernels import kernel, subroutine
 from clickrank.util.keys import combine
 
@@ -99,9 +98,9 @@ def window(
     cutoff: float,
     seconds: float,
     events: int,
-    found: np.ndarray,
+    numbers: np.ndarray,
 ) -> int:
-    """Fills `found` with the entries that a search sees, newest first. Returns how many.
+    """Fills `numbers` with the entries that a search sees, newest first. Returns how many.
 
     They lie within `seconds` before the cutoff, and reach until they stand for that many `events`.
     Entries that tie with the last of those are included.
@@ -115,7 +114,7 @@ def window(
         if number < 0 or entry.time < cutoff - seconds or (events <= 0 and entry.time < last_time):
             break
         if entry.size and entry.time < cutoff and not is_own(entry, search):
-            found[size] = number
+            numbers[size] = number
             size += 1
             events -= entry.size
             last_time = entry.time

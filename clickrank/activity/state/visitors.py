@@ -4,15 +4,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clickrank.activity.context import OFFER_SECONDS
-from clickrank.activity.events import CLAIMED, IMPLIED, OFFERED, SHOWN
-from clickrank.activity.state.index import find, put
+from clickrank.activity.events import (
+    CLAIMED,
+    CLICKED,
+    IMPLIED,
+    OFFER_SECONDS,
+    OFFERED,
+    SHOWN,
+    VISITED,
+)
+from clickrank.activity.features import TOUCHED
 from clickrank.activity.state.packed import (
     SEARCH,
     SESSION,
     USER,
     Struct,
     event_id,
+    find,
+    put,
     tie_break,
     visitor_scope,
 )
@@ -26,12 +35,11 @@ from clickrank.activity.state.timeline import (
     earlier,
     link,
     newest,
+    window,
 )
-from clickrank.data.labels.window import DAY
-from clickrank.util.kernels import subroutine
+from clickrank.config.durations import DAY
+from clickrank.util.kernels import kernel, subroutine
 
-MAX_TOUCHES = 100
-TOUCH_SECONDS = 30.0 * DAY
 MAX_IMPRESSIONS = 200
 IMPRESSION_SECONDS = 1.0 * DAY
 
@@ -78,12 +86,20 @@ def remember(
                 event.kind = SHOWN
             if event.kind >= OFFERED or is_known(visitors, event, rows[number], stored):
                 is_new[number] = False
+                _note_retry(visitors, event)
                 continue
         if event.kind == SHOWN:
             _add_impression(visitors, event, rows[number], is_reported)
         else:
             _add_touch(visitors, event, is_live)
     return is_new
+
+
+@subroutine
+def _note_retry(visitors: Visitors, event: Struct) -> None:
+    """A bundle's history has its touches without these keys, so the journal must tell them."""
+    if event.retry and event.kind in (CLICKED, VISITED):
+        put(visitors.touch_ids, event.retry, visitors.touches.span[END])
 
 
 @subroutine
@@ -147,8 +163,8 @@ def is_known(visitors: Visitors, event: Struct, row: int, stored: np.ndarray) ->
     """Whether the event is remembered, or has its id among the ascending `stored`."""
     if len(stored) or event.kind != SHOWN:
         id = event_id(event, event.name, event.item)
-        found = np.searchsorted(stored, id)
-        if found < len(stored) and stored[found] == id:
+        place = np.searchsorted(stored, id)
+        if place < len(stored) and stored[place] == id:
             return True
         if event.kind != SHOWN:
             touch = max(find(visitors.touch_ids, id), find(visitors.touch_ids, event.retry))
@@ -259,3 +275,36 @@ def _append(timeline: Timeline, event: Struct) -> None:
         # Events without any owner share a chain, in which their retries are found.
         if event.owners[scope] or scope == visitor_scope(event):
             link(timeline, number, scope)
+
+
+@kernel
+def recent_touches(
+    touches: Timeline, lists: np.ndarray, number: int, delay: float, seconds: float, most: int
+) -> np.ndarray:
+    """Those that one of the searches sees of its session and of its user, the newest first."""
+    search = lists[number]
+    cutoff = search.time - delay
+    entries = touches.entries
+    of_session = np.empty(MAX_WALK, np.int64)
+    of_user = np.empty(MAX_WALK, np.int64)
+    n_session = window(touches, SESSION, search, cutoff, seconds, most, of_session)
+    n_user = window(touches, USER, search, cutoff, seconds, most, of_user)
+
+    touched = np.empty(min(n_session + n_user, most), TOUCHED)
+    size = in_session = in_user = 0
+    while size < most and (in_session < n_session or in_user < n_user):
+        takes_session = in_user == n_user
+        if in_session < n_session and in_user < n_user:
+            ours = entries[of_session[in_session] % len(entries)]
+            theirs = entries[of_user[in_user] % len(entries)]
+            takes_session = (ours.time, ours.order) >= (theirs.time, theirs.order)
+        chosen = of_session[in_session] if takes_session else of_user[in_user]
+        # A touch that has both owners stands in both chains.
+        in_session += in_session < n_session and of_session[in_session] == chosen
+        in_user += in_user < n_user and of_user[in_user] == chosen
+        entry = entries[chosen % len(entries)]
+        touched[size].item = entry.item
+        touched[size].name = entry.name
+        touched[size].time = entry.time
+        size += 1
+    return touched[:size]

@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from clickrank.config.formats import is_traffic
+from clickrank.ingest.files import REJECTIONS, IngestedFile
 from clickrank.io.context import Rejection, as_json
 from clickrank.io.fields import EVENTS, LINE, PREFIX, SOURCE
-from clickrank.io.ingest import REJECTIONS, IngestedFile
-from clickrank.io.writing import spreadsheet_safe
+from clickrank.io.output import spreadsheet_safe
 
 MAX_QUOTED_ROWS = 1_000  # per part and reason; the rest are listed by file and line alone
 
@@ -50,6 +51,11 @@ class RowAudit:
             self.events |= other.events
             self.ungraded |= other.ungraded
             self.clicked.update(other.clicked)
+
+    @property
+    def set_aside(self) -> int:
+        """How many of the rejected rows are the service's."""
+        return sum(is_traffic(rejection.file) for rejection in self.rejections)
 
     def leave_out(self, rows: pa.Table, mask: np.ndarray, reason: str) -> pa.Table:
         """The other rows."""

@@ -6,9 +6,8 @@ import pyarrow.compute as pc
 
 from clickrank.config import Columns
 from clickrank.data.labels.audit import RowAudit
+from clickrank.data.labels.grades import is_reported, with_column
 from clickrank.data.labels.inputs import Inputs
-from clickrank.data.labels.reported import is_reported, with_column
-from clickrank.data.labels.showings import NO_TIME, keys_by_showing
 from clickrank.io.fields import EVENTS, GRADE, ITEM, OUTCOME_TIME, PREFIX, QUERY, SOURCE
 from clickrank.io.values.times import MOMENT
 from clickrank.util.groups import is_run_start, row_keys, run_numbers, run_starts
@@ -16,7 +15,41 @@ from encoders.columns.arrays import to_arrow
 from encoders.columns.hashing import combine
 from encoders.columns.levels import ascending_order, distinct
 
+NO_TIME = np.iinfo(np.int64).max
+GAP = 6 * 3_600 * 10**6  # between impressions, in microseconds
+_CLOCK_SKEW = 60 * 10**6  # a click may be stamped this long before its impression
+_LOW_BITS = np.uint64(0xFFFFFFFF)
 _FEWEST_CLICKS = 20
+
+
+def keys_by_showing(
+    queries: np.ndarray, times: np.ndarray, impressions: np.ndarray, fewest: int
+) -> np.ndarray:
+    """The sorted query keys, with a new key for each later showing of an id.
+
+    A showing is at least `fewest` impressions after a gap. Every other event belongs to the latest
+    showing before it. A new key keeps the high bits, and so the bucket, of the old one.
+    """
+    impressions, starts = impressions & (times != NO_TIME), run_starts(queries)
+    first = np.minimum.reduceat(np.where(impressions, times, NO_TIME), starts)
+    last = np.maximum.reduceat(np.where(impressions, times, -NO_TIME), starts)
+    if not (spread := last - 1.0 * first > GAP).any():
+        return queries
+    rows = np.flatnonzero(spread[run_numbers(queries)] & (times != NO_TIME))
+    shifted = np.where(impressions[rows], times[rows], times[rows] + _CLOCK_SKEW)
+    rows = rows[np.lexsort((~impressions[rows], shifted, queries[rows]))]
+    shown = np.flatnonzero(impressions[rows])
+    after_gap = np.diff(times[rows[shown]], prepend=0) > GAP
+    bursts = np.flatnonzero(is_run_start(queries[rows[shown]]) | after_gap)
+    showings = shown[bursts[np.diff(bursts, append=len(shown)) >= fewest]]
+    later = np.zeros(len(rows), bool)
+    later[showings[~is_run_start(queries[rows[showings]])]] = True
+    opens = later | is_run_start(queries[rows])
+    opener = np.flatnonzero(opens)[opens.cumsum() - 1]
+    moved, since = rows[later[opener]], times[rows[opener[later[opener]]]]
+    keys = queries.copy()
+    keys[moved] ^= combine(queries[moved], since.view(np.uint64)) & _LOW_BITS | np.uint64(1)
+    return keys
 
 
 def collapse(events: pa.Table, inputs: Inputs, pooled: bool, audit: RowAudit) -> pa.Table:
@@ -43,7 +76,7 @@ def collapse(events: pa.Table, inputs: Inputs, pooled: bool, audit: RowAudit) ->
         audit.counts["duplicate events merged"] += duplicates
     starts = run_starts(pairs)
     rows = events.take(order[firsts])
-    if inputs.format == "ubi" and not pooled:  # its events name the session; its hit lists don't
+    if inputs.log_format.hits_lack_visitor and not pooled:
         for name in filter(None, [columns.user, columns.session]):
             rows = _filled_within_query(rows, events, name)
     strongest = np.maximum.reduceat(grades, starts)
@@ -141,7 +174,8 @@ def _unshown(
     else:  # the log records only each item's strongest event, or spells its ids in two ways
         items, sources = rows[ITEM].to_numpy(), rows[SOURCE].to_numpy()
         known = np.unique(items[shown])
-        apart = inputs.format != "table" or not np.isin(sources[positive], sources[shown]).any()
+        apart = not inputs.log_format.is_table
+        apart |= not np.isin(sources[positive], sources[shown]).any()
         # In one table, a clicked id is only expected among the shown ones if those recur.
         telling = apart or (2 * len(known) <= shown.sum() and positive.sum() >= _FEWEST_CLICKS)
         audit.clicked.update((np.isin(items[positive], known) | (not telling)).tolist())

@@ -1,20 +1,22 @@
-"""Lists that are far longer than anybody looks, cut to the part that was seen.
+"""Rows that nobody passed over: those below where anybody looks, and mere product views.
 
 The rows below would teach that an item is bad because the last ranker put it low.
 """
 
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from clickrank.config import Columns
 from clickrank.data.bots import clicks_like_a_bot
 from clickrank.data.labels.audit import RowAudit
 from clickrank.data.labels.job import Job
-from clickrank.io.artifact import Artifact, write_part
-from clickrank.io.fields import GRADE, QUERY
+from clickrank.io.artifact import Artifact
+from clickrank.io.fields import GRADE, OUTCOME_TIME, QUERY
 from clickrank.util.groups import run_numbers
+from clickrank.util.notices import Notice
 from clickrank.util.workers import Workers
 from encoders.columns.arrays import to_arrow, to_floats
 
@@ -24,11 +26,18 @@ MIN_ROWS_BELOW = 0.5
 MIN_DEPTH = 3
 """If clicks end even sooner, the log is more likely sorted by its grades."""
 _DEAD = 0.05  # a position's click rate, as a share of that of the positions above it
+NO_IMPRESSIONS = Notice(
+    "no_impressions",
+    "This log seems to have no impressions. Its items come one at a time, as product views do, and "
+    "not in lists, so a search model would take each view for an item that was passed over. Remove "
+    "columns.search and add the section [recommend], or let `clickrank init` draft that.",
+)
+_MIN_EVENTS = 20
 
 
 def cut_lists(
     job: Job, given: int | None, workers: Workers, audit: RowAudit
-) -> tuple[float | None, list[str]]:
+) -> tuple[float | None, list[Notice]]:
     """Rewrites the parts. Returns the last position that is kept, and warnings."""
     position = job.columns.position
     if not position or given == 0 or (not given and job.labels.transform):
@@ -39,11 +48,7 @@ def cut_lists(
     depth = given or seen_depth(tally)
     if depth is None or not (below := tally[tally.index > depth].sum())["rows"]:
         return depth, []
-    kept = job.out / "_kept"  # apart from the input, so that a lost worker's part can be redone
-    list(workers.map(partial(_rewrite, rows, position, depth, kept), rows.parts))
-    for path in kept.iterdir():
-        path.replace(job.out / path.name)
-    kept.rmdir()
+    job.rewrite_parts(partial(_seen_rows, position, depth), workers)
     audit.counts[f"rows below position {depth:g} left out"] += int(below["rows"])
     shares = below / tally.sum()
     warning = (
@@ -51,7 +56,7 @@ def cut_lists(
         f"position {depth:g}, and get {shares['clicks']:.1%} of the clicks. They are left out, as "
         "unseen. Log only what was shown (with the service, send `limit`), or set position.depth."
     )
-    return depth, [] if given else [warning]
+    return depth, [] if given else [Notice("long_lists", warning)]
 
 
 def seen_depth(tally: pd.DataFrame) -> float | None:
@@ -81,6 +86,21 @@ def _tally(rows: Artifact, position: str, part: int) -> pd.DataFrame:
     return pd.DataFrame({"rows": 1, "clicks": weights}).groupby(positions).sum()
 
 
-def _rewrite(rows: Artifact, position: str, depth: float, kept: Path, part: int) -> None:
-    table = rows.read(part)
-    write_part(kept, part, table.filter(~(to_floats(to_arrow(table[position])) > depth)))
+def _seen_rows(position: str, depth: float, part: int, rows: pa.Table) -> pa.Table:
+    return rows.filter(~(to_floats(to_arrow(rows[position])) > depth))
+
+
+def come_one_by_one(visits: np.ndarray, times: np.ndarray) -> bool:
+    """Whether few of these events share their moment, as the items of a shown list do."""
+    is_in_list = pd.DataFrame({"visit": visits, "time": times}).duplicated(keep=False)
+    return len(visits) >= _MIN_EVENTS and bool(is_in_list.mean() < 0.3)
+
+
+def about_impressions(rows: Artifact, columns: Columns) -> list[Notice]:
+    has_lists = columns.position or columns.engine_rank or columns.parallel
+    if has_lists or not (columns.event and columns.time):
+        return []
+    sample = rows.read(0, [QUERY, GRADE, OUTCOME_TIME]).to_pandas()
+    lowest = sample[sample[GRADE] == sample[GRADE].min()]
+    is_views = come_one_by_one(lowest[QUERY].to_numpy(), lowest[OUTCOME_TIME].to_numpy())
+    return [NO_IMPRESSIONS] if is_views else []

@@ -6,10 +6,16 @@ import pyarrow.compute as pc
 
 from clickrank.config import Limits
 from clickrank.data.labels.audit import RowAudit
-from clickrank.data.labels.grading import SKIPPED, checked_grades, grade_events
+from clickrank.data.labels.grades import (
+    SKIPPED,
+    checked_grades,
+    grade_events,
+    grade_reported,
+    has_search,
+)
 from clickrank.data.labels.inputs import FilePart
 from clickrank.data.labels.job import Job
-from clickrank.data.labels.reported import grade_reported, has_search
+from clickrank.events.meanings import Meanings
 from clickrank.io.fields import (
     EVENT_NAME,
     EVENTS,
@@ -20,6 +26,7 @@ from clickrank.io.fields import (
     OFFERED,
     QUERY,
     REPORTED,
+    RETRY,
     SOURCE,
 )
 from clickrank.io.values.conversion import convert, unreadable
@@ -38,11 +45,19 @@ def read_events(job: Job, file_part: FilePart, audit: RowAudit) -> pa.Table:
     if job.searches:
         job.searches.fill(Batch(rows, len(raw)))
     require_short_lists(rows, job.limits, file)
-    is_reported, ungraded = file_part.subject == "reported", np.zeros(len(raw), bool)
+    is_reported = file_part.subject == "reported"
+    ungraded = np.zeros(len(raw), bool)
+    retries = np.zeros(len(raw), np.uint64)
     if is_reported:
         names = convert(to_arrow(raw[EVENT_NAME]), "category", inputs.schema.dialect, None)
         inside = has_search(rows, columns)
-        grades, ungraded = grade_reported(names, inside, columns, labels, audit)
+        table = Meanings.of(columns, labels)
+        grades, ungraded = grade_reported(names, inside, table, audit)
+        if RETRY in raw.column_names:
+            # Other events' copies name the same search, and become one row with them.
+            meanings, codes = table.of_column(names)
+            may_stray = ~inside | np.array([meaning.is_sale for meaning in meanings])[codes]
+            retries[may_stray] = raw[RETRY].to_numpy()[may_stray]
     elif inputs.ingested[file_part.source].is_traffic:
         grades = np.zeros(len(raw))
     else:
@@ -80,8 +95,9 @@ def read_events(job: Job, file_part: FilePart, audit: RowAudit) -> pa.Table:
         is_answer = MODEL_RANK in raw.column_names
         events[MODEL_RANK] = raw[MODEL_RANK] if is_answer else pa.nulls(len(raw), pa.float32())
         events[OFFERED] = raw[OFFERED] if is_answer else pa.array(np.zeros(len(raw), bool))
-    table = pa.table(events | {SOURCE: raw[SOURCE], LINE: raw[LINE]})
-    return table if usable.all() else table.filter(usable)
+        events[RETRY] = pa.array(retries)
+    graded = pa.table(events | {SOURCE: raw[SOURCE], LINE: raw[LINE]})
+    return graded if usable.all() else graded.filter(usable)
 
 
 def require_short_lists(rows: dict[str, pa.Array], limits: Limits, origin: str) -> None:

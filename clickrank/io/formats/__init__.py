@@ -1,1 +1,1 @@
-"""A reader for each format of file."""
+"""A reader for each kind of table: delimited text, JSON Lines, Parquet and Arrow."""

@@ -16,7 +16,7 @@ from pyarrow import csv as arrow_csv
 
 from clickrank.io.context import ReadContext
 from clickrank.io.fields import LINE
-from clickrank.io.formats.quotes import quotes_are_text, require_closed_quotes
+from clickrank.io.sources import codec
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import canonical
 
@@ -24,6 +24,7 @@ SEPARATORS = ",;\t|"
 _WRAPPED_LINE = re.compile(rf'"(?=.*[{SEPARATORS}])(?:[^"]|"")*+"[,;]*')
 _HEAD_LINES = 60
 _BLOCK_BYTES = 4 << 20
+csv.field_size_limit(max(csv.field_size_limit(), 1 << 24))  # above what Arrow reads in one block
 
 
 class Header(NamedTuple):
@@ -43,11 +44,9 @@ def read_delimited(context: ReadContext) -> Iterator[pa.Table]:
         return "skip"
 
     placeholders = [f"c{number}" for number in range(len(header.names))]
-    lines, width = _LineCounter(header.line), len(header.names)
-    unquoted = header.separator == "\t" and quotes_are_text(context, header.line, width)
-    check_quotes = cache(
-        partial(require_closed_quotes, context, header.separator, header.line, width)
-    )
+    lines = _LineCounter(header.line)
+    unquoted = header.separator == "\t" and _quotes_are_text(context, header)
+    check_quotes = cache(partial(_require_closed_quotes, context, header))
     with context.source.open() as file, _on_parse_error(check_quotes):
         reader = arrow_csv.open_csv(
             file,
@@ -56,7 +55,7 @@ def read_delimited(context: ReadContext) -> Iterator[pa.Table]:
                 block_size=_BLOCK_BYTES,
                 skip_rows=header.line - 1,
                 column_names=placeholders,
-                encoding=context.dialect.encoding.removesuffix("-sig"),
+                encoding=codec(context.dialect.encoding),
             ),
             arrow_csv.ParseOptions(
                 delimiter=header.separator,
@@ -93,10 +92,7 @@ def _on_parse_error(check: Callable[[], None]) -> Iterator[None]:
 
 def _find_header(context: ReadContext) -> Header | None:
     """The row and separator that give most of the expected names, then the most common width."""
-    with context.source.open(context.dialect.encoding) as file:
-        head = [line.lstrip("\ufeff") for line in islice(file, _HEAD_LINES)]
-    if any("\0" in line for line in head):
-        raise context.source.wrong_encoding()
+    head = [line for _, line in islice(context.lines(), _HEAD_LINES)]
     filled_lines = [line.strip() for line in head if line.strip()]
     if filled_lines and all(map(_WRAPPED_LINE.fullmatch, filled_lines)):
         raise ClickrankError(
@@ -132,15 +128,13 @@ def _data_rows(table: pa.Table, header: Header, context: ReadContext) -> pa.Tabl
     """Without the header, its repeats in concatenated files, and blank rows."""
     headers = _rows_equal_to(table, header.names)
     blanks = _rows_equal_to(table, [""] * len(header.names))
-    context.notes["repeated header rows skipped"] += int(
-        (table[LINE].take(headers).to_numpy() != header.line).sum()
-    )
-    if not len(headers) and not len(blanks):
-        return table
-    if not len(blanks) and headers.tolist() == [0]:  # the usual case needs no copy
-        return table.slice(1)
+    is_repeat = table[LINE].take(headers).to_numpy() != header.line
+    context.notes["repeated header rows skipped"] += int(is_repeat.sum())
+    dropped = np.append(headers, blanks)
+    if dropped.tolist() in ([], [0]):  # the usual cases need no copy
+        return table.slice(len(dropped))
     keep = np.ones(len(table), bool)
-    keep[headers] = keep[blanks] = False
+    keep[dropped] = False
     return table.filter(keep)
 
 
@@ -148,8 +142,49 @@ def _rows_equal_to(table: pa.Table, cells: list[str]) -> np.ndarray:
     rows = np.arange(len(table))
     for number, cell in enumerate(cells):
         values = table.column(number).take(rows) if number else table.column(0)
-        rows = rows[pc.equal(pc.utf8_trim(values, " \t\ufeff"), cell).to_numpy()]
+        rows = rows[pc.equal(pc.utf8_trim(values, " \t"), cell).to_numpy()]
     return rows
+
+
+def _quotes_are_text(context: ReadContext, header: Header) -> bool:
+    """Whether a tab-separated file was written without quoting, as that format's spec has it."""
+    quoted = (n for n, line in context.lines() if '"' in line and n >= header.line)
+    return next(quoted, header.line) != header.line and any(_stray_quotes(context, header))
+
+
+def _require_closed_quotes(context: ReadContext, header: Header) -> None:
+    for first, last in _stray_quotes(context, header):
+        if last > first:
+            raise ClickrankError(
+                f"{context.source.name}, line {first}: a quote is never closed, "
+                "which hides the lines after it. Close or remove it."
+            )
+
+
+def _stray_quotes(context: ReadContext, header: Header) -> Iterator[tuple[int, int]]:
+    """The first and last line of each record that is badly quoted, or is made of whole rows."""
+    record: list[str] = []
+    separator, width = header.separator, len(header.names)
+    fewest = 2 if separator == "\t" else 3  # two lines of prose may well hold as many commas
+
+    def lines() -> Iterator[str]:
+        for _, line in islice(context.lines(), header.line - 1, None):
+            record.append(line)
+            yield line
+
+    reader, first = csv.reader(lines(), delimiter=separator, strict=True), header.line
+    while True:
+        try:
+            if next(reader, None) is None:
+                return
+            stray = len(record) >= fewest and width > 1
+            stray = stray and all(line.count(separator) == width - 1 for line in record)
+        except csv.Error:
+            stray = True
+        if stray:
+            yield first, first + len(record) - 1
+        first += len(record)
+        record.clear()
 
 
 class _LineCounter:

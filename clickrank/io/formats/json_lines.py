@@ -21,25 +21,21 @@ def read_records(
     context: ReadContext, prefix: re.Pattern[str] | None = None
 ) -> Iterator[tuple[int, Record]]:
     """Each line's number and JSON object, after any `prefix`. Other lines are rejected."""
-    with context.source.open(context.dialect.encoding) as file:
-        for number, line in enumerate(file, 1):
-            text = line.lstrip("\ufeff").strip()
-            text = prefix.sub("", text) if prefix else text
-            if number == 1 and "\0" in text:
-                raise context.source.wrong_encoding()
-            if number == 1 and (text == "{" or text.startswith("[")):
-                raise ClickrankError(
-                    f"{context.source.name} is one JSON document. "
-                    "Save it as JSON Lines, one object per line: jq -c '.[]' does that."
-                )
-            try:
-                record = from_json(text)
-            except ValueError:
-                record = None
-            if isinstance(record, dict):
-                yield number, record
-            elif text:
-                context.reject(number, "not a JSON object; the line may be cut off", text)
+    for number, line in context.lines():
+        text = prefix.sub("", line.strip()) if prefix else line.strip()
+        if number == 1 and (text == "{" or text.startswith("[")):
+            raise ClickrankError(
+                f"{context.source.name} is one JSON document. "
+                "Save it as JSON Lines, one object per line: jq -c '.[]' does that."
+            )
+        try:
+            record = from_json(text)
+        except ValueError:
+            record = None
+        if isinstance(record, dict):
+            yield number, record
+        elif text:
+            context.reject(number, "not a JSON object; the line may be cut off", text)
 
 
 def converted(
@@ -87,11 +83,11 @@ def tabulate(records: Iterable[tuple[Any, Record]], chunk_rows: int) -> Iterator
         rows = pending.setdefault(subject, [])
         rows.append(record)
         if len(rows) >= min(chunk_rows, MAX_BUFFERED):
-            yield Chunk(subject, _table(pending.pop(subject)))
+            yield Chunk(subject, pa.table(as_columns(pending.pop(subject))))
     for subject, rows in pending.items():
-        yield Chunk(subject, _table(rows))
+        yield Chunk(subject, pa.table(as_columns(rows)))
 
 
-def _table(rows: list[Record]) -> pa.Table:
+def as_columns(rows: list[Record]) -> dict[str, pa.Array]:
     names = dict.fromkeys(name for keys in dict.fromkeys(map(tuple, rows)) for name in keys)
-    return pa.table({name: to_arrow([row.get(name) for row in rows]) for name in names})
+    return {name: to_arrow([row.get(name) for row in rows]) for name in names}

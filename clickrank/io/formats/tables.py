@@ -1,16 +1,16 @@
 """Files that hold one table, whatever their format."""
 
-import codecs
 from collections import Counter
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from clickrank.config import Dialect
 from clickrank.io.context import ReadContext
 from clickrank.io.fields import LINE
-from clickrank.io.formats.arrow_streams import BATCHES, read_batch_file
 from clickrank.io.formats.delimited import read_delimited
 from clickrank.io.formats.json_lines import read_json_lines
 from clickrank.io.sources import Source
@@ -19,13 +19,14 @@ from encoders.columns.arrays import is_list, list_lengths, to_arrow
 
 PARQUET = (".parquet", ".pq")
 JSON_LINES = (".jsonl", ".ndjson", ".json")
+BATCHES = ".clickrank-rows"
 
 
 def read_table(context: ReadContext) -> Iterator[pa.Table]:
     source = context.source
     if source.suffix in (".xlsx", ".xls", ".ods"):
         raise ClickrankError(f"{source.name} is a workbook. Save the sheet as CSV.")
-    for table in reader_of(source)(context):
+    for table in reader_of(source, context.dialect)(context):
         # A nameless column is a saved index, or the gap after a trailing separator.
         table = table.select([index for index, name in enumerate(table.column_names) if name])
         for name, count in Counter(table.column_names).items():
@@ -38,18 +39,21 @@ def read_table(context: ReadContext) -> Iterator[pa.Table]:
         yield table
 
 
-def reader_of(source: Source) -> Callable[[ReadContext], Iterator[pa.Table]]:
-    """By the file's first bytes, unless its name says what it is."""
-    if source.suffix == BATCHES:
-        return read_batch_file
-    if source.suffix in (*PARQUET, *JSON_LINES):
-        return _read_parquet if source.suffix in PARQUET else read_json_lines
+def reader_of(source: Source, dialect: Dialect) -> Callable[[ReadContext], Iterator[pa.Table]]:
+    """By how the file starts, unless its name says what it is."""
+    if source.suffix in JSON_LINES:
+        return read_json_lines
+    if is_binary(source):
+        return read_batch_file if source.suffix == BATCHES else _read_parquet
+    with source.open(dialect.encoding) as file:
+        return read_json_lines if file.read(64).lstrip().startswith("{") else read_delimited
+
+
+def is_binary(source: Source) -> bool:
+    if source.suffix in (BATCHES, *PARQUET):
+        return True
     with source.open() as file:
-        start = file.read(64)
-    if start.startswith(b"PAR1"):
-        return _read_parquet
-    is_json = start.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{")
-    return read_json_lines if is_json else read_delimited
+        return file.read(4) == b"PAR1"
 
 
 def _plain(values: pa.Array) -> pa.Array:
@@ -67,17 +71,40 @@ def _plain(values: pa.Array) -> pa.Array:
     return values.cast(views[values.type]) if values.type in list(views) else values
 
 
+def without_structs(table: pa.Table) -> pa.Table:
+    """Their fields become columns named `outer.inner`."""
+    while any(pa.types.is_struct(field.type) for field in table.schema):
+        table = table.flatten()
+    return table
+
+
 def _read_parquet(context: ReadContext) -> Iterator[pa.Table]:
     first = 1
     with context.source.open() as file:
         # Nanoseconds, the default, would wrap INT96 dates such as 9999-12-31 around.
         parquet = pq.ParquetFile(file, pre_buffer=False, coerce_int96_timestamp_unit="us")
         for batch in parquet.iter_batches(context.chunk_rows):
-            table = pa.Table.from_batches([batch])
-            while any(pa.types.is_struct(field.type) for field in table.schema):
-                table = table.flatten()
+            table = without_structs(pa.table(batch))
             table = pa.table([_plain(to_arrow(c)) for c in table.columns], table.column_names)
             indexes = [name for name in table.column_names if name.startswith("__index_level_")]
             lines = pa.array(np.arange(first, first + len(table)))
             yield table.drop_columns(indexes).append_column(LINE, lines)
+            first += len(table)
+
+
+def append_batch(path: Path, table: pa.Table) -> None:
+    options = pa.ipc.IpcWriteOptions(compression="lz4")
+    with path.open("ab") as file, pa.ipc.new_stream(file, table.schema, options=options) as stream:
+        stream.write_table(table)
+
+
+def read_batch_file(context: ReadContext) -> Iterator[pa.Table]:
+    first = 1
+    with context.source.open() as file:
+        while file.read(1):
+            file.seek(-1, 1)
+            table = pa.ipc.open_stream(file).read_all()
+            table = table.append_column(LINE, pa.array(np.arange(first, first + len(table))))
+            for start in range(0, len(table), context.chunk_rows):
+                yield table.slice(start, context.chunk_rows)
             first += len(table)

@@ -10,7 +10,7 @@ from urllib.parse import quote, unquote, unquote_plus
 import sqlalchemy as sa
 
 from clickrank.config import Database
-from clickrank.config.database_url import VARIABLE, duckdb_file, passwords
+from clickrank.config.database_url import VARIABLE, database_file, passwords
 from clickrank.io.remote import UnreachableError
 from clickrank.util.errors import ClickrankError
 
@@ -24,6 +24,7 @@ _TRANSIENT = re.compile(
     "|conflict with recovery",
     re.IGNORECASE,
 )
+_OF_FILES = {"sqlite": "SQLite", "duckdb": "DuckDB"}
 _LOCK_NOT_AVAILABLE = "55P03"
 # For this transaction only, which suits a pooler, and only where the user has set no limit.
 _LIMIT_LOCK_WAIT = sa.text(
@@ -35,17 +36,17 @@ _LIMIT_LOCK_WAIT = sa.text(
 def engine_for(database: Database, name: str) -> sa.Engine:
     """Finds the mistakes that show without connecting."""
     url = _parsed(_expanded(database.url, name), name)
-    if url.get_backend_name() == "sqlite":
-        if not (path := Path(url.database or "")).is_absolute():
-            raise ClickrankError(
-                f"{name}: the URL needs a file's path, and an absolute one if it comes from the "
-                "environment, as in sqlite:////srv/shop.db."
-            )
-        if not path.is_file():  # SQLite would create it
-            raise ClickrankError(f"{name}: there is no SQLite file {path}.")
-    file = duckdb_file(url.database or "") if url.get_backend_name() == "duckdb" else None
-    if file and not file.is_file():  # DuckDB would create it too
-        raise ClickrankError(f"{name}: there is no DuckDB file {file.absolute()}.")
+    backend, file = url.get_backend_name(), database_file(url.database or "")
+    if backend == "sqlite" and not Path(url.database or "").is_absolute():
+        raise ClickrankError(
+            f"{name}: the URL needs a file's path, and an absolute one if it comes from the "
+            "environment, as in sqlite:////srv/shop.db."
+        )
+    if backend in _OF_FILES and file and not file.is_file():  # it would be created
+        raise ClickrankError(
+            f"{name}: there is no {_OF_FILES[backend]} file {file.absolute()}. Write its path "
+            f"from the config's folder, or an absolute one as in {backend}:////srv/shop.db."
+        )
     try:
         limits = _connection_limits(url)
         return sa.create_engine(

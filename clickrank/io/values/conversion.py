@@ -25,8 +25,8 @@ TYPES: dict[Kind, pa.DataType] = {
     "vector": pa.list_(pa.float32()),
 }
 # "NA" and "None" are missing only among numbers: Namibia and "no extras" are real levels.
-NULL_WORDS = pa.array(["", "NULL", "null", "Null", "\\N", "NaN", "nan", "N/A", "#N/A", "<NA>"])
-_NULL_WORDS = frozenset(NULL_WORDS.to_pylist())
+NULL_WORDS = {"", "NULL", "null", "Null", "\\N", "NaN", "nan", "N/A", "#N/A", "<NA>"}
+_NULL_TEXTS = pa.array(NULL_WORDS)
 NO_BREAK = re.compile("[\u00a0\u2007\u202f]")  # spaces that come with pasted text
 _WHOLE = re.compile(r"^(-?(?:0|[1-9]\d*))\.0$", re.ASCII)
 
@@ -53,6 +53,10 @@ def convert(values: pa.Array, kind: Kind, dialect: Dialect, separator: str | Non
     return values if values.type == pa.float64() else values.cast(pa.float64(), safe=False)
 
 
+def as_lists(values: pa.Array, separator: str) -> pa.Array:
+    return convert(values, "list", Dialect(), separator)
+
+
 def unreadable(raw: pa.Array, typed: pa.Array) -> np.ndarray:
     """A mask of the values that were present but became null in conversion."""
     raw = decoded(raw)
@@ -74,7 +78,7 @@ def clean_text(texts: pa.Array) -> pa.Array:
         texts = pc.replace_substring_regex(texts, NO_BREAK.pattern, " ")
     if pc.ends_with(texts, ".0").true_count:
         texts = pc.replace_substring_regex(texts, _WHOLE.pattern, r"\1")
-    null = pc.is_in(texts, NULL_WORDS)
+    null = pc.is_in(texts, _NULL_TEXTS)
     return pc.if_else(null, None, texts) if null.true_count else texts
 
 
@@ -82,7 +86,7 @@ def as_id(value: object) -> str | None:
     """One JSON value as a category column reads it: 7, 7.0 and " 7" are one id."""
     text = value_text(value) if isinstance(value, str | int | float) else None
     text = _WHOLE.sub(r"\1", NO_BREAK.sub(" ", (text or "").strip()))
-    return None if text in _NULL_WORDS else text
+    return None if text in NULL_WORDS else text
 
 
 def _to_lists(values: pa.Array, kind: Kind, dialect: Dialect, separator: str | None) -> pa.Array:

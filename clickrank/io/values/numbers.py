@@ -12,7 +12,7 @@ _PLAIN = rf"^[-+]?(?:(?:\d+\.?\d*|\.\d+){_EXPONENT}|inf|infinity)$"
 _GROUPED = r"^[-+]?[1-9]\d{0,2}(?:%s\d{3})+(?:%s\d*)?$"
 _WITH_POINT = _PLAIN + "|" + _GROUPED % (",", r"\.")
 _WITH_COMMA = _PLAIN.replace(r"\.", ",") + "|" + _GROUPED % (r"\.", ",")
-_EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 _CODES = "USD|EUR|GBP|JPY|CNY|CHF|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|RON|TRY|INR|KRW|BRL|MXN|ZAR"
 _SIGN = rf"(?:(?:US|R|C|A)?\p{{Sc}}|{_CODES}|kr\.?|zł)"
 _CURRENCY = rf"^([-+]?){_SIGN}\s?|\s?{_SIGN}$"
@@ -35,13 +35,9 @@ def matches(texts: pa.Array, pattern: str) -> pa.Array:
     return pc.match_substring_regex(texts, pattern, ignore_case=True).fill_null(False)
 
 
-def first_where(texts: pa.Array, mask: pa.Array) -> str | None:
-    index = pc.index(mask, True).as_py()
-    return None if index < 0 else texts[index].as_py()
-
-
 def clues_in(texts: pa.Array, **masks: pa.Array) -> Clues:
-    return {clue: text for clue, mask in masks.items() if (text := first_where(texts, mask))}
+    firsts = {clue: pc.index(mask, True).as_py() for clue, mask in masks.items()}
+    return {clue: texts[index].as_py() for clue, index in firsts.items() if index >= 0}
 
 
 def parse_numbers(texts: pa.Array, decimal: str | None) -> pa.Array:
@@ -109,7 +105,7 @@ def _normalised(texts: pa.Array) -> pa.Array:
 
 
 def _clues(texts: pa.Array, point: pa.Array, comma: pa.Array) -> Clues:
-    either, has_comma = matches(texts, _EITHER), matches(texts, ",")
+    either, has_comma = matches(texts, EITHER), matches(texts, ",")
     return clues_in(
         texts,
         point=pc.and_not(point, comma),

@@ -5,7 +5,7 @@ Each function gives what `Schema.column` gives for the same values.
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from itertools import islice
 from types import NoneType
@@ -19,7 +19,6 @@ from clickrank.io.values.schema import Schema
 from clickrank.util.errors import ClickrankError
 from encoders.columns.arrays import to_arrow, to_seconds
 
-_NULL_WORDS = frozenset(NULL_WORDS.to_pylist())
 _TEXT_TYPES = frozenset([str, int, NoneType])
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d:\d\d)?", re.ASCII)
 _EPOCH = re.compile(r"\d{10}(\d{3})?", re.ASCII)
@@ -36,7 +35,7 @@ def converted(values: list[Any], column: str, schema: Schema) -> list[Any] | np.
     if kind == "number":
         return _usual_numbers(values)
     if kind == "time":
-        return _usual_times(values, schema.dialects.get(column, schema.dialect).timezone == "UTC")
+        return _usual_times(values, schema.dialect.timezone == "UTC")
     return _usual_lists(values) if kind == "list" else None
 
 
@@ -44,36 +43,25 @@ def unreadable_places(values: list[Any], name: str, schema: Schema) -> list[int]
     """The places of the values that the column's kind cannot hold."""
     if converted(values, name, schema) is not None:
         return []
+    lost = _read_in_parts(values, lambda raw: unreadable(raw, schema.column(name, raw, "")), True)
+    return np.flatnonzero(lost).tolist()
+
+
+def _read_in_parts(values: list[Any], read: Callable[[pa.Array], np.ndarray], lost: Any) -> list:
+    """By halves, to find the values that make `read` fail. They get `lost`."""
     try:
-        raw = to_arrow(values)
-        return np.flatnonzero(unreadable(raw, schema.column(name, raw, ""))).tolist()
+        return read(to_arrow(values)).tolist()
     except (ClickrankError, pa.ArrowException):
         if len(values) == 1:
-            return [0]
+            return [lost]
     half = len(values) // 2
-    later = unreadable_places(values[half:], name, schema)
-    return unreadable_places(values[:half], name, schema) + [half + place for place in later]
+    return _read_in_parts(values[:half], read, lost) + _read_in_parts(values[half:], read, lost)
 
 
 def _usual_texts(values: list[Any]) -> list[Any] | None:
     if _are_clean_texts(values):
-        texts = values
-    elif _TEXT_TYPES.issuperset(map(type, values)):
-        texts = [str(value) if type(value) is int else _cleaned(value) for value in values]
-    else:
-        return None
-    try:
-        "".join(filter(None, texts)).encode()
-    except UnicodeError:
-        return None
-    return texts
-
-
-def _cleaned(text: str | None) -> str | None:
-    if text is None:
-        return None
-    text = text.strip()
-    return as_id(text) if text.endswith(".0") or text in _NULL_WORDS or not text.isascii() else text
+        return values
+    return list(map(_id_text, values)) if _TEXT_TYPES.issuperset(map(type, values)) else None
 
 
 def _usual_numbers(values: list[Any]) -> np.ndarray | None:
@@ -114,9 +102,13 @@ def id_texts(values: Sequence[Any]) -> Sequence[str | None]:
 
 
 def _id_text(value: Any) -> str | None:
-    if value is None or type(value) is str:
-        return _cleaned(value)
-    return str(value) if type(value) is int else as_id(value)
+    """As `as_id`, which the usual values do not need."""
+    if type(value) is int:
+        return str(value)
+    if type(value) is not str:
+        return None if value is None else as_id(value)
+    text = value.strip()
+    return as_id(text) if text.endswith(".0") or text in NULL_WORDS or not text.isascii() else text
 
 
 def _are_clean_texts(values: Sequence[Any]) -> bool:
@@ -127,22 +119,23 @@ def _are_clean_texts(values: Sequence[Any]) -> bool:
     joined = "\n".join(stripped) + "\n"
     if not joined.isascii() and NO_BREAK.search(joined):
         return False
-    return ".0\n" not in joined and stripped == list(values) and _NULL_WORDS.isdisjoint(stripped)
+    return ".0\n" not in joined and stripped == list(values) and NULL_WORDS.isdisjoint(stripped)
 
 
 def seconds(values: Sequence[Any], column: str, schema: Schema) -> list[float]:
     """Times in seconds since 1970, and NaN for a value that is not a time."""
-    is_utc = schema.dialects.get(column, schema.dialect).timezone == "UTC"
-    found = [_common_time(value, is_utc) for value in values]
+    is_utc = schema.dialect.timezone == "UTC"
+    times = [_common_time(value, is_utc) for value in values]
     others: dict[type, list[int]] = {}
-    for index, time in enumerate(found):
+    for index, time in enumerate(times):
         if math.isnan(time) and isinstance(values[index], str | int | float):
             others.setdefault(type(values[index]), []).append(index)
     for indices in others.values():
-        times = _any_times([values[index] for index in indices], column, schema)
-        for index, time in zip(indices, times, strict=True):
-            found[index] = time
-    return found
+        some = [values[index] for index in indices]
+        read = _read_in_parts(some, lambda raw: to_seconds(schema.column(column, raw, "")), np.nan)
+        for index, time in zip(indices, read, strict=True):
+            times[index] = time
+    return times
 
 
 def plain_seconds(value: Any) -> float:
@@ -165,13 +158,3 @@ def _common_time(value: Any, is_utc: bool) -> float:
     if type(value) not in (int, float) or not 1e9 <= value < 1e13:
         return math.nan
     return round(value * (1e6 if value < 1e11 else 1e3)) / 1e6
-
-
-def _any_times(values: list[Any], column: str, schema: Schema) -> list[float]:
-    try:
-        return to_seconds(schema.column(column, to_arrow(values), "")).tolist()
-    except (ClickrankError, pa.ArrowException):
-        if len(values) == 1:
-            return [math.nan]
-    half = len(values) // 2  # to find the values at fault
-    return _any_times(values[:half], column, schema) + _any_times(values[half:], column, schema)

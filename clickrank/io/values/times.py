@@ -15,7 +15,7 @@ from encoders.columns.arrays import is_text, to_floats
 
 MOMENT = pa.timestamp("us", "UTC")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_SHORT_DATE = r"^(?P<first>\d{1,2})[-/.](?P<second>\d{1,2})[-/.](?P<year>\d{4}|\d{2})(\D|$)"
+SHORT_DATE = r"^(?P<first>\d{1,2})[-/.](?P<second>\d{1,2})[-/.](?P<year>\d{4}|\d{2})(\D|$)"
 _TIME = r"(?:[T ,:]+(?:at )?\d{1,2}:\d{2}.{0,70})?$"
 _YEAR_LAST = rf"^[a-z]{{3}} ({_MONTH}) +(\d{{1,2}}) (\d{{1,2}}:[\d:]+(?: \S+)?) (\d{{4}})$"
 _CLOCK = r"(:\d{2}(?:[.,]\d+)?(?:\s*[ap]m)?)\s*"
@@ -118,18 +118,18 @@ def _parse_by_format(texts: pd.Series) -> pa.Array:
 def _year_first(texts: pa.Array, day_first: bool) -> pa.Array:
     """Dates such as 25/03/2025 as 2025-03-25, and null if they don't fit the order."""
     day, month = (r"\1", r"\2") if day_first else (r"\2", r"\1")
-    swapped = pc.replace_substring_regex(texts, _SHORT_DATE, rf"\3-{month}-{day}\4")
+    swapped = pc.replace_substring_regex(texts, SHORT_DATE, rf"\3-{month}-{day}\4")
     for century, years in (("19", "69|[7-9]\\d"), ("20", "\\d\\d")):  # as strptime has it
         swapped = pc.replace_substring_regex(swapped, f"^({years})-", rf"{century}\1-")
     swapped = pc.if_else(matches(swapped, r"^\d{4}-(?:1[3-9]|[2-9]\d)"), None, swapped)
-    return pc.if_else(matches(texts, _SHORT_DATE), swapped, texts)
+    return pc.if_else(matches(texts, SHORT_DATE), swapped, texts)
 
 
 def day_clues(texts: pa.Array) -> Clues:
-    short = texts.filter(matches(texts, _SHORT_DATE))
+    short = texts.filter(matches(texts, SHORT_DATE))
     if not len(short):
         return {}
-    fields = pc.extract_regex(short, _SHORT_DATE.replace(r"(\D|$)", ""))
+    fields = pc.extract_regex(short, SHORT_DATE.replace(r"(\D|$)", ""))
     first, second = (fields.field(name).cast(pa.int8()) for name in ("first", "second"))
     months = pc.greater(second, 12)
     years = pc.and_not(matches(short, r"^\d\d-\d\d-\d\d(\D|$)"), months)

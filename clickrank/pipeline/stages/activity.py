@@ -9,12 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
+from clickrank.activity.columns import CLICK
 from clickrank.activity.features import ActivityFeatures
-from clickrank.activity.reading import CLICK
 from clickrank.activity.spec import Spec
+from clickrank.catalog.catalog import Catalog, catalog_path
 from clickrank.config import Activity, Config, Position
-from clickrank.config.recommend import VIEW
-from clickrank.data.catalog import Catalog, catalog_path
 from clickrank.data.dataset import Dataset
 from clickrank.data.labels.audit import RowAudit
 from clickrank.data.labels.inputs import Inputs
@@ -23,8 +22,15 @@ from clickrank.features.defaults import activity_attributes
 from clickrank.features.plan import profile_columns
 from clickrank.io.artifact import Artifact
 from clickrank.io.fields import ROW
-from clickrank.results.activity import HISTORY, ActivityColumns
-from clickrank.results.rows import REJECTED, Ingested, Labelled, SplitQueries
+from clickrank.results.rows import (
+    HISTORY,
+    REJECTED,
+    ActivityColumns,
+    Ingested,
+    Labelled,
+    SessionLog,
+    SplitQueries,
+)
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import canonical
 from clickrank.util.workers import Workers
@@ -40,6 +46,7 @@ def activity(
     out: Path,
     workers: Workers,
     logs: Ingested,
+    sessions: SessionLog | None,
     labelled: Labelled,
     split: SplitQueries,
     spec: Spec,
@@ -61,11 +68,13 @@ def activity(
 
     parts = enumerate(event_parts(files, inputs))
     survey = Survey(RowAudit.of(f for f in files if f.subject == "activity"))
-    for found in workers.map(partial(read_part, partitions, inputs), parts):
-        survey.add(found)
+    for of_part in workers.map(partial(read_part, partitions, inputs), parts):
+        survey.add(of_part)
     # A recommender's further events may well be of other visitors than its log's.
     survey.require_matching_ids(["item"] if labelled.retrieval else IDS)
     partitions.add_events(survey.late_events(), "late")
+    if sessions:
+        list(workers.map(partial(partitions.add_sales, sessions), sessions.parts))
     clicked, shown = np.sum(list(workers.map(partitions.add_candidates, data.parts)), axis=0)
 
     start, end = survey.span(MAX_SINGLE_EVENTS)
@@ -80,27 +89,23 @@ def activity(
     }
     features = replace(features, spec=features.spec.model_copy(update=learned))
     partitions = replace(partitions, features=features)
-    partitions.replay(survey.edges(part_rows), start, end).save(out / HISTORY)
+    # A partition holds the columns of its unshown candidates too, and so fewer events.
+    n_events = int(part_rows * labelled.shown_share)
+    partitions.replay(survey.edges(n_events), start, end).save(out / HISTORY)
     silences = np.concatenate(list(workers.map(partial(partitions.write, out), data.parts)))
     shutil.rmtree(partitions.folder)
 
     usual = np.quantile(np.append(silences[~np.isnan(silences)], 0), 0.99)
-    spec = features.spec.model_copy(
-        update={"max_silence": max(2 * float(usual), _MIN_SILENCE_SECONDS)}
-    )
+    max_silence = max(2 * float(usual), _MIN_SILENCE_SECONDS)
+    spec = features.spec.model_copy(update={"max_silence": max_silence})
     audit = survey.audit
     audit.write_rejections(out / REJECTED)
-    columns = [name for name in Artifact(out).read(0).column_names if name != ROW]
+    columns = [name for name in Artifact(out).column_names() if name != ROW]
+    counts = audit.filtered + audit.counts
     rejected = Counter(rejection.reason for rejection in audit.rejections)
-    return ActivityColumns(
-        out,
-        columns,
-        "list" in spec.settings.families,
-        spec,
-        audit.used,
-        audit.filtered + audit.counts,
-        rejected,
-    )
+    has_lists = "list" in spec.settings.families
+    account = audit.used, counts, rejected, audit.set_aside
+    return ActivityColumns(out, columns, has_lists, spec, *account)
 
 
 def spec_of(config: Config, settings: Activity) -> Spec:
@@ -109,13 +114,17 @@ def spec_of(config: Config, settings: Activity) -> Spec:
     grades = config.labels.events | {name: grade for name, grade in columns.flags.items() if grade}
     if columns.chosen:
         grades = {CLICK: max(columns.chosen.values())} | grades
+    skipped = settings.skip
+    if config.recommend:  # its touches are its labels
+        skipped = [*skipped, *map(canonical, config.labels.skip)]
     return Spec(
         synonyms=dict.fromkeys(map(canonical, columns.chosen), CLICK),
-        settings=settings.model_copy(update={"events": []}),
+        settings=settings.model_copy(update={"events": [], "skip": skipped}),
         format=config.data.format,
         filter=config.data.filter,
         grades={canonical(name): grade for name, grade in grades.items()},
-        default_event=VIEW if config.recommend else None,
+        default_event=config.recommend.default_event if config.recommend else None,
+        remembers_sales=bool(config.recommend),
         adopts_sessions=bool(columns.user and columns.session),
     )
 
@@ -128,15 +137,17 @@ def _unseen_synonyms(features: ActivityFeatures, seen: Collection[str]) -> dict[
     by_grade = {grade: canonical(name) for name, grade in columns.flags.items()}
     others = CLICK if columns.label or columns.chosen else ""
     unseen = {name: grade for name, grade in features.spec.grades.items() if name not in seen}
-    found = {name: by_grade.get(grade, others) for name, grade in unseen.items() if grade}
-    return {name: synonym for name, synonym in found.items() if synonym in seen}
+    synonyms = {name: by_grade.get(grade, others) for name, grade in unseen.items() if grade}
+    return {name: synonym for name, synonym in synonyms.items() if synonym in seen}
 
 
 def _features(
     spec: Spec, labelled: Labelled, data: Dataset, position: Position
 ) -> ActivityFeatures:
     profiles, in_catalog = profile_columns(data), labelled.catalogs.get("items", [])
-    attributes = activity_attributes(list(profiles.values()), data.columns, in_catalog)
+    attributes = {}
+    if "attribute" in spec.settings.families:
+        attributes = activity_attributes(list(profiles.values()), data.columns, in_catalog)
     attention = attention_of(data, position)[0] if position.correct else None
     varying = [name for name, profile in profiles.items() if profile.varies]
     if attention and not position.attention and looks_shuffled(data, varying):
@@ -145,15 +156,13 @@ def _features(
     queries = [p for p in queries if p.kind == "category" and p.name != data.columns.user]
     chosen = {
         "query": queries[0].name if queries else None,
-        "attributes": attributes if "attribute" in spec.settings.families else {},
+        "attributes": attributes,
         "logged": [name for name in attributes if name not in in_catalog],
         "attention": attention,
         "depth": labelled.depth,
         "adopts_sessions": bool(data.columns.user and data.columns.session),
     }
-    catalog = (
-        Catalog.load(catalog_path(labelled.path, "items")).only(in_catalog) if in_catalog else None
-    )
-    spec = spec.model_copy(update=chosen)
-    spec = spec.model_copy(update={"logged": [n for n in spec.logged if n in spec.attributes]})
-    return ActivityFeatures(spec, data.columns, catalog)
+    catalog = None
+    if in_catalog:
+        catalog = Catalog.load(catalog_path(labelled.path, "items")).only(in_catalog)
+    return ActivityFeatures(spec.model_copy(update=chosen), data.columns, catalog)

@@ -1,6 +1,6 @@
 """With `[objective]`: how scores and values add up, and what each weight would give."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -9,46 +9,40 @@ import pandas as pd
 
 from clickrank.config import Objective
 from clickrank.data.attention import Attention
-from clickrank.data.dataset import Dataset
-from clickrank.evaluation.calibration import MIN_SLOPE, Lists, calibration, fit_slope
-from clickrank.evaluation.measures import VALUE, measure, normalised
+from clickrank.data.dataset import Dataset, is_rankable
+from clickrank.evaluation.calibration import MIN_SLOPE, Lists, calibration, slope_of_top
+from clickrank.evaluation.metrics import VALUE, looks_of, measure, normalised
 from clickrank.io.fields import GRADE, QUERY, SUBSETS, TEST, VALIDATION
 from clickrank.model.objective import Valuation
-from clickrank.results.objective import Calibrated, TradeOff
-from clickrank.results.rows import Labelled, SplitQueries
-from clickrank.results.run import Fit
-from clickrank.serving.ranker import Ranker
+from clickrank.ranking.scorer import Scorer
+from clickrank.results.fit import Calibrated, Fit, TradeOff
+from clickrank.results.rows import Labelled
 from clickrank.util.errors import ClickrankError
-from clickrank.util.groups import has_mixed_grades, run_numbers
+from clickrank.util.groups import run_numbers
 from clickrank.util.names import suggestion
+from clickrank.util.notices import Notice
 from clickrank.util.workers import Workers
 
 WEIGHTS = (0, 0.25, 0.5, 0.75, 1)
 FEW_EVENTS = 100
 _MAX_PARTS = 16  # each is a random sample of the queries
+_NO_VALIDATION = Notice(
+    "no_validation", "There are no validation queries, so the test queries calibrate the scores."
+)
 
 
-def calibrate(
-    out: Path,
-    workers: Workers,
-    settings: Objective,
-    labelled: Labelled,
-    split: SplitQueries,
-    fit: Fit,
-) -> Calibrated:
-    data = labelled.dataset(split, activity=fit.activity)
+def calibrate(out: Path, workers: Workers, settings: Objective, fit: Fit) -> Calibrated:
     attention = fit.features.attention if fit.features.is_biased else None
-    scorer = _Scorer(data, Ranker(fit.bundle(labelled)), settings.value, attention)
-    rows = pd.concat(workers.map(partial(_Scorer.held_out, scorer), data.parts[:_MAX_PARTS]))
-    rows["is_top"] = rows["grade"] == max(labelled.grades)
-    rows["is_clicked"] = rows["grade"] > min(labelled.grades)
+    score = partial(_held_out, fit.data, Scorer(fit.bundle()), settings.value, attention)
+    n_parts = round(_MAX_PARTS / fit.labelled.shown_share)
+    rows = pd.concat(workers.map(score, fit.data.parts[:n_parts]))
+    rows["is_top"] = rows["grade"] == max(fit.labelled.grades)
+    rows["is_clicked"] = rows["grade"] > min(fit.labelled.grades)
     test, validation = (rows[rows["subset"] == SUBSETS.index(name)] for name in (TEST, VALIDATION))
     warnings = []
     if not len(validation):
         validation = test
-        warnings.append(
-            "There are no validation queries, so the test queries calibrate the scores."
-        )
+        warnings.append(_NO_VALIDATION)
     if not (rows["value"] > 0).any():
         raise ClickrankError(f"objective.value: no held-out row has a {settings.value!r} above 0.")
     valuation = Valuation(
@@ -66,7 +60,7 @@ def calibrate(
         n_top,
         calibration(_lists(test, "score"), test["is_top"].to_numpy(), valuation.slope),
         [_trade_off(test, valuation.model_copy(update={"weight": each})) for each in weights],
-        warnings + _warnings(rows["value"], valuation, n_top),
+        [*warnings, *_warnings(rows["value"], valuation, n_top)],
     )
 
 
@@ -85,38 +79,27 @@ def require_value_column(settings: Objective, labelled: Labelled) -> None:
         )
 
 
-@dataclass(frozen=True)
-class _Scorer:
-    data: Dataset
-    ranker: Ranker
-    value: str
-    attention: Attention | None
-
-    def held_out(self, part: int) -> pd.DataFrame:
-        """The validation and test queries that have mixed grades."""
-        ranker = self.ranker
-        names = [*ranker.reader.accepted, *ranker.activity_columns, self.value]
-        stored = {*self.data.labelled.column_names(), *self.data.activity_columns}
-        table = self.data.table(part, [name for name in names if name in stored])
-        queries = table[QUERY].to_numpy()
-        subsets = self.data.subsets(part)
-        is_mixed = has_mixed_grades(queries, table[GRADE].to_numpy())[run_numbers(queries)]
-        rows = np.flatnonzero(is_mixed & (subsets > 0))
-        table = table.take(rows)
-        batch = self.data.batch(table, training=False)
-        found = {
-            "query": queries[rows],
-            "subset": subsets[rows],
-            "grade": table[GRADE].to_numpy(),
-            "value": batch.numbers(self.value),
-            "looks": np.ones(len(rows)),
-            "score": ranker.score_batch(batch.copy()),
-        }
-        if self.attention and (position := self.data.columns.position):
-            found["looks"] = self.attention.at(batch.numbers(position))
-        if ranker.fallback:
-            found["fallback"] = ranker.fallback.score_batch(batch)
-        return pd.DataFrame(found)
+def _held_out(
+    data: Dataset, scorer: Scorer, value: str, attention: Attention | None, part: int
+) -> pd.DataFrame:
+    """The validation and test queries that have mixed grades."""
+    wanted = {*scorer.reader.accepted, *scorer.activity_columns, value}
+    table = data.table(part, [name for name in data.stored_columns if name in wanted])
+    is_kept = is_rankable(table) & (data.subsets(part) > 0)
+    table = table.filter(is_kept)
+    batch = data.batch(table, training=False)
+    looks = looks_of(table, attention, data.columns.position)
+    columns = {
+        "query": table[QUERY].to_numpy(),
+        "subset": data.subsets(part)[is_kept],
+        "grade": table[GRADE].to_numpy(),
+        "value": batch.numbers(value),
+        "looks": np.ones(len(table)) if looks is None else looks,
+        "score": scorer.score_batch(batch.copy()),
+    }
+    if scorer.fallback:
+        columns["fallback"] = scorer.fallback.score_batch(batch)
+    return pd.DataFrame(columns)
 
 
 def _lists(rows: pd.DataFrame, score: str) -> Lists:
@@ -125,9 +108,8 @@ def _lists(rows: pd.DataFrame, score: str) -> Lists:
 
 
 def _slope(rows: pd.DataFrame, score: str) -> float:
-    lists = _lists(rows, score)
-    of_clicks = fit_slope(lists, rows["is_clicked"].to_numpy())
-    return fit_slope(lists, rows["is_top"].to_numpy(), prior=of_clicks)
+    events = rows["is_clicked"].to_numpy(), rows["is_top"].to_numpy()
+    return slope_of_top(_lists(rows, score), *events)
 
 
 def _trade_off(rows: pd.DataFrame, valuation: Valuation) -> TradeOff:
@@ -141,24 +123,26 @@ def _trade_off(rows: pd.DataFrame, valuation: Valuation) -> TradeOff:
     return TradeOff(valuation.weight, by_grades, by_value)
 
 
-def _warnings(values: pd.Series, valuation: Valuation, n_top: int) -> list[str]:
+def _warnings(values: pd.Series, valuation: Valuation, n_top: int) -> Iterator[Notice]:
     name = valuation.value
-    found = []
     if share := values.isna().mean():
-        found.append(
+        yield Notice(
+            "missing_values",
             f"{share:.1%} of the rows have no {name!r}. They count as the median, "
-            f"{valuation.typical:g}."
+            f"{valuation.typical:g}.",
         )
     if share := (values <= 0).mean():
-        found.append(
+        yield Notice(
+            "values_of_zero",
             f"{share:.1%} of the rows have a {name!r} of zero or less. They count as a thousandth "
-            "of the median, which ranks them last or nearly."
+            "of the median, which ranks them last or nearly.",
         )
     if n_top < FEW_EVENTS:
-        found.append(
+        yield Notice(
+            "few_top_events",
             f"The validation queries have only {n_top:,} events of the top grade, so the chance of "
-            "one is mostly taken to rise with the score as that of a click does."
+            "one is mostly taken to rise with the score as that of a click does.",
         )
     if valuation.slope < 2 * MIN_SLOPE:
-        found.append(f"The scores say almost nothing of the top event, so {name!r} alone decides.")
-    return found
+        sentence = f"The scores say almost nothing of the top event, so {name!r} alone decides."
+        yield Notice("flat_slope", sentence)

@@ -6,130 +6,114 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow.parquet as pq
 
 from clickrank.config import Evaluate
-from clickrank.data.attention import Attention
-from clickrank.data.dataset import Dataset
-from clickrank.data.judged import JudgedRows
-from clickrank.evaluation import measures
-from clickrank.evaluation.baselines import built_in_orders, named_orders
+from clickrank.data.dataset import JudgedRows
 from clickrank.evaluation.columns import importances, information_values
-from clickrank.evaluation.comparison import Comparison, usable_test_rows
-from clickrank.evaluation.judged import judged_metrics
-from clickrank.evaluation.measures import MODEL, NDCG, SCALE, SCALES, VALUE, WEIGHTED, normalised
-from clickrank.evaluation.segments import ModelCounts, TrainingCounts, by_segment, movers
-from clickrank.io.artifact import part_path
-from clickrank.io.fields import PREFIX, TEST
-from clickrank.model.bundle import Bundle
-from clickrank.results.evaluation import Evaluated
-from clickrank.results.rows import Labelled, QueryCount, SplitQueries
-from clickrank.results.run import Fit
-from clickrank.serving.ranker import Ranker
-from clickrank.util.errors import ClickrankError
-from clickrank.util.names import suggestion
+from clickrank.evaluation.comparison import (
+    BY_KIND,
+    Comparison,
+    Measured,
+)
+from clickrank.evaluation.judged import judged_scores
+from clickrank.evaluation.metrics import (
+    MODEL,
+    NDCG,
+    SCALE,
+    SCALES,
+    UNSEEN_ONLY,
+    VALUE,
+    WEIGHTED,
+    Metrics,
+    normalised,
+    summarise,
+)
+from clickrank.evaluation.segments import TrainingCounts, by_segment, movers
+from clickrank.io.fields import TEST
+from clickrank.results.fit import Fit
+from clickrank.results.run import SEGMENTS, Evaluated
+from clickrank.retrieval.columns import KINDS
 from clickrank.util.workers import Workers
-
-_DEFAULT_SEGMENTS = 3
 
 
 def evaluate(
-    out: Path,
-    workers: Workers,
-    settings: Evaluate,
-    labelled: Labelled,
-    split: SplitQueries,
-    fit: Fit,
-    judged: JudgedRows | None,
+    out: Path, workers: Workers, settings: Evaluate, fit: Fit, judged: JudgedRows | None
 ) -> Evaluated:
-    data = labelled.dataset(split, activity=fit.activity)
-    bundle = fit.bundle(labelled)
-    evaluated = evaluate_model(
-        out,
-        workers,
-        settings,
-        data,
-        bundle,
-        profiled=data,
-        counts=TrainingCounts.of(data, labelled.pooled, workers),
-        attention=fit.features.attention,
-        is_biased=fit.features.is_biased,
-        queries=split.queries[TEST],
-        lowest_grade=min(labelled.grades),
+    bundle = fit.bundle()
+    counts = TrainingCounts(fit.data, fit.labelled.pooled, workers)
+    comparison = Comparison(
+        settings, fit.data, TEST, bundle, counts, fit.features.attention, min(fit.labelled.grades)
+    )
+    evaluated = compare(
+        out, workers, comparison, fit.features.is_biased, fit.split.queries[TEST].all
     )
     if judged:
-        evaluated.metrics["judgments"] = judged_metrics(bundle, judged)
+        evaluated.metrics.judgments = judged_scores(bundle, judged)
     return evaluated
 
 
-def evaluate_model(
-    out: Path,
-    workers: Workers,
-    settings: Evaluate,
-    data: Dataset,
-    bundle: Bundle,
-    *,
-    profiled: Dataset,
-    counts: TrainingCounts | ModelCounts,
-    attention: Attention | None,
-    is_biased: bool,
-    queries: QueryCount,
-    lowest_grade: int,
+def compare(
+    out: Path, workers: Workers, comparison: Comparison, is_biased: bool, n_queries: int
 ) -> Evaluated:
-    """On the test queries of `data`, which is a training run's or a user's holdout.
-
-    Information values are those of the training rows of `profiled`.
-    """
-    ranker = Ranker(replace(bundle, catalogs={}, item_catalog=None))  # the rows are joined already
-    available = [name for name in stored_columns(data) if not name.startswith(PREFIX)]
-    orders = built_in_orders(data, available) | named_orders(settings.baselines, data, available)
-    segmented = _segment_columns(data, settings)
-    comparison = Comparison(
-        data, ranker, orders, counts, attention, lowest_grade + 1, settings.cutoffs, segmented
-    )
-    parts = [part for part in data.parts if len(usable_test_rows(data, part))]
-    results = workers.map(partial(comparison.measure, out), enumerate(parts))
-    measured, kinds, names, reach = zip(*results, strict=True)
-    rankers = {name: normalised([part[name] for part in measured]) for name in measured[0]}
+    """On a training run's test queries, or on a user's holdout."""
+    data, bundle = comparison.data, comparison.scorer.bundle
+    parts = [part for part in data.parts if len(comparison.usable_rows(part))]
+    results = list(workers.map(partial(comparison.measure, out), enumerate(parts)))
+    rankers = _joined([part.rankers for part in results])
+    segments = pd.concat(part.segments for part in results)
+    segments.to_parquet(out / SEGMENTS)
+    names = pd.concat((part.names for part in results), ignore_index=True)
+    if bundle.recommending:
+        kinds = segments[BY_KIND].to_numpy()
+        metrics = _of_recommender(
+            results, rankers, kinds, len(bundle.recommending.neighbours.items)
+        )
+        is_first = kinds == next(iter(metrics.kinds))
+        rankers = _only(rankers, is_first)
+        segments, names = segments[is_first], names[is_first].reset_index(drop=True)
+    else:
+        metrics = summarise(rankers, n_queries)
 
     metric = VALUE if bundle.valuation else WEIGHTED if is_biased else NDCG
-    values = pd.DataFrame({name: metrics[metric] for name, metrics in rankers.items()})
+    values = pd.DataFrame({name: ranker[metric] for name, ranker in rankers.items()})
     values[SCALE] = rankers[MODEL][SCALES[metric]] if metric in SCALES else 1.0
-    sizes: dict[str, float] = {
-        "queries": queries.usable,
-        "single_label_queries": queries.all - queries.usable,
-    }
-    if bundle.recommending:
-        recommended = np.unique(np.concatenate([part.items for part in reach]))
-        sizes = {
-            "queries": queries.all,
-            "single_label_queries": 0,
-            "recall": float(np.concatenate([part.retrieved for part in reach]).mean()),
-            "coverage": len(recommended) / len(bundle.recommending.neighbours.items),
-        }
-    strongest = str(values[measures.baselines_among(values)].sum().idxmax())
+    strongest = str(values[list(metrics.baselines)].sum().idxmax())
+    reference = "logged_order" if is_biased else strongest
     return Evaluated(
         out,
-        measures.summarise(rankers) | sizes,
+        metrics,
         metric,
-        list(by_segment(values, pd.concat(kinds, ignore_index=True))),
-        movers(
-            values, pd.concat(names, ignore_index=True), "logged_order" if is_biased else strongest
-        ),
-        importances(ranker.bundle, data, comparison.rows(parts[0])),
-        information_values(
-            replace(profiled, attention=attention if is_biased else None), data.candidates
-        ),
+        by_segment(values, segments),
+        movers(values, names, reference),
+        importances(bundle, data, comparison.rows(parts[0])),
+        information_values(replace(data, attention=comparison.attention if is_biased else None)),
     )
 
 
-def stored_columns(data: Dataset) -> list[str]:
-    return [*pq.read_schema(part_path(data.labelled.path, 0)).names, *data.activity_columns]
+def _of_recommender(
+    results: list[Measured], rankers: dict[str, pd.DataFrame], kinds: np.ndarray, n_items: int
+) -> Metrics:
+    """`kinds` has each moment's."""
+    of_kinds = {}
+    for kind, answers in pd.concat(part.answers for part in results).groupby("kind"):
+        is_own = kinds == kind
+        of_kinds[kind] = own = summarise(_only(rankers, is_own), int(is_own.sum()))
+        own.recall = float(answers["is_retrieved"].mean())
+        own.seen_share = float(answers["is_seen"].mean())
+    of_kinds = {kind: of_kinds[kind] for kind in KINDS if kind in of_kinds}
+    if parts := [part.unseen for part in results if part.unseen]:
+        unseen = _joined(parts)
+        of_kinds[UNSEEN_ONLY] = summarise(unseen, len(unseen[MODEL]))
+    listed = np.unique(np.concatenate([part.listed for part in results if part.listed is not None]))
+    first = next(iter(of_kinds.values()))
+    return first.model_copy(update={"kinds": of_kinds, "coverage": len(listed) / n_items})
 
 
-def _segment_columns(data: Dataset, settings: Evaluate) -> list[str]:
-    known = data.candidates
-    for name in set(settings.segments or ()) - set(known):
-        raise ClickrankError(f"evaluate.segments: no column {name!r}. {suggestion(name, known)}")
-    usual = [name for name in data.columns.query if data.schema.kinds[name] == "category"]
-    return usual[:_DEFAULT_SEGMENTS] if settings.segments is None else settings.segments
+def _joined(parts: list[dict[str, pd.DataFrame]]) -> dict[str, pd.DataFrame]:
+    return {name: normalised([part[name] for part in parts]) for name in parts[0]}
+
+
+def _only(rankers: dict[str, pd.DataFrame], rows: np.ndarray) -> dict[str, pd.DataFrame]:
+    """Some moments, and the rankers that they have."""
+    kept = {name: values[rows].dropna(how="all") for name, values in rankers.items()}
+    return {name: normalised([values]) for name, values in kept.items() if len(values)}

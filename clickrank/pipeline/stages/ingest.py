@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
-from clickrank.config.inputs import TRAFFIC
+from clickrank.ingest.files import InputFile, ingest_file
+from clickrank.ingest.readers import READERS
 from clickrank.io.artifact import Artifact
 from clickrank.io.content import DIGESTS, content_digest
-from clickrank.io.ingest import InputFile, file_chunks, ingest_file
 from clickrank.io.remote import locate
 from clickrank.results.rows import Ingested
 from clickrank.traffic.erasures import ErasedUser
-from clickrank.traffic.tables import traffic_chunks
 from clickrank.util.errors import ClickrankError
 from clickrank.util.workers import Workers
 
@@ -38,7 +37,7 @@ def _ingest(job: tuple[InputFile, Artifact, str]) -> None:
     url = file.source.url
 
     def read(out: Path) -> Artifact:
-        ingested = ingest_file(out, file, traffic_chunks if file.format == TRAFFIC else file_chunks)
+        ingested = ingest_file(out, file, READERS[file.format].chunks)
         filesystem, path = locate(url)
         filesystem.invalidate_cache(path)
         if content_digest(url, artifact.path.parent / DIGESTS, file.source.length) != digest:

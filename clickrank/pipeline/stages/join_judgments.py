@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from clickrank.data.catalog import Catalog, catalog_path
-from clickrank.data.judged import JudgedRows
+from clickrank.catalog.catalog import Catalog, catalog_path
+from clickrank.data.dataset import JudgedRows
 from clickrank.io.artifact import write_part
 from clickrank.io.fields import GRADE, JUDGED, OUTCOME_TIME, QUERY, SOURCE
+from clickrank.io.shuffle import buckets_of
 from clickrank.results.rows import Labelled
 from clickrank.util.groups import run_numbers, run_starts
 from clickrank.util.workers import Workers
@@ -25,8 +26,7 @@ def join_judgments(
     first = log.read(0)
     tables = [_as_searches(rows, log, first, weight) for rows in judged.to_train()]
     added = pa.concat_tables(tables) if tables else _with_mark(first[:0])
-    # A part is a range of query keys, as `scatter` cuts them.
-    parts = (added[QUERY].to_numpy() >> 32) * len(log.parts) >> 32
+    parts = buckets_of(added[QUERY].to_numpy(), len(log.parts))
 
     for part in log.parts:
         rows = pa.concat_tables([_with_mark(log.read(part)), added.filter(parts == part)])
@@ -63,13 +63,15 @@ def _as_searches(rated: pa.Table, log: Labelled, sample: pa.Table, weight: int) 
         lenders = lenders[early_first[: len(lenders) // 2 + 1]]
     lent = sample.take(lenders[keys % np.uint64(len(lenders))])
 
-    own = {
+    given = {
         name: log.schema.column(name, to_arrow(rated[name]), "The judgments")
         for name in rated.column_names
         if name in (*log.candidates, roles.item, roles.query[0]) and name in sample.column_names
     }
     borrowed = {*roles.query, roles.time, OUTCOME_TIME, SOURCE} - {roles.user}
-    columns = {name: to_arrow(lent[name]) for name in sample.column_names if name in borrowed} | own
+    columns = {
+        name: to_arrow(lent[name]) for name in sample.column_names if name in borrowed
+    } | given
     columns |= {QUERY: pa.array(keys), GRADE: to_arrow(rated[GRADE])}
     ids = pa.array([f"rated-{key:016x}" for key in keys[run_starts(keys)].tolist()])
     columns |= {

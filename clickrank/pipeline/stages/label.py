@@ -2,38 +2,34 @@
 
 import shutil
 from collections import Counter
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from clickrank.catalog.catalog import Catalog
 from clickrank.config import Columns, Dialect, Labels, Limits, Split
-from clickrank.config.inputs import ANALYTICS
-from clickrank.data.catalog import Catalog
+from clickrank.data.labels.account import Account
 from clickrank.data.labels.attribution import attribute, set_aside
 from clickrank.data.labels.audit import RowAudit
-from clickrank.data.labels.catalogs import saved_catalogs
-from clickrank.data.labels.depth import cut_lists
+from clickrank.data.labels.depth import about_impressions, cut_lists
 from clickrank.data.labels.events import read_events
-from clickrank.data.labels.inputs import SUBJECTS, FilePart, Inputs
-from clickrank.data.labels.job import Job
-from clickrank.data.labels.names import idle_names
-from clickrank.data.labels.outcomes import grade_outcomes
-from clickrank.data.labels.pooling import Rates
-from clickrank.data.labels.reported import about_reported
-from clickrank.data.labels.rows import regroup_by_query, write_rows
-from clickrank.data.labels.views import about_impressions
-from clickrank.data.labels.window import BEFORE, Window
+from clickrank.data.labels.grades import about_reported
+from clickrank.data.labels.inputs import FilePart, Inputs, idle_names
+from clickrank.data.labels.job import BEFORE, Job, Window
+from clickrank.data.labels.rows import Rates, grade_outcomes, regroup_by_query, write_rows
+from clickrank.data.labels.unshown import keep_unshown
+from clickrank.ingest.shapes import FILTERED, UNSHOWN_CHOICE
+from clickrank.ingest.traffic import OF_OTHER_MODELS
 from clickrank.io.artifact import Artifact
 from clickrank.io.fields import GRADE, QUERY
-from clickrank.io.shapes import FILTERED, UNSHOWN_CHOICE
 from clickrank.io.shuffle import scatter
-from clickrank.results.activity import ActivityColumns
-from clickrank.results.rows import REJECTED, Ingested, Labelled
-from clickrank.traffic.tables import OF_OTHER_MODELS
+from clickrank.results.rows import REJECTED, ActivityColumns, Ingested, Labelled
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import run_starts
 from clickrank.util.names import listing
+from clickrank.util.notices import Notice
 from clickrank.util.workers import Workers
 
 FEW_LINKED = (
@@ -64,9 +60,7 @@ def label(
             "The service's log is graded by the names of its events, which labels.transform and "
             "labels.edges cannot cut. Remove them, and grade the events in labels.events."
         )
-    audit = RowAudit.of(inputs.ingested)
-    lines = len(audit.rejections) + sum(map(inputs.count, SUBJECTS))
-    records = lines + audit.filtered.total()
+    audit = Account(inputs)
     window = Window.of(inputs, window_days) if window_days and inputs.columns.time else None
     file_parts = [p for p in inputs.file_parts("events") if not window or p not in window.expired]
     events = sum(map(inputs.size, file_parts))
@@ -74,17 +68,18 @@ def label(
     file_parts += inputs.file_parts("reported")
     events += inputs.count("reported")
     searches = inputs.catalog("searches", next(iter(columns.search), None), audit)
-    job = Job(out, inputs, labels, limits, split, window, searches, -(-events // limits.part_rows))
-    items, catalog_time = inputs.item_catalog(audit)
-    catalogs = saved_catalogs(out, inputs, job.columns.user, items, limits, audit)
+    # Later stages hold a part's whole lists in memory.
+    n_buckets = -(-max(events, inputs.count("lists")) // limits.part_rows)
+    job = Job(out, inputs, labels, limits, split, window, searches, n_buckets)
+    catalogs = audit.saved_catalogs(out, job.columns.user, limits)
     buckets = range(job.n_buckets)
     rates = None
 
     audit.add(*workers.map(partial(_scatter, job), file_parts))
     attribute(job, workers, audit)
     if job.pooled:
-        found, tallies = zip(*workers.map(partial(regroup_by_query, job), buckets), strict=True)
-        audit.add(*found)
+        audits, tallies = zip(*workers.map(partial(regroup_by_query, job), buckets), strict=True)
+        audit.add(*audits)
         rates = Rates.of(list(tallies), labels)
         shutil.rmtree(job.by_search)
     audit.add(*workers.map(partial(write_rows, job, catalogs, rates), buckets))
@@ -93,59 +88,54 @@ def label(
     if labels.transform:
         grade_outcomes(job, workers)
     last_position, about_depth = cut_lists(job, depth, workers, audit)
+    n_unshown = keep_unshown(job, catalogs, workers)
 
     audit.write_rejections(out / REJECTED)
     grades, queries = _count(Artifact(path=out))
-    if records != audit.used + len(audit.rejections) + audit.filtered.total():
-        raise RuntimeError(f"{records:,} records were read, but they are {_account(audit)}.")
+    if audit.records != audit.used + len(audit.rejections) + audit.filtered.total():
+        raise RuntimeError(f"{audit.records:,} records were read, but they are {_account(audit)}.")
     _require_chosen_items(job, audit, grades)
-    left_out = {name: why for file in inputs.ingested for name, why in file.left_out.items()}
     narrowed = bool(window) or any(FILTERED in reason for reason in +audit.filtered)
     narrowed |= bool(audit.filtered[OF_OTHER_MODELS])
     subject = "records, with those of the catalogs" if catalogs else "records"
-    counts = Counter({f"{subject}: {_account(audit)}": records} if audit.used < records else {})
+    counts = Counter[str]()
+    if audit.used < audit.records:
+        counts[f"{subject}: {_account(audit)}"] = audit.records
     about_clicks = []
     if logs.clicks and logs.clicks[1]:
         n_linked, n_clicks = logs.clicks
         counts[f"of {n_clicks:,} clicks found their list ({n_linked / n_clicks:.1%})"] = n_linked
-        about_clicks = [FEW_LINKED.format(n_linked / n_clicks)] * (2 * n_linked < n_clicks)
+        if 2 * n_linked < n_clicks:
+            about_clicks.append(Notice("few_linked", FEW_LINKED.format(n_linked / n_clicks)))
     return Labelled(
         out,
-        files=inputs.files,
-        schema=inputs.schema,
+        **audit.summary(catalogs),
         columns=job.columns,
         logged=inputs.names("events"),
         candidates=_candidates(job, catalogs),
-        catalogs={subject: catalog.attributes for subject, catalog in catalogs.items()},
         pooled=job.pooled,
         grading="rate" if rates else labels.transform or "strongest",
-        lines=lines,
-        events=inputs.count("events") + inputs.count("reported"),
         queries=queries,
         grades=Counter(dict(sorted(grades.items()))),
-        counts=counts + audit.filtered + audit.counts + _by_reason(left_out),
-        rejected=Counter(rejection.reason for rejection in audit.rejections),
-        records=records,
-        used=audit.used,
-        filtered=+audit.filtered,
-        left_out_files=left_out,
+        counts=counts + audit.filtered + audit.counts + _by_reason(audit.left_out),
         warnings=[
             *about_impressions(Artifact(out), job.columns),
-            *idle_names(inputs, labels, audit.events),
+            *(Notice("idle_name", str(text)) for text in idle_names(inputs, labels, audit.events)),
             *about_reported(audit, inputs.count("reported"), narrowed),
             *about_depth,
+            *_about_set_aside(audit, limits),
             *about_clicks,
         ],
         optional=_often_absent(job),
         depth=last_position,
-        catalog_time=catalog_time,
+        unshown=n_unshown,
     )
 
 
 def require_few_rejections(result: Labelled | ActivityColumns, limits: Limits) -> None:
     """Apart from the stage, so that the file of rejected rows outlives the failure."""
     rejected = result.rejected
-    if rejected.total() > limits.rejected_share * result.lines:
+    if rejected.total() - result.set_aside > limits.rejected_share * result.lines:
         reasons = "; ".join(f"{reason} ({n:,})" for reason, n in rejected.most_common(3))
         raise ClickrankError(
             f"{rejected.total():,} of {result.lines:,} rows were rejected: {reasons}.\n"
@@ -156,6 +146,16 @@ def require_few_rejections(result: Labelled | ActivityColumns, limits: Limits) -
         raise ClickrankError(
             f"The log is empty once these are left out: {listing([*result.filtered, *rejected])}. "
             "Check labels.skip and data.filter."
+        )
+
+
+def _about_set_aside(audit: Account, limits: Limits) -> Iterator[Notice]:
+    if audit.set_aside > limits.rejected_share * audit.lines:
+        reasons = Counter(rejection.reason for rejection in audit.rejections).most_common(3)
+        yield Notice(
+            "set_aside",
+            f"{audit.set_aside:,} of {audit.lines:,} rows are set aside, and listed in {REJECTED}: "
+            f"{'; '.join(reason for reason, _ in reasons)}. Check what the service is sent.",
         )
 
 
@@ -197,7 +197,7 @@ def _candidates(job: Job, catalogs: dict[str, Catalog]) -> list[str]:
     barred = {*given.never_features, *(set(given.ignore) - set(given.named))}
     if job.pooled:
         barred |= {*given.search, given.user or ""} - {*given.query}
-    if job.inputs.format != "table":
+    if not job.inputs.log_format.is_table:
         barred.add("session_id")
     joined = {name for catalog in catalogs.values() for name in catalog.attributes}
     usable = {*job.inputs.names("events"), *job.inputs.names("searches"), *joined} - barred
@@ -218,9 +218,10 @@ def _often_absent(job: Job) -> list[str]:
             is_null = table[name].is_null().to_numpy()
             absent[name] += int(np.logical_and.reduceat(is_null, starts).sum())
     fewest = 1 if job.inputs.has_traffic else max(OFTEN_ABSENT * n_queries, 1)
-    # A caller need not know what its analytics call a list.
-    absent["list"] += int(fewest + 1) * (job.inputs.format in ANALYTICS)
-    return [name for name in names if absent[name] >= fewest]
+    optional = {name for name in names if absent[name] >= fewest}
+    if job.inputs.log_format.needs_linking:  # a caller need not know what analytics call a list
+        optional.add("list")
+    return [name for name in names if name in optional]
 
 
 def _scatter(job: Job, part: FilePart) -> RowAudit:

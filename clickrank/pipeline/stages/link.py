@@ -12,14 +12,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from clickrank.config.inputs import ANALYTICS
-from clickrank.io.analytics.action import CLICK, IMPRESSION, KINDS, VIEW, Action
-from clickrank.io.analytics.linking import COLUMNS, Linker
-from clickrank.io.analytics.stored import VISITOR, actions_in
-from clickrank.io.artifact import Artifact
-from clickrank.io.context import Chunk, ReadContext, Rejection
-from clickrank.io.fields import CHANGED, LINE, QUERY, SOURCE
-from clickrank.io.ingest import (
+from clickrank.events.actions import CLICK, IMPRESSION, VIEW, Action
+from clickrank.events.links import COLUMNS, Linker
+from clickrank.ingest.analytics import VISITOR, actions_in
+from clickrank.ingest.files import (
     REJECTIONS,
     IngestedFile,
     InputFile,
@@ -27,6 +23,9 @@ from clickrank.io.ingest import (
     shaped,
     subject_folder,
 )
+from clickrank.io.artifact import Artifact
+from clickrank.io.context import Chunk, ReadContext, Rejection
+from clickrank.io.fields import CHANGED, LINE, QUERY, SOURCE
 from clickrank.io.shuffle import gather, scatter, scatter_to
 from clickrank.io.values.conversion import TYPES
 from clickrank.results.rows import LINKED, Ingested
@@ -41,6 +40,7 @@ NO_LISTS = (
 )
 NO_VISITOR = "events without any id of a visitor, as when consent was refused"
 REPEATED = "events that the log has twice"
+_BY_VISITOR, _BY_FILE, _OF_ITEMS = "_by_visitor", "_by_file", "_of_items"
 _ACTIONS_PER_BUCKET = 30_000
 _DESCRIBING = ("price", "brand", "category", "title")
 _TYPES = {"timestamp": TYPES["time"], "position": pa.int64(), LINE: pa.int64(), SOURCE: pa.int64()}
@@ -51,10 +51,10 @@ def link(
     out: Path, workers: Workers, logs: Ingested, inputs: list[InputFile], recommends: bool
 ) -> Ingested:
     files = logs.files
-    ours = [number for number, own in enumerate(inputs) if own.format in ANALYTICS]
+    ours = [number for number, file in enumerate(inputs) if file.log_format.needs_linking]
     parts = [(n, part) for n in ours for part in range(len(files[n].rows.get("actions", [])))]
     n_actions = sum(sum(files[n].rows.get("actions", [])) for n in ours)
-    has_catalog = any(own.subject == "items" for own in inputs)
+    has_catalog = any(file.subject == "items" for file in inputs)
     job = _Job(out, files, -(-n_actions // _ACTIONS_PER_BUCKET), has_catalog)
     list(workers.map(job.scatter, parts))
     counts = sum(workers.map(job.link, range(job.n_buckets)), Counter[str]())
@@ -68,8 +68,8 @@ def link(
         Artifact(out / LINKED / str(number)).write(
             partial(ingest_file, file=inputs[number], read=read)
         )
-    for folder in (job.by_visitor, job.by_file, job.of_items):
-        shutil.rmtree(folder, ignore_errors=True)
+    for folder in (_BY_VISITOR, _BY_FILE, _OF_ITEMS):
+        shutil.rmtree(out / folder, ignore_errors=True)
     clicks = None if recommends else (n_linked, n_clicks)
     return Ingested(out, logs.listed, logs.sha256, logs.erased, ours, clicks)
 
@@ -81,18 +81,6 @@ class _Job:
     n_buckets: int
     has_catalog: bool
 
-    @property
-    def by_visitor(self) -> Path:
-        return self.out / "_by_visitor"
-
-    @property
-    def by_file(self) -> Path:
-        return self.out / "_by_file"
-
-    @property
-    def of_items(self) -> Path:
-        return self.out / "_of_items"
-
     def scatter(self, job: tuple[int, int]) -> None:
         source, part = job
         file = self.files[source]
@@ -100,40 +88,35 @@ class _Job:
         keys = row_keys({VISITOR: to_arrow(table[VISITOR])}, [VISITOR])
         table = table.append_column(SOURCE, pa.repeat(source, len(table)))
         name = f"{source:06}-{part:06}.arrow"
-        scatter(table.append_column(QUERY, pa.array(keys)), self.by_visitor / name, self.n_buckets)
+        scatter(
+            table.append_column(QUERY, pa.array(keys)),
+            self.out / _BY_VISITOR / name,
+            self.n_buckets,
+        )
 
     def link(self, bucket: int) -> Counter[str]:
         """Returns what was left out, and how many lists and clicks there were."""
-        table = gather(self.by_visitor, bucket)
+        table = gather(self.out / _BY_VISITOR, bucket)
         counts = Counter({NO_VISITOR: table[VISITOR].null_count})
         table = table.filter(table[VISITOR].is_valid())
-        kinds = np.array([KINDS.index(kind) for kind in table["kind"].to_pylist()])
-        keys = [table[name].to_numpy() for name in ("sequence", "time", QUERY)]
-        table = table.take(np.lexsort([kinds, *keys]))
-        # What a visitor did before logging in is theirs too.
-        logins = table.select([VISITOR, "user"]).drop_null().to_pydict().values()
-        first_users = dict(reversed(list(zip(*logins, strict=True))))
-
-        linker = Linker()
-        seen: set[Any] = set()
-        rows, items = [], _Descriptions()
+        actions = list(actions_in(table))
         origins = table.select([SOURCE, LINE]).to_pylist()
-        for action, origin in zip(actions_in(table), origins, strict=True):
-            if (identity := _identity(action)) in seen:
+        rows = []
+        items = _Descriptions()
+        for index, linked in Linker().link(actions):
+            if linked is None:
                 counts[REPEATED] += 1
                 continue
-            seen.add(identity)
-            if user := first_users.pop(action.visitor, None):
-                linker.identify(str(action.visitor), user)
-            found = linker.rows(action)
-            rows += [row | origin for row in found]
+            action = actions[index]
+            rows += [row | origins[index] for row in linked]
             counts[IMPRESSION] += action.kind == IMPRESSION
             if action.kind == CLICK:
-                counts.update({CLICK: len(found), LINKED: sum(bool(r["search_id"]) for r in found)})
+                counts[CLICK] += len(linked)
+                counts[LINKED] += sum(bool(row["search_id"]) for row in linked)
             if not self.has_catalog and action.kind in (IMPRESSION, VIEW):
-                items.add(action, origin)
-        self._write(rows, [*COLUMNS], self.by_file, bucket)
-        self._write(items.rows(), ["item_id", *_DESCRIBING, CHANGED], self.of_items, bucket)
+                items.add(action, origins[index])
+        self._write(rows, [*COLUMNS], self.out / _BY_FILE, bucket)
+        self._write(items.rows(), ["item_id", *_DESCRIBING, CHANGED], self.out / _OF_ITEMS, bucket)
         return counts
 
     def chunks(
@@ -152,27 +135,20 @@ class _Job:
         context.counts.update(earlier.filtered + left_out)
         if not self.n_buckets:
             return
-        rows = gather(self.by_file, source).drop_columns(SOURCE)
+        rows = gather(self.out / _BY_FILE, source).drop_columns(SOURCE)
         starts = range(0, len(rows), file.part_rows)
-        yield from shaped(
-            (Chunk("events", rows.slice(s, file.part_rows)) for s in starts), file, context, seen
-        )
-        items = gather(self.of_items, source).drop_columns(SOURCE)
+        chunks = (Chunk("events", rows.slice(start, file.part_rows)) for start in starts)
+        yield from shaped(chunks, file, context, seen)
+        items = gather(self.out / _OF_ITEMS, source).drop_columns(SOURCE)
         if names := [name for name in _DESCRIBING if items[name].null_count < len(items)]:
-            yield from shaped(
-                iter([Chunk("items", items.select(["item_id", *names, CHANGED, LINE]))]),
-                file,
-                context,
-                seen,
-            )
+            described = Chunk("items", items.select(["item_id", *names, CHANGED, LINE]))
+            yield from shaped(iter([described]), file, context, seen)
 
     def _write(
         self, rows: list[dict[str, Any]], names: list[str], folder: Path, bucket: int
     ) -> None:
-        schema = pa.schema(
-            [(name, _TYPES.get(name, pa.string())) for name in [*names, SOURCE, LINE]]
-        )
-        table = pa.Table.from_pylist(rows, schema)
+        types = {name: _TYPES.get(name, pa.string()) for name in [*names, SOURCE, LINE]}
+        table = pa.Table.from_pylist(rows, pa.schema(types))
         scatter_to(table, folder / f"{bucket:06}.arrow", table[SOURCE].to_numpy(), len(self.files))
 
 
@@ -197,9 +173,3 @@ class _Descriptions:
             {"item_id": id, CHANGED: time, **dict(zip(_DESCRIBING, values, strict=True)), **origin}
             for (id, _, *values), (time, origin) in self._first.items()
         ]
-
-
-def _identity(action: Action) -> tuple[Any, ...]:
-    """A copy may have another time. Two different events may share an id by mistake."""
-    when = action.event_id or (action.time, action.sequence)
-    return action.visitor, when, action.kind, action.term, tuple(p.id for p in action.products)

@@ -1,7 +1,6 @@
-"""For `[recommend]`: each item's closest others, from the touches before some time."""
+"""For `[recommend]`: each item's closest others and each customer's purchases, before some time."""
 
-import shutil
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,72 +8,48 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from clickrank.activity.events import Arrays
-from clickrank.data.catalog import Catalog, catalog_path
-from clickrank.io.shuffle import gather, scatter_to
-from clickrank.results.sessions import ITEMS, Counted, SessionLog
-from clickrank.retrieval.counting import closest, count_items, count_pairs
-from clickrank.retrieval.grades import Grades
+from clickrank.activity.spec import Grades
+from clickrank.catalog.catalog import Catalog, catalog_path
+from clickrank.results.rows import ITEMS, Counted, SessionLog
 from clickrank.retrieval.likeness import compared_columns, indexed, levels_of
 from clickrank.retrieval.neighbours import Neighbours, as_lists
+from clickrank.retrieval.purchases import count_rebuys, customers_of, remembered
 from clickrank.util.workers import Workers
 
-_COUNTS = ("touches", "recent", "repeats")
+_OF_VISITS = {"neighbours": "other", "after": "after", "near": "near"}
+_OF_ORDERS = {"partners": "other", "orders": "count", "together": "near"}
 
 
 def neighbours(out: Path, workers: Workers, log: SessionLog, before: float, most: int) -> Counted:
+    # Imported here, so that other runs do not import Numba.
+    from clickrank.retrieval.counting import count_baskets, count_items, count_links
+
     items = pq.read_table(log.path / ITEMS)
-    keys = items["key"].to_numpy()
-    end = min(before, log.end)
-    counting = _Counting(log, out / "_pairs", keys, before, end)
-    counts = {name: np.zeros(len(keys), np.float32) for name in _COUNTS}
-    for found in workers.map(counting.scatter, log.parts):
-        for name in _COUNTS:
-            counts[name][found["row"]] += found[name]
+    keys, end = items["key"].to_numpy(), min(before, log.end)
+    touches = Arrays.joined(workers.map(partial(_touches, log, keys, before), log.parts))
+    purchases = remembered(touches.take(touches["is_sale"]), end)
+    counts = count_items(touches, len(keys), end) | count_rebuys(purchases, len(keys))
+    columns = {"key": keys, "id": items["id"]}
+    columns |= {name: values.astype(np.float32) for name, values in counts.items()}
+    for count, names in ((count_links, _OF_VISITS), (count_baskets, _OF_ORDERS)):
+        links = count(touches, len(keys), end, most)
+        columns |= {
+            name: as_lists(links["item"], len(keys), links[of]) for name, of in names.items()
+        }
 
-    merging = _Merging(counting.folder, counts["touches"], most)
-    links = Arrays.joined(workers.map(merging.merge, log.parts))
-    shutil.rmtree(counting.folder)
-
-    compared, levels = _catalog_levels(log, keys, end)
-    of_items, shared = indexed(levels, counts["recent"])
-    lists = {
-        name: as_lists(links["item"], len(keys), links[column])
-        for name, column in {"neighbours": "other", "after": "after", "near": "near"}.items()
-    }
-    columns = {"key": keys, "id": items["id"], **counts, **lists, "levels": of_items}
-    Neighbours(pa.table(columns), shared).save(out)
+    compared, levels = _catalog_levels(log, keys, before)
+    columns["levels"], shared = indexed(levels, counts["monthly"])
+    Neighbours(pa.table(columns), shared, purchases).save(out)
     return Counted(out, compared)
 
 
-@dataclass(frozen=True)
-class _Counting:
-    log: SessionLog
-    folder: Path
-    keys: np.ndarray
-    before: float
-    end: float
-
-    def scatter(self, part: int) -> Arrays:
-        """Writes the part's pairs, in a bucket for each range of items. Returns `count_items`."""
-        touches = Arrays.from_table(self.log.read(part, ["visit", "time", "item", "name"]))
-        touches = touches.take(touches["time"] < self.before)
-        touches["row"] = self.keys.searchsorted(touches["item"])
-        touches["grade"] = Grades(self.log.spec.grades).of(touches["name"])
-        pairs = count_pairs(touches, self.end)
-        n_buckets = len(self.log.parts)
-        buckets = pairs["item"].astype(np.int64) * n_buckets // len(self.keys)
-        scatter_to(pairs.to_table(), self.folder / f"{part:06}.arrow", buckets, n_buckets)
-        return count_items(touches, self.end)
-
-
-@dataclass(frozen=True)
-class _Merging:
-    folder: Path
-    touches: np.ndarray
-    most: int
-
-    def merge(self, bucket: int) -> Arrays:
-        return closest(Arrays.from_table(gather(self.folder, bucket)), self.touches, self.most)
+def _touches(log: SessionLog, keys: np.ndarray, before: float, part: int) -> Arrays:
+    touches = Arrays.from_table(log.read(part, ["visit", "time", "user", "item", "name"]))
+    touches = touches.take(touches["time"] < before)
+    grades, names = Grades(log.spec), touches.pop("name")
+    touches["user"] = customers_of(touches)
+    touches["row"] = keys.searchsorted(touches.pop("item")).astype(np.int32)
+    return Arrays(touches, grade=grades.of(names).astype(np.int8), is_sale=grades.is_sale(names))
 
 
 def _catalog_levels(

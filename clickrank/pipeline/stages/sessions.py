@@ -10,23 +10,27 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from clickrank.activity.columns import OF_ORDERS
 from clickrank.activity.events import CLICKED, NO_KEY, VISITED, Events
 from clickrank.activity.features import ActivityFeatures
 from clickrank.activity.sources import OutsidePart, Survey, event_parts, read_part
-from clickrank.activity.spec import Spec
+from clickrank.activity.spec import Grades, Spec
+from clickrank.catalog.catalog import Catalog
 from clickrank.config import Columns, Dialect, Limits
-from clickrank.data.catalog import Catalog
-from clickrank.data.labels.audit import RowAudit
-from clickrank.data.labels.catalogs import saved_catalogs
-from clickrank.data.labels.inputs import SUBJECTS, FilePart, Inputs
-from clickrank.data.labels.window import BEFORE, DAY
+from clickrank.config.durations import DAY
+from clickrank.data.labels.account import Account
+from clickrank.data.labels.inputs import FilePart, Inputs
+from clickrank.data.labels.job import BEFORE
+from clickrank.events.event import ORDER_ID
+from clickrank.events.orders import OrderColumns
 from clickrank.io.artifact import write_part
 from clickrank.io.shuffle import gather, scatter
-from clickrank.results.rows import REJECTED, Ingested
-from clickrank.results.sessions import ITEMS, SessionLog, ids_folder
+from clickrank.results.rows import ITEMS, REJECTED, Ingested, SessionLog, ids_folder
+from clickrank.retrieval.orders import as_whole_orders, without_undone
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import row_keys
-from clickrank.util.names import listing
+from clickrank.util.names import canonical, listing
+from clickrank.util.notices import Notice
 from clickrank.util.workers import Workers
 from encoders.columns.arrays import decoded, to_arrow
 
@@ -34,7 +38,8 @@ LEAST_SHARE, MOST_SHARE = 0.05, 0.3
 """Of the touches, those that come after the cut."""
 _TOUCHES_PER_MOMENT = 1.5  # the first touch of a visit is no moment
 _SAMPLED_TIMES = 100_000
-_STRANGERS = "events of no session and no user"
+_ORDERS, _VISITS = "orders", "visits"
+_STRANGERS = "events of no session, user or order"
 _LATE = "events left out for an implausibly late time"
 
 
@@ -47,10 +52,23 @@ class _Buckets:
 
     def add_events(self, events: Events, name: str) -> None:
         touches = events.take(np.isin(events["kind"], (CLICKED, VISITED)))
-        sessions = touches["session"]
-        touches["visit"] = np.where(sessions == NO_KEY, touches["user"], sessions)
         touches["source"] = np.full(touches.size, self.source, np.int32)
-        scatter(touches.to_table(), self.folder / f"{name}.arrow", self.size, "visit")
+        is_line = (touches["order"] != NO_KEY) & Grades(self.features.spec).is_sale(touches["name"])
+        lines = touches.take(is_line).to_table()
+        scatter(lines, self.folder / _ORDERS / f"{name}.arrow", self.size, "order")
+        self._add_touches(touches.take(~is_line), name)
+
+    def settle_orders(self, bucket: int) -> None:
+        """An order's lines may lie anywhere in the files."""
+        lines = Events.from_table(gather(self.folder / _ORDERS, bucket))
+        self._add_touches(as_whole_orders(lines), f"orders-{bucket:06}")
+
+    def _add_touches(self, touches: Events, name: str) -> None:
+        visits = touches["session"]
+        for role in ("user", "order"):
+            visits = np.where(visits == NO_KEY, touches[role], visits)
+        table = Events(touches, visit=visits).to_table()
+        scatter(table, self.folder / _VISITS / f"{name}.arrow", self.size, "visit")
 
 
 def sessions(
@@ -66,24 +84,22 @@ def sessions(
 ) -> SessionLog:
     files = logs.files
     inputs = Inputs(files, columns, dialect, spec.format, logs.erased)
-    audit = RowAudit.of(inputs.ingested)
-    lines = len(audit.rejections) + sum(map(inputs.count, SUBJECTS))
-    records = lines + audit.filtered.total()
+    audit = Account(inputs)
     roles = inputs.columns.model_copy(update={"query": [], "position": None, "engine_rank": None})
-    if not roles.time or not (roles.session or roles.user):
-        raise ClickrankError("[recommend] needs each event's time, and its session or its user.")
-    items, catalog_time = inputs.item_catalog(audit)
-    catalogs = saved_catalogs(out, inputs, roles.user, items, limits, audit)
+    if not roles.time or not (roles.session or roles.user or roles.order):
+        raise ClickrankError("[recommend] needs each event's time, and its session, user or order.")
+    catalogs = audit.saved_catalogs(out, roles.user, limits)
 
-    n_events = sum(sum(file.rows.get(own, [])) for file in files for own in ("events", "activity"))
+    n_events = sum(sum(f.rows.get(kind, [])) for f in files for kind in ("events", "activity"))
     features = ActivityFeatures(spec, roles, None)
     buckets = _Buckets(out / "_buckets", features, -(-n_events // limits.part_rows))
+    buckets.folder.mkdir()
     survey = Survey()
-    for found in workers.map(
-        partial(_read, buckets, inputs), enumerate(event_parts(files, inputs))
-    ):
-        survey.add(found)
+    parts = enumerate(event_parts(files, inputs))
+    for of_part in workers.map(partial(_read, buckets, inputs), parts):
+        survey.add(of_part)
     buckets.add_events(survey.late_events(), "late")
+    list(workers.map(buckets.settle_orders, range(buckets.size)))
     audit.add(survey.log_audit)
     audit.write_rejections(out / REJECTED)
 
@@ -98,29 +114,21 @@ def sessions(
     n_touches = sum(sizes)
     share = np.clip(_TOUCHES_PER_MOMENT * n_moments / max(n_touches, 1), LEAST_SHARE, MOST_SHARE)
     joined = {name for catalog in catalogs.values() for name in catalog.attributes}
-    unused = set(inputs.names("events")) - {*inputs.columns.named, *columns.ignore, *joined}
+    names = [name for name in inputs.names("events") if canonical(name) != ORDER_ID]
+    unused = set(names) - {*inputs.columns.named, *columns.ignore, *joined}
+    unused -= set(OrderColumns.among(names, roles).names)
     return SessionLog(
         out,
-        files=inputs.files,
-        schema=inputs.schema,
+        **audit.summary(catalogs),
         columns=roles,
         logged=[],
         candidates=[name for name in inputs.schema.kinds if name in joined - {*columns.ignore}],
-        catalogs={subject: catalog.attributes for subject, catalog in catalogs.items()},
         pooled=False,
         grading="next",
-        lines=lines,
-        events=inputs.count("events") + inputs.count("reported"),
         queries=0,
         grades=Counter({1: n_touches}),
         counts=audit.filtered + audit.counts,
-        rejected=Counter(rejection.reason for rejection in audit.rejections),
-        records=records,
-        used=records - len(audit.rejections) - audit.filtered.total(),
-        filtered=+audit.filtered,
-        left_out_files={n: why for file in inputs.ingested for n, why in file.left_out.items()},
-        warnings=_about_unused(unused) if spec.format == "table" else [],
-        catalog_time=catalog_time,
+        warnings=[_about_unused(unused)] if unused and inputs.log_format.is_table else [],
         spec=spec,
         cut=float(np.quantile(np.concatenate(samples), 1 - share)) if n_touches else end,
         end=end,
@@ -145,8 +153,10 @@ def _write(
     out: Path, buckets: _Buckets, start: float, end: float, step: int, bucket: int
 ) -> tuple[int, np.ndarray, Counter[str]]:
     """Returns the number of touches, a sample of their times, and what was left out."""
-    touches = Events.from_table(gather(buckets.folder, bucket)).distinct()
-    left_out = Counter[str]()
+    touches = Events.from_table(gather(buckets.folder / _VISITS, bucket))
+    is_sale = Grades(buckets.features.spec).is_sale(touches["name"])
+    touches, left_out = without_undone(touches, is_sale)
+    touches = touches.without(OF_ORDERS).distinct()
     is_kept = np.ones(touches.size, bool)
     for reason, is_out in {
         _STRANGERS: touches["visit"] == NO_KEY,
@@ -163,12 +173,12 @@ def _write(
 
 def _write_items(out: Path, column: str, catalog: Catalog | None) -> None:
     """Those of the log and of the catalog, by key."""
-    found = _keyed(decoded(to_arrow(catalog.table[column])) if catalog else pa.array([], "string"))
+    items = _keyed(decoded(to_arrow(catalog.table[column])) if catalog else pa.array([], "string"))
     for path in sorted(ids_folder(out, "item").iterdir()):
-        found = pa.concat_tables([found, pq.read_table(path)])
-        found = found.take(np.unique(found["key"].to_numpy(), return_index=True)[1])
+        items = pa.concat_tables([items, pq.read_table(path)])
+        items = items.take(np.unique(items["key"].to_numpy(), return_index=True)[1])
     shutil.rmtree(ids_folder(out, "item"))
-    pq.write_table(found, out / ITEMS)
+    pq.write_table(items, out / ITEMS)
 
 
 def _keyed(ids: pa.Array) -> pa.Table:
@@ -176,11 +186,10 @@ def _keyed(ids: pa.Array) -> pa.Table:
     return pa.table({"key": row_keys({"id": ids}, ["id"]), "id": ids})
 
 
-def _about_unused(names: set[str]) -> list[str]:
-    if not names:
-        return []
-    return [
+def _about_unused(names: set[str]) -> Notice:
+    return Notice(
+        "unused_columns",
         f"The log's columns {listing(map(repr, sorted(names)))} are not used, since candidates "
         "have no row in it. Give what describes an item as data.items, or list them in "
-        "columns.ignore."
-    ]
+        "columns.ignore.",
+    )

@@ -6,14 +6,15 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from clickrank.config import Columns, Split
-from clickrank.data.labels.views import NO_IMPRESSIONS
-from clickrank.data.splitting import judged_keys, query_subsets, split_rule, visitor_keys
-from clickrank.io.artifact import Artifact, write_part
+from clickrank.config import Split
+from clickrank.data.dataset import first_rows
+from clickrank.data.labels.depth import NO_IMPRESSIONS
+from clickrank.data.splits import judged_keys, query_subsets, split_rule, visitor_keys
+from clickrank.io.artifact import write_part
 from clickrank.io.fields import FOLD, JUDGED, QUERY, SPLIT, SUBSETS, TEST, TRAIN
 from clickrank.results.rows import Labelled, QueryCount, SplitQueries
 from clickrank.util.errors import ClickrankError
-from clickrank.util.groups import run_numbers, run_starts
+from clickrank.util.groups import run_numbers
 from clickrank.util.workers import Workers
 from encoders.columns.hashing import scramble
 
@@ -30,21 +31,20 @@ def split(out: Path, workers: Workers, labelled: Labelled, settings: Split) -> S
         for at, subset in enumerate(SUBSETS)
     }
     _require_usable_queries(counts, by, labelled)
-    list(workers.map(partial(_write, out, labelled, columns, settings), enumerate(per_part)))
+    list(workers.map(partial(_write, out, labelled, settings), enumerate(per_part)))
     return SplitQueries(out, by, settings.folds, counts)
 
 
-def _write(
-    out: Path, labelled: Artifact, columns: Columns, settings: Split, job: tuple[int, np.ndarray]
-) -> None:
+def _write(out: Path, labelled: Labelled, settings: Split, job: tuple[int, np.ndarray]) -> None:
+    session = labelled.columns.session
     part, subsets = job
-    names = [QUERY, columns.session, JUDGED]
+    names = [QUERY, session, JUDGED]
     rows = labelled.read(part, [name for name in labelled.column_names() if name in names])
     queries = rows[QUERY].to_numpy()
-    firsts = rows.take(run_starts(queries))
+    firsts = first_rows(rows)
     # The copies of a rated query share a fold, or each would be encoded by the others' grades.
     judged = judged_keys(firsts)
-    units = np.where(judged == 0, visitor_keys(firsts, columns.session), judged)
+    units = np.where(judged == 0, visitor_keys(firsts, session), judged)
     folds = (scramble(units, _FOLD_SALT + settings.seed) % settings.folds).astype(np.int8)
     groups = run_numbers(queries)
     named = pa.DictionaryArray.from_arrays(subsets[groups], list(SUBSETS))
@@ -54,16 +54,16 @@ def _write(
 def _require_usable_queries(counts: dict[str, QueryCount], by: str, labelled: Labelled) -> None:
     if all(counts[subset].usable >= least for subset, least in MIN_USABLE.items()):
         return
-    found = ", ".join(f"{subset} {c.usable:,} of {c.all:,}" for subset, c in counts.items())
+    sizes = ", ".join(f"{subset} {c.usable:,} of {c.all:,}" for subset, c in counts.items())
     advice = (
         "A usable query has items of different grades, so the log must also hold the items that "
         "were shown and not clicked. Add data, or check columns.search and [split]."
     )
     if labelled.retrieval:
-        advice = "A usable query is a moment whose next item was retrieved. Add data."
+        advice = "Here that is a moment whose answer was among its candidates. Add data."
     elif NO_IMPRESSIONS in labelled.warnings:
-        advice = NO_IMPRESSIONS
+        advice = str(NO_IMPRESSIONS)
     raise ClickrankError(
-        f"Too few usable queries with split.by = {by!r}: {found}. Training needs "
+        f"Too few usable queries with split.by = {by!r}: {sizes}. Training needs "
         f"{MIN_USABLE[TRAIN]} and the test {MIN_USABLE[TEST]}.\n{advice}"
     )

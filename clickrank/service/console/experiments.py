@@ -7,6 +7,7 @@ from clickrank.experiments.design import (
     CURRENT,
     ENGINE,
     NO_RULES,
+    OF_REVISION,
     Experiment,
     Metric,
     all_experiments,
@@ -14,7 +15,8 @@ from clickrank.experiments.design import (
     stop_experiment,
 )
 from clickrank.monitoring.readings import Reading, stored_readings
-from clickrank.reporting.timeline import by_day
+from clickrank.reporting.charts import by_day
+from clickrank.service.console.models import author_of
 from clickrank.service.console.overview import percent
 from clickrank.service.console.visit import Page, Redirect, Visit
 from clickrank.util.errors import ClickrankError
@@ -33,9 +35,11 @@ def experiments(visit: Visit, error: str | None = None) -> Page:
     if not visit.history.read_experiments():
         visit.notices.append("A new reading is being taken. Reload in a moment.")
     labels = [version.path.name for version in reversed(visit.registry.versions())]
+    revisions = visit.model.rule_history.numbers()[::-1][:_LISTED]
+    of_rules = [NO_RULES, *(f"{OF_REVISION}{number}" for number in revisions)]
     values: dict[str, Any] = {
         "entries": [_entry(visit, own) for own in all_experiments(visit.registry)[:_LISTED]],
-        "arms": [ENGINE, *labels, CURRENT, CURRENT + NO_RULES],
+        "arms": [ENGINE, *labels, CURRENT, *(CURRENT + rules for rules in of_rules)],
         "metrics": get_args(Metric),
         "has_log": bool(visit.history.folders),
         "error": error,
@@ -47,7 +51,7 @@ def change(visit: Visit) -> Page | Redirect:
     try:
         registry = visit.require_registry()
         if visit.get("do") == "stop":
-            stop_experiment(registry, holdback=visit.get("kind") == "holdback")
+            stop_experiment(registry, author_of(visit), holdback=visit.get("kind") == "holdback")
         else:
             _start(visit)
     except ClickrankError as error:
@@ -58,18 +62,19 @@ def change(visit: Visit) -> Page | Redirect:
 def _start(visit: Visit) -> None:
     if not visit.history.folders:
         raise ClickrankError("An experiment needs a service with --log.")
-    kind, registry = visit.get("kind"), visit.registry
+    kind, registry, author = visit.get("kind"), visit.registry, author_of(visit)
+    first, second = visit.get("first"), visit.get("second")
     if kind == "interleave":
-        start_experiment(registry, visit.get("first"), visit.get("second"))
+        start_experiment(registry, first, second, author)
         return
     share = float(text) / 100 if (text := visit.get("share")).replace(".", "", 1).isdecimal() else 0
     if not 0 < share < 1 or visit.get("metric") not in get_args(Metric):
         raise ClickrankError("Give a share between 0 and 100 per cent, and choose a metric.")
     metric = cast(Metric, visit.get("metric"))
     if kind == "holdback":
-        start_experiment(registry, ENGINE, CURRENT, 1 - share, metric, holdback=True)
+        start_experiment(registry, ENGINE, CURRENT, author, 1 - share, metric, holdback=True)
     else:
-        start_experiment(registry, visit.get("first"), visit.get("second"), share, metric)
+        start_experiment(registry, first, second, author, share, metric)
 
 
 def _entry(visit: Visit, experiment: Experiment) -> Entry:

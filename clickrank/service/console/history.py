@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import Timeout
@@ -10,7 +11,7 @@ from filelock import Timeout
 from clickrank.monitoring.days import Days
 from clickrank.monitoring.drift import Drift, check_drift
 from clickrank.monitoring.readings import due, stored_readings, take_readings
-from clickrank.monitoring.rolling import roll_up, unread_bytes
+from clickrank.monitoring.rollup import Naming, erasures_checksum, roll_up, unread_bytes, update
 from clickrank.service.settings import Settings
 
 INLINE_BYTES = 2 << 20
@@ -29,18 +30,23 @@ class History:
         self._job: subprocess.Popen[bytes] | None = None
         self._started = -float("inf")
 
-    def catch_up(self) -> bool:
-        """Returns whether the roll-up has all of the log."""
-        unread = unread_bytes(Days(self.registry), self.folders)
-        if unread > INLINE_BYTES:
+    def days(self) -> tuple[Days, bool]:
+        """The roll-up, always without erased users; and whether it has all of the log."""
+        days = Days(self.registry)
+        unread = unread_bytes(days, self.folders)
+        has_erased = self.folders and days.contents.erasures != erasures_checksum(self.folders)
+        is_small = unread <= INLINE_BYTES
+        if not is_small:
             self._start_job()
-            return False
-        try:
-            if unread:
+        if not has_erased and not (unread and is_small):
+            return days, is_small
+        if is_small:
+            with suppress(Timeout, OSError):  # the monitor is at it, or the disk is full
                 roll_up(self.registry, self.folders, wait=0.2)
-        except Timeout:  # the monitor is at it
-            return False
-        return True
+                return Days(self.registry), True
+        days = Days(self.registry, in_memory=True)
+        update(days, Naming(self.registry), self.folders, reads_log=is_small)
+        return days, is_small
 
     def drift(self) -> Drift:
         stored = Drift.stored(self.registry)
@@ -51,10 +57,17 @@ class History:
         """Returns whether each has a reading that is recent enough."""
         wanted = due(self.registry, self.folders)
         if sum(size for _, size in wanted) <= INLINE_BYTES / 8:  # a reading reads the log twice
-            take_readings(self.registry, self.folders)
+            try:
+                take_readings(self.registry, self.folders)
+            except OSError:  # /health tells of a full disk
+                return False
             return True
         readings = (stored_readings(self.registry, experiment) for experiment, _ in wanted)
-        if all(own and own[-1].time > time.time() - _READING_SECONDS for own in readings):
+        recently = time.time() - _READING_SECONDS
+        erasures = erasures_checksum(self.folders)
+        if all(
+            own and own[-1].time > recently and own[-1].erasures == erasures for own in readings
+        ):
             return True
         self._start_job()
         return False

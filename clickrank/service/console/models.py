@@ -1,31 +1,36 @@
-"""A model's versions: the gate's reasons, promoting and rolling back."""
+"""A model's versions: the gate's reasons, the watch, promoting, rolling back, and the history."""
 
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
+from clickrank.gate.promotions import promote, roll_back
+from clickrank.model.history import IN_CONSOLE, Author, Entry, read_history
+from clickrank.model.pointer import Pointer
 from clickrank.model.registry import DamagedError, Version
 from clickrank.results.release import REPORT
-from clickrank.service.console.overview import refusals_of
 from clickrank.service.console.visit import Page, Redirect, Visit
 from clickrank.util.errors import ClickrankError
 
-
-class Entry(NamedTuple):
-    label: str
-    lineage: dict[str, Any] | None
-    """None if it is damaged."""
-    refusals: list[str]
-    has_report: bool
+_LISTED_CHANGES = 100
 
 
 def models(visit: Visit, error: str | None = None) -> Page:
-    registry, history = visit.registry, list[int]()
+    registry, pointer, changes = visit.registry, Pointer(), list[Entry]()
     with suppress(DamagedError):  # a promotion mends it
-        history = registry.pointer().history
+        pointer = registry.pointer()
+    try:
+        changes = read_history(registry.folder)
+    except ClickrankError as damage:
+        visit.notices.append(str(damage))
+    history = pointer.history
     values = {
-        "entries": [_entry(version) for version in reversed(registry.versions())],
+        "entries": [(version, _lineage(version)) for version in reversed(registry.versions())],
+        "report_file": REPORT,
         "current": f"v{history[-1]}" if history else None,
         "previous": f"v{history[-2]}" if history[1:] else None,
+        "roles": pointer.roles,
+        "changes": changes[::-1][:_LISTED_CHANGES],
+        "n_changes": len(changes),
         "error": error,
     }
     return Page("models", values, 422 if error else 200)
@@ -35,14 +40,19 @@ def change(visit: Visit) -> Page | Redirect:
     try:
         registry = visit.require_registry()
         if visit.get("do") == "promote":
-            registry.promote(registry.version(visit.get("version")))
+            promote(registry, registry.version(visit.get("version")), author_of(visit))
         elif (current := registry.current()) and current.path.name == visit.get("version"):
-            registry.roll_back()
+            roll_back(registry, author_of(visit))
         else:  # a second click must not go back twice
             raise ClickrankError("The current version has changed since you opened this page.")
     except ClickrankError as error:
         return models(visit, str(error))
     return Redirect(visit.url("models"))
+
+
+def author_of(visit: Visit) -> Author:
+    """Of a form with the fields of `author.html`."""
+    return Author(IN_CONSOLE, visit.get("by"), visit.get("note"))
 
 
 def report(visit: Visit) -> str:
@@ -52,9 +62,8 @@ def report(visit: Visit) -> str:
     return path.read_text(encoding="utf-8")
 
 
-def _entry(version: Version) -> Entry:
-    has_report = (version.path / REPORT).exists()
-    try:
-        return Entry(version.path.name, version.lineage, refusals_of(version), has_report)
-    except ClickrankError:
-        return Entry(version.path.name, None, [], has_report)
+def _lineage(version: Version) -> dict[str, Any] | None:
+    """None if it is damaged."""
+    with suppress(ClickrankError):
+        return version.lineage
+    return None

@@ -5,10 +5,9 @@ from datetime import UTC, date, datetime, timedelta
 from itertools import pairwise
 from typing import NamedTuple
 
-from clickrank.model.registry import Version
 from clickrank.monitoring.days import Summary
 from clickrank.monitoring.readings import stored_readings
-from clickrank.reporting.timeline import by_day
+from clickrank.reporting.charts import by_day
 from clickrank.service.console.visit import Page, Visit
 
 SHOWN_DAYS = 30
@@ -87,16 +86,13 @@ def _marks(visit: Visit, days: dict[date, Summary]) -> dict[date, str]:
 def _problems(visit: Visit, days: dict[date, Summary]) -> Iterator[str]:
     if problem := visit.service.health().problem:
         yield problem
+    if visit.model.watch_status.needs_attention:
+        yield visit.model.watch_status.text
     newest = next(reversed(visit.registry.versions()), None)
-    if newest and newest.number > visit.registry.pointer().highest_promoted and refusals_of(newest):
-        yield f"The gate refused {newest}. {refusals_of(newest)[0]}"
+    if newest and newest.number > visit.registry.pointer().highest_promoted and newest.refusals:
+        yield f"The gate refused {newest}. {newest.refusals[0]}"
     if days and (datetime.now(UTC).date() - max(days)).days > 1:
         yield f"No search has come since {max(days)}."
-
-
-def refusals_of(version: Version) -> list[str]:
-    lineage = version.lineage
-    return lineage["gate"]["refusals"] if lineage["config"]["gate"]["enabled"] else []
 
 
 def percent(share: float) -> str:

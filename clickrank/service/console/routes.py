@@ -1,11 +1,11 @@
-"""The console's routes. Its work has a thread of its own, which gives way to requests."""
+"""The console's routes, and the API's reference. Its work has a thread of its own."""
 
 import re
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from datetime import UTC, datetime
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import parse_qsl
 
 import jinja2
@@ -13,21 +13,22 @@ from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from markupsafe import Markup, escape
 
-from clickrank.evaluation.measures import metric_name
-from clickrank.experiments.visitors import canonical_fields
+from clickrank.evaluation.metrics import metric_name
 from clickrank.io.formats.json_lines import flatten
 from clickrank.service import bodies
 from clickrank.service.access import COOKIE, LOGIN, LOGIN_SECONDS, Access
 from clickrank.service.console import experiments, models, rules, searches
+from clickrank.service.console.estimate import before_promotion
 from clickrank.service.console.history import History
 from clickrank.service.console.overview import overview
-from clickrank.service.console.reference import routes_of
-from clickrank.service.console.trying import trying
+from clickrank.service.console.trial import trying
 from clickrank.service.console.versions import VersionCache
 from clickrank.service.console.visit import Page, Redirect, Visit
 from clickrank.service.deadline import Lane, UnavailableError
 from clickrank.service.service import Service
 from clickrank.util.errors import ClickrankError
+from clickrank.util.names import canonical
+from clickrank.util.turns import patiently
 
 T = TypeVar("T")
 Screen = Callable[[Visit], Page | Redirect | str]
@@ -42,6 +43,7 @@ _SCREENS: dict[tuple[str, str], Screen] = {
     ("POST", "/console/experiments"): experiments.change,
     ("GET", "/console/models"): models.models,
     ("POST", "/console/models"): models.change,
+    ("GET", "/console/estimate"): before_promotion,
     ("GET", "/console/report"): models.report,
 }
 _HEADERS = {
@@ -52,6 +54,7 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
+Schema = dict[str, Any]
 
 
 class Console:
@@ -60,7 +63,7 @@ class Console:
         self._access = access
         self._lane = Lane("console", threads=1, max_waiting=50)
         self._parts = {
-            model: (History(model.settings), VersionCache(model, service.recorder.changes))
+            model: (History(model.settings), VersionCache(model, service.recorder))
             for model in service.models.values()
         }
 
@@ -72,7 +75,6 @@ class Console:
         app.add_route("/console/style.css", _style, include_in_schema=False)
 
         @app.get("/docs", include_in_schema=False)
-        @app.get("/redoc", include_in_schema=False)
         def reference() -> Response:
             return _html(Page("reference", {"routes": list(routes_of(app.openapi()))}), None)
 
@@ -128,14 +130,14 @@ class Console:
         return Visit(self._service, model, *self._parts[model], given)
 
     async def _run(self, work: Callable[[], T]) -> T:
-        def patiently() -> T:
-            with self._service.requests.given_way():
+        def behind_requests() -> T:
+            with patiently():
                 try:
                     return work()
                 except FileNotFoundError:  # the monitor has just merged a day's parts
                     return work()
 
-        return await self._lane.submit(patiently)
+        return await self._lane.submit(behind_requests)
 
     async def _login(self, request: Request) -> Response:
         given = dict(request.query_params) | await _form(request)
@@ -212,6 +214,64 @@ def _templates() -> jinja2.Environment:
         in_words=rules.in_words,
         moment=_moment,
         with_code=_with_code,
-        fields=lambda query: canonical_fields(flatten(query)),
+        fields=lambda query: {canonical(name): value for name, value in flatten(query).items()},
     )
     return environment
+
+
+class Field(NamedTuple):
+    name: str
+    type: str
+    is_required: bool
+    description: str
+
+
+class Route(NamedTuple):
+    method: str
+    path: str
+    description: str
+    sections: dict[str, list[Field]]
+    refusals: dict[str, str]
+
+
+def routes_of(api: Schema) -> Iterator[Route]:
+    for path, methods in api["paths"].items():
+        for method, own in methods.items():
+            parameters = [
+                Field(p["name"], _type(p["schema"]), p["required"], f"In the {p['in']}.")
+                for p in own.get("parameters", ())
+            ]
+            sections = {
+                "Parameters": parameters,
+                "Body": list(_fields(api, _body(own.get("requestBody", {})))),
+                "Answer": list(_fields(api, _body(own["responses"].get("200", {})))),
+            }
+            refusals = {
+                code: r["description"] for code, r in own["responses"].items() if code >= "4"
+            }
+            yield Route(method.upper(), path, own.get("description", ""), sections, refusals)
+
+
+def _body(described: Schema) -> Schema:
+    return described.get("content", {}).get("application/json", {}).get("schema", {})
+
+
+def _fields(api: Schema, schema: Schema, prefix: str = "") -> Iterator[Field]:
+    """Those of the objects in a list follow the list."""
+    if "$ref" in schema:
+        schema = api["components"]["schemas"][schema["$ref"].rpartition("/")[2]]
+    for other in schema.get("anyOf", ()):
+        yield from _fields(api, other, prefix)
+    for name, own in schema.get("properties", {}).items():
+        is_required = name in schema.get("required", ())
+        yield Field(prefix + name, _type(own), is_required, own.get("description", ""))
+        yield from _fields(api, own.get("items", {}), f"{prefix}{name}[].")
+
+
+def _type(schema: Schema) -> str:
+    if "anyOf" in schema:
+        return " or ".join(map(_type, schema["anyOf"]))
+    if "enum" in schema:
+        return " or ".join(f'"{value}"' for value in schema["enum"])
+    kind: str = schema.get("type", "object" if "$ref" in schema else "any")
+    return {"array": "list", "string": "text"}.get(kind, kind)

@@ -1,14 +1,16 @@
 """The stored rules: listing, writing, previewing and undoing them."""
 
 import json
+import math
 from collections import Counter
 from contextlib import suppress
 from typing import Any
 
-from clickrank.monitoring.finding import WEEK, find_searches
+from clickrank.monitoring.searches import WEEK, find_searches
+from clickrank.rules.rule import ID, named, parse_rules
+from clickrank.rules.terms import Term, terms_of, values_of
+from clickrank.service.console.models import author_of
 from clickrank.service.console.visit import Page, Redirect, Visit
-from clickrank.serving.rules.history import IN_CONSOLE
-from clickrank.serving.rules.syntax import ID, parse_rules, values_of
 from clickrank.util.errors import ClickrankError
 
 _NUMBERS = {"pin": ["position"], "boost": ["factor"], "cap": ["most", "within"]}
@@ -21,10 +23,7 @@ def rules(visit: Visit, error: str | None = None) -> Page:
     revision = visit.model.rule_history.current()
     values = {
         "revision": revision,
-        "rules": [
-            (rule.name or f"{rule.action} {number}", in_words(rule.as_json()))
-            for number, rule in enumerate(revision.rules, 1)
-        ],
+        "rules": [(rule.name, in_words(rule.as_json())) for rule in named(revision.rules)],
         "fired": sum((Counter(day.rules) for day in week), Counter[str]()),
         "searches": sum(day.searches for day in week),
         "of_items": list(dict.fromkeys([ID, *of_items])),
@@ -51,10 +50,10 @@ def change(visit: Visit) -> Page | Redirect:
             case "delete":
                 changed = [r for n, r in enumerate(stored) if n != _number(visit, "index")]
             case "undo":
-                changed = [rule.as_json() for rule in history.revision(max(base - 1, 0)).rules]
+                changed = [rule.as_json() for rule in history.before(base).rules]
             case _:
                 raise ClickrankError("The form does not say what to do.")
-        visit.service.intake.rules(visit.model, changed, base, IN_CONSOLE)
+        visit.model.save_rules(changed, base, author_of(visit))
     except ClickrankError as error:
         return rules(visit, str(error))
     back = visit.get("back")
@@ -79,14 +78,20 @@ def in_words(rule: dict[str, Any]) -> str:
 
 
 def _conditions(wanted: dict[str, Any]) -> str:
-    def one(name: str, values: Any) -> str:
-        if isinstance(values, dict):
-            words = {"min": "at least", "max": "at most"}
-            return f"{name} " + " and ".join(f"{words[key]} {own}" for key, own in values.items())
-        own = list(map(str, values_of(values)))
-        return f"{name} {' or '.join(own[:8])}" + (f" or {len(own) - 8:,} more" if own[8:] else "")
+    return " and ".join(map(_term, terms_of(wanted)))
 
-    return " and ".join(one(*pair) for pair in wanted.items())
+
+def _term(term: Term) -> str:
+    if term.test == "range":
+        ends = zip(("at least", "at most"), term.wanted, strict=True)
+        text = " and ".join(f"{words} {end}" for words, end in ends if math.isfinite(end))
+    elif term.test == "same":
+        text = "as that of the item asked about"
+    else:
+        own = list(map(str, term.wanted))
+        text = "containing " * (term.test == "contains") + " or ".join(own[:8])
+        text += f" or {len(own) - 8:,} more" if own[8:] else ""
+    return f"{term.column} {'not ' * term.is_negated}{text}"
 
 
 def _from_form(visit: Visit) -> dict[str, Any]:

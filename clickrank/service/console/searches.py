@@ -1,13 +1,11 @@
 """Finding past searches, and why one was ranked as it was."""
 
 from clickrank.activity.features import Memory
-from clickrank.monitoring.finding import find_search, find_searches, query_lists
+from clickrank.monitoring.searches import find_search, find_searches, query_lists
 from clickrank.service.bodies import PastSearch
-from clickrank.service.console.cards import cards_of
 from clickrank.service.console.visit import Page, Visit
-from clickrank.service.past import explain_past
-from clickrank.service.replaying import UNKNOWN_SEARCH
-from clickrank.service.versions import Loaded
+from clickrank.service.models.versions import Loaded
+from clickrank.service.past import UNKNOWN_SEARCH, explain_past
 from clickrank.util.errors import ClickrankError
 
 LISTED = 25
@@ -28,7 +26,7 @@ def searches(visit: Visit) -> Page:
 
 def search(visit: Visit) -> Page:
     past = past_search(visit, visit.get("id"))
-    cards = cards_of([item.id for item in past.items], visit.model.overlay)
+    cards = visit.cards([item.id for item in past.items])
     fields = {
         name: value for name, value in past.query.items() if name in visit.naming.roles.query[:1]
     }

@@ -1,19 +1,59 @@
 """One request to the console: what was asked for, and what every screen needs."""
 
-from collections.abc import Mapping
+import math
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
+from clickrank.catalog.catalog import Catalog
+from clickrank.io.values.scalars import id_texts
 from clickrank.model.registry import Registry
 from clickrank.monitoring.days import Days
-from clickrank.monitoring.rows import Naming
+from clickrank.monitoring.rollup import Naming
 from clickrank.service.console.history import History
 from clickrank.service.console.versions import VersionCache
-from clickrank.service.live import LiveModel
+from clickrank.service.models.live import LiveModel
 from clickrank.service.service import Service
 from clickrank.util.errors import ClickrankError
+from clickrank.util.keys import text_keys
+
+_TITLES = ("title", "name", "product_title", "product_name", "item_name", "headline")
+_PICTURES = ("image", "image_url", "image_link", "picture", "thumbnail", "poster", "img", "url")
+_PICTURE = re.compile(r"https?://\S+|data:image/")
+_IS_IMAGE = re.compile(r"\.(?:jpe?g|png|webp|avif|gif|svg)(?:\?|$)", re.IGNORECASE)
+
+
+class Card(NamedTuple):
+    id: str
+    title: str | None
+    picture: str | None
+
+
+def cards_of(ids: Sequence[Any], catalog: Catalog) -> list[Card]:
+    texts = [id or "" for id in id_texts(ids)]
+    if not texts:
+        return []
+    keys = text_keys(texts)
+    items = catalog.at(keys, math.inf)
+
+    def column(name: str) -> list[Any]:
+        values = items.values(name)
+        if name == "url":  # which is as often the item's page
+            return [own if _IS_IMAGE.search(str(own)) else None for own in values]
+        return values
+
+    titles, pictures = (zip(*map(column, names), strict=True) for names in (_TITLES, _PICTURES))
+    return [
+        Card(
+            id,
+            next((str(own)[:200] for own in title if own), None),
+            next((own for own in picture if isinstance(own, str) and _PICTURE.match(own)), None),
+        )
+        for id, title, picture in zip(texts, titles, pictures, strict=True)
+    ]
 
 
 class Page(NamedTuple):
@@ -49,9 +89,13 @@ class Visit:
 
     def days(self) -> Days:
         """The log, rolled up as far as a page can wait for."""
-        if not self.history.catch_up():
+        days, is_whole = self.history.days()
+        if not is_whole:
             self.notices.append("The latest traffic is being rolled up. Reload in a moment.")
-        return Days(self.registry)
+        return days
+
+    def cards(self, ids: Sequence[Any]) -> list[Card]:
+        return cards_of(ids, self.model.catalog)
 
     def require_registry(self) -> Registry:
         if not self.model.registry:

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from clickrank import Ranker
-from clickrank.onboarding.sessions import Sessions
-from clickrank.onboarding.simulation import Shop, as_events
+from clickrank.simulation.sessions import Sessions
+from clickrank.simulation.shop import Shop, as_events
 from tests.helpers import edit, pipeline
 
 SHOP = Sessions(Shop(items=160, users=150, list_length=8))

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clickrank import ClickrankError, InputWarning
-from clickrank.activity.state import visitors
+from clickrank.activity.spec import MAX_TOUCHES
 from clickrank.pipeline.stages import activity as stage
-from clickrank.serving.files import score_file
+from clickrank.ranking.files import score_file
 from tests.clickrank.activity.logs import SHOP, assert_same, described, every_event, trained, write
 from tests.clickrank.activity.reference import naive_features
 from tests.helpers import edit, pipeline
@@ -144,7 +144,7 @@ def test_a_visitor_is_remembered_only_so_far(model):
     seconds = pd.to_timedelta(np.arange(1, 5_001), "ms")
     busy = search.iloc[[0] * 5_000].assign(event="image", search_id=None)
     found = ranker.features(search, busy.assign(timestamp=busy["timestamp"] - seconds))
-    assert found["activity.user_image_count"].iloc[0] == visitors.MAX_TOUCHES
+    assert found["activity.user_image_count"].iloc[0] == MAX_TOUCHES
 
 
 def test_rates_count_clicks_per_look(tmp_path):

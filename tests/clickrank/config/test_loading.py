@@ -29,6 +29,8 @@ def test_examples_are_valid(example):
         ({"split": {"by": "time"}}, r"needs columns\.time"),
         ({"split": {"validation": 0.6, "test": 0.5}}, "less than 1"),
         ({"labels": {"events": {"sale": 40}}}, r"labels\.events\.sale"),
+        ({"evaluate": {"baselines": {"seen_last": "a"}}}, "reserved.* such as 'our seen_last'"),
+        ({"evaluate": {"baselines": {"Co-visitation": "a"}}}, "'Co-visitation' is reserved"),
         ({"train": {"params": {"max_dept": 3}}}, "no parameter .max_dept"),
         ({"features": [{"encoder": "targte", "columns": "a"}]}, "Did you mean 'target'"),
         ({"features": [{"encoder": "target", "columns": "a", "nois": 1}]}, "Did you mean 'noise'"),
@@ -44,3 +46,12 @@ def test_xgboosts_own_names_and_aliases_are_accepted(config):
     params = {"learning_rate": 0.1, "reg_lambda": 2, "gamma": 1, "n_jobs": 1, "verbosity": 0}
     params |= {"lambdarank_pair_method": "mean", "eval_metric": "map", "random_state": 1}
     assert checked_config(edit(config, train={"params": params})).train.params == params
+
+
+def test_a_config_is_utf_8_with_or_without_a_mark(config):
+    text = config.read_text()
+    config.write_text(text, "utf-8-sig")
+    assert load_config(config).columns.item == "item"
+    config.write_text(text, "utf-16")
+    with pytest.raises(ClickrankError, match=r"config\.toml .* Save it as UTF-8"):
+        load_config(config)

@@ -3,7 +3,7 @@ import pytest
 
 from clickrank.config import Position
 from clickrank.data.position_bias import attention_of
-from clickrank.onboarding.simulation import Shop
+from clickrank.simulation.shop import Shop
 from tests.helpers import GRADED, pipeline, project
 
 ROWS = Shop().searches(4_000).rename(columns={"search_id": "search", "product_id": "item"})
@@ -24,5 +24,5 @@ def test_bots_are_reported_and_do_not_flatten_the_curve(tmp_path, columns):
         tmp_path / "bots", ROWS.assign(grade=ROWS["grade"].mask(bots, 1)), **columns
     )
     np.testing.assert_allclose(curve.values, clean.values, rtol=0.1)
-    assert "as bots do" in warning
-    assert ("The busiest: u" in warning) == bool(columns)
+    assert "as bots do" in warning.sentence
+    assert ("The busiest: u" in warning.sentence) == bool(columns)

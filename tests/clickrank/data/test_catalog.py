@@ -1,7 +1,7 @@
 import pandas as pd
 import pyarrow as pa
 
-from clickrank.data.catalog import Catalog
+from clickrank.catalog.catalog import Catalog
 from clickrank.io.fields import CHANGED
 from encoders.columns.batch import Batch
 

@@ -3,8 +3,8 @@ import time
 import numpy as np
 import pyarrow as pa
 
-from clickrank.data.catalog import Catalog
-from clickrank.data.cells import BatchCells
+from clickrank.catalog.catalog import Catalog
+from clickrank.catalog.cells import BatchCells
 from encoders.columns.batch import Batch
 from encoders.columns.hashing import MISSING_KEY, hash_strings
 

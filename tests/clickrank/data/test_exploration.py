@@ -3,10 +3,9 @@ import pytest
 
 from clickrank.config import Position
 from clickrank.data import position_bias
-from clickrank.data.attention import Attention
-from clickrank.data.exploration import with_exploration
+from clickrank.data.attention import Attention, with_exploration
 from clickrank.data.position_bias import UNIDENTIFIED, attention_of, looks_shuffled
-from clickrank.experiments.exploration import swap_neighbours
+from clickrank.experiments.shuffles import swap_neighbours
 from tests.clickrank.io.served import served, simulated
 from tests.helpers import edit, pipeline
 

@@ -5,7 +5,7 @@ import pytest
 from clickrank import Ranker
 from clickrank.data.attention import find_attention
 from clickrank.evaluation.metrics import ndcg
-from clickrank.onboarding.simulation import Shop
+from clickrank.simulation.shop import Shop
 from tests.helpers import edit, output, pipeline
 
 

@@ -54,7 +54,10 @@ def config_of(folder, rows, **sections):
 def test_a_ranked_log_that_cannot_identify_the_curve(tmp_path, items, reloads, correct):
     rows = simulated_log(items, queries=10**6, reloads=reloads)
     with pipeline(config_of(tmp_path, rows, position={"correct": correct})) as stages:
-        features, baselines = stages.target_encode(), stages.run().evaluated.metrics["baselines"]
+        features, baselines = (
+            stages.target_encode(),
+            stages.run().evaluated.metrics.as_json()["baselines"],
+        )
     assert not features.shuffled
     assert features.corrected == correct
     assert UNIDENTIFIED in features.warnings

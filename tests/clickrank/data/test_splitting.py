@@ -1,6 +1,6 @@
 import numpy as np
 
-from clickrank.data.splitting import Queries, assign_subsets
+from clickrank.data.splits import Queries, assign_subsets
 from clickrank.io.fields import SUBSETS
 from tests.helpers import GRADED, graded_rows, output, project
 

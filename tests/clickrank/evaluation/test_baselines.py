@@ -5,13 +5,12 @@ import pytest
 from sklearn.metrics import ndcg_score
 
 from clickrank.config import load_config
-from clickrank.config.baselines import Baseline
-from clickrank.evaluation.baselines import order_scores
-from clickrank.gate.checks import decide
+from clickrank.config.sections import Baseline
+from clickrank.evaluation.comparison import order_scores
+from clickrank.gate.checks import findings
 from clickrank.model.registry import Version
 from clickrank.reporting.html import render_report
-from clickrank.reporting.markdown import run_markdown
-from clickrank.reporting.summary import summary
+from clickrank.reporting.summary import run_markdown, summary
 from clickrank.results.release import Decision, Release
 from clickrank.util.errors import ClickrankError
 from encoders.columns.batch import Batch
@@ -34,7 +33,7 @@ def test_named_baselines_order_by_their_columns_and_are_shown_everywhere(tmp_pat
         "engine_order": -test["solr"],
     }.items():
         expected = ndcg_score(*(v.to_numpy().reshape(-1, 8) for v in (test["grade"], scores)), k=10)
-        assert run.evaluated.metrics["baselines"][name]["ndcg@10"] == pytest.approx(expected)
+        assert run.evaluated.metrics.baselines[name]["ndcg@10"] == pytest.approx(expected)
     released = Release(Version(tmp_path / "v1"), "promoted", Decision(), None)
     for show in (summary, run_markdown, render_report):
         assert "cheapest first" in show(run, released)
@@ -77,8 +76,8 @@ def test_an_ignored_column_is_a_baseline_but_no_feature_and_passes_the_gate(tmp_
     rows = graded_rows().assign(Solr_Score=lambda rows: rows["grade"] + rows["quality"])
     columns, baselines = GRADED | {"ignore": ["solr score"]}, {"solr": "solr score"}
     with pipeline(project(tmp_path, rows, columns, evaluate={"baselines": baselines})) as stages:
-        run, bundle = stages.run(), stages.fit().bundle(stages.label())
+        run = stages.run()
     assert run.labelled.candidates == ["item", "quality"]
-    decision = decide(run, bundle, None, [], None)
+    decision = Decision.of(findings(run, None, [], None))
     assert not decision.refusals
     assert "It is behind solr" in decision.warnings[0]

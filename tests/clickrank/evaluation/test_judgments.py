@@ -142,14 +142,11 @@ def test_with_a_weight_half_of_them_train_in_one_fold_each_and_the_others_check(
     ) as stages:
         run = stages.run()
     rows = pd.read_parquet(run.labelled.path).join(
-        pd.read_parquet(run.split.path)[["__split", "__fold"]]
+        pd.read_parquet(run.fit.split.path)[["__split", "__fold"]]
     )
     added = rows[rows["__judged"] != 0].groupby("keywords")
     assert set(added["search_id"].nunique()) == {3}
     assert set(added["__fold"].nunique()) == {1}
     assert set(rows[rows["__judged"] != 0]["__split"]) == {"train"}
-    assert (
-        added.ngroups + run.evaluated.metrics["judgments"]["queries"]
-        == judgments["query"].nunique()
-    )
-    assert run.split.queries["test"].all == 135
+    assert added.ngroups + run.evaluated.metrics.judgments.queries == judgments["query"].nunique()
+    assert run.fit.split.queries["test"].all == 135

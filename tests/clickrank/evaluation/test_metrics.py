@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from clickrank.evaluation.measures import WEIGHTED, measure, normalised
+from clickrank.evaluation.metrics import WEIGHTED, measure, normalised
 from clickrank.evaluation.statistics import interval, paired_difference
 
 REFERENCE = {
@@ -67,10 +67,10 @@ def test_a_paired_difference_agrees_with_the_t_test(size):
     theirs, noise = np.random.default_rng(1).normal(size=(2, size))
     ours = theirs + noise - noise.mean() + 1.5 / np.sqrt(size)
     expected, found = stats.ttest_rel(ours, theirs), paired_difference(ours, theirs)
-    assert found["mean"] == pytest.approx(1.5 / np.sqrt(size))
-    assert found["p"] == pytest.approx(expected.pvalue, abs=0.04)
+    assert found.mean == pytest.approx(1.5 / np.sqrt(size))
+    assert found.p == pytest.approx(expected.pvalue, abs=0.04)
     np.testing.assert_allclose(
-        (found["low"], found["high"]), expected.confidence_interval(), atol=0.25 / size**0.5
+        (found.low, found.high), expected.confidence_interval(), atol=0.25 / size**0.5
     )
 
 
@@ -79,7 +79,7 @@ def test_intervals_are_on_average_as_wide_as_those_of_the_t_distribution():
     samples = np.random.default_rng(2).normal(size=(40, 2_000))
     found = [paired_difference(sample, np.zeros(2_000)) for sample in samples]
     low, high = stats.ttest_1samp(samples, 0, axis=1).confidence_interval()
-    widths = np.array([difference["high"] - difference["low"] for difference in found])
+    widths = np.array([difference.high - difference.low for difference in found])
     assert np.mean(widths / (high - low)) == pytest.approx(1, abs=0.025)
 
 

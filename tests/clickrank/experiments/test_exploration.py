@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from clickrank.experiments.exploration import swap_neighbours
+from clickrank.experiments.shuffles import swap_neighbours
 
 
 @pytest.mark.parametrize("size", [0, 1, 2, 5, 6])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from clickrank.experiments.interleaving import SHARED, team_draft
+from clickrank.experiments.shuffles import SHARED, team_draft
 
 
 def by_the_rule(first, second):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from clickrank.experiments.means import compare_means
+from clickrank.experiments.intervals import compare_means
 
 
 def orders(random, size, rate):

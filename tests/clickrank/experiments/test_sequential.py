@@ -3,7 +3,7 @@ import pytest
 from scipy import integrate, stats
 
 from benchmarks.interleaving import first_verdict, simulate
-from clickrank.experiments.sequential import ALPHA, MIXTURE, sequential_lift
+from clickrank.experiments.intervals import ALPHA, MIXTURE, sequential_lift
 
 DAILY = list(range(200, 4_001, 200))
 

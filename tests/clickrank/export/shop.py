@@ -85,7 +85,7 @@ def without_packing(bundle, folder):
     shutil.copytree(bundle, folder)
     manifest = json.loads((folder / "bundle.json").read_text())
     del manifest["packed_export"]
-    (folder / "bundle.json").write_text(json.dumps(manifest))
+    (folder / "bundle.json").write_text(json.dumps(manifest | {"format_version": 3}))
     return folder
 
 

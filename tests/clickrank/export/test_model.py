@@ -8,7 +8,7 @@ import pytest
 
 from clickrank import ClickrankError, InputWarning, Ranker
 from clickrank.export import EngineModel, opensearch
-from clickrank.export.packing import packed, slots_for
+from clickrank.export.engine import packed, slots_for
 from tests.clickrank.export.shop import HOSTILE, hard_candidates, items, without_packing
 
 REQUEST = {"user": "u3", "words": "shoes", "budget": 2, "filters": ["plain"]}
@@ -102,8 +102,9 @@ def test_hits_beyond_the_window_keep_their_order_below_those_within_it(model):
 
 
 def test_too_many_items_for_one_request_get_a_warning(model):
-    assert not opensearch.size_warnings(model.name, {"items.jsonl": 10**8})
-    assert "split" in opensearch.size_warnings(model.name, {"items.jsonl": 11 * 10**7})[0]
+    assert not list(opensearch.size_warnings(model.name, {"items.jsonl": 10**8}))
+    (warning,) = opensearch.size_warnings(model.name, {"items.jsonl": 11 * 10**7})
+    assert "split" in warning.sentence
 
 
 def test_the_shop_uses_every_kind_of_feature(model):

@@ -2,8 +2,8 @@ import pytest
 
 from clickrank import ClickrankError
 from clickrank.config import Columns, load_config
+from clickrank.features.chain import Step
 from clickrank.features.exportable import EXPORTABLE, Sides, obstacle
-from clickrank.features.step import Step
 from encoders.registry import ENCODERS
 from tests.helpers import graded_rows, project
 

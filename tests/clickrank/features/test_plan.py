@@ -6,8 +6,20 @@ import pandas as pd
 import pytest
 
 from clickrank import ClickrankError, Ranker
+from flows.cli.main import main
+from tests.clickrank.service.servers import in_process
 from tests.encoders.cases import CASES, sample
-from tests.helpers import GRADED, ROOT, edit, graded_rows, output, pipeline, project, recomputed
+from tests.helpers import (
+    GRADED,
+    ROOT,
+    edit,
+    graded_rows,
+    output,
+    pipeline,
+    project,
+    recomputed,
+    run_gate,
+)
 
 CHAINS = [
     {"encoder": "bins", "columns": "price", "name": "band"},
@@ -69,6 +81,29 @@ def test_the_default_plan_knows_dates_text_and_vectors(tmp_path, train, rows):
     names = feature_names(train(parquet_project(tmp_path, rows)))
     expected = ["day_weekday", "title_word_red", "keywords_title_match_bm25", "price_rank_in_query"]
     assert {*expected, "other_vector_vector_cosine"} <= set(names)
+
+
+def test_a_version_that_the_running_service_could_not_load_is_not_made_current(tmp_path, capsys):
+    manual = (ROOT / "docs" / "encoders.md").read_text()
+    source = manual.split("## Your own encoder")[1].split("```python")[1].split("```")[0]
+    (tmp_path / "untrusted.py").write_text(source)
+    config = project(tmp_path, graded_rows(), name="shop", gate={"enabled": False})
+    work, entry = tmp_path / "work", {"encoder": "untrusted:Capped", "columns": "quality"}
+    with pipeline(config) as stages:
+        run_gate(stages)
+    command = ["models", "promote", "shop", "v2", "--workdir", str(work)]
+    with in_process(work), pipeline(edit(config, features=[entry])) as stages:
+        released = run_gate(stages)
+        assert (released.outcome, str(released.current)) == ("refused", "shop@v1")
+        assert "--trust untrusted:Capped" in str(released)
+        assert main(command) == 1
+        assert "--trust untrusted:Capped" in capsys.readouterr().err
+    (work / "models" / "shop" / "services" / "killed.json").write_text("{}")
+    with in_process(work, trusted=["untrusted"]) as api:
+        assert main(command) == 0
+        api.service.refresh()
+        assert api.get("/health").json()["model"] == "shop@v2"
+    assert not list((work / "models" / "shop" / "services").iterdir())
 
 
 def test_an_own_encoder_is_cached_by_its_code_and_loaded_on_trust(tmp_path, train):

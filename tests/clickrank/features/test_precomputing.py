@@ -10,10 +10,10 @@ import pandas as pd
 import pytest
 
 from clickrank import ClickrankError, Ranker
-from clickrank.features.step import Step
+from clickrank.features.chain import Step
+from clickrank.pipeline.cache import prune_cache
 from clickrank.pipeline.preflight import checked_config
-from clickrank.pipeline.pruning import prune_cache
-from clickrank.tuning.folds import validation_folds
+from clickrank.tuning.validation import validation_folds
 from tests.encoders.embedding_helpers import cosine, watch_model
 from tests.encoders.make_embedder import FOLDER, VOCABULARY
 from tests.helpers import GRADED, edit, graded_rows, pipeline, project, python
@@ -54,7 +54,7 @@ def test_each_text_is_embedded_once_and_a_request_embeds_only_its_query(config, 
     embedded, folder = watch_model(monkeypatch), config.parent
     with pipeline(config) as stages:
         run, bundle = stages.run(), shutil.copytree(stages.publish().path, folder / "bundle")
-        fold = validation_folds(run.labelled.dataset(run.split), stages.config.split)[0]
+        fold = validation_folds(run.fit.data, stages.config.split)[0]
     encoder = Step(**ENTRY, options={"path": str(folder / "model")}).build()
     encoder.state_ = encoder.finish(encoder.learn(fold.training))
     encoder.encode(fold.validation)

@@ -11,4 +11,4 @@ def test_a_much_smaller_or_larger_file_is_reported(size, ratio):
     sources = np.repeat([0, 1, 2], [100, 100, size])
     rows = pa.table({SOURCE: sources, GRADE: np.arange(len(sources)) % 2})
     expected = [f"Volume: the new files have {ratio} times the rows of a usual one."]
-    assert list(sudden_changes(rows, sources == 2, [])) == (expected if ratio else [])
+    assert list(map(str, sudden_changes(rows, sources == 2, []))) == (expected if ratio else [])

@@ -5,9 +5,21 @@ import pytest
 from prefect import get_client
 
 from clickrank import ClickrankError, Ranker
-from clickrank.model.registry import Registry
+from clickrank.gate.promotions import take_back
+from clickrank.model.newest_catalog import newest_catalog
+from clickrank.model.registry import POINTER, Registry
 from flows.cli.main import main
-from tests.helpers import GRADED, edit, eventually, graded_rows, pipeline, project, run_gate
+from tests.helpers import (
+    GRADED,
+    edit,
+    eventually,
+    graded_rows,
+    pipeline,
+    project,
+    promote,
+    roll_back,
+    run_gate,
+)
 from tests.nights import Nights
 from tests.runs import listed_run
 
@@ -47,6 +59,33 @@ def test_a_scrambled_night_is_refused_and_the_old_model_keeps_serving(nights, tr
 def test_a_night_without_new_data_makes_no_version(nights, train):
     assert train(nights.config)["gate"]["outcome"] == "unchanged"
     assert len(Registry(nights.workdir, "shop").versions()) == 1
+
+
+def test_a_trial_changes_nothing_that_is_live(nights, train):
+    registry = Registry(nights.workdir, "shop")
+    live = {name: (registry.folder / name).read_bytes() for name in (POINTER, "catalog.parquet")}
+    trial = nights.config.with_name("trial.toml")
+    trial.write_text(nights.config.read_text())
+    nights.shop.catalog.assign(price=7).to_parquet(nights.folder / "other.parquet")
+    edit(trial, data={"items": "other.parquet"}, gate={"enabled": False})
+    assert train(trial, promote=False)["gate"]["outcome"] == "kept"
+    assert live == {name: (registry.folder / name).read_bytes() for name in live}
+    assert train(nights.config)["gate"]["outcome"] == "unchanged"
+
+    promote(registry, "v2")
+    roll_back(registry)
+    assert set(newest_catalog(registry).table["price"].to_pylist()) == {7}
+
+
+def test_after_the_monitors_rollback_a_run_says_that_its_version_is_on_probation(nights, train):
+    registry = Registry(nights.workdir, "shop")
+    nights.next()
+    train(nights.config)
+    assert take_back(registry, registry.pointer().watch, "It lost.")
+    assert train(nights.config)["gate"]["outcome"] == "unchanged"
+    nights.next()
+    assert train(nights.config)["gate"]["outcome"] == "probation"
+    assert registry.pointer().roles == {1: "current", 3: "on probation"}
 
 
 def test_a_clearly_worse_model_is_refused(tmp_path, train):

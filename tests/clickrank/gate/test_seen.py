@@ -1,6 +1,6 @@
 import pyarrow as pa
 
-from clickrank.gate.seen import fingerprints
+from clickrank.gate.changes import fingerprints
 from clickrank.io.fields import GRADE, QUERY
 
 

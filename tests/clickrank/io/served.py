@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from clickrank.experiments.exploration import swap_neighbours
+from clickrank.experiments.shuffles import swap_neighbours
 from clickrank.traffic.log import LogWriter
 from clickrank.traffic.records import Answer, Reported
 from tests.helpers import edit

@@ -8,9 +8,9 @@ import pytest
 
 from benchmarks.analytics import VENDORS, Step, steps, write_export
 from clickrank import ClickrankError, Ranker
-from clickrank.io.analytics.action import Action, Product
-from clickrank.io.analytics.linking import Linker
-from clickrank.onboarding.simulation import Shop
+from clickrank.events.actions import Action, Product
+from clickrank.events.links import Linker
+from clickrank.simulation.shop import Shop
 from clickrank.traffic.log import read_log
 from flows.cli.main import main
 from tests.clickrank.service import shops
@@ -104,7 +104,7 @@ def test_without_lists_it_offers_to_recommend(tmp_path):
     with pytest.raises(ClickrankError, match=r"Add the section \[recommend\]"):
         labelled(config)
     assert main(["init", str(tmp_path / "a.jsonl"), f"--output={tmp_path / 'a.toml'}"]) == 0
-    assert labelled(tmp_path / "a.toml")[1]["retrieval"].moments > 20
+    assert labelled(tmp_path / "a.toml")[1]["retrieval"].kinds["for_you"] > 20
 
 
 def test_without_a_catalog_the_lists_describe_the_items_and_the_model_scores_an_export(tmp_path):

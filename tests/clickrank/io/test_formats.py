@@ -2,6 +2,9 @@ import json
 
 import pytest
 
+from clickrank.config import FORMATS, Dialect
+from clickrank.ingest.readers import READERS, reader_for
+from clickrank.io.sources import Source
 from tests.helpers import edit, grades, labelled
 
 
@@ -118,3 +121,26 @@ def test_letor_comments_are_no_ids_and_each_file_has_its_own_queries(read):
     assert sorted(rows.groupby("search_id")["feature_1"].sum()) == [5, 9]
     assert rows["item_id"].nunique() == 4
     assert {"best", "worst", "D7"} & set(rows["item_id"]) == {"D7"}
+
+
+def test_every_format_has_a_reader():
+    assert {name: reader.format for name, reader in READERS.items()} == FORMATS
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    ("format", "line"),
+    [
+        ("table", "search,item,event"),
+        ("table", json.dumps({"user_query": "tent", "item": "a"})),
+        ("judgments", "1 0 007 3"),
+        ("judgments", "Team Name,Case Name,Case ID,Query Text"),
+        ("letor", "2 qid:1 1:0.5"),
+        ("ubi", json.dumps(query("ab"))),
+        ("metarank", json.dumps(metarank("ranking"))),
+    ],
+)
+def test_a_file_is_recognised_by_its_start(format, line, encoding, tmp_path):
+    (path := tmp_path / "log").write_text(line + "\n", encoding)
+    dialect = Dialect(encoding=encoding.removesuffix("-sig"))
+    assert reader_for(Source(url=str(path)), dialect).format.name == format

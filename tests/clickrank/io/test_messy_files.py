@@ -1,4 +1,6 @@
+import csv
 import gzip
+import json
 import zipfile
 
 import numpy as np
@@ -95,6 +97,22 @@ def test_times_without_a_zone_are_in_the_configured_one(read):
 def test_what_is_ambiguous_names_its_remedy(read, content, message):
     with pytest.raises(ClickrankError, match=message):
         read(content)
+
+
+@pytest.mark.parametrize("name", ["log.csv", "log.jsonl", "log"])
+def test_text_is_read_in_the_configured_encoding_or_not_at_all(read, name):
+    rows = list(csv.DictReader(CLEAN.splitlines()))
+    text = CLEAN if name == "log.csv" else "\n".join(map(json.dumps, rows))
+    assert_as_clean(read(text.encode("utf-8-sig"), name)[0])
+    with pytest.raises(ClickrankError, match=rf"{name} is not text .* set data\.encoding"):
+        read(text.encode("utf-16"), name)
+    assert_as_clean(read(text.encode("utf-16"), name, data={"encoding": "utf-16"})[0])
+
+
+def test_a_wrong_byte_far_into_a_file_names_the_remedy(read):
+    text = CLEAN + CLEAN.splitlines(keepends=True)[1] * 100_000 + CLEAN.replace("DE", "Ö")
+    with pytest.raises(ClickrankError, match=r"log\.csv is not text .* set data\.encoding"):
+        read(text.encode("cp1252"))
 
 
 def test_faults_are_counted_and_rejected_rows_written_out(read, tmp_path):

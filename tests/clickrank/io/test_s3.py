@@ -6,9 +6,9 @@ from moto.server import ThreadedMotoServer
 
 from clickrank import ClickrankError
 from clickrank.io.content import content_digest
+from clickrank.io.output import write_table
 from clickrank.io.remote import explained
 from clickrank.io.sources import Source
-from clickrank.io.writing import write_table
 from tests.helpers import edit, free_port, recomputed
 
 

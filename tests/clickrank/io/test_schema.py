@@ -4,9 +4,9 @@ import pytest
 
 from clickrank import ClickrankError
 from clickrank.config import Dialect
+from clickrank.io.output import write_table
 from clickrank.io.values.conversion import convert
 from clickrank.io.values.schema import Schema
-from clickrank.io.writing import write_table
 from tests.helpers import GRADED, edit, labelled
 
 

@@ -3,7 +3,7 @@ import pytest
 import xgboost
 
 from clickrank.config import Train
-from clickrank.model.boosting import Schedule, best_rounds, boost
+from clickrank.model.trainer import Schedule, best_rounds, boost
 
 
 def test_a_lucky_first_round_is_not_the_best():
@@ -18,5 +18,5 @@ def test_a_lucky_first_round_is_not_the_best():
 )
 def test_a_flat_curve_keeps_the_least_number_of_trees(settings, kept, trained):
     rows = xgboost.DMatrix(np.ones((2, 1)), label=[0, 1], group=[2])
-    booster, curve = boost(Schedule.of(Train(**settings)), rows, rows)
+    booster, curve = boost(Schedule.of(Train(**settings), is_large=False), rows, rows)
     assert (booster.num_boosted_rounds(), len(curve)) == (kept, trained)

@@ -8,8 +8,8 @@ import pytest
 from distributed import Client
 
 from clickrank import Ranker
-from clickrank.model import gapless
-from clickrank.onboarding.simulation import Shop
+from clickrank.model import trainer
+from clickrank.simulation.shop import Shop
 from tests.helpers import booster_bytes, edit, eventually, free_port, output, start
 
 SHOP = Shop(items=160, users=60, list_length=8)
@@ -106,7 +106,7 @@ def test_external_memory_trains_as_good_a_model(config, alone, train, tmp_path):
 
 @pytest.mark.parametrize("on_disk", [False, True])
 def test_filled_gaps_train_as_good_a_model(config, alone, train, tmp_path, monkeypatch, on_disk):
-    monkeypatch.setattr(gapless, "MIN_ROWS", 0)
+    monkeypatch.setattr(trainer, "MIN_ROWS", 0)
     copy, _ = on({}, config, tmp_path)
     result = train(edit(copy, train={"external_memory": on_disk}), tmp_path)
     assert_alike(result, alone)

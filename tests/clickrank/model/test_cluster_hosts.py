@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from clickrank.onboarding.simulation import Shop
+from clickrank.simulation.shop import Shop
 from tests.helpers import ROOT, edit, eventually, pipeline
 
 ADDRESSES = {"near": "10.77.0.1", "far": "10.77.0.2"}

@@ -1,7 +1,7 @@
 import pytest
 
 from clickrank import ClickrankError
-from clickrank.model import devices
+from clickrank.model import params
 from clickrank.pipeline.preflight import checked_config
 from flows.cli.main import main
 from tests.helpers import edit
@@ -9,7 +9,7 @@ from tests.helpers import edit
 
 @pytest.fixture
 def no_gpu():
-    if not devices._problem_with("cuda"):
+    if not params._problem_with("cuda"):
         pytest.skip("This machine has a GPU.")
 
 

@@ -3,7 +3,7 @@ import xgboost
 from scipy import sparse
 
 from clickrank.features.block import as_array, as_matrix
-from clickrank.model import gapless
+from clickrank.model import trainer
 
 
 def test_rows_with_gaps_score_as_they_did_when_filled():
@@ -13,10 +13,10 @@ def test_rows_with_gaps_score_as_they_did_when_filled():
     dense[1][random.random(n_rows) < 0.3] = 0
     indicators = sparse.csr_matrix((random.random((n_rows, 5)) < 0.2).astype(np.float32))
     labels = np.isnan(dense[0]) + dense[1] + dense[2] + indicators @ np.arange(5)
-    filled = gapless.as_filled(dense, indicators)
+    filled = trainer.as_filled(dense, indicators)
     booster = xgboost.train({"max_depth": 5}, xgboost.QuantileDMatrix(filled, labels), 30)
 
     for form in (as_matrix, as_array):
-        scores = gapless.with_missing_directions(booster).inplace_predict(form(dense, indicators))
+        scores = trainer.with_missing_directions(booster).inplace_predict(form(dense, indicators))
         np.testing.assert_array_equal(scores, booster.inplace_predict(filled))
     assert np.corrcoef(scores, labels)[0, 1] > 0.99

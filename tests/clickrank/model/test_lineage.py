@@ -1,6 +1,6 @@
 import pytest
 
-from clickrank.model.lineage import without_locations
+from clickrank.model.registry import without_locations
 
 
 @pytest.mark.parametrize(

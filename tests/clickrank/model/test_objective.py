@@ -7,9 +7,8 @@ import pandas as pd
 import pytest
 
 from clickrank import ClickrankError, Ranker
-from clickrank.evaluation.measures import VALUE
-from clickrank.evaluation.metrics import Ranking
-from clickrank.onboarding.simulation import CLICK_CHANCE, Shop
+from clickrank.evaluation.metrics import VALUE, Ranking
+from clickrank.simulation.shop import CLICK_CHANCE, Shop
 from flows.cli.main import main
 from tests.helpers import edit, pipeline, recomputed, run_gate
 
@@ -73,7 +72,7 @@ def test_an_ignored_value_with_gaps_and_losses_and_few_sales(tmp_path):
     config = shop(tmp_path, SHOP.catalog.assign(profit=profit), value="profit", weight=1)
     with pipeline(edit(config, columns={"ignore": ["profit"]}, activity={})) as stages:
         assert run_gate(stages).outcome == "promoted"
-        warnings = " ".join(stages.run().warnings)
+        warnings = " ".join(map(str, stages.run().warnings))
         ranker = Ranker.load(stages.publish().path)
     for words in ("have no 'profit'", "of zero or less", "events of the top grade"):
         assert words in warnings
@@ -97,3 +96,13 @@ def test_a_value_that_is_no_number_is_refused_before_training(tmp_path, value, w
         pytest.raises(ClickrankError, match=words),
     ):
         stages.label()
+
+
+def test_a_list_column_of_the_catalog_may_have_blank_cells(tmp_path):
+    tags = [None if n % 7 == 0 else f"t{n % 3}|t{n % 5}" for n in range(len(SHOP.catalog))]
+    config = shop(tmp_path, SHOP.catalog.assign(tags=tags))
+    edit(config, columns={"lists": {"tags": "|"}}, train={"rounds": 5, "refit": False})
+    with pipeline(config) as stages:
+        ranker = Ranker.load(stages.publish().path)
+    assert ranker.bundle.schema.kinds["tags"] == "list"
+    assert np.isfinite(ranker.score(CANDIDATES)).all()

@@ -4,9 +4,9 @@ import xgboost
 
 from clickrank import ClickrankError, Ranker
 from clickrank.evaluation.metrics import ndcg
-from clickrank.model import gapless, training
-from clickrank.model.boosting import Schedule, boost
+from clickrank.model import trainer
 from clickrank.model.params import check_params, with_defaults
+from clickrank.model.trainer import Schedule, boost
 from clickrank.model.trees import as_model, trees_of
 from clickrank.results.fit import Trained
 from tests.helpers import edit, graded_rows, output, project, typed
@@ -73,7 +73,7 @@ def test_an_interaction_constraint_keeps_other_features_out_of_a_branch(tmp_path
 
 
 def test_the_refit_fills_gaps_only_if_the_tested_model_did(tmp_path, train, monkeypatch):
-    monkeypatch.setattr(gapless, "MIN_ROWS", 1_900)  # between the two models' rows
+    monkeypatch.setattr(trainer, "MIN_ROWS", 1_900)  # between the two models' rows
     result = train(project(tmp_path, graded_rows(), train={"refit": True}))
     assert len(output(result, "refit_clean")) > 1_900
     assert [typed(result, n, Trained).filled for n in ("train", "refit_train")] == [False, False]
@@ -81,8 +81,8 @@ def test_the_refit_fills_gaps_only_if_the_tested_model_did(tmp_path, train, monk
 
 @pytest.mark.parametrize("fill_from", [0, 10**9])
 def test_an_indicator_that_the_first_part_lacks_is_learned(tmp_path, train, monkeypatch, fill_from):
-    monkeypatch.setattr(training, "_SAMPLE_ROWS", 0)
-    monkeypatch.setattr(gapless, "MIN_ROWS", fill_from)
+    monkeypatch.setattr(trainer, "_SAMPLE_ROWS", 0)
+    monkeypatch.setattr(trainer, "MIN_ROWS", fill_from)
     rows, plan = graded_rows(600), [{"encoder": "one_hot", "columns": "badge"}]
     settings = {"limits": {"part_rows": 1_000}, "default_features": False, "features": plan}
     config = project(tmp_path, rows.assign(badge=rows["item"]), **settings)

@@ -10,12 +10,13 @@ import pytest
 
 from clickrank import ClickrankError, Ranker
 from clickrank.config import load_config
-from clickrank.evaluation.measures import NDCG, WEIGHTED
-from clickrank.model.registry import Registry
+from clickrank.evaluation.metrics import NDCG, WEIGHTED, Metrics
+from clickrank.model.manifest import FORMAT_VERSION, checked_manifest
+from clickrank.model.registry import Registry, Version
 from clickrank.pipeline.cache import Cache
 from clickrank.pipeline.order import Pipeline
 from flows.cli.main import main
-from tests.helpers import ROOT, edit, python
+from tests.helpers import ROOT, edit, promote, python, roll_back
 from tests.nights import Nights
 
 STORED = ROOT / "tests" / "stored"
@@ -47,7 +48,7 @@ def test_versions_are_listed_compared_promoted_and_rolled_back(registry, capsys)
     last = models().splitlines()[-1]
     assert (last.split()[0], last.split()[-1]) == ("v4", "current")
     assert "logs/day-02.csv, logs/day-03.csv" in models("compare", "shop", "v1", "v3")
-    assert models("promote", "shop", "v2") == "shop@v2 is now the current model.\n"
+    assert models("promote", "shop", "v2").startswith("shop@v2 is now the current model.")
     assert models("rollback", "shop").startswith("shop@v4 ")
     assert models("rollback", "shop").startswith("shop@v3 ")
     assert main(["models", "promote", "shop", "v9"]) == 1
@@ -56,7 +57,7 @@ def test_versions_are_listed_compared_promoted_and_rolled_back(registry, capsys)
 
 
 def test_a_rollback_outlasts_a_night_without_new_data(registry, trained, train, caplog):
-    registry.roll_back()
+    roll_back(registry)
     assert train(trained.config, registry.folder.parents[1])["gate"]["outcome"] == "unchanged"
     assert registry.current().number == 3
     assert "since shop@v4, so there is no new version. The current model is shop@v3." in caplog.text
@@ -81,7 +82,7 @@ def test_a_pointer_of_a_newer_format_is_not_replaced(registry, capsys):
 
 def test_a_rollback_passes_over_a_damaged_version(registry):
     (registry.folder / "v3" / "booster.ubj").write_text("")
-    registry.roll_back()
+    roll_back(registry)
     assert registry.current().number == 2
 
 
@@ -124,7 +125,7 @@ main(["models", "promote", "shop", "v1"])
 
 
 def test_pruning_spares_the_current_model_and_what_a_run_uses(registry, trained):
-    registry.promote(registry.version("v1"))
+    promote(registry, "v1")
     workdir, config = registry.folder.parents[1], load_config(trained.config)
     with Cache.open(workdir) as cache:
         logs = Pipeline(config, cache).ingest()
@@ -164,3 +165,27 @@ def test_what_an_earlier_release_stored_opens_and_scores_alike(workdir, capsys):
     assert main(["models", "--workdir", str(workdir)]) == 0
     assert "current" in capsys.readouterr().out
     assert main(["models", "compare", "stored", "v1", "v1", "--workdir", str(workdir)]) == 0
+
+
+@pytest.mark.parametrize(
+    "folder", sorted(STORED.glob("*/models/*/v*")), ids=lambda path: str(path.relative_to(STORED))
+)
+def test_a_stored_version_is_read_as_one_of_today(folder, registry):
+    newest = registry.current()
+    assert checked_manifest(newest.path)["format_version"] == FORMAT_VERSION
+    assert checked_manifest(folder).keys() == checked_manifest(newest.path).keys()
+    assert {"demo", "required_columns"} <= Version(folder).lineage.keys()
+    stored = json.loads((folder / "lineage.json").read_text())["metrics"]
+    assert json.loads(json.dumps(Metrics(**stored).as_json())) == stored
+
+
+def test_the_first_releases_full_paths_are_read_as_names_and_tell_the_demo(tmp_path):
+    lineage = json.loads((STORED / "format-1/models/stored/v1/lineage.json").read_text())
+    lineage.pop("demo", None)
+    (folder := tmp_path / "models" / "shop" / "v1").mkdir(parents=True)
+    for name in ("demo", "real"):
+        lineage["config"]["data"]["interactions"] = [str(tmp_path / name / "logs")]
+        lineage["data"] = {str(tmp_path / name / "logs" / "a.csv"): "digest"}
+        (folder / "lineage.json").write_text(json.dumps(lineage))
+        read = Version(folder).lineage
+        assert (list(read["data"]), read["demo"]) == (["logs/a.csv"], name == "demo")

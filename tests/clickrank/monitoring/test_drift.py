@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 
 from clickrank.monitoring.drift import check_drift
-from clickrank.monitoring.rolling import roll_up
+from clickrank.monitoring.rollup import roll_up
 from flows.monitor import monitor
 from tests.clickrank.service import shops
 from tests.clickrank.service.servers import in_process, metrics, posted
 from tests.helpers import eventually
+from tests.runs import listed_run
 
 CATALOG = shops.CATALOG.set_index("product_id")
 
@@ -69,7 +70,9 @@ def test_the_flow_raises_an_event_and_a_metric_for_cents_in_the_catalog(
         shop(api)
         prices = CATALOG["price"].dropna().items()
         posted(api, "/items", items=[{"id": id, "price": 100 * price} for id, price in prices])
-        assert monitor("shop", str(registry.workdir))["records"] > 160
+        state = monitor("shop", str(registry.workdir), return_state=True)
+        assert state.result()["records"] > 160
+        assert listed_run(state).name.endswith(" (findings)")
         assert monitor("shop", str(registry.workdir))["records"] == 0
         drifting = [
             key for key, value in metrics(api).items() if key[0] == "clickrank_drift" and value

@@ -8,8 +8,8 @@ import pytest
 from clickrank.model.registry import Registry
 from clickrank.monitoring.days import Days
 from clickrank.monitoring.drift import check_drift
-from clickrank.monitoring.finding import find_search, find_searches, query_lists
-from clickrank.monitoring.rolling import roll_up
+from clickrank.monitoring.rollup import roll_up
+from clickrank.monitoring.searches import find_search, find_searches, query_lists
 from clickrank.traffic.log import LogWriter
 from clickrank.traffic.records import Answer, Reported
 from flows.cli.main import main

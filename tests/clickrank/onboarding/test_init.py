@@ -3,11 +3,20 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_svmlight_file
 
-from clickrank.onboarding.simulation import Shop, as_events
+from clickrank.simulation.shop import Shop, as_events
 from flows.cli.main import main
 from tests.helpers import edit, grades, labelled, output, python
 
 SEARCHES = Shop(items=160, users=60, list_length=8).searches(400).drop(columns="relevance")
+
+
+def test_check_names_a_catalog_that_spells_ids_differently(tmp_path, capsys):
+    config = Shop().write(tmp_path, searches=300, days=1)
+    catalog = Shop().catalog
+    catalog.assign(product_id="p" + catalog["product_id"]).to_parquet(tmp_path / "catalog.parquet")
+    assert main(["check", "--config", str(config), "--workdir", str(tmp_path / "work")]) == 0
+    problem = "100% are rows whose product_id is not among the items. Are the ids spelt alike"
+    assert problem in " ".join(capsys.readouterr().out.split())
 
 
 def test_an_event_log_with_a_leak_and_an_odd_event(init, capsys):
@@ -168,7 +177,7 @@ def test_ubi_is_recognised(init, public_data):
 
 def test_check_needs_no_prefect(shop):
     script = "import sys, flows.cli.main as c; c.main(sys.argv[1:]);print('prefect' in sys.modules)"
-    done = python("-c", script, "check", "--config", shop, "--workdir", shop.parent / "work")
+    done = python("-c", script, "check", "--plan", "--config", shop, "--workdir", shop.parent)
     assert "Feature plan" in done.stdout
     assert done.stdout.endswith("False\n")
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from clickrank.config import load_config
-from clickrank.onboarding.simulation import as_events
+from clickrank.simulation.shop import as_events
 from tests.clickrank.onboarding.test_init import SEARCHES
 
 EVENTS = as_events(SEARCHES.assign(relevance=0))

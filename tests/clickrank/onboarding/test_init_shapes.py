@@ -8,7 +8,7 @@ import pytest
 
 from clickrank.io.values.conversion import as_id
 from clickrank.io.values.scalars import id_texts
-from clickrank.onboarding.simulation import Shop
+from clickrank.simulation.shop import Shop
 from tests.helpers import labelled, pipeline, project
 
 ROWS = Shop(items=160, users=60, list_length=8).searches(400)

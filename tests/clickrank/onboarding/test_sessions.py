@@ -4,7 +4,7 @@ import pytest
 
 from clickrank.config import load_config
 from clickrank.evaluation.metrics import ndcg
-from clickrank.onboarding.sessions import Sessions
+from clickrank.simulation.sessions import Sessions
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,5 @@
 import json
 import os
-import re
 import shutil
 import signal
 import time
@@ -13,9 +12,8 @@ from prefect.client.schemas.filters import FlowRunFilter
 
 from clickrank import ClickrankError, Ranker
 from clickrank.io.artifact import Artifact
-from clickrank.onboarding.simulation import Shop, as_events
-from clickrank.pipeline.digests import LAYERS
-from tasks.prefect_cache import PrefectCache
+from clickrank.simulation.shop import Shop, as_events
+from tasks.stages import PrefectCache
 from tests.helpers import (
     ROOT,
     STAGES,
@@ -93,17 +91,6 @@ def test_changed_code_recomputes_from_its_layer_on(shop, train, tmp_path):
     assert second["metrics"] != first["metrics"]
 
 
-def test_a_stage_imports_nothing_above_the_layer_of_its_key():
-    order = (ROOT / "clickrank" / "pipeline" / "order.py").read_text()
-    layers = dict(re.findall(r'(?:["\)]|\(name), (\w+), "(\w+)"', order))
-    modules = {path.stem for path in (ROOT / "clickrank" / "pipeline" / "stages").glob("[!_]*.py")}
-    assert set(layers) == modules >= set(STAGES)
-    for name, layer in layers.items():
-        source = (ROOT / "clickrank" / "pipeline" / "stages" / f"{name}.py").read_text()
-        allowed = {"results", *LAYERS[: LAYERS.index(layer) + 1]}
-        assert set(re.findall(r"from clickrank\.(\w+)", source)) <= allowed, name
-
-
 def test_deleted_and_truncated_artifacts_heal(shop, train):
     first = train(shop)
     model = booster_bytes(first)
@@ -159,7 +146,7 @@ def test_only_passing_faults_are_retried(prefect_url, tmp_path, fault, attempts)
     @flow
     def run():
         with PrefectCache.open(tmp_path) as cache:
-            cache.cached("flaky", flaky, "util")()
+            cache.cached("flaky", flaky)()
 
     assert run(return_state=True).is_completed() == (attempts == 2)
     assert len(calls) == attempts

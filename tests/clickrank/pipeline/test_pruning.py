@@ -1,7 +1,7 @@
 import os
 import time
 
-from clickrank.pipeline.pruning import prune_cache
+from clickrank.pipeline.cache import prune_cache
 from tests.helpers import graded_rows, labelled, project
 
 

@@ -9,13 +9,12 @@ import pytest
 
 from clickrank.config import load_config
 from clickrank.model.registry import Version
-from clickrank.onboarding.simulation import Shop
 from clickrank.pipeline.cache import Cache
 from clickrank.pipeline.order import Pipeline
 from clickrank.reporting.html import render_report
-from clickrank.reporting.markdown import run_markdown
-from clickrank.reporting.summary import summary
+from clickrank.reporting.summary import run_markdown, summary
 from clickrank.results.release import Decision, Release
+from clickrank.simulation.shop import Shop
 from flows.cli.main import main
 from tests.helpers import GRADED, edit, graded_rows, project
 
@@ -46,12 +45,12 @@ def crowded(run):
     """With a dozen more baselines, one of them the strongest and oddly named."""
     found, metrics = run.evaluated, run.evaluated.metrics
     names = [ODD_NAME, *(f"baseline {number}" for number in range(11))]
-    more = dict.fromkeys(names, metrics["baselines"]["popularity"])
+    more = dict.fromkeys(names, metrics.baselines["popularity"])
     segments = [
         row._replace(baselines=row.baselines | dict.fromkeys(names, 0.5), best=ODD_NAME)
         for row in found.segments
     ]
-    metrics = metrics | {"baselines": more | metrics["baselines"]}
+    metrics = metrics.model_copy(update={"baselines": more | metrics.baselines})
     return replace(run, evaluated=replace(found, metrics=metrics, segments=segments))
 
 
@@ -66,7 +65,7 @@ def in_view(page, section):
 
 def test_the_deciding_figure_and_the_lead_are_in_view_beside_the_name(run, crowded, page):
     metrics, metric = run.evaluated.metrics, "weighted_ndcg@10"
-    logged = metrics["baselines"]["logged_order"]
+    logged = metrics.baselines["logged_order"]
     assert logged["ndcg@10"] > metrics["ndcg@10"]  # the raw figure tells the opposite story
     lead = metrics[metric] - logged[metric]
     for shown, width in [(run, 390), (run, 1280), (crowded, 390), (crowded, 1280)]:
@@ -115,7 +114,7 @@ def test_the_header_names_the_version_the_date_and_the_gates_outcome(run, page):
 
 def test_the_terminal_and_the_artifact_put_the_deciding_figure_first(run):
     metrics, metric = run.evaluated.metrics, "weighted_ndcg@10"
-    random = metrics["baselines"]["random"][metric]
+    random = metrics.baselines["random"][metric]
     figure, lead = f"{random:.3f}", f"{metrics[metric] - random:+.3f}"
     assert f"random order {figure} {lead} (" in " ".join(summary(run, PROMOTED).split())
     assert f"| random order | {figure} | {lead} (" in run_markdown(run, PROMOTED)
@@ -147,7 +146,7 @@ def test_movers_are_sorted_by_the_figure_shown(run, page):
 
 def test_no_segment_repeats_the_whole(run):
     sizes = [row.queries for row in run.evaluated.segments]
-    assert 0 < max(sizes) < run.evaluated.metrics["queries"]
+    assert 0 < max(sizes) < run.evaluated.metrics.queries
 
 
 def test_the_contents_lead_to_sections_and_no_name_breaks_within_a_word(run, page):
@@ -176,7 +175,7 @@ def test_a_near_perfect_score_warns_everywhere_and_names_the_top_column(tmp_path
 
 def test_few_queries_get_no_interval(tmp_path):
     few = run_of(project(tmp_path, graded_rows(40)))
-    assert few.evaluated.metrics["queries"] < 10
+    assert few.evaluated.metrics.queries < 10
     assert not any(row.interval for row in few.evaluated.segments)
     for text in (render_report(few), summary(few, PROMOTED)):
         assert "too few for intervals" in text

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from clickrank import Ranker
-from clickrank.results.evaluation import Evaluated
+from clickrank.results.run import Evaluated
 from tests.helpers import GRADED, graded_rows, output, project, typed
 
 MARKUP = "<img src=x onerror=alert(1)>"

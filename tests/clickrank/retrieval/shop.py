@@ -45,12 +45,12 @@ def views(sessions=1_500, seed=0):
     return log.assign(time=START + pd.to_timedelta(log["time"], "s"))
 
 
-def write(folder, log, roles=ROLES, **sections):
+def write(folder, log, roles=ROLES, *, catalog=CATALOG, file="views.csv", rounds=20, **sections):
     folder.mkdir(exist_ok=True)
-    log.to_csv(folder / "views.csv", index=False)
-    CATALOG.to_csv(folder / "items.csv", index=False)
-    data = {"interactions": "views.csv", "items": "items.csv"}
-    quick = {"rounds": 20, "refit": False}
+    log.to_csv(folder / file, index=False)
+    catalog.to_csv(folder / "items.csv", index=False)
+    data = {"interactions": file, "items": "items.csv"}
+    quick = {"rounds": rounds, "refit": False}
     config = edit(
         folder / "shop.toml", name="shop", data=data, columns=roles, train=quick, recommend={}
     )

@@ -9,13 +9,12 @@ import pytest
 from clickrank import ClickrankError, InputWarning, Ranker
 from clickrank.experiments.design import start_experiment
 from clickrank.model.registry import Registry
-from clickrank.service.search import Search
 from clickrank.traffic.log import read_log
 from flows.cli.main import main
 from tests.clickrank.retrieval import shop
 from tests.clickrank.service.servers import in_process, posted, scores
 from tests.clickrank.service.shops import ids
-from tests.helpers import edit, n_signatures, pipeline
+from tests.helpers import TESTER, edit, n_signatures, pipeline, roll_back, run_gate
 
 NOW = shop.after(600)
 EVENTS = [
@@ -169,14 +168,69 @@ def test_the_live_catalog_counts(api):
     assert (shop.family_of(ids(alike)), alike["warnings"]) == (["f7"] * 4, [])
 
 
-def test_past_the_deadline_it_answers_with_what_is_trending(api):
-    search = Search(VISITOR, [], limit=3, is_recommendation=True)
-    answer, _ = api.service.answering(search).pass_through()
-    assert shop.family_of(ids(answer)) == ["f0"] * 3
+def test_what_the_newest_catalog_lacks_is_not_recommended_by_any_version(ranker, api, workdir):
+    def recommended():
+        api.service.refresh()
+        served = set(ids(posted(api, "/recommend", query=VISITOR))) & {"042", "043", "044"}
+        assert served == set(items(ranker)) & {"042", "043", "044"}
+        return served
+
+    assert recommended() == {"042", "043", "044"}
+    posted(api, "/items", items=[{"id": "043", "price": 5}])
+    api.delete("/items/044")
+    config = shop.write(workdir.parent, shop.views(), gate={"enabled": False})
+    shop.CATALOG.drop(index=[42, 43]).to_csv(workdir.parent / "items.csv", index=False)
+    with pipeline(config) as stages:
+        assert run_gate(stages).outcome == "promoted"
+    assert recommended() == set()
+    roll_back(Registry(workdir, "shop"))
+    posted(api, "/items", items=[{"id": "042"}])
+    assert recommended() == {"042"}
+
+
+def test_the_method_and_the_command_follow_the_live_catalog_too(ranker, api, workdir):
+    api.delete("/items/042")
+    posted(api, "/items", items=[{"id": "043", "in_stock": 0}, {"id": "fresh", "family": "f7"}])
+    assert api.put("/rules", json=[{"action": "hide", "items": {"in_stock": 0}}]).is_success
+    found = items(ranker)
+    assert (len(found), {"042", "043"} & set(found)) == (20, set())
+    assert shop.family_of(items(ranker, {"item": "fresh"}, [], limit=4)) == ["f7"] * 4
+
+    pd.DataFrame({"item": ["041"]}).to_csv(workdir / "in.csv", index=False)
+    pd.DataFrame(EVENTS).to_csv(workdir / "events.csv", index=False)
+    files = {"input": "in.csv", "output": "out.parquet", "activity": "events.csv"}
+    flags = [f"--{flag}={workdir / name}" for flag, name in files.items()]
+    assert main(["recommend", "--model=shop", f"--workdir={workdir}", "--limit=5", *flags]) == 0
+    alike = pd.read_parquet(workdir / "out.parquet")["item"]
+    assert sorted(alike) == ["040", "044", "045", "046", "047"]
+
+
+def test_past_the_deadline_it_answers_with_what_is_trending(workdir):
+    with in_process(workdir, deadline_ms=1e-6) as api:
+        answer = posted(api, "/recommend", query=VISITOR, limit=3)
+    assert (shop.family_of(ids(answer)), answer["model"]) == (["f0"] * 3, None)
+
+
+def test_past_the_deadline_the_visitors_items_are_still_left_out(workdir):
+    with in_process(workdir, deadline_ms=1e-6) as api:
+        trending = ids(posted(api, "/recommend", query=VISITOR, limit=8))
+        bought, seen, passed = trending[:3]
+        posted(api, "/events", events=[EVENTS[0] | {"item": bought}, EVENTS[1] | {"item": seen}])
+
+        def late(**more):
+            return posted(api, "/recommend", query=VISITOR, limit=5, **more)
+
+        assert ids(late(exclude="bought")) == trending[1:6]
+        assert ids(late(exclude="seen")) == trending[2:7]
+        assert ids(late(exclude="seen", activity=[EVENTS[1] | {"item": passed}])) == trending[3:]
+        with api.service.model.active.current.keeper.activity.lock:
+            unsure = late(exclude="seen")
+    assert ids(unsure) == []
+    assert "could not be read in time" in unsure["warnings"][1]
 
 
 def test_answers_are_logged_interleaved_and_trained_on(api, workdir, tmp_path):
-    start_experiment(Registry(workdir, "shop"), "engine", "v1")
+    start_experiment(Registry(workdir, "shop"), "engine", "v1", TESTER)
     api.service.refresh()
     answer = posted(api, "/recommend", query=VISITOR)
     assert answer["arms"] == ["engine", "shop@v1"]

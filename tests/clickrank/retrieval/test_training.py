@@ -6,7 +6,7 @@ import pytest
 
 from clickrank import ClickrankError, Ranker
 from clickrank.config import load_config
-from clickrank.data.labels.views import NO_IMPRESSIONS
+from clickrank.data.labels.depth import NO_IMPRESSIONS
 from clickrank.io.fields import RETRIEVAL
 from clickrank.reporting.html import render_report
 from flows.cli.main import main
@@ -22,7 +22,7 @@ def rows_at(folder, log, cut):
         settings = stages.config.recommend
         counted = stages.neighbours("neighbours", settings, cut.timestamp())
         rows = pd.read_parquet(stages.candidates(settings, counted, cut.timestamp()).path)
-    return rows.set_index(KEYS).filter(like=RETRIEVAL).sort_index()
+    return rows.set_index([*KEYS, "search_id"]).filter(like=RETRIEVAL).sort_index()
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -34,7 +34,10 @@ def test_no_row_sees_the_future(tmp_path, seed):
     is_future = log["time"] >= now
     other.loc[is_future, "item"] = random.choice(shop.CATALOG["item"], is_future.sum())
     ours, theirs = (rows_at(tmp_path / n, own, cut) for n, own in [("a", log), ("b", other)])
-    known = [rows[rows.index.get_level_values("time") <= now] for rows in (ours, theirs)]
+    known = [
+        rows.query("time < @now or time == @now and search_id < 'g'", local_dict={"now": now})
+        for rows in (ours, theirs)
+    ]  # at that very time, the answer decides whether a moment is also one of another kind
     assert len(known[0]) > 1_000
     pd.testing.assert_frame_equal(*known)
     assert not ours.equals(theirs)
@@ -57,10 +60,13 @@ def test_metrics_count_a_miss_and_stand_beside_the_baselines(tmp_path):
     log["item"] = log["item"].mask(is_new, "new " + log.index.astype(str))
     with pipeline(shop.write(tmp_path, log, limits={"part_rows": 20_000})) as stages:
         run = stages.run()
-    metrics = run.evaluated.metrics
+    metrics = run.evaluated.metrics.as_json()
 
     scored = pd.read_parquet(run.evaluated.path)
     scored["rank"] = scored.groupby("search_id")["score"].rank(ascending=False, method="first")
+    n_items = len({*log["item"], *shop.CATALOG["item"]})
+    assert metrics["coverage"] == scored[scored["rank"] <= 20]["item"].nunique() / n_items
+    scored = scored[scored["search_id"].str.startswith("for_you")]
     ranks = scored[scored["__grade"] > 0]["rank"]
     n_moments = scored["search_id"].nunique()
     assert metrics["queries"] == n_moments
@@ -68,11 +74,9 @@ def test_metrics_count_a_miss_and_stand_beside_the_baselines(tmp_path):
     assert metrics["hit@20"] == pytest.approx((ranks <= 20).sum() / n_moments)
     assert metrics["mrr@20"] == pytest.approx((1 / ranks[ranks <= 20]).sum() / n_moments)
     assert 0.5 < metrics["hit@20"] <= metrics["recall"] < 0.85
-    n_items = len({*log["item"], *shop.CATALOG["item"]})
-    assert metrics["coverage"] == scored[scored["rank"] <= 20]["item"].nunique() / n_items
 
     baselines = metrics["baselines"]
-    assert set(baselines) == {"popularity", "seen_last", "co_visitation", "random"}
+    assert set(baselines) == {"popularity", "seen_last", "co_visitation", "most_bought", "random"}
     before = log[log["time"] < pd.Timestamp(run.labelled.retrieval.start, unit="s", tz="UTC")]
     answers = log.merge(
         scored[["search_id"]]
@@ -94,7 +98,8 @@ def test_metrics_count_a_miss_and_stand_beside_the_baselines(tmp_path):
 def test_scoring_gives_the_rows_of_training(tmp_path_factory):
     workdir, run = shop.trained(tmp_path_factory.mktemp)
     ranker = Ranker.load("shop", workdir=workdir)
-    rows = pd.read_parquet(run.labelled.path).head(3_000)
+    rows = pd.read_parquet(run.labelled.path)
+    rows = rows[rows["search_id"].str.startswith("for_you")].head(3_000)
     found = ranker.features(rows[[*KEYS, "user", "search_id"]], shop.views())
     of_visitor = [
         RETRIEVAL + name
@@ -144,7 +149,7 @@ def test_a_log_in_which_nothing_follows_anything_is_explained(tmp_path):
     log = shop.views(200).drop_duplicates("session").assign(user=None)
     with (
         pipeline(shop.write(tmp_path, log)) as stages,
-        pytest.raises(ClickrankError, match="Only 0"),
+        pytest.raises(ClickrankError, match="nothing to learn from"),
     ):
         stages.label()
 
@@ -170,4 +175,4 @@ def test_a_config_that_takes_views_for_searches_is_told_so(tmp_path, capsys):
     config = shop.write(tmp_path, shop.views(), shop.ROLES | {"search": "session"})
     config.write_text(config.read_text().replace("[recommend]", ""))
     assert main(["check", f"--config={config}", f"--workdir={tmp_path / 'work'}"]) == 0
-    assert NO_IMPRESSIONS in " ".join(capsys.readouterr().out.split())
+    assert str(NO_IMPRESSIONS) in " ".join(capsys.readouterr().out.split())

@@ -5,6 +5,7 @@ import pytest
 from clickrank.model.registry import Registry
 from tests.clickrank.activity import logs
 from tests.clickrank.service import shops
+from tests.helpers import promote
 
 
 class Visits:
@@ -40,7 +41,7 @@ def visits(tmp_path_factory, train):
 def workdir(visits, tmp_path):
     registry = Registry(tmp_path / "work", "shop")
     shutil.copytree(visits.model, registry.folder / "v1")
-    registry.promote(registry.version("v1"))
+    promote(registry, "v1")
     return registry.workdir
 
 

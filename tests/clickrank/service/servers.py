@@ -10,7 +10,7 @@ from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
 from clickrank.service.access import Access
-from clickrank.service.app import create_app
+from clickrank.service.http.app import create_app
 from clickrank.service.service import Service
 from clickrank.service.settings import Settings
 from tests.helpers import eventually, free_port, start
@@ -51,6 +51,13 @@ def posted(client, route, **body):
 
 def scores(answer):
     return {item["id"]: item["score"] for item in answer["items"]}
+
+
+def touches(api):
+    """How many distinct events the service has applied."""
+    activity = api.service.model.active.current.keeper.activity
+    with activity.lock:  # the service's own thread may be in the middle of applying them
+        return activity.n_events
 
 
 def metrics(api):

@@ -4,7 +4,7 @@ import shutil
 from functools import cache
 
 from clickrank.model.registry import Registry
-from clickrank.onboarding.simulation import Shop
+from clickrank.simulation.shop import Shop
 from tests.helpers import edit, pipeline, run_gate
 
 SHOP = Shop(items=160, users=60, list_length=8)

@@ -11,7 +11,7 @@ from schemathesis.specs.openapi.checks import positive_data_acceptance
 from clickrank import Ranker
 from clickrank.model.registry import Registry
 from tests.clickrank.service.servers import serving
-from tests.helpers import edit, eventually
+from tests.helpers import edit, eventually, promote, roll_back
 from tests.nights import Nights
 
 
@@ -79,7 +79,7 @@ def test_a_promotion_switches_the_model_without_a_failed_request(api, nights, bo
     nights.next()
     train(nights.config)
     assert eventually(lambda: served_by("shop@v2"))
-    Registry(nights.workdir, "shop").roll_back()
+    roll_back(Registry(nights.workdir, "shop"))
     assert eventually(lambda: served_by("shop@v1"))
 
 
@@ -126,7 +126,7 @@ def test_a_chunked_body_is_read_up_to_the_same_limit(api, body):
 
 @pytest.mark.parametrize(
     ("name", "value", "limit"),
-    [("keywords", "a" * 10_000, "10,000 characters"), ("tags", ["a"] * 4_096, "4,096 members")],
+    [("keywords", "a" * 10_000, "10,000 characters"), ("tags", ["a"] * 1_000, "1,000 members")],
     ids=["text", "list"],
 )
 def test_query_values_have_a_limit(api, body, name, value, limit):
@@ -143,7 +143,7 @@ def test_strict_refuses_mistakes_and_health_follows_a_recreated_workdir(
 ):
     shutil.copytree(nights.workdir / "models" / "shop" / "v1", tmp_path / "models" / "shop" / "v1")
     registry = Registry(tmp_path, "shop")
-    registry.promote(registry.version("v1"))
+    promote(registry, "v1")
     with serving("--model", "shop", "--workdir", tmp_path, "--strict") as api:
         for item, name in [({"price": "abc"}, "'abc'"), ({"prise": 1}, "'price'")]:
             response = api.post("/rank", json=body | {"items": [{"id": "00001"} | item]})
@@ -155,7 +155,7 @@ def test_strict_refuses_mistakes_and_health_follows_a_recreated_workdir(
         assert eventually(lambda: api.get("/health").json()["status"] == "stale")
         assert api.post("/rank", json=body).json()["items"] == before["items"]
         shutil.copytree(result["model"], registry.folder / "v1")
-        registry.promote(registry.version("v1"))
+        promote(registry, "v1")
         assert eventually(lambda: api.get("/health").json()["status"] == "ok")
         after = api.post("/rank", json=body).json()
     assert after["model"] == before["model"]

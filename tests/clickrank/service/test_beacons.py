@@ -5,7 +5,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from clickrank.service import beacons
+from clickrank.service.http import beacons
 from clickrank.traffic.log import read_log
 from flows.cli.main import main
 from tests.clickrank.service import shops

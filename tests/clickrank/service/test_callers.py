@@ -1,16 +1,28 @@
 """A promotion never breaks the callers."""
 
 import shutil
+from contextlib import closing
 
 import numpy as np
 import pytest
 
 from clickrank import ClickrankError, Ranker
 from clickrank.model.registry import Registry
-from clickrank.service import callers
+from clickrank.ranking.query import Candidates, Query
+from clickrank.service.models import callers
+from clickrank.traffic.records import Answer, now
+from clickrank.traffic.store import open_store
 from tests.clickrank.io.served import served, simulated
 from tests.clickrank.service.servers import in_process, posted
-from tests.helpers import graded_rows, pipeline, project, run_gate
+from tests.clickrank.service.shops import ITEMS, QUERY
+from tests.helpers import (
+    eventually,
+    graded_rows,
+    pipeline,
+    project,
+    promote,
+    run_gate,
+)
 
 BODY = {"items": [{"id": "i1", "quality": 1}, {"id": "i2", "quality": 2}]}
 
@@ -53,7 +65,7 @@ def registry(tmp_path):
     for name, log in {"v1": rows, "v2": rows.assign(margin=rows["quality"] * 2)}.items():
         with pipeline(project(tmp_path / name, log)) as stages:
             shutil.copytree(stages.publish().path, registry.folder / name)
-    registry.promote(registry.version("v1"))
+    promote(registry, "v1")
     return registry
 
 
@@ -61,7 +73,7 @@ def test_a_version_that_would_refuse_recent_requests_waits_for_the_callers(regis
     monkeypatch.setattr(callers, "RECENT_REQUESTS", 5)
     with in_process(registry.workdir) as api:
         posted(api, "/rank", **BODY)
-        registry.promote(registry.version("v2"))
+        promote(registry, "v2")
         api.service.refresh()
         health = api.get("/health").json()
         assert (health["status"], health["model"]) == ("stale", "shop@v1")
@@ -79,9 +91,34 @@ def test_a_restart_holds_it_back_too(registry, tmp_path):
     with in_process(registry.workdir, log=str(tmp_path / "log")) as api:
         answer = posted(api, "/rank", **BODY, query={"pin": 1})
     assert "the next training makes it a feature" in answer["warnings"][0]
-    registry.promote(registry.version("v2"))
+    promote(registry, "v2")
     with in_process(registry.workdir, log=str(tmp_path / "log")) as api:
         assert posted(api, "/rank", **BODY)["model"] == "shop@v1"
         assert api.get("/health").json()["status"] == "stale"
     with in_process(registry.workdir, model="shop@v2") as api:
         assert api.get("/health").json()["model"] == "shop@v2"
+
+
+@pytest.mark.parametrize(("n_odd", "is_held_back"), [(3, False), (4, True)])
+def test_a_stray_request_holds_no_version_back(stocked, n_odd, is_held_back):
+    noted = callers.Callers(is_strict=False, asked_as=None)
+    for number in range(callers.BUSY):
+        odd = {"keywords": ["a", "b"]} if number < n_odd else {}
+        query = Query(QUERY | odd, arrival=str(number))
+        for _ in range(2):  # once as it is answered, and once from the store
+            noted.note(query, Candidates.of(ITEMS))
+    assert bool(noted.refusals(Ranker.load(stocked.current().path))) == is_held_back
+
+
+def test_a_start_beside_a_worker_that_restores_the_store_is_not_held_back_for_good(stocked):
+    def answer(number, **query):
+        shown = {"items": ITEMS[:1], "engine_ranks": [1]}
+        return Answer(time=now(), search_id=str(number), model=None, query=QUERY | query, **shown)
+
+    with closing(open_store(None, stocked.workdir / "store", "shop")) as store:
+        store.append(answer(0, keywords=["a", "b"]))
+        with in_process(stocked.workdir) as api:
+            assert api.get("/health").json()["status"] == "stale"
+            for number in range(callers.BUSY):
+                store.append(answer(number), timeout=10)
+            assert eventually(lambda: api.get("/health").json()["model"], 20) == "shop@v1"

@@ -147,6 +147,8 @@ def test_an_experiment_is_started_read_and_stopped(api, console):
 
 def test_a_version_is_promoted_and_rolled_back(api, console):
     go(console, "Models")
+    press(console, "Promote…")
+    assert "What it would have earned" in console.inner_text("main")
     press(console, "Promote")
     eventually(lambda: api.get("/health").json()["model"] == "shop@v2")
     press(console, "Roll back to v1")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from clickrank.onboarding.simulation import CLICK_CHANCE, Shop
+from clickrank.simulation.shop import CLICK_CHANCE, Shop
 from flows.cli.main import main
 from tests.clickrank.service.servers import in_process, posted, scores
 from tests.helpers import ROOT, edit, eventually

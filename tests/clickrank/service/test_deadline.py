@@ -13,8 +13,8 @@ import redis
 import uvicorn
 
 from clickrank.service.access import Access
-from clickrank.service.app import create_app
-from clickrank.service.protocol import TimeLimitedProtocol
+from clickrank.service.http.app import create_app
+from clickrank.service.http.protocol import TimeLimitedProtocol
 from clickrank.service.service import Service
 from clickrank.service.settings import Settings
 from clickrank.traffic.log import read_log

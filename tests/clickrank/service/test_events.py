@@ -8,12 +8,20 @@ import pytest
 
 from clickrank import InputWarning, Ranker
 from clickrank.experiments.design import start_experiment
-from clickrank.experiments.outcome import measure
+from clickrank.experiments.outcomes import measure
 from clickrank.model.registry import Registry
 from clickrank.traffic.log import read_log
 from tests.clickrank.activity import logs
 from tests.clickrank.service.servers import in_process, posted, scores
-from tests.helpers import edit, graded_rows, labelled, pipeline, project, run_gate
+from tests.helpers import (
+    TESTER,
+    edit,
+    graded_rows,
+    labelled,
+    pipeline,
+    project,
+    run_gate,
+)
 
 
 def test_each_mistake_is_named(visits, workdir):
@@ -85,7 +93,7 @@ def test_a_log_of_lists_has_the_same_clicks_everywhere(tmp_path):
     config = project(tmp_path, lists, columns, name="shop", activity={}, gate={"enabled": False})
     with pipeline(edit(config, data={"filter": {"action": "clickout"}})) as stages:
         run_gate(stages)
-    experiment = start_experiment(Registry(tmp_path / "work", "shop"), "engine", "v1")
+    experiment = start_experiment(Registry(tmp_path / "work", "shop"), "engine", "v1", TESTER)
     events = [
         {"action": "clickout", "reference": "i1"},
         {"action": "clickout", "reference": "i1", "impressions": "i1|i2|i3"},

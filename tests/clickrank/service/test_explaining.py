@@ -3,9 +3,12 @@ import shutil
 
 import pytest
 
+from clickrank.experiments.design import start_experiment
+from clickrank.model.registry import Registry
 from flows.cli.main import main
 from tests.clickrank.service import shops
 from tests.clickrank.service.servers import in_process, posted, scores
+from tests.helpers import TESTER, edit, pipeline, promote, run_gate
 
 REQUEST = {"query": shops.QUERY, "items": shops.ITEMS}
 
@@ -15,7 +18,7 @@ def reasons(answer):
 
 
 def test_an_explained_answer_is_the_same_answer_with_its_causes(stocked, monkeypatch):
-    monkeypatch.setattr("clickrank.serving.reasons.MAX_REASONS", 99)
+    monkeypatch.setattr("clickrank.ranking.reasons.MAX_REASONS", 99)
     pin = {"name": "ours", "action": "pin", "position": 1, "items": {"id": shops.ITEMS[-1]}}
     with in_process(stocked.workdir) as api:
         plain = posted(api, "/rank", **REQUEST)
@@ -63,7 +66,24 @@ def test_a_past_search_is_explained_as_of_its_time(tmp_path, tmp_path_factory, c
     assert replayed["reproduced"]
     assert reasons(replayed) == reasons(then)
 
-    registry.promote(registry.version("v2"))
+    promote(registry, "v2")
     shutil.rmtree(registry.folder / "v1")
     assert main(command) == 0
     assert "can no longer be reproduced" in capsys.readouterr().out
+
+
+def test_an_interleaved_search_has_the_scores_of_the_model_that_it_names(tmp_path):
+    config = shops.write(tmp_path)
+    for rounds in (2, 30):
+        with pipeline(edit(config, train={"rounds": rounds})) as stages:
+            run_gate(stages)
+    registry = Registry(tmp_path / "work", "shop")
+    with in_process(registry.workdir) as api:
+        alone = posted(api, "/rank", **REQUEST)
+    start_experiment(registry, "v1", "v2", TESTER)
+    with in_process(registry.workdir, log=str(tmp_path / "log")) as api:
+        then = posted(api, "/rank", **REQUEST)
+        past = api.get(f"/searches/{then['search_id']}").json()
+    assert (then["model"], then["arms"]) == ("shop@v2", ["shop@v1", "shop@v2"])
+    assert past["reproduced"]
+    assert list(scores(then).values()) == list(scores(alone).values())

@@ -1,6 +1,7 @@
 """The live catalog."""
 
 import os
+import pickle
 import shutil
 import time
 from dataclasses import replace
@@ -10,17 +11,17 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from clickrank import Ranker
-from clickrank.data.catalog import Catalog
-from clickrank.service.catalog import changes
-from clickrank.service.novelty import NEW_ITEM
+from clickrank import InputWarning, Ranker
+from clickrank.catalog import changes
+from clickrank.catalog.catalog import Catalog
+from clickrank.service.models.versions import NEW_ITEM
 from clickrank.traffic.log import read_log
 from flows.cli.main import main
 from tests.clickrank.io.served import simulated, write
 from tests.clickrank.service import shops
 from tests.clickrank.service.servers import in_process, posted, scores
 from tests.clickrank.service.shops import CATALOG, ITEMS, QUERY, ids
-from tests.helpers import edit, eventually, labelled, pipeline, run_gate
+from tests.helpers import edit, eventually, labelled, pipeline, promote, run_gate
 
 SOLD_OUT = [{"action": "hide", "items": {"in_stock": 0}}]
 
@@ -40,11 +41,11 @@ def with_catalog(ranker, catalog):
 
 @pytest.mark.parametrize("has_activity", [False, True], ids=["plain", "with activity"])
 def test_changes_give_the_scores_of_a_catalog_that_has_them(
-    tmp_path, tmp_path_factory, place, has_activity
+    tmp_path, tmp_path_factory, place, has_activity, monkeypatch
 ):
     registry = shops.registry_in(tmp_path, tmp_path_factory.mktemp, has_activity)
     new = {"product_id": "new", "brand": "brand 3", "price": 5.0, "rating": 4.9, "tags": ["eco"]}
-    catalog = pd.concat([CATALOG, pd.DataFrame([new])], ignore_index=True).drop(index=3)
+    catalog = pd.concat([CATALOG, pd.DataFrame([new])], ignore_index=True)
     catalog.loc[[0, 50], "price"] = [1.5, 900]
     catalog.loc[1, ["rating", "brand"]] = [None, "brand 7"]
     rows = [
@@ -56,7 +57,7 @@ def test_changes_give_the_scores_of_a_catalog_that_has_them(
     query = QUERY | {"user_id": "fresh", "timestamp": "2025-01-02T00:00:00Z"}
     touches = pd.DataFrame({"product_id": ["00050", "new"], "event": "click", "user_id": "fresh"})
     touches["timestamp"] = ["2025-01-01T23:59:00Z", "2025-01-01T23:59:30Z"]
-    frame = pd.DataFrame(query | {"product_id": [*ITEMS, "new"]})
+    frame = pd.DataFrame(query | {"product_id": [*ITEMS[:3], *ITEMS[4:], "new"]})
     ranker = Ranker.load("shop", workdir=registry.workdir)
     activity = touches if has_activity else None
     expected = with_catalog(ranker, catalog).score(frame, activity)
@@ -65,7 +66,7 @@ def test_changes_give_the_scores_of_a_catalog_that_has_them(
     def check(api):
         answer = ranked(api, [*ITEMS, "new"], query)
         assert [scores(answer)[id] for id in frame["product_id"]] == pytest.approx(expected)
-        assert answer["unknown"] == ["00003"]
+        assert (answer["unknown"], "00003" in ids(answer)) == ([], False)
 
     flags = {"workdir": registry.workdir, "store": place[0]}
     with in_process(**flags) as one, in_process(**flags) as other:
@@ -73,11 +74,14 @@ def test_changes_give_the_scores_of_a_catalog_that_has_them(
         assert one.delete("/items/00003").is_success
         posted(one, "/events", events=touches.to_dict("records"))
         check(other)
-        registry.promote(registry.version("v2"))
+        promote(registry, "v2")
         other.service.refresh()
         check(other)
     with in_process(**flags) as restarted:
         check(restarted)
+    if place[0]:
+        monkeypatch.setenv("CLICKRANK_STORE", place[0])
+    assert ranker.score(frame, activity) == pytest.approx(expected)
 
 
 def test_bad_rows_are_named_and_the_rest_is_kept(stocked, monkeypatch):
@@ -170,12 +174,13 @@ def test_training_sees_each_price_as_it_was_and_the_newer_of_file_and_change_win
         assert price_now() == [3]
         search("changed again")
         api.delete("/items/00000")
-        search("removed")
+        posted(api, "/items", items=[{"id": "00000"}])
+        search("back")
     rows, result = labelled(config)
     rows = rows[(rows["product_id"] == "00000") & ~rows["search_id"].str.startswith("s0")]
-    expected = {"before": old_price, "changed": 1, "exported": 2, "changed again": 3, "removed": -1}
+    expected = {"before": old_price, "changed": 1, "exported": 2, "changed again": 3, "back": 3}
     assert rows.set_index("search_id")["price"].fillna(-1).to_dict() == expected
-    assert rows["brand"].count() == 4
+    assert rows["brand"].count() == 5
     assert "title" not in result["candidates"]
 
 
@@ -188,7 +193,7 @@ def test_a_log_of_changes_alone_is_a_catalog(tmp_path):
 
 
 def test_a_new_item_gets_a_bounded_share_of_third_places(stocked, tmp_path, monkeypatch):
-    monkeypatch.setattr("clickrank.service.novelty.MAX_LIFTS", 12)
+    monkeypatch.setattr("clickrank.service.models.versions.MAX_LIFTS", 12)
     with in_process(stocked.workdir, log=str(tmp_path / "log"), explore=0.3) as api:
         posted(api, "/items", items=[{"id": "new", "price": 999, "rating": 1}])
         for number in range(100):
@@ -232,3 +237,87 @@ def test_the_command_takes_a_rule_on_a_column_that_came_only_through_items(stock
     with in_process(stocked.workdir) as api:
         posted(api, "/items", items=[{"id": shops.ITEMS[0], "recalled": 1}])
         assert main(command) == 0
+
+
+def test_ranker_and_files_score_by_the_live_catalog_as_the_service_does(
+    stocked, place, prefect_url, tmp_path, monkeypatch
+):
+    if place[0]:
+        monkeypatch.setenv("CLICKRANK_STORE", place[0])
+    ranker = Ranker.load("shop", workdir=stocked.workdir)
+    frame = pd.DataFrame(QUERY | {"product_id": [*ITEMS, "new"], "price": [9, *[None] * 20]})
+    trained = ranker.score(frame)
+    rows = [{"id": id, "price": 900} for id in ITEMS[:2]]
+    rows += [{"id": "00004", "in_stock": 0}, {"id": "00005", "rating": None, "brand": "brand 7"}]
+    with in_process(stocked.workdir, store=place[0]) as api:
+        assert api.put("/rules", json=SOLD_OUT).is_success
+        posted(api, "/items", items=[*rows, {"id": "new", "price": 5, "rating": 4.9}])
+        api.delete("/items/00003")
+        served = scores(ranked(api, [{"id": ITEMS[0], "price": 9}, *ITEMS[1:], "new"]))
+    expected = [served.get(id, -np.inf) for id in frame["product_id"]]
+    assert set(ITEMS) - set(served) == {"00003", "00004"}
+    assert served[ITEMS[1]] != trained[1]
+
+    assert ranker.score(frame).tolist() == expected
+    many = pd.concat([frame.assign(search_id=number) for number in range(100)])
+    assert ranker.score(many).tolist() == expected * 100
+    frame.to_csv(tmp_path / "in.csv", index=False)
+    files = [f"--input={tmp_path}/in.csv", f"--output={tmp_path}/out.parquet"]
+    assert main(["score", "--model=shop", f"--workdir={stocked.workdir}", *files]) == 0
+    assert pd.read_parquet(tmp_path / "out.parquet")["score"].fillna(-np.inf).tolist() == expected
+
+    evaluated = Ranker.load_for_batches("shop", workdir=stocked.workdir)
+    assert evaluated.score_batch(evaluated.reader.read(frame)).tolist() == trained.tolist()
+
+
+def test_ranker_finds_the_store_that_its_model_shares_with_another(stocked):
+    shutil.copytree(stocked.folder, stocked.folder.with_name("other"))
+    ranker = Ranker.load("other", workdir=stocked.workdir)
+    copied = pickle.loads(pickle.dumps(ranker))
+    frame = pd.DataFrame(QUERY | {"product_id": ITEMS})
+    for flags, id in [({"others": ["other"]}, "00004"), ({"model": "other"}, "00005")]:
+        with in_process(stocked.workdir, **flags) as api:
+            posted(api, "/items", items=[{"id": id, "in_stock": 0}])
+        for each in (ranker, copied):
+            assert id not in each.rank(frame, rules=SOLD_OUT)["product_id"].tolist()
+
+
+def test_ranker_warns_of_a_store_that_it_cannot_read(stocked, server, monkeypatch):
+    monkeypatch.setenv("CLICKRANK_STORE", server.url)
+    ranker = Ranker.load("shop", workdir=stocked.workdir)
+    frame = pd.DataFrame(QUERY | {"product_id": ITEMS})
+    with in_process(stocked.workdir, store=server.url) as api:
+        posted(api, "/items", items=[{"id": "00004", "in_stock": 0}])
+    assert len(ranker.rank(frame, rules=SOLD_OUT)) == 19
+    server.kill()
+    with pytest.warns(InputWarning, match="changes to items .* are left out. The store at"):
+        assert len(ranker.rank(frame, rules=SOLD_OUT)) == 19
+
+
+@pytest.mark.parametrize("is_dated", [False, True])
+def test_a_change_outlives_its_log_file_until_an_export_replaces_it(tmp_path, is_dated):
+    config, log = shops.write(tmp_path), tmp_path / "traffic"
+
+    def export(catalog):
+        dates = {"updated": pd.Timestamp.now("UTC")} if is_dated else {}
+        time.sleep(0.02)
+        catalog.assign(**dates).to_parquet(tmp_path / "catalog.parquet")
+
+    def matching(**conditions):
+        rules = [{"action": "hide", "items": conditions}]
+        return {*ITEMS, "new"} - set(ids(ranked(api, [*ITEMS, "new"], rules=rules)))
+
+    with in_process(tmp_path / "work", log=str(log)) as api:
+        first = [{"id": "00001", "colour": "red", "rating": 0.5}, {"id": "new", "rating": 0.5}]
+        posted(api, "/items", items=first)
+    shutil.rmtree(log)
+    with in_process(tmp_path / "work", log=str(log)) as api:
+        posted(api, "/items", items=[{"id": "00002", "colour": "blue"}, {"id": "new", "price": 1}])
+        export(CATALOG.assign(rating=CATALOG["rating"].mask(CATALOG.index == 1)))
+        edit(config, data={"interactions": ["logs", "traffic"]})
+        with pipeline(edit(config, columns={"changed": "updated"} if is_dated else {})) as stages:
+            run_gate(stages)
+        api.service.refresh()
+        assert api.get("/health").json()["model"] == "shop@v1"
+        assert (matching(colour="red"), matching(colour="blue")) == ({"00001"}, {"00002"})
+        assert matching(rating=0.5) == {"new"}

@@ -2,9 +2,9 @@ import shutil
 
 import pytest
 
-from clickrank.service import live
-from clickrank.service.live import LiveModel
 from clickrank.service.metrics import Metrics
+from clickrank.service.models import live
+from clickrank.service.models.live import LiveModel
 from clickrank.service.recorder import Recorder
 from clickrank.service.settings import Settings
 

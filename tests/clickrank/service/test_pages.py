@@ -7,9 +7,9 @@ import pytest
 from clickrank.experiments.design import start_experiment, stop_experiment
 from clickrank.model.registry import Registry
 from clickrank.traffic.log import read_log
-from tests.clickrank.service.servers import in_process, metrics, posted
+from tests.clickrank.service.servers import in_process, metrics, posted, touches
 from tests.clickrank.service.shops import ids
-from tests.helpers import edit, labelled
+from tests.helpers import TESTER, edit, labelled, promote
 
 ITEMS = [f"{number:05}" for number in range(25)]
 QUERY = {"keywords": "cheap bags", "device": "phone", "user_id": "new", "price": 30}
@@ -28,15 +28,15 @@ def click(api, answer, place=0):
 def test_pages_hold_each_item_once_whatever_happens_between_them(workdir, place, tmp_path):
     registry = Registry(workdir, "shop")
     shutil.copytree(registry.folder / "v1", registry.folder / "v2")
-    start_experiment(registry, "engine", "v1")
+    start_experiment(registry, "engine", "v1", TESTER)
     flags = {"store": place[0], "log": str(tmp_path / "log"), "explore": 1}
     with in_process(workdir, **flags) as one, in_process(workdir, **flags) as other:
         first = page(one, 0)
         click(one, first, 7)
         second = page(other, 1, first)
         click(other, second)
-        stop_experiment(registry)
-        registry.promote(registry.version("v2"))
+        stop_experiment(registry, TESTER)
+        promote(registry, "v2")
         one.service.refresh()
         assert one.get("/health").json()["model"] == "shop@v2"
         third = page(one, 2, first)
@@ -72,7 +72,8 @@ def test_items_that_come_and_go_move_no_other_to_an_earlier_page(workdir):
 def test_only_the_page_counts_as_shown(workdir):
     with in_process(workdir) as api:
         page(api, 0)
-        assert api.service.model.active.current.keeper.activity.n_events == 10
+        api.service.catch_up()
+        assert touches(api) == 10
 
 
 def test_a_later_page_of_an_unknown_search_says_so(workdir):
@@ -93,6 +94,16 @@ def test_a_first_page_past_the_deadline_is_continued_in_the_engines_order(workdi
         second = page(api, 1, first)
     assert ids(first) + ids(second) == ITEMS[:20]
     assert second["warnings"] == []
+
+
+@pytest.mark.parametrize("is_same_worker", [True, False])
+def test_a_page_that_is_asked_for_at_once_follows_a_late_one(workdir, is_same_worker):
+    flags = {"deadline_ms": 1e-6}
+    with in_process(workdir, **flags) as one, in_process(workdir, **flags) as other:
+        for _ in range(30):
+            first = page(one, 0)
+            second = page(one if is_same_worker else other, 1, first)
+            assert (ids(first) + ids(second), second["warnings"]) == (ITEMS[:20], [])
 
 
 @pytest.mark.parametrize("explore", [0, 1])
@@ -130,7 +141,7 @@ def test_exploring_before_any_model_gives_a_reload_the_same_swaps(tmp_path):
 def test_a_trial_leaves_no_trace(workdir, tmp_path):
     with in_process(workdir, log=str(tmp_path / "log")) as api:
         trial = page(api, 0, record=False)
-        assert api.service.model.active.current.keeper.activity.n_records == 0
+        assert api.service.model.active.current.keeper.activity.n_bytes == 0
         assert metrics(api)["clickrank_candidates_total",] == 0
         assert api.service.recorder.store().status().last_position == 0
         assert list(read_log(tmp_path / "log")) == []
@@ -142,7 +153,7 @@ def test_a_trial_leaves_no_trace(workdir, tmp_path):
 def test_an_experiments_answers_name_the_versions_that_rank(workdir, tmp_path):
     registry = Registry(workdir, "shop")
     shutil.copytree(registry.folder / "v1", registry.folder / "v2")
-    start_experiment(registry, "engine", "v2")
+    start_experiment(registry, "engine", "v2", TESTER)
     with in_process(workdir, log=str(tmp_path / "log")) as api:
         for said in (page(api, 0), api.get("/health").json()):
             assert (said["model"], said["arms"]) == ("shop@v2", ["engine", "shop@v2"])

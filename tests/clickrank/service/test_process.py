@@ -14,7 +14,7 @@ from typer import Typer
 from typer.testing import CliRunner
 
 from clickrank import ClickrankError
-from clickrank.service import protocol, server
+from clickrank.service.http import protocol, server
 from clickrank.service.settings import Settings
 from flows.cli import api
 from tests.clickrank.service.servers import serving

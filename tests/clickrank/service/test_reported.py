@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from clickrank import Ranker
-from clickrank.data.labels.reported import UNSEEN
+from clickrank.data.labels.grades import UNSEEN
 from tests.clickrank.activity import logs
 from tests.clickrank.io.served import answer, event, served
 from tests.clickrank.service.servers import in_process, posted, scores
@@ -27,7 +27,7 @@ def test_training_takes_the_reported_items_and_positions(tmp_path):
 def test_impressions_that_nobody_asked_for_are_named(tmp_path):
     rows, result = labelled(served(tmp_path, [answer(), event(item="c", name="view", position=1)]))
     assert grades(rows, "item_id", "position") == {("a", 1): 0, ("b", 2): 0, ("c", 3): 0}
-    assert '"impressions": "reported"' in result["warnings"][0]
+    assert '"impressions": "reported"' in result["warnings"][0].sentence
 
 
 def as_json(rows):

@@ -9,13 +9,13 @@ import pytest
 
 from clickrank import ClickrankError, Ranker
 from clickrank.experiments.design import start_experiment
-from clickrank.experiments.interleaving import SHARED
-from clickrank.serving.files import score_file
+from clickrank.experiments.shuffles import SHARED
+from clickrank.ranking.files import score_file
 from clickrank.traffic.log import read_log
 from flows.cli.main import main
 from tests.clickrank.service.servers import in_process, posted
 from tests.clickrank.service.shops import ITEMS, QUERY, ids
-from tests.helpers import ROOT
+from tests.helpers import ROOT, TESTER
 
 RULES = [
     {"name": "sold out", "action": "hide", "items": {"in_stock": 0}},
@@ -150,7 +150,7 @@ def test_two_editors_and_the_way_back(stocked, tmp_path, capsys):
 
 
 def test_rules_give_neither_arm_of_an_experiment_more_attention(stocked, tmp_path):
-    start_experiment(stocked, "engine", "v1")
+    start_experiment(stocked, "engine", "v1", TESTER)
     rules = [{"action": "pin", "items": {"id": ITEMS[0]}, "position": 4}, RULES[-1]]
     rules.append({"action": "bury", "items": {"id": ITEMS[1:3]}})
     with in_process(stocked.workdir, log=str(tmp_path / "log"), explore=0.2) as api:

@@ -10,7 +10,7 @@ from clickrank.service.service import Service
 from clickrank.service.settings import Settings
 from clickrank.traffic.log import read_log
 from tests.clickrank.service.servers import in_process, metrics, posted, scores
-from tests.helpers import eventually, free_port
+from tests.helpers import TESTER, eventually, free_port, promote, roll_back
 
 
 def test_an_event_counts_in_the_next_answer_and_once_however_it_arrives(visits, workdir):
@@ -88,8 +88,8 @@ def test_a_promotion_and_a_rollback_neither_lose_nor_double_events(visits, workd
         posted(api, "/events", **visits.view())
         expected = scores(posted(api, "/rank", **visits.request()))
         for change, name in [
-            (lambda: registry.promote(registry.version("v2")), "shop@v2"),
-            (registry.roll_back, "shop@v1"),
+            (lambda: promote(registry, "v2"), "shop@v2"),
+            (lambda: roll_back(registry), "shop@v1"),
         ]:
             change()
             eventually(lambda name=name: api.get("/health").json()["model"] == name)
@@ -137,13 +137,13 @@ def test_an_experiment_starts_and_stops_without_a_restart(visits, workdir, tmp_p
         best = list(scores(posted(api, "/rank", **request)))
         request["items"] = [{"id": id, "price": 30} for id in reversed(best)]
         best = list(scores(posted(api, "/rank", **request)))
-        experiment = start_experiment(registry, "engine", "v1")
+        experiment = start_experiment(registry, "engine", "v1", TESTER)
         eventually(lambda: api.get("/health").json()["experiment"] == experiment.id)
         for number in range(20):
             request["query"]["user_id"] = f"v{number}"
             assert posted(api, "/rank", **request)["experiment"] == experiment.id
         assert eventually(lambda: "--log" in (unlogged.get("/health").json()["problem"] or ""))
-        stop_experiment(registry)
+        stop_experiment(registry, TESTER)
         eventually(lambda: not posted(api, "/rank", **request)["experiment"])
     records = [record for record in read_log(tmp_path / "log") if record.experiment]
     first = {0: request["items"][0]["id"], 1: best[0]}

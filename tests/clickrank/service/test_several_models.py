@@ -3,11 +3,11 @@ import shutil
 import pytest
 
 from clickrank import ClickrankError
-from clickrank.io.ingest import IngestedFile
+from clickrank.ingest.files import IngestedFile
 from clickrank.model.registry import Registry
 from clickrank.service.settings import Settings
 from tests.clickrank.service.servers import in_process, posted, scores
-from tests.helpers import edit, labelled, pipeline
+from tests.helpers import edit, labelled, pipeline, promote
 
 
 def test_they_share_activity_and_items_and_each_trains_on_its_own_answers(
@@ -15,7 +15,7 @@ def test_they_share_activity_and_items_and_each_trains_on_its_own_answers(
 ):
     other = Registry(workdir, "category")
     shutil.copytree(visits.model, other.folder / "v1")
-    other.promote(other.version("v1"))
+    promote(other, "v1")
     probe = visits.request() | {"record": False}
     hide = [{"action": "hide", "items": {"in_stock": 0}}]
     with in_process(workdir, others=["category", "later"], log=str(tmp_path / "log")) as api:

@@ -9,6 +9,7 @@ from clickrank.traffic.log import read_log
 from flows.cli.main import main
 from tests.clickrank.service.servers import in_process, posted
 from tests.clickrank.service.shops import ITEMS, QUERY, ids
+from tests.helpers import promote
 
 
 @pytest.fixture
@@ -30,13 +31,15 @@ def test_a_split_by_revenue(stocked, tmp_path, command):
     random = np.random.default_rng(0)
     revenue = {"engine:no-rules": 0, "shop@v2": 0}
     with in_process(stocked.workdir, log=str(tmp_path / "log")) as api:
-        api.put("/rules", json=[{"action": "hide", "items": {"id": ITEMS[0]}}])
+        api.put("/rules", json=[{"action": "bury", "items": {"id": ITEMS[0]}}])
         posted(api, "/events", user_id="u0", id="a", event="sale", revenue=1e3)  # before her first
         for user in (f"u{number}" for number in range(600)):
             answer = visit(api, user)
             (arm,) = answer["arms"]
             assert visit(api, user, record=False)["arms"] == [arm]
-            assert (ids(answer) == ITEMS) == (ITEMS[0] in ids(answer)) == (answer["model"] is None)
+            assert (
+                (ids(answer) == ITEMS) == (ids(answer)[-1] != ITEMS[0]) == (answer["model"] is None)
+            )
             if random.random() < (0.5 if answer["model"] else 0.15):
                 amount = 1e6 if not revenue["engine:no-rules"] and not answer["model"] else 20
                 revenue[arm] += amount
@@ -72,7 +75,7 @@ def test_a_holdback_outlives_promotions_and_stays_out_of_experiments(stocked, tm
     with in_process(stocked.workdir, log=str(tmp_path / "log"), explore=1) as api:
         held = {user for user in users if ids(visit(api, user)) == ITEMS}
         assert 20 < len(held) < 60
-        stocked.promote(stocked.version("v2"))
+        promote(stocked, "v2")
         command("start shop v1 v2")
         api.service.refresh()
         for user in users:

@@ -5,13 +5,20 @@ import shutil
 
 import pandas as pd
 import pytest
+from filelock import FileLock
 
 from clickrank import Ranker
 from clickrank.data.reference import Reference
+from clickrank.experiments.design import running_experiment
+from clickrank.model.history import read_history
 from clickrank.model.registry import Registry
+from clickrank.model.services import why_unloadable
 from clickrank.monitoring.days import Days
-from clickrank.monitoring.finding import find_searches
-from clickrank.serving.files import score_file
+from clickrank.monitoring.searches import find_searches
+from clickrank.monitoring.watch import check_watch
+from clickrank.ranking.files import score_file
+from clickrank.rules.revisions import RuleHistory
+from clickrank.traffic.log import read_log
 from flows.cli.main import main
 from tests.clickrank.service.servers import in_process, posted, scores
 from tests.helpers import ROOT, edit, labelled
@@ -57,6 +64,40 @@ def test_its_log_gives_the_split_and_the_changed_price(tmp_path, capsys):
     assert (sum(report["visitors"]), report["metrics"]["revenue"]["means"]) == (6, [500, 500])
     rows, _ = labelled(edit(tmp_path / "config.toml", data={"interactions": str(stored / "log")}))
     assert (len(rows), rows["price"][rows["__grade"] > 0].tolist()) == (42, [500] * 6)
+
+
+def test_a_watch_with_its_log_a_history_a_draft_and_its_experiment_open(tmp_path):
+    shutil.copytree(STORED / "watch-1", tmp_path, dirs_exist_ok=True)
+    registry = Registry(tmp_path, "shop")
+    for label in ("v1", "v2"):
+        shutil.copytree(STORED / "business-1" / "models" / "shop" / "v1", registry.folder / label)
+    pointer = registry.pointer()
+    assert pointer.roles == {1: "trusted", 2: "current"}
+    kinds = [entry.kind for entry in read_history(registry.folder)]
+    assert kinds == ["promotion", "promotion", "rules", "experiment"]
+    draft = RuleHistory(registry.folder).revision(1)
+    assert draft.is_draft
+    assert running_experiment(registry).rules == {"v2:rules-1": draft.as_json()["rules"]}
+
+    answers = [record for record in read_log(tmp_path / "log") if record.type == "answer"]
+    assert answers[0].requested() == (["00000", "00001", "00002"], {"price": [10, 11, 12]})
+    n_watched = sum(answer.watch == pointer.watch.id for answer in answers)
+    assert check_watch(registry, [tmp_path / "log"]).visitors == n_watched > 0
+
+    service = registry.folder / "services" / "running.json"
+    with FileLock(service.with_suffix(".lock")):
+        shutil.copy(tmp_path / "service.json", service)
+        assert why_unloadable(registry, registry.current().path) is None
+        assert service.exists()
+
+
+def test_a_model_of_orders_and_its_rules_give_their_answers(tmp_path):
+    shutil.copytree(STORED / "orders-1", tmp_path, dirs_exist_ok=True)
+    with in_process(tmp_path) as api:
+        for answer in json.loads((tmp_path / "answers.json").read_text()):
+            found = scores(posted(api, "/recommend", **answer["request"], record=False))
+            assert found == pytest.approx(scores(answer), abs=1e-4)
+            assert found
 
 
 def test_a_recommenders_workdir_gives_its_answers_its_past_and_its_sums(tmp_path):

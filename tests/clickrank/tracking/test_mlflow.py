@@ -17,7 +17,7 @@ import pytest
 
 from clickrank import ClickrankError, Ranker
 from clickrank.config import load_config
-from clickrank.config.tracking import Mlflow
+from clickrank.config.sections import Mlflow
 from clickrank.model.registry import Registry
 from clickrank.tracking import launch
 from flows.cli.main import main
@@ -202,7 +202,8 @@ def test_a_hanging_or_refusing_server_is_named_without_credentials(
         monkeypatch.setenv("MLFLOW_TRACKING_URI", with_password(uri))
         upload.main(str(registry.workdir), registry.name, "any")
     level, reason = json.loads(capsys.readouterr().out)
-    assert level == "FAILED" and words in reason and SECRET not in reason
+    assert level == "WARNING" and reason.startswith("Logging to MLflow failed")
+    assert words in reason and SECRET not in reason
 
 
 def test_an_upload_that_outlasts_its_limit_or_has_no_uri_is_a_warning(registry, monkeypatch):

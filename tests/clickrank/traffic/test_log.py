@@ -59,6 +59,6 @@ def test_a_file_may_be_saved_again_or_compressed(tmp_path):
 
 def test_a_newer_format_is_refused(tmp_path):
     file = write(tmp_path, [answer()])
-    file.write_text(file.read_text().replace('"format_version":1', '"format_version":3'))
-    with pytest.raises(ClickrankError, match=r"format 3.*Upgrade"):
+    file.write_text(file.read_text().replace('"format_version":3', '"format_version":4'))
+    with pytest.raises(ClickrankError, match=r"format 4.*Upgrade"):
         list(read_log(tmp_path))

@@ -6,17 +6,18 @@ import signal
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import count
 from pathlib import Path
 
 import pytest
 
 from clickrank import ClickrankError
-from clickrank.traffic import connections, sqlite_journal
+from clickrank.traffic import journal, sqlite_journal
+from clickrank.traffic.erasures import key_of
 from clickrank.traffic.journal import LONG_TIMEOUT, Kept, StoreError
 from clickrank.traffic.records import RECORD, Answer, Reported
-from clickrank.traffic.store import Erasure, decoded, open_store
+from clickrank.traffic.store import Erasure, SessionErasure, decoded, open_store
 from tests.clickrank.stores import Server
 from tests.helpers import eventually
 
@@ -111,11 +112,13 @@ def test_erasing_removes_a_user_and_the_clicks_of_their_searches(store, place):
         store.erase(" ", "user_id")
 
 
-def test_text_that_is_not_unicode_is_refused_and_the_store_goes_on(store):
-    with pytest.raises(StoreError, match="cannot be stored"):
-        store.append(reported({"item": "\ud800"}))
-    store.append(reported())
-    assert records(store) == [reported()]
+def test_a_stored_erasure_of_a_session_is_still_read(tmp_path):
+    shutil.copy(STORED.with_name("erasures-1") / "shop.sqlite", tmp_path)
+    with closing(open_store(None, tmp_path, "shop")) as store:
+        assert [(type(each), *each) for each in records(store)] == [
+            (Erasure, key_of("ann"), 1.8e9),
+            (SessionErasure, key_of("s"), 1.8e9),
+        ]
 
 
 def test_a_newer_format_is_refused(store, place):
@@ -130,7 +133,7 @@ def test_a_newer_format_is_refused(store, place):
 
 
 def test_a_locked_file_raises_and_is_then_left_alone_for_a_while(tmp_path, monkeypatch):
-    monkeypatch.setattr(connections, "REST_SECONDS", 600)
+    monkeypatch.setattr(journal, "REST_SECONDS", 600)
     with closing(open_store(None, tmp_path, "shop")) as store:
         with closing(sqlite3.connect(tmp_path / "shop.sqlite")) as other:
             other.execute("begin immediate")
@@ -184,8 +187,8 @@ def test_a_stored_journal_of_format_1_still_opens(tmp_path):
     with closing(open_store(None, tmp_path, "shop")) as store:
         store.append(reported())
         first, second, erasure, new = records(store)
-        assert first == answer("s1", user_id="u1")
-        assert second == reported({"search_id": "s1", "item": "007", "event": "click"})
+        assert first == answer("s1", user_id="u1").model_copy(update={"format_version": 1})
+        assert second.events == [{"search_id": "s1", "item": "007", "event": "click"}]
         assert isinstance(erasure, Erasure)
         assert (new, store.status().dropped_until) == (reported(), 5.0)
         store.erase("u2", "user_id")
@@ -258,7 +261,7 @@ def test_a_deleted_or_replaced_file_is_noticed_by_every_store(tmp_path, how):
 
 def test_appends_leave_the_checkpoint_to_upkeep_up_to_a_bound(tmp_path, monkeypatch):
     monkeypatch.setattr(sqlite_journal, "WAL_BYTES", 1 << 20)
-    monkeypatch.setattr(sqlite_journal, "MAX_WAL_PAGES", 2_000)
+    monkeypatch.setattr(sqlite_journal, "MAX_WAL_BYTES", 7_000_000)
     file, wal = tmp_path / "shop.sqlite", tmp_path / "shop.sqlite-wal"
     with closing(open_store(None, tmp_path, "shop")) as store:
         for _ in range(50):
@@ -350,3 +353,31 @@ def test_kept_values_have_a_bound_of_their_own(tmp_path, monkeypatch):
         store.keep_within_bound()
         assert (store.recall(b"90"), len(store.recall(b"110"))) == (None, 10_000)
         assert len(store.read(limit=400)) == 301
+
+
+def test_no_writer_starts_the_write_ahead_log_anew_during_a_checkpoint(tmp_path, monkeypatch):
+    """That is the moment at which SQLite before 3.51.3 can lose commits."""
+    monkeypatch.setattr(sqlite_journal, "WAL_BYTES", 0)
+    path = tmp_path / "shop.sqlite"
+    ours, writer = (sqlite_journal.SqliteJournal(path, 0.05) for _ in range(2))
+    salts = []
+
+    def salt():
+        """It changes whenever the log is started anew."""
+        return (tmp_path / "shop.sqlite-wal").read_bytes()[16:24]
+
+    def as_a_checkpoint_begins(statement):
+        if "wal_checkpoint" in statement:
+            writer._db.execute("pragma wal_checkpoint(passive)")  # as another worker does
+            before = salt()
+            with suppress(sqlite3.OperationalError):
+                writer.append(b"x", ())
+            salts.append((before, salt()))
+
+    ours.append(b"first", ())
+    ours._db.set_trace_callback(as_a_checkpoint_begins)
+    ours.checkpoint()
+    assert len(salts) == 2
+    assert all(before == after for before, after in salts)
+    for connection in (ours, writer):
+        connection.close()

@@ -7,10 +7,10 @@ import pytest
 
 from clickrank import Ranker
 from clickrank.config import load_config
-from clickrank.data.labels.reported import UNGRADED, UNMATCHED
+from clickrank.data.labels.grades import UNGRADED, UNMATCHED
 from clickrank.pipeline import order
-from clickrank.pipeline.holdout.evaluation import evaluate_holdout
-from clickrank.serving.activity import activity_of, read_activity
+from clickrank.pipeline.holdout import evaluate_holdout
+from clickrank.ranking.activity import activity_of, read_activity
 from clickrank.traffic.log import LogWriter
 from flows.cli.main import main
 from tests.clickrank.io.served import answer, event, moment, served, simulated, write
@@ -47,7 +47,7 @@ def test_no_event_stops_the_run(tmp_path):
     assert not result["rejected"]
     assert (result["filtered"][UNMATCHED], result["filtered"][UNGRADED]) == (2, 1)
     assert (result["records"], result["used"]) == (12, 7)
-    assert "'share'" in result["warnings"][0]
+    assert "'share'" in result["warnings"][0].sentence
 
 
 def test_a_line_that_a_kill_cut_off_is_rejected(tmp_path):
@@ -164,5 +164,5 @@ def test_evaluating_on_it_compares_with_the_engines_order(tmp_path):
     config = edit(tmp_path / "config.toml", data={"interactions": "old.csv"}, columns=columns)
     with pipeline(edit(config, train={"rounds": 5, "refit": False})) as stages:
         holdout = evaluate_holdout(stages.publish().path, [str(tmp_path / "log")], stages.cache)
-    baselines = holdout.evaluated.metrics["baselines"]
+    baselines = holdout.evaluated.metrics.baselines
     assert baselines["engine_order"]["ndcg@10"] != baselines["logged_order"]["ndcg@10"]

@@ -12,13 +12,12 @@ import pytest
 
 from clickrank.config import Dialect
 from clickrank.io import sources
-from clickrank.io.content import content_digest
+from clickrank.io.content import as_it_stands, content_digest
 from clickrank.io.context import ReadContext, Rejection
-from clickrank.io.growing import as_it_stands
 from clickrank.io.sources import find_sources
-from clickrank.traffic import log, tidying
-from clickrank.traffic.log import LogWriter, numbered_records, read_log
-from clickrank.traffic.tidying import tidy_log
+from clickrank.traffic import log
+from clickrank.traffic import log as log_module
+from clickrank.traffic.log import LogWriter, numbered_records, read_log, tidy_log
 from clickrank.util.errors import ClickrankError
 from tests.clickrank.io.served import answer, served, simulated, write
 from tests.helpers import pipeline
@@ -65,7 +64,7 @@ def test_only_the_services_own_old_files_are_deleted(tmp_path):
 
 
 def test_a_paused_writer_keeps_its_file_and_a_later_one_starts_another(tmp_path, monkeypatch):
-    monkeypatch.setattr(tidying, "SETTLE_SECONDS", -7_200)
+    monkeypatch.setattr(log_module, "SETTLE_SECONDS", -7_200)
     writer = LogWriter(tmp_path)
     writer.append(answer("1"))
     locked_file = writer._locked_file
@@ -116,7 +115,7 @@ def test_a_stop_or_a_failure_leaves_the_file_plain(tmp_path, monkeypatch):
     first, second = old_file(tmp_path, hours=4), old_file(tmp_path)
     stop = threading.Event()
     with monkeypatch.context() as patch:
-        patch.setattr(tidying, "_STEP_BYTES", 10)
+        patch.setattr(log_module, "_STEP_BYTES", 10)
         patch.setattr(gzip.GzipFile, "write", lambda *_: stop.set())
         tidy_log(tmp_path, stop=stop)
     assert names(tmp_path) == {first.name, second.name}

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from clickrank.tuning.decision import ERROR_RATE, Gain
+from clickrank.tuning.search import ERROR_RATE, Gain
 
 
 def differences(random, queries, gain):

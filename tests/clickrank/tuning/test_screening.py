@@ -1,8 +1,8 @@
 import pytest
 
-from clickrank.tuning.screening import screened
+from clickrank.tuning.proposals import Variant
+from clickrank.tuning.signals import screened
 from clickrank.tuning.validation import CrossValidation
-from clickrank.tuning.variants import Variant
 from tests.clickrank.tuning import logs
 from tests.helpers import edit, pipeline
 

@@ -5,11 +5,9 @@ import pandas as pd
 import pytest
 
 from clickrank.config import load_config
-from clickrank.tuning import trial_log as journal
-from clickrank.tuning.results import write_tuned_config
-from clickrank.tuning.search import TOGETHER, Tuner
+from clickrank.tuning.proposals import Variant
+from clickrank.tuning.search import TOGETHER, Tuner, write_tuned_config
 from clickrank.tuning.validation import CrossValidation
-from clickrank.tuning.variants import Variant
 from tests.clickrank.tuning import logs
 from tests.helpers import pipeline, project
 
@@ -74,7 +72,9 @@ def test_the_search_never_sees_test_labels(tmp_path):
 
 def test_an_interrupted_search_resumes_and_spends_its_time_once(tmp_path, monkeypatch):
     # Each measurement takes one second of the budget.
-    monkeypatch.setattr(journal, "time", SimpleNamespace(perf_counter=itertools.count().__next__))
+    monkeypatch.setattr(
+        "clickrank.tuning.search.time", SimpleNamespace(perf_counter=itertools.count().__next__)
+    )
     whole = searched(logs.cross(tmp_path / "whole"), seconds=20)[1]
     config, scores, calls = logs.cross(tmp_path / "cut"), CrossValidation.scores, itertools.count()
 

@@ -3,7 +3,7 @@ from pydantic import ValidationError
 
 from clickrank.config import Activity
 from clickrank.model.params import check_params
-from clickrank.tuning.variants import Variant, setting_changes
+from clickrank.tuning.proposals import Variant, setting_changes
 
 
 @pytest.mark.parametrize(
@@ -12,7 +12,7 @@ from clickrank.tuning.variants import Variant, setting_changes
 )
 def test_each_change_is_one_that_a_config_may_have(params):
     start = Variant((), params, 500, ("1h",))
-    changes = dict(setting_changes(start))
+    changes = dict(setting_changes(start, is_large=False))
     for variant in changes.values():
         assert variant != start
         check_params(variant.params)

@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 
 from encoders.columns.batch import Batch
-from encoders.supervised.schemes import KFold, LeaveOneOut, Ordered
+from encoders.supervised.base import KFold, LeaveOneOut, Ordered
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,12 @@ import numpy as np
 import pandas as pd
 
 from encoders import TargetEncoder
-from encoders.base import inputs
+from encoders.base import encoder
 
 
 def test_columns_encoded_at_once_equal_those_encoded_alone(monkeypatch):
-    monkeypatch.setattr(inputs, "_MANY_ROWS", 0)
-    monkeypatch.setattr(inputs.pa, "cpu_count", lambda: 3)
+    monkeypatch.setattr(encoder, "_MANY_ROWS", 0)
+    monkeypatch.setattr(encoder.pa, "cpu_count", lambda: 3)
     random = np.random.default_rng(0)
     X = pd.DataFrame({f"of_{n}": random.integers(n, size=9_000) for n in (3, 9_000, 50, 700)})
     y = random.random(len(X))

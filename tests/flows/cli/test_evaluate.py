@@ -12,11 +12,10 @@ from sklearn.metrics import ndcg_score
 from clickrank import Ranker
 from clickrank.config.inputs import DEFAULT_GRADES
 from clickrank.model.registry import Version
-from clickrank.onboarding.sessions import Sessions
 from clickrank.reporting.html import render_report
-from clickrank.reporting.markdown import run_markdown
-from clickrank.reporting.summary import summary
+from clickrank.reporting.summary import run_markdown, summary
 from clickrank.results.release import Decision, Release
+from clickrank.simulation.sessions import Sessions
 from flows.cli.main import main
 from tests.clickrank.features.test_plan import every_kind_of_column
 from tests.helpers import GRADED, ROOT, edit, graded_rows, pipeline, project, run_gate
@@ -83,6 +82,19 @@ def evaluate(shop, tmp_path, capsys):
     return run
 
 
+def test_a_model_whose_baseline_has_since_been_reserved_still_opens(shop, evaluate, tmp_path):
+    rows = log(1, "new")
+    before = evaluate(rows)
+    bundle = shutil.copytree(before["model"], tmp_path / "bundle")
+    lineage = bundle / "lineage.json"
+    lineage.write_text(lineage.read_text().replace("cheapest first", "seen_last"))
+    np.testing.assert_array_equal(
+        Ranker.load(bundle).score(rows), Ranker.load(before["model"]).score(rows)
+    )
+    baselines = evaluate(rows, model=bundle)["metrics"]["baselines"]
+    assert baselines["our seen_last"] == before["metrics"]["baselines"]["cheapest first"]
+
+
 def test_the_figures_are_those_of_the_rankers_scores(shop, evaluate):
     rows = log(1, "new")  # its shelves all look like numbers, and its prices are in the catalog
     result = evaluate(rows)
@@ -92,8 +104,8 @@ def test_the_figures_are_those_of_the_rankers_scores(shop, evaluate):
     assert metrics["baselines"]["cheapest first"]["ndcg@10"] == pytest.approx(
         mean_ndcg(rows, -prices)
     )
-    assert metrics.keys() == shop[1].evaluated.metrics.keys()
-    assert metrics["baselines"].keys() == shop[1].evaluated.metrics["baselines"].keys()
+    assert metrics.keys() == shop[1].evaluated.metrics.as_json().keys()
+    assert metrics["baselines"].keys() == shop[1].evaluated.metrics.as_json()["baselines"].keys()
     assert metrics["queries"] + metrics["single_label_queries"] == 300
     assert (result["seen_queries"], result["warnings"]) == (0, [])
     report = Path(result["report"]).read_text()
@@ -104,12 +116,12 @@ def test_the_runs_own_test_queries_give_the_runs_figures(shop, evaluate):
     rows, run = log(0, "old"), shop[1]
     result = evaluate(rows[rows["search"].isin(pd.read_parquet(run.evaluated.path)["search"])])
     for metric in ("ndcg@5", "map", "mrr", "weighted_ndcg@10"):
-        assert result["metrics"][metric] == pytest.approx(run.evaluated.metrics[metric])
+        assert result["metrics"][metric] == pytest.approx(run.evaluated.metrics.as_json()[metric])
     assert result["seen_queries"] == 0
 
 
 def test_training_queries_are_counted_in_a_warning(shop, evaluate, tmp_path):
-    learned, result = 300 - shop[1].split.queries["test"].all, evaluate(log(0, "old"))
+    learned, result = 300 - shop[1].fit.split.queries["test"].all, evaluate(log(0, "old"))
     assert result["seen_queries"] == learned
     assert f"trained on {learned} of the holdout's 300 queries" in result["warnings"][0]
     assert "the search id of a training query" in evaluate(log(1, "old"))["warnings"][-1]
@@ -225,13 +237,13 @@ def test_a_holdout_is_its_own_activity_beside_the_given_events(visits, evaluate)
         ),
     ]:
         assert found["ndcg@10"] == pytest.approx(mean_ndcg(rows, scores))
-    assert metrics["baselines"].keys() == run.evaluated.metrics["baselines"].keys()
+    assert metrics["baselines"].keys() == run.evaluated.metrics.as_json()["baselines"].keys()
     assert evaluate(activity, workdir=folder / "work")["metrics"] == metrics  # one mixed file
 
 
 def test_a_run_with_activity_gives_both_figures_and_two_more_baselines(visits):
     run = visits[1]
-    metrics, metric = run.evaluated.metrics, run.evaluated.deciding_metric
+    metrics, metric = run.evaluated.metrics.as_json(), run.evaluated.deciding_metric
     baselines, without = metrics["baselines"], metrics["without_activity"]
     assert "without_activity" not in baselines
     assert baselines["last_touched"][metric] > baselines["random"][metric] + 0.1

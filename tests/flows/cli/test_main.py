@@ -20,7 +20,7 @@ RELEASED = {
     "models": {"--workdir": None},
     "prune": {"--workdir": None, "--days": None, "--versions": None},
     "api": MODEL | {"--host": "127.0.0.1", "--port": 8000, "--max-items": 1000},
-    "serve": SCHEDULE | {"--port": 4200},
+    "schedule": SCHEDULE | {"--port": 4200},
     "deploy": SCHEDULE | {"--pool": "clickrank"},
 }
 
@@ -47,6 +47,7 @@ def test_help_imports_nothing_slow():
     [
         ([], 2, "Missing command"),
         (["trian"], 2, "trian"),
+        (["serve"], 2, "No such command"),
         (["check"], 2, "--config"),
         (["tune", "--minutes", "0"], 2, "0 is not above 0"),
         (["tune", "--minutes", "nan"], 2, "--minutes"),
@@ -63,7 +64,7 @@ def test_a_mistake_gets_one_line_and_its_exit_code(arguments, code, cause, capsy
 
 
 @pytest.mark.parametrize("flag", ["--cron", "--timezone"])
-@pytest.mark.parametrize("command", ["serve", "deploy"])
+@pytest.mark.parametrize("command", ["schedule", "deploy"])
 def test_a_bad_schedule_names_its_flag(command, flag, shop, tmp_path, capsys):
     assert main([command, "--config", str(shop), "--workdir", str(tmp_path), flag, "soon"]) == 1
     assert capsys.readouterr().err.startswith(f"error: {flag} 'soon' is not like ")

@@ -1,4 +1,4 @@
-"""`clickrank serve` and `deploy`. The server that `serve` starts also hosts the work pool."""
+"""`clickrank schedule` and `deploy`. The server that `schedule` starts also hosts the work pool."""
 
 import os
 import signal
@@ -25,14 +25,14 @@ LEAP_DAY = "0 0 29 2 *"
 
 @contextmanager
 def serving(nights, environment, *options, program=("-m", "flows.cli")):
-    """Runs `clickrank serve` until it polls for runs."""
+    """Runs `clickrank schedule` until it polls for runs."""
     port, log_file = free_port(), nights.folder / "serve.log"
     environment = environment | {
         "PREFECT_RUNNER_POLL_FREQUENCY": "2",
         "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "2",
     }
     api_url = environment.get("PREFECT_API_URL", f"http://127.0.0.1:{port}/api")
-    command = ["-P", *program, "serve", *options, "--port", port]
+    command = ["-P", *program, "schedule", *options, "--port", port]
     command += ["--config", nights.config, "--workdir", nights.workdir]
     with (
         log_file.open("w") as log,

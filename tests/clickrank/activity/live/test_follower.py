@@ -201,7 +201,7 @@ def test_a_delay_holds_events_back_however_they_arrive(store, ranker, tmp_path, 
     for record in as_records(events):
         if isinstance(record, Answer):
             found.append(live.features(new[new["search_id"] == record.search_id]))
-        live.live.apply_own(store.append(record), record)
+        store.append(record)
     found = pd.concat(found)
     assert_same(found, ranker.features(new, pd.concat([EARLY, events])).loc[found.index])
 
@@ -235,3 +235,21 @@ def test_a_spent_budget_raises_and_loses_nothing(store, ranker, follow):
     with ThreadPoolExecutor(4) as threads:
         for found in threads.map(lambda _: live.features(NEXT), range(4)):
             assert_same(found, ranker.features(NEXT, EVENTS))
+
+
+@pytest.mark.parametrize("has_snapshot", [True, False])
+def test_a_process_that_trimming_has_overtaken_reloads_or_says_so(
+    store, ranker, follow, has_snapshot
+):
+    sleeper, other = follow(), follow()
+    fill(store, LATE)
+    if has_snapshot:
+        other.save()
+    store.trim(store.status().last_position, END.timestamp())
+    store.append(reported())
+    sleeper.live.catch_up()  # as a request does
+    sleeper.keeper.catch_up(store.status())
+    sleeper.live = sleeper.keeper.activity
+    if has_snapshot:
+        assert_same(sleeper.features(NEXT), ranker.features(NEXT, EVENTS))
+    assert any("has dropped traffic" in text for text in sleeper.keeper.problems) != has_snapshot

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 from clickrank import Ranker
-from clickrank.activity.live import origin, snapshot_file
+from clickrank.activity.live import origin, snapshots
+from clickrank.traffic.erasures import key_of
 from clickrank.traffic.journal import LONG_TIMEOUT
 from clickrank.traffic.store import open_store
 from tests.clickrank.activity.live.traffic import (
@@ -41,14 +42,6 @@ def test_a_start_applies_only_what_came_after_the_snapshot(store, ranker, follow
     assert again.live.n_events == (~IS_FIRST_HALF).sum()
     assert_same(again.features(NEXT), ranker.features(NEXT, EVENTS))
     assert again.keeper.problems == again.keeper.notes == []
-
-
-def test_own_records_that_are_ahead_of_a_snapshots_position_count_once(store, ranker, follow):
-    live, record = follow(), reported(touch(END))
-    live.live.apply_own(store.append(record), record)
-    live.snapshots.write(live.keeper._origins.layout, "1", live.live.lock, live.live.current)
-    assert live.snapshots.names()[0].position == 0
-    assert_same(follow().features(NEXT), ranker.features(NEXT, pd.DataFrame(record.events)))
 
 
 def flip_a_bit(path):
@@ -84,7 +77,7 @@ def test_a_damaged_snapshot_gives_way_to_the_one_before(store, ranker, follow, d
 def test_a_newer_format_is_left_alone(store, ranker, follow, monkeypatch):
     fill(store, LATE)
     follow().save()
-    monkeypatch.setattr(snapshot_file, "FORMAT_VERSION", 0)
+    monkeypatch.setattr(snapshots, "FORMAT_VERSION", 0)
     again = follow()
     assert "needs a newer clickrank" in again.keeper.notes[0]
     assert_same(again.features(NEXT), ranker.features(NEXT, EVENTS))
@@ -97,7 +90,7 @@ def test_another_version_takes_over_the_state_behind_a_long_journal(
     fill(store, LATE)
     follow().save()
     other = follow(digest="2")
-    assert other.live.n_records == 0
+    assert other.live.n_bytes == 0
     assert_same(other.features(NEXT), ranker.features(NEXT, EVENTS))
 
 
@@ -113,7 +106,7 @@ def test_a_version_trained_on_newer_traffic_starts_from_its_own_history(
     log = pd.concat([EVENTS.drop(LATE.index[~IS_FIRST_HALF]), offline], ignore_index=True)
     newer = trained(write(tmp_path / "newer", log))[0]
     version = Version(store, newer, tmp_path, digest="2")
-    assert 0 < version.live.n_records < store.count_after(0, 10_000) * 0.8
+    assert 0 < version.live.n_bytes < sum(len(e.data) for e in store.read(0, 10_000)) * 0.8
     assert_same(version.features(NEXT), newer.features(NEXT, EVENTS))
 
 
@@ -138,6 +131,38 @@ def test_no_snapshot_keeps_an_erased_user(store, ranker, follow):
     live.keeper.save_if_due()
     assert not before.exists()
     drop_everything(store)
+    assert follow().features(NEXT)["activity.user_all_touches"].sum() == 0
+
+
+def test_a_snapshot_stays_until_there_is_one_without_the_erased_user(store, follow, monkeypatch):
+    def fail(*_):
+        raise OSError("Killed")
+
+    fill(store, LATE)
+    live = follow()
+    before = live.save()
+    drop_everything(store)
+    store.erase(USER, "user_id")
+    live.live.catch_up()
+    with monkeypatch.context() as patch:
+        patch.setattr(live.snapshots, "write", fail)
+        live.keeper.save_if_due()
+    assert before.exists()
+    drop_everything(store)
+    restarted = follow()
+    assert restarted.features(NEXT)["activity.user_all_touches"].sum() == 0
+    counts = [
+        each.features(NEXT).filter(regex="item_(clicks|showings|visits)")
+        for each in (restarted, live)
+    ]
+    assert_same(*counts)
+
+
+def test_an_erasure_with_an_earlier_time_than_the_last_one_holds(store, follow):
+    fill(store, LATE)
+    store.erase("other", "user_id", when=4e9)
+    follow().save()
+    store.add_erasure(key_of(USER), 3e9)
     assert follow().features(NEXT)["activity.user_all_touches"].sum() == 0
 
 
@@ -172,9 +197,10 @@ def test_a_state_outlives_a_server_that_lost_its_data(server, tmp_path, ranker):
         assert_same(Version(store, ranker, tmp_path).features(NEXT), expected)
 
 
-def test_a_stored_snapshot_of_format_1_still_opens(tmp_path):
+@pytest.mark.parametrize("fixture", ["snapshot-1", "snapshot-2"])
+def test_a_stored_snapshot_still_opens(tmp_path, fixture):
     stored = ROOT / "tests" / "stored"
-    (packed,) = (stored / "snapshot-1").glob("*.gz")
+    (packed,) = (stored / fixture).glob("*.gz")
     (tmp_path / "snapshots").mkdir()
     with gzip.open(packed) as source, (tmp_path / "snapshots" / packed.stem).open("wb") as target:
         shutil.copyfileobj(source, target)

@@ -8,9 +8,9 @@ import pytest
 
 from clickrank.activity.live.keeper import Keeper
 from clickrank.activity.live.snapshots import Snapshots
-from clickrank.data.cells import BatchCells
+from clickrank.catalog.cells import BatchCells
 from clickrank.pipeline.stages import activity as stage
-from clickrank.serving.activity import activity_of
+from clickrank.ranking.activity import activity_of
 from clickrank.traffic.records import Answer, Reported, now
 from tests.clickrank.activity.logs import SHOP, every_event, trained, write
 
@@ -54,7 +54,7 @@ class Version:
     def save(self):
         self.live.catch_up()
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("clickrank.activity.live.keeper.SNAPSHOT_RECORDS", 0)
+            patch.setattr("clickrank.activity.live.keeper.SNAPSHOT_BYTES", 0)
             self.keeper.save_if_due()
         return self.snapshots.path(self.snapshots.names()[0])
 

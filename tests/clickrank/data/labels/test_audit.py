@@ -80,7 +80,7 @@ def test_names_without_effect_are_warned_of(tmp_path):
     rows = graded_rows(5).assign(margin=1, junk=2, position=3)
     names = {"position": "position", "ignore": ["margn", "junk"], "allow": ["position", "quality"]}
     config = project(tmp_path, rows, GRADED | names, labels={"skip": "hover"})
-    ignore, allow, skip = labelled(config)[1]["warnings"]
+    ignore, allow, skip = map(str, labelled(config)[1]["warnings"])
     assert "'margn'" in ignore and "Did you mean 'margin'?" in ignore
     assert "no effect on 'position'" in allow
     assert "'hover'" in skip

@@ -1,7 +1,7 @@
 import pytest
 
 from clickrank import Ranker
-from clickrank.onboarding.simulation import Shop, as_events
+from clickrank.simulation.shop import Shop, as_events
 from tests.helpers import edit, labelled, pipeline
 
 SHOP = Shop(items=400, list_length=40)
@@ -18,7 +18,7 @@ def shop_that_shows(folder, seen, logged=40):
 
 def test_a_log_of_unseen_rows_gives_the_model_of_the_seen_ones(tmp_path):
     with pipeline(shop_that_shows(tmp_path / "all", seen=8)) as stages:
-        assert "80% of the rows lie below position 8" in stages.label().warnings[0]
+        assert "80% of the rows lie below position 8" in stages.label().warnings[0].sentence
         rows = stages.label().rows
         cut = Ranker.load(stages.publish().path)
     with pipeline(shop_that_shows(tmp_path / "seen", seen=8, logged=8)) as stages:

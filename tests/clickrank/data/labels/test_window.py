@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from clickrank.data.labels.window import DAY, newest_plausible
+from clickrank.config.durations import DAY
+from clickrank.data.labels.job import newest_plausible
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,10 @@ import pytest
 import sqlalchemy as sa
 
 from clickrank.io.remote import UnreachableError
-from clickrank.io.sql import connection, database, fetching
-from clickrank.io.sql.days import day_of, start_of
-from clickrank.pipeline.pruning import prune_cache
+from clickrank.io.sql import cache as sql_cache
+from clickrank.io.sql import connection, queries
+from clickrank.io.sql.cache import day_of, start_of
+from clickrank.pipeline.cache import prune_cache
 from tests.helpers import GRADED, edit, free_port, graded_rows, pipeline
 
 START = pd.Timestamp("2025-03-01")
@@ -23,9 +24,9 @@ NOTATIONS = {
 
 @pytest.fixture(autouse=True)
 def small_batches_and_no_pauses(monkeypatch):
-    monkeypatch.setattr(database, "_FIRST_BATCH_ROWS", 10)
-    monkeypatch.setattr(database, "BATCH_ROWS", 10)
-    monkeypatch.setattr(fetching, "RETRY_DELAYS", [0, 0])
+    monkeypatch.setattr(queries, "_FIRST_BATCH_ROWS", 10)
+    monkeypatch.setattr(queries, "BATCH_ROWS", 10)
+    monkeypatch.setattr(sql_cache, "RETRY_DELAYS", [0, 0])
 
 
 def searches(days, name="q", notation="naive"):
@@ -45,7 +46,7 @@ def run(config):
         rows = pd.read_parquet(stages.label().path)
         (index,) = stages.cache.folder.glob("query-*")
         computed = [record.name for record in stages.cache.records if not record.cached]
-    return set(rows["search"]), fetching.Fetched.load(index).rows, computed
+    return set(rows["search"]), sql_cache.Fetched.load(index).rows, computed
 
 
 def test_the_same_rows_in_any_order_keep_the_stages_cached(db, tmp_path):
@@ -114,7 +115,7 @@ def test_a_lost_connection_is_retried_and_half_a_result_is_never_kept(postgres, 
         when nextval('attempts') > :losses then true
         else pg_terminate_backend(pg_backend_pid()) end"""
     config = configured(tmp_path, postgres.entry(query, params={"losses": losses}))
-    if losses > len(fetching.RETRY_DELAYS):
+    if losses > len(sql_cache.RETRY_DELAYS):
         with pytest.raises(UnreachableError, match="try again later"):
             run(config)
         assert not list((tmp_path / "work").rglob("*.clickrank-rows"))

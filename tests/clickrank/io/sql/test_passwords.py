@@ -8,8 +8,8 @@ import pytest
 
 from clickrank.config import load_config
 from clickrank.config.database_url import passwords, without_passwords
-from clickrank.tuning.results import write_tuned_config
-from clickrank.tuning.variants import Variant
+from clickrank.tuning.proposals import Variant
+from clickrank.tuning.search import write_tuned_config
 from clickrank.util.errors import ClickrankError
 from flows.cli.main import main
 from tests.helpers import GRADED, edit, free_port, graded_rows, labelled

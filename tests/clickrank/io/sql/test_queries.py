@@ -8,9 +8,9 @@ import pytest
 import sqlalchemy as sa
 
 from clickrank.config import Database, load_config
-from clickrank.io.sql import database
+from clickrank.io.sql import queries
 from clickrank.io.sql.connection import connected
-from clickrank.io.sql.parameters import bound_query
+from clickrank.io.sql.queries import bound_query
 from clickrank.pipeline.preflight import preflight
 from clickrank.util.errors import ClickrankError
 from flows.cli.main import main
@@ -19,8 +19,8 @@ from tests.helpers import GRADED, edit, graded_rows, labelled, pipeline, project
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    monkeypatch.setattr(database, "_FIRST_BATCH_ROWS", 100)
-    monkeypatch.setattr(database, "BATCH_ROWS", 300)
+    monkeypatch.setattr(queries, "_FIRST_BATCH_ROWS", 100)
+    monkeypatch.setattr(queries, "BATCH_ROWS", 300)
 
 
 def configured(folder, log, columns=GRADED, **data):
@@ -145,7 +145,7 @@ def selected(db, query, **params):
     """The query's rows."""
     entry = Database(url=db.url, query=query, params=params)
     with connected(entry, "shop") as connection:
-        batches = database.read_batches(connection, entry, "shop")
+        batches = queries.read_batches(connection, entry, "shop")
         return [row for batch in batches for row in batch.rows]
 
 
@@ -275,7 +275,9 @@ def test_a_duckdb_file_is_beside_the_config_and_is_never_created(tmp_path, monke
         preflight(str(folder / "config.toml"))
     assert not list(tmp_path.rglob("*.duckdb"))
     (tmp_path / "shop.duckdb").touch()
-    for kept in ("duckdb:///shop.duckdb", "duckdb:///:memory:", "duckdb:///md:shop", "duckdb://"):
+    with pytest.raises(ClickrankError, match="Write its path from the config's folder"):
+        preflight(str(folder / "config.toml"))
+    for kept in ("duckdb:///:memory:", "duckdb:///md:shop", "duckdb://"):
         assert url_of(kept) == kept
 
 

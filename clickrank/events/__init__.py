@@ -1,0 +1,1 @@
+"""What an event is, what it means, and whose it is. All that reads events asks here."""

@@ -1,0 +1,1 @@
+"""The formats of logs, and reading their files into tables."""

@@ -1,0 +1,93 @@
+"""One day's figures, from its rolled-up searches and events."""
+
+import math
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from clickrank.events.event import is_later_copy
+from clickrank.events.visitors import users_after_login
+from clickrank.monitoring.days import SCHEMAS, Days, Summary, days_later
+
+COPY_DAYS = 31
+"""For how long a sale that is sent again is known for a copy."""
+_KEPT_QUERIES = 5_000
+_KEPT_RULES = 2_000
+_OWNERS = ["search", "user", "session", "time"]
+
+
+def summarise(days: Days, day: str) -> None:
+    answers = days.read(day, "searches", [n for n in SCHEMAS["searches"].names if n != "record"])
+    searches = answers.filter(answers["is_first_page"])
+    is_clicked = pc.is_in(searches["search"], _clicked_searches(days, day, answers))
+    days.replace(day, "queries", _by_query(searches["words"], is_clicked))
+
+    events = days.read(day, "events").to_pandas()
+    sales = _first_copies(days, day, events[events["is_sale"]])
+    visitors, buyers = _people(answers.select(_OWNERS).to_pandas(), events, sales)
+    times = answers["milliseconds"].drop_null().to_numpy()
+    p50, p99 = np.quantile(times, [0.5, 0.99]).tolist() if len(times) else (None, None)
+    models = answers.group_by("model").aggregate([("time", "min")]).sort_by("time_min")
+    fired = pc.list_flatten(answers["rules"]).value_counts().to_pylist()
+    rules = Counter({rule["values"]: rule["counts"] for rule in fired})
+    days.contents.days[day].summary = Summary(
+        searches=len(searches),
+        clicked=pc.sum(is_clicked).as_py() or 0,
+        visitors=len(visitors),
+        buyers=len(np.intersect1d(visitors, buyers)),
+        revenue=math.fsum(sales["revenue"].dropna()),
+        p50=p50,
+        p99=p99,
+        models=models["model"].drop_null().to_pylist(),
+        rules=dict(rules.most_common(_KEPT_RULES)),
+    )
+
+
+def _clicked_searches(days: Days, day: str, answers: pa.Table) -> pa.Array:
+    """Those with a choice, on that day or the next, of an item that they showed."""
+    names = ["search", "item", "is_click"]
+    events = pa.concat_tables(days.read(days_later(day, n), "events", names) for n in (0, 1))
+    clicks = events.filter(events["is_click"]).select(["search", "item"])
+    pages = answers.filter(pc.is_in(answers["search"], clicks["search"].combine_chunks()))
+    items = pages["items"].combine_chunks()
+    searches = pages["search"].take(pc.list_parent_indices(items))
+    shown = pa.table({"search": searches, "item": items.flatten()})
+    return shown.join(clicks, ["search", "item"], join_type="left semi")["search"].combine_chunks()
+
+
+def _by_query(words: pa.ChunkedArray, is_clicked: pa.ChunkedArray) -> pa.Table:
+    searches = pa.table({"words": words, "clicked": is_clicked.cast(pa.int64())})
+    counts = searches.group_by("words").aggregate([("clicked", "count"), ("clicked", "sum")])
+    counts = counts.rename_columns({"clicked_count": "searches", "clicked_sum": "clicked"})
+    busiest = counts.sort_by([("searches", "descending")])[:_KEPT_QUERIES]
+    return busiest.select(SCHEMAS["queries"].names)
+
+
+def _first_copies(days: Days, day: str, sales: pd.DataFrame) -> pd.DataFrame:
+    sales = sales[~is_later_copy(sales["identity"].to_numpy(), sales["time"].to_numpy())]
+    for age in range(1, COPY_DAYS if len(sales) else 0):
+        earlier = days.read(days_later(day, -age), "events", ["identity", "is_sale"])
+        sales = sales[~sales["identity"].isin(earlier.filter(earlier["is_sale"])[0].to_numpy())]
+    return sales
+
+
+def _people(
+    answers: pd.DataFrame, events: pd.DataFrame, sales: pd.DataFrame
+) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct keys of those who searched, and of those who bought."""
+    searches = answers.drop_duplicates("search").set_index("search")
+    origins = searches.reindex(events["search"], fill_value=0).set_index(events.index)
+    sessions = events["session"].where(events["session"] != 0, origins["session"])
+    seen = pd.concat([answers, events[_OWNERS].assign(session=sessions)])
+
+    def people(rows: pd.DataFrame) -> np.ndarray:
+        users = users_after_login(rows, seen)
+        others = np.where(rows["session"] != 0, rows["session"], rows["search"])
+        return np.unique(np.where(users != 0, users, others))
+
+    has_origin = sales["search"].isin(searches.index)
+    buying = [answers[answers["search"].isin(sales["search"])], sales[~has_origin][_OWNERS]]
+    return people(answers), people(pd.concat(buying))

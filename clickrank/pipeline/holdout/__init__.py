@@ -1,1 +1,0 @@
-"""A published model on a labelled log of the user's own."""

@@ -1,0 +1,1 @@
+"""The steps of a request, what is compiled for one model, and `Ranker`."""

@@ -1,0 +1,1 @@
+"""The routes, and the server that runs them."""

@@ -1,1 +1,0 @@
-"""`Ranker`, and the files, HTTP service and exports that use it."""

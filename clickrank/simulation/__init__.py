@@ -1,0 +1,1 @@
+"""Simulated shops and shoppers, for the demo, the tests and the benchmarks."""
