@@ -1,5 +1,6 @@
 """A Prefect server that stops when its standard input closes, even if its parent was killed."""
 
+import gc
 import os
 import sys
 import threading
@@ -12,9 +13,12 @@ GRACE_SECONDS = 5
 def main(port: int, temporary: bool) -> None:
     if temporary:
         os.environ["PREFECT_UI_ENABLED"] = "false"
+    gc.disable()  # collections take a quarter of this import's time, and free next to nothing
     from prefect.server.api.server import create_app  # internal; see pyproject.toml
 
     app = create_app(ephemeral=temporary, final=True)
+    gc.freeze()
+    gc.enable()
     server = uvicorn.Server(uvicorn.Config(app, host="127.0.0.1", port=port, log_level="warning"))
 
     def stop_with_parent() -> None:

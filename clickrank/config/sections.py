@@ -156,6 +156,8 @@ class Train(Section):
     """By default it depends on the log's size."""
     negatives: int = Field(default=6, ge=0)
     """In a large log, the rows of grade 0 that trees are fitted on, of each list. 0 takes all."""
+    rows: int = Field(default=2_000_000, ge=0)
+    """About the most that trees are fitted on. 0 takes all."""
     refit: bool = True
     external_memory: bool = False
     params: dict[str, Any] = {}

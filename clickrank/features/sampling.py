@@ -1,4 +1,7 @@
-"""The rows that trees are fitted on. Most of a long list's rows of grade 0 teach nothing new."""
+"""The rows that trees are fitted on.
+
+Most of a long list's rows of grade 0 teach nothing new, and neither do further millions of lists.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +20,9 @@ class Sampled:
 
     source: ExampleSource
     negatives: int
+    """Of each list. 0 takes all."""
+    rows: int = 0
+    """The parts that start after so many rows count as empty. 0 takes all."""
 
     def sizes(self, subset: str) -> list[int]:
         return self._training_sizes if subset == TRAIN else self.source.sizes(subset)
@@ -40,16 +46,23 @@ class Sampled:
 
     @cached_property
     def _training_sizes(self) -> list[int]:
-        parts = range(len(self.source.sizes(TRAIN)))
-        return [len(self.grades(part, TRAIN)[0]) for part in parts]
+        """Each part is a random sample of whole lists, so the first ones are too."""
+        sizes: list[int] = []
+        for part in range(len(self.source.sizes(TRAIN))):
+            is_enough = 0 < self.rows <= sum(sizes)
+            sizes.append(0 if is_enough else len(self.grades(part, TRAIN)[0]))
+        return sizes
 
     def _kept(self, queries: np.ndarray, grades: np.ndarray) -> np.ndarray:
         """A list's rows are in random order, so its first ones are a uniform sample."""
+        if not self.negatives:
+            return np.arange(len(grades))
         is_negative = grades == 0
         before = is_negative.cumsum() - is_negative
         places = before - before[run_starts(queries)][run_numbers(queries)]
         return np.flatnonzero(~is_negative | (places < self.negatives))
 
 
-def sampled(source: ExampleSource, negatives: int) -> ExampleSource:
-    return Sampled(source, negatives) if negatives else source
+def sampled(source: ExampleSource, negatives: int, rows: int = 0) -> ExampleSource:
+    has_too_many = 0 < rows < sum(source.sizes(TRAIN))
+    return Sampled(source, negatives, rows) if negatives or has_too_many else source

@@ -26,6 +26,8 @@ _HIGHER_IS_BETTER = ("ndcg", "map", "pre", "auc")
 FILLER = np.float32(-1e30)
 LARGE_ROWS, LARGE_PARAMS = 150_000, {"eta": 0.15, "max_depth": 6}
 PATIENCE, LARGE_PATIENCE = 50, 25
+# With fewer features to weigh, the fallback model ranks as well in half the rounds.
+FALLBACK_PARAMS, FALLBACK_PATIENCE = LARGE_PARAMS | {"eta": 0.3}, 12
 MIN_ROWS = 500_000
 _MIN_DENSITY = 0.2
 _SAMPLE_ROWS = 30_000
@@ -79,12 +81,19 @@ class Schedule(NamedTuple):
     """As `sampling.sampled` takes them."""
 
     @classmethod
-    def of(cls, settings: Train, is_large: bool) -> "Schedule":
+    def of(cls, settings: Train, is_large: bool, is_fallback: bool = False) -> "Schedule":
         """A large log gets fewer trees that each learn more, from a sample of its rows."""
-        params = with_defaults((LARGE_PARAMS if is_large else {}) | settings.params)
+        params: dict[str, Any]
+        if not is_large:
+            params, patience = {}, PATIENCE
+        elif is_fallback:
+            params, patience = FALLBACK_PARAMS, FALLBACK_PATIENCE
+        else:
+            params, patience = LARGE_PARAMS, LARGE_PATIENCE
+        if settings.early_stopping is not None:
+            patience = settings.early_stopping
+        params = with_defaults(params | settings.params)
         negatives = settings.negatives if is_large else 0
-        if (patience := settings.early_stopping) is None:
-            patience = LARGE_PATIENCE if is_large else PATIENCE
         return cls(params, settings.rounds, patience, negatives=negatives)
 
 
@@ -160,10 +169,10 @@ class LocalBackend(Threads):
             return (source.examples(part, subset, form) for part in parts_of(source, subset))
 
         bins, parts, sample = schedule.params["max_bin"], parts_of(source, TRAIN), None
-        # A part is a random sample, which gives as good bin edges as a pass over everything.
+        # Some rows of a part give as good bin edges as a pass over everything.
         # Each feature's extremes are added, or one that is too rare for it would get no bin.
         if parts[1:] and source.sizes(TRAIN)[parts[0]] > _SAMPLE_ROWS:
-            rows = _stacked([next(stream()).matrix, source.extremes().matrix(form)])
+            rows = _stacked([next(stream()).matrix[:_SAMPLE_ROWS], source.extremes().matrix(form)])
             sample = xgboost.QuantileDMatrix(rows, max_bin=bins)
         matrix = xgboost.ExtMemQuantileDMatrix if schedule.pages else xgboost.QuantileDMatrix
         training = matrix(PartIterator(stream, schedule.pages), max_bin=bins, ref=sample)

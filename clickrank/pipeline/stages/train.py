@@ -35,14 +35,15 @@ def train(
     """A refit is trained like the `tested` model: in rounds, sampling and the handling of gaps."""
     features = features if with_activity else features.without_activity()
     large = tested.is_large if tested else is_large(features)
-    schedule, layout = Schedule.of(settings, large), features.selection.kept
+    schedule = Schedule.of(settings, large, is_fallback=not with_activity)
+    layout = features.selection.kept
     known = [*features.stored.names, *encoded.layout.names]  # a constant one needs no constraint
     for name in set(constrained_names(settings.params)) - set(known):
         raise ClickrankError(
             f"train.params: there is no feature {name!r}. {suggestion(name, known)}"
         )
     schedule = schedule._replace(params=with_constraints_by_index(schedule.params, layout))
-    source = sampled(features, schedule.negatives)
+    source = sampled(features, schedule.negatives, settings.rows)
     if tested:
         schedule = schedule._replace(rounds=tested.rounds, patience=0, fill=tested.filled)
     elif "monotone_constraints" not in schedule.params:  # filling would rank missing values lowest

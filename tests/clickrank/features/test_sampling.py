@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from clickrank.config import load_config
+from clickrank.config import Limits, load_config
 from clickrank.features.sampling import sampled
 from clickrank.io.fields import TEST, TRAIN, VALIDATION
 from clickrank.model import trainer
@@ -38,6 +38,19 @@ def test_the_sample_favours_no_position(table):
     everywhere, chosen = (rows.offsets[rows.grades == 0] for rows in (whole, some))
     assert everywhere.std() > 0.1
     assert abs(chosen.mean() - everywhere.mean()) < 4 * everywhere.std() / np.sqrt(len(chosen))
+
+
+@pytest.mark.parametrize("negatives", [0, 3])
+def test_trees_get_the_first_parts_of_a_log_with_too_many_rows(config, tmp_path, negatives):
+    settings = load_config(config).model_copy(update={"limits": Limits(part_rows=5_000)})
+    with Cache.open(tmp_path) as cache:
+        table = Pipeline(settings, cache).target_encode()
+        sizes = sampled(table, negatives).sizes(TRAIN)
+        some = sampled(table, negatives, rows=sizes[0] + 1)
+        assert len(sizes) > 3
+        assert some.sizes(TRAIN) == sizes[:2] + [0] * (len(sizes) - 2)
+        assert len(some.examples(1, TRAIN).grades) == sizes[1]
+        assert some.sizes(VALIDATION) == table.sizes(VALIDATION)
 
 
 @pytest.mark.parametrize("subset", [VALIDATION, TEST])

@@ -81,7 +81,7 @@ def test_the_refit_fills_gaps_only_if_the_tested_model_did(tmp_path, train, monk
 
 @pytest.mark.parametrize("fill_from", [0, 10**9])
 def test_an_indicator_that_the_first_part_lacks_is_learned(tmp_path, train, monkeypatch, fill_from):
-    monkeypatch.setattr(trainer, "_SAMPLE_ROWS", 0)
+    monkeypatch.setattr(trainer, "_SAMPLE_ROWS", 100)
     monkeypatch.setattr(trainer, "MIN_ROWS", fill_from)
     rows, plan = graded_rows(600), [{"encoder": "one_hot", "columns": "badge"}]
     settings = {"limits": {"part_rows": 1_000}, "default_features": False, "features": plan}
