@@ -14,10 +14,15 @@ from clickrank.evaluation.metrics import ndcg
 
 CATALOG = ["id", "title", "genres", "director", "actors", "year", "votes", "rating", "popularity"]
 RATED_QUERIES = 600
+ROLES = {"query": "query", "item": "doc_id", "label": "grade"}
+DATA = {"interactions": "log.parquet", "items": "films.parquet"}
 
 
-def load(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The training and the held-out judgments. It writes the catalog."""
+def load(folder: Path, validation: bool = False) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The training and the held-out judgments. It writes the catalog.
+
+    With `validation`, one of the eight training tenths is held out instead.
+    """
     source = PUBLIC_DATA / "msrd"
     films = pd.read_json(source / "movies-corpus.jsonl.gz", lines=True, dtype={"id": str})
     films[CATALOG].rename(columns={"id": "doc_id"}).to_parquet(folder / "films.parquet")
@@ -26,9 +31,18 @@ def load(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     )
     rows = rows[["query", "doc_id", "grade"]].astype({"grade": int})
     rows = rows.drop_duplicates(["query", "doc_id"]).sort_values("query", kind="stable")
-    is_held_out = rows["query"].map(lambda query: zlib.crc32(query.encode()) % 10 < 2)
-    held_out = rows[is_held_out]
-    return rows[~is_held_out], held_out[held_out.groupby("query")["grade"].transform("nunique") > 1]
+    tenth = rows["query"].map(lambda query: zlib.crc32(query.encode()) % 10)
+    first, last = (2, 2) if validation else (0, 1)
+    return rows[tenth > last], rows[tenth.between(first, last)]
+
+
+def rated_config(folder: Path, training: pd.DataFrame) -> Path:
+    training.to_parquet(folder / "log.parquet")
+    return write_config(folder / "rated.toml", data=DATA, columns=ROLES)
+
+
+def with_mixed_grades(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows[rows.groupby("query")["grade"].transform("nunique") > 1]
 
 
 def simulated_clicks(rated: pd.DataFrame, n_searches: int, seed: int) -> pd.DataFrame:
@@ -52,18 +66,14 @@ def mean_ndcg(rows: pd.DataFrame, scores: np.ndarray) -> float:
 def main() -> None:
     with scratch() as folder:
         training, held_out = load(folder)
-        roles = {"query": "query", "item": "doc_id", "label": "grade"}
-        data = {"interactions": "log.parquet", "items": "films.parquet"}
-        training.to_parquet(folder / "log.parquet")
+        held_out = with_mixed_grades(held_out)
         votes = pd.read_parquet(folder / "films.parquet").set_index("doc_id")["votes"]
         scores = {
             "random order": mean_ndcg(held_out, np.zeros(len(held_out))),
             "the most votes first": mean_ndcg(
                 held_out, votes.reindex(held_out["doc_id"]).fillna(0).to_numpy()
             ),
-            "clickrank": measured(
-                write_config(folder / "a.toml", data=data, columns=roles), held_out
-            ),
+            "clickrank": measured(rated_config(folder, training), held_out),
         }
         print_table(["ranker", "NDCG@10"], [[name, f"{own:.3f}"] for name, own in scores.items()])
 
@@ -78,9 +88,9 @@ def main() -> None:
                 training[training["query"].isin(chosen)].to_parquet(folder / "rated.parquet")
                 for weight, own in found.items():
                     judgments = {"files": "rated.parquet", "weight": weight}
-                    columns = roles | {"search": "search"}
+                    columns = ROLES | {"search": "search"}
                     config = write_config(
-                        folder / "b.toml", data=data, columns=columns, judgments=judgments
+                        folder / "b.toml", data=DATA, columns=columns, judgments=judgments
                     )
                     own.append(measured(config, held_out))
             rows.append([f"{n_searches:,}", *(f"{np.mean(own):.3f}" for own in found.values())])

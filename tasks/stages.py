@@ -36,7 +36,7 @@ class PrefectCache(Cache):
         artifacts = []
         for value in inputs:
             if isinstance(value, Dataset):
-                artifacts += [value.labelled, value.split, value.activity]
+                artifacts += [value.labelled, value.split, value.activity, value.evidence]
             else:
                 artifacts.append(value.trained if isinstance(value, Fit) else value)
         return [self.references[a.path] for a in artifacts if isinstance(a, Artifact)]

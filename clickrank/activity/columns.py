@@ -30,7 +30,7 @@ from clickrank.ingest.shapes import filtered, one_row_per_item, outside_searches
 from clickrank.io import fields
 from clickrank.io.context import ReadContext, as_json
 from clickrank.io.fields import GRADE, LINE, PREFIX, RETRY
-from clickrank.io.values.conversion import convert
+from clickrank.io.values.conversion import as_texts, convert
 from clickrank.io.values.schema import Schema
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import canonical, match_names, suggestion
@@ -277,12 +277,13 @@ def _mark_traffic(events: Events, table: pa.Table) -> None:
 def _as_category(values: pa.Array, name: str, origin: str, schema: Schema) -> pa.Array:
     """Each distinct id of a dictionary array is cleaned once."""
     try:
-        if not pa.types.is_dictionary(values.type):
-            return convert(values, "category", schema.dialect, None)
-        cleaned = convert(values.dictionary, "category", schema.dialect, None)
+        is_encoded = pa.types.is_dictionary(values.type)
+        texts = values.dictionary if is_encoded else values
+        cleaned = convert(texts, "category", schema.dialect, None)
     except (ClickrankError, pa.ArrowException) as error:
         raise ClickrankError(f"{origin}, column {name!r}: {error}") from None
-    return cleaned.dictionary_encode().take(values.indices)
+    cleaned = as_texts(cleaned) if name in schema.texts else cleaned
+    return cleaned.dictionary_encode().take(values.indices) if is_encoded else cleaned
 
 
 def _reject(

@@ -64,6 +64,8 @@ class Dataset:
     """The columns that come from the catalogs of items and of users."""
     answers: Artifact | None = None
     """For a recommender, the items that came next, whether or not they were retrieved."""
+    evidence: ExtraColumns | None = None
+    """What similar queries say of the rows."""
 
     @property
     def parts(self) -> range:
@@ -76,6 +78,10 @@ class Dataset:
     @property
     def activity_columns(self) -> list[str]:
         return self.activity.columns if self.activity else []
+
+    @property
+    def evidence_columns(self) -> list[str]:
+        return self.evidence.columns if self.evidence else []
 
     @property
     def stored_columns(self) -> list[str]:
@@ -95,13 +101,14 @@ class Dataset:
         """The named columns, with all that a batch needs besides."""
         extra = [self.columns.time, self.columns.position, QUERY, GRADE]
         extra += [OUTCOME_TIME] if self.columns.time else []
-        computed = set(self.activity_columns)
+        computed = {*self.activity_columns, *self.evidence_columns}
         wanted = [n for n in dict.fromkeys([*names, *filter(None, extra)]) if n not in computed]
         kinds = self.schema.kinds
         text = [n for n in wanted if kinds.get(n) == "category"]
         text += [f"{n}.list.element" for n in wanted if kinds.get(n) == "list"]
         table = self.labelled.read(part, wanted, dictionaries=text)
-        table = self.activity.added_to(table, part, set(names)) if self.activity else table
+        for stored in filter(None, [self.activity, self.evidence]):
+            table = stored.added_to(table, part, set(names))
         return table.append_column(FOLD, self.split.read(part, [FOLD])[FOLD])
 
     @property

@@ -24,6 +24,8 @@ from encoders.columns.batch import Batch
 
 MAX_LEVELS = 6
 MOVERS = 8
+FREQUENT = 10
+"""A query is so if it has as many training rows as that many searches do on average."""
 
 
 class Segment(NamedTuple):
@@ -61,10 +63,13 @@ class Movers(NamedTuple):
 class TrainingCounts:
     """How often training saw each item, user and query, and each item's mean grade."""
 
-    def __init__(self, data: Dataset, pooled: bool, workers: Workers):
+    def __init__(
+        self, data: Dataset, pooled: bool, text: str | None, searches: int, workers: Workers
+    ):
+        """`text` is the query's column of words, and `searches` counts those of training."""
         roles = data.columns
         keys = {"item": [roles.item], "user": [roles.user] if roles.user else []}
-        keys["query"] = [] if pooled else roles.query
+        keys["query"] = [] if pooled else [text] if text else roles.query
         steps = [Step(encoder="target", columns=[roles.item], name=f"{PREFIX}popularity")] + [
             Step(encoder="frequency", columns=columns, options={"cross": True}, name=PREFIX + name)
             for name, columns in keys.items()
@@ -73,16 +78,16 @@ class TrainingCounts:
         rows = partial(data.training_batch, labels=True)
         self._chain = fit_steps(Chain(), steps, rows, data.training_parts, workers)
         self.columns = self._chain.columns
-        shares = -np.sort(-self._chain.links[-1].encoder.state_[0]["shares"])
-        self._head_share = np.float32(shares[shares.cumsum().searchsorted(shares.sum() / 2)])
+        self._frequent_share = (FREQUENT - 0.5) / searches
 
     def describe(self, batch: Batch) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """Each row's popularity, and each query's segments."""
         seen = {n.removeprefix(PREFIX): v for n, v in self._chain.encode(batch).dense.items()}
         segments = _by_novelty({role: shares > 0 for role, shares in seen.items()}, batch)
         if "query" in seen:
-            in_head = seen["query"][run_starts(batch.queries())] >= self._head_share
-            segments["Queries"] = np.where(in_head, "head", "tail")
+            shares = seen["query"][run_starts(batch.queries())]
+            kinds = [shares >= self._frequent_share, shares > 0]
+            segments["Queries"] = np.select(kinds, ["frequent", "rare"], "unseen")
         return seen["popularity"], segments
 
 

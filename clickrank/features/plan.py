@@ -7,7 +7,7 @@ from typing import Any
 from clickrank.config import Config, Feature
 from clickrank.data.dataset import Dataset
 from clickrank.features.chain import Step, naming_step_in_errors, source_columns
-from clickrank.features.defaults import Profile, activity_plan, default_plan, profiles_of
+from clickrank.features.defaults import Profile, Proposal, activity_plan, default_plan, profiles_of
 from clickrank.features.exportable import Sides, obstacle
 from clickrank.io.sources import find_sources
 from clickrank.util.errors import ClickrankError
@@ -28,6 +28,10 @@ def make_step(
     suited = {"cross": len(columns) > 1, "folds": folds, "centre": varies}
     options = {option: value for option, value in suited.items() if option in accepted}
     return Step(encoder=encoder, columns=columns, options=options | given, name=name)
+
+
+def engine_order(column: str) -> Step:
+    return Step(encoder="relative", columns=[column], options={"measures": ["order"]})
 
 
 def check_entries(config: Config) -> None:
@@ -108,15 +112,14 @@ def plan_features(
     proposals = default_plan(list(profiles.values()), data.columns)
     if data.activity:
         proposals += activity_plan(data.activity.columns, data.activity.with_percentiles)
+    proposals += [Proposal("number", [name]) for name in data.evidence_columns]
     defaults = [
         make_step(encoder, columns, folds, varies(columns, []), **options)
         for encoder, columns, options in proposals
         if with_defaults and (len(columns) > 1 or columns[0] not in replaced)
     ]
     if with_defaults and (engine_rank := data.columns.engine_rank):
-        defaults.append(
-            Step(encoder="relative", columns=[engine_rank], options={"measures": ["order"]})
-        )
+        defaults.append(engine_order(engine_rank))
     if with_defaults == "exportable":
         sides = Sides.of(data.columns, data.catalogs, data.schema.kinds)
         defaults = [step for step in defaults if not obstacle(step, [*defaults, *chosen], sides)]

@@ -53,8 +53,8 @@ _STRAY_QUERIES = 50
 _BEHIND_A_RULE = 0.05
 
 
-Relabel = Callable[[list[str]], Labelled]
-"""Gives the run's rows again, with these ignored columns in them."""
+Relabel = Callable[[list[str], list[str]], Labelled]
+"""Gives the run's rows again: with these ignored columns, and these as they were typed."""
 
 
 def findings(
@@ -162,8 +162,7 @@ def _against_current(
         yield Notice("not_compared", sentence)
         return
     memory = SeenQueries.load(current.path)
-    needed = [*published.read_columns, *rival.read_columns]
-    run = replace(run, fit=_with_columns(run.fit, needed, relabel))
+    run = replace(run, fit=_with_columns(run.fit, [published, rival], relabel))
     rows = first_parts(run.fit)
     if published.recommending and ours.recommending:
         yield from _lost_kinds(published.recommending.kinds, ours.recommending.kinds, current)
@@ -206,13 +205,17 @@ def _lost_kinds(theirs: list[str], ours: list[str], current: Version) -> Iterato
         yield Notice("lost_kind", f"It has not learned {kind_name(kind)!r}, which {current} has.")
 
 
-def _with_columns(fit: Fit, needed: list[str], relabel: Relabel) -> Fit:
-    """With those that this run ignores and the current model reads."""
+def _with_columns(fit: Fit, current: list[Bundle], relabel: Relabel) -> Fit:
+    """With those that this run ignores or respells, and the current model reads as they are."""
+    needed = [name for bundle in current for name in bundle.read_columns]
     absent = set(map(canonical, needed)) - set(map(canonical, fit.labelled.column_names()))
     wanted = [name for name in fit.labelled.columns.ignore if canonical(name) in absent]
-    if not wanted:
+    respelt = [] if fit.labelled.pooled else fit.labelled.schema.texts
+    typed = set(needed) - {*current[0].schema.texts, *fit.labelled.columns.search}
+    as_typed = [name for name in respelt if name in typed]
+    if not wanted and not as_typed:
         return fit
-    labelled = relabel(wanted)
+    labelled = relabel(wanted, as_typed)
     for part in labelled.parts:
         if labelled.read(part, [QUERY, GRADE]) != fit.labelled.read(part, [QUERY, GRADE]):
             raise ClickrankError("It needs ignored columns, and the log has other rows with them.")

@@ -199,7 +199,7 @@ def ingest_file(out: Path, file: InputFile, read: ChunkReader) -> IngestedFile:
     def store(job: tuple[int, Chunk]) -> tuple[Subject, dict[str, KindCounts], dict[str, Clues]]:
         part, (subject, table) = job
         file_schema, new_clues = dict[str, KindCounts](), dict[str, Clues]()
-        if subject not in ("activity", "actions", "lists"):
+        if subject not in ("activity", "actions", "lists", "misses"):
             table, file_schema, new_clues = _typed(table, file)
         write_part(subject_folder(out, subject, file.subject), part, table)
         return subject, file_schema, new_clues

@@ -35,6 +35,9 @@ OF_OTHER_MODELS = "rows of recommendations, and of answers of the service's othe
 _DOUBTFUL = {"number": rf"{EITHER[1:-1]}\D*$", "time": SHORT_DATE}
 """Texts that can be read in two ways. Of a list, those with lists or objects inside."""
 _NESTED = r"(?s)\[.*[\[{(]"
+_ONE_BLANK_ITEM = {"items": [""], "engine_ranks": [0], "values": {}}
+_BESIDE: tuple[Subject, ...] = ("lists", "misses")
+"""Their rows are no records of the log, and so are not counted."""
 Filter = Mapping[str, Sequence[object]]
 
 
@@ -48,11 +51,12 @@ def read_traffic(
     """The answers' rows as "events", those sent to `/events` as "reported", and "changes" to items.
 
     With `model`, the answers of a service's other models are "activity". `with_lists` adds
-    "lists": a row for each candidate that was ranked for a first page.
+    "lists": a row for each candidate that was ranked for a first page; and "misses": a row for each
+    search that had none.
     """
     for subject, records in _batches(context, model, with_lists):
         tabulate = as_item_rows if subject == "changes" else as_rows
-        notes = Counter[str]() if subject == "lists" else context.notes  # or they would count twice
+        notes = Counter[str]() if subject in _BESIDE else context.notes  # or they would count twice
         table = tabulate(records, EventNames(columns, wanted), notes)
         names = table.column_names
         if subject == "events":
@@ -75,7 +79,7 @@ def traffic_chunks(file: InputFile, context: ReadContext, seen: set[str]) -> Ite
         table = table.rename_columns(
             match_names(table.column_names, [*columns.named, *columns.ignore])
         )
-        if subject == "lists":
+        if subject in _BESIDE:
             yield Chunk(
                 subject, table.select([n for n in table.column_names if n not in file.unwanted])
             )
@@ -150,17 +154,19 @@ def _batches(
     context: ReadContext, model: str | None, with_lists: bool
 ) -> Iterator[tuple[Subject, list[Any]]]:
     """Numbered records, of one kind each."""
-    subjects: list[Subject] = ["events", "reported", "activity", "changes", "lists"]
+    subjects: list[Subject] = ["events", "reported", "activity", "changes", *_BESIDE]
     pending: dict[Subject, list[Any]] = {subject: [] for subject in subjects}
     sizes = dict.fromkeys(pending, 0)
     for line, record in numbered_records(context):
         subject = _subject(record, model)
-        if not n_rows(record):
+        records = {subject: record} if n_rows(record) else {}
+        if not records:
             context.counts["answers of no items skipped"] += subject == "events"
-            continue
-        records = {subject: record}
         if with_lists and subject == "events" and isinstance(record, Answer) and not record.offset:
-            records["lists"] = _whole_list(record)
+            if records:
+                records["lists"] = _whole_list(record)
+            else:
+                records["misses"] = record.model_copy(update=_ONE_BLANK_ITEM)
         for kind, each in records.items():
             pending[kind].append((line, each))
             sizes[kind] += n_rows(each)

@@ -12,8 +12,9 @@ from clickrank.config import Dialect
 from clickrank.io.sources import Source
 
 Subject = Literal[
-    "events", "items", "users", "searches", "activity", "reported", "changes", "actions", "lists"
-]
+    "events", "items", "users", "searches", "activity", "reported", "changes", "actions", "lists",
+    "misses",
+]  # fmt: skip
 
 
 class Chunk(NamedTuple):

@@ -2,8 +2,9 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path, PurePath
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -20,9 +21,15 @@ from clickrank.io.values.schema import Schema
 from clickrank.model.manifest import checked_manifest, write_manifest
 from clickrank.model.objective import Valuation
 from clickrank.model.trees import narrowed, used_features
+from clickrank.retrieval.lessons import EVIDENCE, Lessons, embed_of
 from clickrank.retrieval.neighbours import Neighbours
 from clickrank.util.errors import ClickrankError
 from encoders.columns.batch import Batch
+from encoders.columns.documents import texts_of
+
+if TYPE_CHECKING:
+    from clickrank.retrieval.finder import Finder
+    from clickrank.retrieval.queries import SimilarQueries
 
 
 class Trees(NamedTuple):
@@ -51,6 +58,28 @@ class BundledNeighbours(NamedTuple):
 
 
 @dataclass(frozen=True)
+class BundledLessons:
+    lessons: Lessons
+    chain: Chain
+    """The whole one, which has the sentence embeddings if any were configured."""
+
+    @cached_property
+    def similar(self) -> "SimilarQueries":
+        from clickrank.retrieval.queries import SimilarQueries  # which imports Numba
+
+        source = self.lessons.source
+        embed = embed_of((link.encoder for link in self.chain.links), source.text)
+        embed = embed if source.usual_cosine is not None else None
+        return SimilarQueries(self.lessons, embed, self.lessons.catalog_vocabulary().__contains__)
+
+    @cached_property
+    def finder(self) -> "Finder":
+        from clickrank.retrieval.finder import Finder
+
+        return Finder(self.lessons, self.similar)
+
+
+@dataclass(frozen=True)
 class Bundle:
     columns: Columns
     schema: Schema
@@ -68,10 +97,18 @@ class Bundle:
     catalog_time: float | None = None
     """When the items' files were made, unless their rows have times of their own."""
     recommending: BundledNeighbours | None = None
+    taught: BundledLessons | None = None
 
     @property
     def read_columns(self) -> list[str]:
-        return [*self.chain.columns, *([self.valuation.value] if self.valuation else [])]
+        columns = [name for name in self.chain.columns if name not in EVIDENCE]
+        if self.taught and self.reads_evidence:
+            columns += [self.taught.lessons.source.text, self.columns.item]
+        return list(dict.fromkeys([*columns, *([self.valuation.value] if self.valuation else [])]))
+
+    @cached_property
+    def reads_evidence(self) -> bool:
+        return not EVIDENCE.keys().isdisjoint(self.chain.columns)
 
     @property
     def encoder_modules(self) -> list[str]:
@@ -99,6 +136,10 @@ class Bundle:
     def fill(self, batch: Batch) -> None:
         for catalog in self.catalogs.values():
             catalog.fill(batch)
+        if self.taught and self.reads_evidence and EVIDENCE.keys().isdisjoint(batch.columns):
+            texts = texts_of(batch.columns[self.taught.lessons.source.text])
+            evidence = self.taught.similar.evidence(*texts, batch.row_keys([self.columns.item]))
+            batch.add_numbers(dict(zip(EVIDENCE, evidence, strict=True)))
 
     def matrix(self, batch: Batch) -> sparse.csr_matrix:
         self.fill(batch)
@@ -126,6 +167,8 @@ class Bundle:
             settings, compared, kinds, neighbours = self.recommending
             neighbours.save(folder / "neighbours")
             recommend = {"settings": settings.model_dump(), "compared": compared, "kinds": kinds}
+        if self.taught:
+            self.taught.lessons.save(folder / "lessons")
         read = self.catalogs["items"].attributes if "items" in self.catalogs else []
         description = {
             "columns": self.columns.model_dump(),
@@ -139,6 +182,7 @@ class Bundle:
             "activity": spec and spec.model_dump(mode="json"),
             "fallback_features": fallback and fallback.layout.model_dump(),
             "recommend": recommend,
+            "lessons": bool(self.taught),
         }
         write_manifest(folder, description)
 
@@ -166,6 +210,9 @@ class Bundle:
             item_catalog = catalogs.get("items") or Catalog.load(folder / "items.parquet")
             if "items" in catalogs:
                 catalogs["items"] = item_catalog.only(items["read"])
+        taught = None
+        if manifest["lessons"]:
+            taught = BundledLessons(Lessons.load(folder / "lessons"), chain)
         return cls(
             Columns.model_construct(**manifest["columns"]),
             Schema(**manifest["schema"]),
@@ -178,6 +225,7 @@ class Bundle:
             item_catalog=item_catalog,
             catalog_time=items and items["time"],
             recommending=recommending,
+            taught=taught,
         )
 
 

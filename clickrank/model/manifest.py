@@ -7,7 +7,7 @@ from typing import Any
 
 from clickrank.util.errors import ClickrankError
 
-FORMAT_VERSION = 6
+FORMAT_VERSION = 7
 MANIFEST = "bundle.json"
 
 
@@ -50,7 +50,7 @@ def _upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
     if "items" in manifest["catalogs"]:  # before format 3, it has only what the model reads
         absent["item_catalog"] = {"read": list(manifest["schema"]["kinds"]), "time": None}
     # A version from before packing may be in an index already, with a field per feature.
-    return absent | {"optional_columns": [], "packed_export": False} | manifest
+    return absent | {"optional_columns": [], "packed_export": False, "lessons": False} | manifest
 
 
 def _digest(path: Path) -> str:

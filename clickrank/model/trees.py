@@ -36,6 +36,16 @@ def as_booster(model: Model) -> xgboost.Booster:
     return xgboost.Booster(model_file=bytearray(text))
 
 
+def with_missing_as(booster: xgboost.Booster, feature: int, value: float) -> xgboost.Booster:
+    """A row that lacks the feature goes where the value would."""
+    model = as_model(booster)
+    for tree in trees_of(model):
+        for node, index in enumerate(tree["split_indices"]):
+            if index == feature:
+                tree["default_left"][node] = int(value < tree["split_conditions"][node])
+    return as_booster(model)
+
+
 def used_features(booster: xgboost.Booster, names: Sequence[str]) -> list[str]:
     """At least one, even if the trees have no splits."""
     return [names[number] for number in sorted(int(f[1:]) for f in booster.get_score()) or [0]]

@@ -18,7 +18,7 @@ from clickrank.io.values.scalars import id_texts
 from clickrank.model.registry import Registry
 from clickrank.util.files import write_text
 
-Kind = Literal["searches", "events", "changes", "queries"]
+Kind = Literal["searches", "events", "changes", "queries", "misses"]
 _KEY, _TEXT, _NUMBER, _FLAG = pa.uint64(), pa.string(), pa.float64(), pa.bool_()
 _OWNERS = {"search": _KEY, "user": _KEY, "session": _KEY, "time": _NUMBER}
 SCHEMAS: dict[Kind, pa.Schema] = {
@@ -26,7 +26,7 @@ SCHEMAS: dict[Kind, pa.Schema] = {
         _OWNERS
         | {"query": _KEY, "words": _TEXT, "model": _TEXT, "milliseconds": _NUMBER}
         | {"is_first_page": _FLAG, "rules": pa.list_(_TEXT), "items": pa.list_(_TEXT)}
-        | {"record": pa.binary()}
+        | {"is_miss": _FLAG, "added": pa.list_(_TEXT), "record": pa.binary()}
     ),
     "events": pa.schema(
         _OWNERS
@@ -35,9 +35,16 @@ SCHEMAS: dict[Kind, pa.Schema] = {
     ),
     "changes": pa.schema({"time": _NUMBER, "column": _TEXT, "value": pa.binary()}),
     "queries": pa.schema({"words": _TEXT, "searches": pa.int64(), "clicked": pa.int64()}),
+    "misses": pa.schema(
+        {"words": _TEXT, "item": _TEXT, "searches": pa.int64(), "clicked": pa.int64()}
+    ),
 }
-"""Ids are hashed, with 0 for none. A search's `record` is its line of the log."""
-FORMAT_VERSION = 2
+"""Ids are hashed, with 0 for none. A search's `record` is its line of the log.
+
+Of the searches in which the engine found nothing, "misses" has a row for each added item, and one
+with an empty item for each query.
+"""
+FORMAT_VERSION = 3
 GROUP_ROWS = 4_096
 _MAX_PARTS = 12
 
@@ -47,13 +54,20 @@ def days_later(day: str, number: int) -> str:
 
 
 def read_part(file: pq.ParquetFile, names: Sequence[str], group: int | None = None) -> pa.Table:
-    """All of it, or one group of rows. In format 1, only a search's record has its `items`."""
+    """All of it, or one group of rows.
+
+    In format 1, only a search's record has its `items`. Before 3, every search had some.
+    """
     groups = range(file.num_row_groups) if group is None else [group]
     table = file.read_row_groups(groups, names, use_threads=False)
     if "items" in names and "items" not in table.column_names:
         records = file.read_row_groups(groups, ["record"])["record"].to_pylist()
         items = [id_texts(from_json(record)["items"]) for record in records]
         table = table.append_column("items", pa.array(items, pa.list_(_TEXT)))
+    for name, value in {"is_miss": False, "added": []}.items():
+        if name in names and name not in table.column_names:
+            values = pa.array([value] * table.num_rows, SCHEMAS["searches"].field(name).type)
+            table = table.append_column(name, values)
     return table.select(names)
 
 

@@ -27,10 +27,11 @@ from clickrank.monitoring.summary import summarise
 from clickrank.traffic.erasures import ids_in, key_of, latest_by_key, read_erasures
 from clickrank.traffic.log import COMPRESSION, as_record, log_files
 from clickrank.traffic.records import Answer, ItemChanges, Record, Reported, arrival
-from clickrank.util.names import canonical
+from clickrank.util.names import canonical, plain_text
 from encoders.columns.hashing import hash_strings
 
 _MAX_CHANGES = 2_000  # of each batch and day; they are only a sample for drift
+_MAX_CHARACTERS = 200
 _USUAL_WORDS = ("query", "keywords", "search_term", "q")
 DETAIL_DAYS, SUMMARY_DAYS = 45, 800
 LOCK_SECONDS = 600
@@ -46,18 +47,18 @@ class Naming:
         self.roles = self.events.columns
 
     def words(self, query: dict[str, Any]) -> str:
-        """What was searched for."""
+        """What was searched for, as it was typed."""
         fields = {canonical(name): value for name, value in flatten(query).items()}
         names = [name for name in self.roles.query if name != self.roles.user][:1] or _USUAL_WORDS
         texts = (as_id(fields.get(canonical(name))) for name in names)
-        return plain_words(next(filter(None, texts), ""))
+        return " ".join(next(filter(None, texts), "").split())[:_MAX_CHARACTERS]
 
     def visitor(self, query: dict[str, Any]) -> Visitor:
         return Visitor.of(query, self.roles)
 
 
 def plain_words(text: str) -> str:
-    return " ".join(text.casefold().split())[:200]
+    return plain_text(text)[:_MAX_CHARACTERS]
 
 
 def keys_of(texts: list[str | None]) -> np.ndarray:
@@ -94,13 +95,15 @@ class Rows:
         return self._naming.visitor(answer.query)._asdict() | {
             "search": as_id(answer.search_id),
             "time": time,
-            "query": words,
+            "query": plain_words(words),
             "words": words,
             "model": answer.model,
             "milliseconds": answer.milliseconds,
             "is_first_page": not answer.offset,
             "rules": sorted({*moved, *answer.hidden}),
             "items": id_texts(answer.items),
+            "is_miss": answer.is_miss,
+            "added": [id for id in answer.items if id in answer.added],
             "record": line,
         }
 

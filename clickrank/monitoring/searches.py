@@ -17,7 +17,7 @@ from clickrank.monitoring.rollup import keys_of, plain_words
 from clickrank.traffic.records import Answer
 
 WEEK = 7
-_LISTED = 15
+_LISTED, _ADDED = 15, 3
 _MAX_PAGES = 50
 
 
@@ -36,6 +36,8 @@ class QueryLists(NamedTuple):
     unclicked: pd.DataFrame
     worse: pd.DataFrame
     """With the rate `before`, in the week before."""
+    missed: pd.DataFrame
+    """Those for which the engine found nothing, with what was `added` and its clicks."""
 
 
 def find_search(days: Days, id: str) -> Found | None:
@@ -62,22 +64,36 @@ def find_searches(days: Days, text: str, limit: int) -> list[Found]:
 
 
 def query_lists(days: Days) -> QueryLists:
-    def week(first: int) -> pd.DataFrame:
+    def rows(kind: Kind, first: int) -> pd.DataFrame:
         names = [str(newest - timedelta(age)) for age in range(first, first + WEEK)]
-        rows = pa.concat_tables(days.read(name, "queries") for name in names).to_pandas()
-        sums = rows[rows["words"] != ""].groupby("words").sum()
+        rows = pa.concat_tables(days.read(name, kind) for name in names).to_pandas()
+        rows = rows[rows["words"] != ""].sort_values("searches", ascending=False, kind="stable")
+        return rows.assign(query=list(map(plain_words, rows["words"])))
+
+    def week(rows: pd.DataFrame) -> pd.DataFrame:
+        sums = rows.groupby("query").agg({"words": "first", "searches": "sum", "clicked": "sum"})
+        sums = sums.sort_values("searches", ascending=False, kind="stable")
         return sums.assign(rate=sums["clicked"] / sums["searches"])
 
     newest = date.fromisoformat(days.names[0]) if days.names else date.today()
-    now, before = week(0).sort_values("searches", ascending=False), week(WEEK)
+    now, before = week(rows("queries", 0)), week(rows("queries", WEEK))
+    misses = rows("misses", 0)
+    missed = week(misses[misses["item"] == ""]).head(_LISTED)
+    missed["added"] = [_added(misses[misses["query"] == query]) for query in missed.index]
     both = now.join(before.add_prefix("old "), how="inner")
     rate = (both["clicked"] + both["old clicked"]) / (both["searches"] + both["old searches"])
     error = np.sqrt(rate * (1 - rate) * (1 / both["searches"] + 1 / both["old searches"]))
     fall = both["old rate"] - both["rate"]
     # Three standard errors, since thousands of queries are compared.
     worse = both.assign(before=both["old rate"], lost=fall * both["searches"])[fall > 3 * error]
-    lists = now, now[now["clicked"] == 0], worse.sort_values("lost", ascending=False)
+    lists = now, now[now["clicked"] == 0], worse.sort_values("lost", ascending=False), missed
     return QueryLists(*(own.head(_LISTED).reset_index() for own in lists))
+
+
+def _added(misses: pd.DataFrame) -> dict[str, int]:
+    """Of one query, the most clicked items and their clicks."""
+    sums = misses[misses["item"] != ""].groupby("item")[["clicked", "searches"]].sum()
+    return sums.sort_values(["clicked", "searches"], ascending=False)["clicked"][:_ADDED].to_dict()
 
 
 def _answers(days: Days, keys: dict[str, np.uint64]) -> Iterator[tuple[str, Answer]]:

@@ -14,7 +14,7 @@ from clickrank.monitoring.days import SCHEMAS, Days, Summary, days_later
 
 COPY_DAYS = 31
 """For how long a sale that is sent again is known for a copy."""
-_KEPT_QUERIES = 5_000
+_KEPT_QUERIES, _KEPT_MISSES = 5_000, 200
 _KEPT_RULES = 2_000
 _OWNERS = ["search", "user", "session", "time"]
 
@@ -22,8 +22,12 @@ _OWNERS = ["search", "user", "session", "time"]
 def summarise(days: Days, day: str) -> None:
     answers = days.read(day, "searches", [n for n in SCHEMAS["searches"].names if n != "record"])
     searches = answers.filter(answers["is_first_page"])
-    is_clicked = pc.is_in(searches["search"], _clicked_searches(days, day, answers))
-    days.replace(day, "queries", _by_query(searches["words"], is_clicked))
+    clicks = _clicks(days, day, answers)
+    is_clicked = pc.is_in(searches["search"], clicks["search"].combine_chunks())
+    searches = searches.append_column("clicked", is_clicked.cast(pa.int64()))
+    queries = _by_query(searches, _KEPT_QUERIES)
+    days.replace(day, "queries", queries.select(SCHEMAS["queries"].names))
+    days.replace(day, "misses", _misses(searches.filter(searches["is_miss"]), answers, clicks))
 
     events = days.read(day, "events").to_pandas()
     sales = _first_copies(days, day, events[events["is_sale"]])
@@ -46,24 +50,45 @@ def summarise(days: Days, day: str) -> None:
     )
 
 
-def _clicked_searches(days: Days, day: str, answers: pa.Table) -> pa.Array:
-    """Those with a choice, on that day or the next, of an item that they showed."""
+def _clicks(days: Days, day: str, answers: pa.Table) -> pa.Table:
+    """Each `search` with each `item` that it showed, and that was chosen that day or the next."""
     names = ["search", "item", "is_click"]
     events = pa.concat_tables(days.read(days_later(day, n), "events", names) for n in (0, 1))
     clicks = events.filter(events["is_click"]).select(["search", "item"])
     pages = answers.filter(pc.is_in(answers["search"], clicks["search"].combine_chunks()))
-    items = pages["items"].combine_chunks()
-    searches = pages["search"].take(pc.list_parent_indices(items))
-    shown = pa.table({"search": searches, "item": items.flatten()})
-    return shown.join(clicks, ["search", "item"], join_type="left semi")["search"].combine_chunks()
+    return _each_item(pages, "items").join(clicks, ["search", "item"], join_type="left semi")
 
 
-def _by_query(words: pa.ChunkedArray, is_clicked: pa.ChunkedArray) -> pa.Table:
-    searches = pa.table({"words": words, "clicked": is_clicked.cast(pa.int64())})
-    counts = searches.group_by("words").aggregate([("clicked", "count"), ("clicked", "sum")])
-    counts = counts.rename_columns({"clicked_count": "searches", "clicked_sum": "clicked"})
-    busiest = counts.sort_by([("searches", "descending")])[:_KEPT_QUERIES]
-    return busiest.select(SCHEMAS["queries"].names)
+def _each_item(pages: pa.Table, column: str) -> pa.Table:
+    items = pages[column].combine_chunks()
+    owners = pages.select(["search", "query"]).take(pc.list_parent_indices(items))
+    return owners.append_column("item", items.flatten())
+
+
+def _by_query(searches: pa.Table, most: int) -> pa.Table:
+    """The busiest, each in its commonest spelling."""
+    spellings = _counted(searches, ["query", "words"]).sort_by([("searches", "descending")])
+    sums = [("words", "first"), ("searches", "sum"), ("clicked", "sum")]
+    counts = spellings.group_by("query", use_threads=False).aggregate(sums)
+    counts = counts.rename_columns({f"{name}_{how}": name for name, how in sums})
+    return counts.sort_by([("searches", "descending")])[:most]
+
+
+def _counted(rows: pa.Table, keys: list[str]) -> pa.Table:
+    counts = rows.group_by(keys).aggregate([("clicked", "count"), ("clicked", "sum")])
+    return counts.rename_columns({"clicked_count": "searches", "clicked_sum": "clicked"})
+
+
+def _misses(missed: pa.Table, answers: pa.Table, clicks: pa.Table) -> pa.Table:
+    queries = _by_query(missed, _KEPT_MISSES)
+    pages = answers.filter(pc.is_in(answers["search"], missed["search"].combine_chunks()))
+    chosen = clicks.group_by(["search", "item"]).aggregate([([], "count_all")])
+    added = _each_item(pages, "added").join(chosen, ["search", "item"])
+    added = added.append_column("clicked", added["count_all"].is_valid().cast(pa.int64()))
+    items = _counted(added, ["query", "item"])
+    items = items.join(queries.select(["query", "words"]), "query", join_type="inner")
+    queries = queries.append_column("item", pa.array([""] * len(queries), pa.string()))
+    return pa.concat_tables(own.select(SCHEMAS["misses"].names) for own in (queries, items))
 
 
 def _first_copies(days: Days, day: str, sales: pd.DataFrame) -> pd.DataFrame:

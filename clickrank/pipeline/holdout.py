@@ -265,7 +265,9 @@ def _label_holdout(config: Config, folder: Path, bundle: Bundle, cache: Cache) -
     needed = {*bundle.read_columns, *(b.column for b in config.evaluate.baselines.values())}
     ignore = [name for name in columns.ignore if canonical(name) not in map(canonical, needed)]
     # Declared, since a few rows of codes such as 007 would look like numbers.
-    text = [n for n, kind in kinds.items() if kind == "category" and n not in columns.named]
+    # A query's column then keeps its spelling too, which the model's own schema reads.
+    named = set(columns.named) - (set(columns.query) - set(bundle.schema.texts))
+    text = [name for name, kind in kinds.items() if kind == "category" and name not in named]
     categorical = [*columns.categorical, *(name for name in text if name not in ignore)]
     columns = _changed(columns, ignore=ignore, categorical=categorical)
     ingested = Pipeline(config.model_copy(update={"columns": columns}), cache).ingest()

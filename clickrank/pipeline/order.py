@@ -22,6 +22,7 @@ from clickrank.pipeline.stages.join_judgments import join_judgments
 from clickrank.pipeline.stages.label import label, require_few_rejections
 from clickrank.pipeline.stages.link import link
 from clickrank.pipeline.stages.neighbours import neighbours
+from clickrank.pipeline.stages.queries import similar_queries
 from clickrank.pipeline.stages.sessions import sessions
 from clickrank.pipeline.stages.split import split
 from clickrank.pipeline.stages.train import publish, train
@@ -33,6 +34,7 @@ from clickrank.results.rows import (
     Labelled,
     SessionLog,
     SplitQueries,
+    Taught,
 )
 from clickrank.results.run import Run
 from clickrank.retrieval.columns import KINDS
@@ -176,8 +178,23 @@ class Pipeline:
         require_few_rejections(described, config.limits)
         return described
 
+    @_once
+    def similar_queries(self) -> Taught | None:
+        config, labelled = self.config, self.label()
+        if config.recommend or not labelled.schema.texts:
+            return None
+        data = labelled.dataset(self.split(), bool(self.tested))
+        embeddings = [entry for entry in config.features if entry.encoder == "embedding"]
+        contents = [self.cache.content(file) for entry in embeddings for file in files_read(entry)]
+        # A refit has the tested model's features, though its further rows may teach the first item.
+        tested = self.tested and self.tested.taught
+        gives_features = bool(tested.columns) if tested else config.default_features is True
+        stage = self._cached(similar_queries, also=contents)
+        return stage(labelled, data, config.position, embeddings, gives_features)
+
     def dataset(self) -> Dataset:
-        return self.label().dataset(self.split(), bool(self.tested), self.activity())
+        data = self.label().dataset(self.split(), bool(self.tested), self.activity())
+        return replace(data, evidence=self.similar_queries())
 
     @_once
     def encode(self) -> Encoded:
@@ -209,7 +226,9 @@ class Pipeline:
                 "train_fallback", tested.fallback if tested else None, with_activity=False
             )
         earlier = self.label(), self.split(), self.activity(), self.encode(), self.clean()
-        fit = Fit(*earlier, features, trained, fallback, self.recommending())
+        fit = Fit(
+            *earlier, features, trained, fallback, self.recommending(), self.similar_queries()
+        )
         if tested:  # a refit has no held-out lists, and as many trees
             return replace(fit, calibrated=tested.calibrated)
         if not (objective := self.config.objective) or not objective.weight:

@@ -131,10 +131,11 @@ def _judgement(version: Version) -> tuple[Gate, list[str]]:
     return version.gate, version.lineage["gate"]["refusals"]
 
 
-def _relabel(pipeline: Pipeline, wanted: list[str]) -> Labelled:
+def _relabel(pipeline: Pipeline, wanted: list[str], as_typed: list[str]) -> Labelled:
     """With a plain cache, so that these stages do not show as the run's."""
     config, cache = pipeline.config, pipeline.cache
     ignore = [name for name in config.columns.ignore if name not in wanted]
-    columns = config.columns.model_copy(update={"ignore": ignore})
+    categorical = [*config.columns.categorical, *as_typed]
+    columns = config.columns.model_copy(update={"ignore": ignore, "categorical": categorical})
     config = config.model_copy(update={"columns": columns})
     return Pipeline(config, Cache(cache.workdir, cache.workers, cache.hold)).label()

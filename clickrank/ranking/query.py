@@ -72,6 +72,8 @@ class Query:
     exclude: Exclude = None
     explain: bool = False
     keep_order: bool = False
+    add: int = 0
+    """The most items that may be added to the engine's."""
     arrival: str = field(default_factory=now)
     """By the service's clock."""
     time: float = field(default_factory=time.time)
@@ -147,6 +149,8 @@ class Candidates(NamedTuple):
     """The rows of the `request` that are left out, by the rule's name."""
     request: "Candidates | None" = None
     """With those rows, if there are any."""
+    added: dict[str, str] = {}  # noqa: RUF012
+    """The ids that the engine did not send, each with why. They come after the others."""
 
     @classmethod
     def of(cls, items: list[Any], values: dict[str, list[Any]] | None = None) -> "Candidates":
@@ -167,7 +171,23 @@ class Candidates(NamedTuple):
         ids = [self.ids[row] for row in rows]
         values = {name: [column[row] for row in rows] for name, column in self.values.items()}
         effects = self.effects and self.effects.take(rows)
-        return Candidates(ids, self.keys[rows], values, self.engine_rows[rows], effects)
+        added = {id: self.added[id] for id in ids if id in self.added} if self.added else {}
+        return Candidates(
+            ids, self.keys[rows], values, self.engine_rows[rows], effects, added=added
+        )
+
+    def with_added(self, added: dict[str, str]) -> "Candidates":
+        """Before any rule."""
+        if not added:
+            return self
+        more = Candidates.of(list(added))
+        ids, keys = [*self.ids, *more.ids], np.append(self.keys, more.keys)
+        values = {name: [*column, *[None] * len(added)] for name, column in self.values.items()}
+        return Candidates(ids, keys, values, np.arange(len(ids)), added=added)
+
+    @property
+    def n_sent(self) -> int:
+        return len(self.ids) - len(self.added)
 
 
 def _digest(data: bytes) -> bytes:

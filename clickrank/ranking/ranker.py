@@ -17,6 +17,7 @@ from clickrank.model.newest_catalog import NewestCatalog
 from clickrank.model.registry import Registry, find_bundle
 from clickrank.ranking import frames
 from clickrank.ranking.activity import Activity, activity_of, require_matching_items
+from clickrank.ranking.additions import with_added_rows
 from clickrank.ranking.audit import Audit, InputWarning
 from clickrank.ranking.query import Exclude
 from clickrank.ranking.reader import FRAME, Unfolding, as_table, holds_lists
@@ -121,7 +122,12 @@ class Ranker(Scorer):
         return scores
 
     def rank(
-        self, frame: pd.DataFrame, activity: Activity | None = None, rules: Rules = ()
+        self,
+        frame: pd.DataFrame,
+        activity: Activity | None = None,
+        rules: Rules = (),
+        *,
+        add: int = 0,
     ) -> pd.DataFrame:
         """The rows with `score` and `rank`: query after query, each best first.
 
@@ -134,6 +140,9 @@ class Ranker(Scorer):
             As for `score`.
         rules : list of dict, optional
             As for `score`. Hidden rows are left out.
+        add : int, optional
+            The most items to add to each query. The result then has the column `added`.
+            A query for which the engine found nothing is one row without an item.
 
         Examples
         --------
@@ -146,7 +155,11 @@ class Ranker(Scorer):
             unfolding = Unfolding(self.bundle, "The frame")
             frame = unfolding.frame(frame)
             _warn(unfolding.notices)
-        scores, groups = self._score(frame, activity, rules)
+        scored = frame
+        if add:
+            rule_set = self.in_force(Audit(self.known_ids), rules, frame.columns)
+            frame, scored = with_added_rows(self, frame, add, rule_set)
+        scores, groups = self._score(scored, activity, rules)
         ranks = ranks_within(groups, scores)
         renamed = {name: f"input_{name}" for name in ("score", "rank")}
         ranked = frame.rename(columns=renamed).assign(score=scores, rank=ranks)

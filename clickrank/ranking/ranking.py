@@ -1,6 +1,7 @@
 """The order of one search's whole list, from which its pages are cut."""
 
 import json
+from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -67,35 +68,39 @@ class Ranking:
     rankers: Rankers = Rankers()  # noqa: RUF009
     assigned: dict[str, int] = field(default_factory=dict)
     """The visitor's arm in each A/B test."""
+    added: dict[str, str] = field(default_factory=dict)
+    """As the candidates have them, so that a later page has the same."""
     has_gaps: bool = False
     """Whether the request lacks some of the items."""
 
     def to_bytes(self) -> bytes:
         head = [self.search_id, self.rankers, self.assigned, self.is_explored, self.rule_sets]
-        return to_json(head) + b"\n" + self.places.tobytes()
+        return to_json([*head, self.added]) + b"\n" + self.places.tobytes()
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Ranking":
         head, _, body = data.partition(b"\n")
-        search_id, makers, assigned, is_explored, rule_sets = json.loads(head)
+        search_id, makers, assigned, is_explored, rule_sets, added = json.loads(head)
         rankers = Rankers(*makers)
         rankers = rankers._replace(arms=tuple(rankers.arms))
         places = np.frombuffer(body, PLACE).copy()
-        return cls(places, is_explored, list(map(tuple, rule_sets)), search_id, rankers, assigned)
+        rule_sets = list(map(tuple, rule_sets))
+        return cls(places, is_explored, rule_sets, search_id, rankers, assigned, added)
 
-    def continued(self, query: Query, keys: np.ndarray) -> "Ranking | None":
+    def continued(self, query: Query, candidates: Candidates) -> "Ranking | None":
         """For another request under this id, or None if that is another search.
 
         An item that is gone keeps its position, so that no later one moves to a page that was
         shown already. New items come last.
         """
+        keys = candidates.keys
         rows_of: dict[int, deque[int]] = defaultdict(deque)
         for row, key in enumerate(keys.tolist()):
             rows_of[key].append(row)
         places = self.places.copy()
         places["row"] = [(rows_of[key] or deque([-1])).popleft() for key in places["key"].tolist()]
         new_rows = sorted(row for rows in rows_of.values() for row in rows)
-        if len(new_rows) == len(keys) > 0:
+        if 0 < candidates.n_sent == bisect_left(new_rows, candidates.n_sent):
             return None
         if query.keep_order != self.rankers.keep_order:
             return None
@@ -160,6 +165,8 @@ def arrange(
     places["key"] = candidates.keys[rows]
     places["score"] = arms[leading].scores[rows]
     places["team"] = SHARED if teams is None else _teams(len(rows), unswapped, teams, capped)[rows]
+    if teams is not None and candidates.added:
+        _credit_added(places, candidates, arms, unswapped)
     if (is_unknown := arms[leading].is_unknown) is not None:
         places["is_unknown"] = is_unknown[rows]
     if teams is not None and (worths := arms[1].worths) is not None:
@@ -170,7 +177,7 @@ def arrange(
     if effects:
         rule_sets, moved_by = _rule_sets(effects, capped)
         places["moved_by"] = moved_by[rows]
-    return Ranking(places, swaps, rule_sets)
+    return Ranking(places, swaps, rule_sets, added=candidates.added)
 
 
 def _teams(size: int, drafted: np.ndarray, teams: np.ndarray, capped: dict[int, str]) -> np.ndarray:
@@ -181,6 +188,16 @@ def _teams(size: int, drafted: np.ndarray, teams: np.ndarray, capped: dict[int, 
         pairs = drafted[teams != SHARED].reshape(-1, 2)
         of_rows[pairs[np.isin(pairs, list(capped)).any(axis=1)]] = SHARED
     return of_rows
+
+
+def _credit_added(
+    places: np.ndarray, candidates: Candidates, arms: Sequence[Scored], drafted: np.ndarray
+) -> None:
+    """The engine adds nothing, so against it an added item is always the version's."""
+    versions = [team for team, arm in enumerate(arms) if arm.audit]
+    if len(versions) == 1:
+        is_added = (places["row"] >= candidates.n_sent) & np.isin(places["row"], drafted)
+        places["team"][is_added] = versions[0]
 
 
 def _rule_sets(

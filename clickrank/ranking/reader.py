@@ -23,6 +23,8 @@ from encoders.columns.arrays import decoded, is_list, is_text, to_arrow, to_seco
 from encoders.columns.batch import Batch
 
 FRAME = "The frame"
+NO_RANK = np.inf
+"""That of an added item. It reads as missing, but a list of missing ranks stands for its order."""
 
 
 class CandidateReader:

@@ -11,6 +11,7 @@ from clickrank.config import Columns
 from clickrank.io.fields import ACTIVITY
 from clickrank.ranking.scorer import ENGINE_ORDER, Scorer
 from clickrank.retrieval.columns import WORDS
+from clickrank.retrieval.lessons import EVIDENCE
 from encoders.columns.batch import Batch
 
 MAX_REASONS = 4
@@ -49,6 +50,10 @@ class Reason(TypedDict):
     """What it adds to the item's score, beyond what it adds to the list's mean."""
 
 
+def reason_to_add(why: str) -> Reason:
+    return Reason(text=why, column="(added)", value=None, effect=0.0)
+
+
 def reasons_for(
     scorer: Scorer, batch: Batch, rows: list[int], is_blended: bool
 ) -> list[list[Reason]]:
@@ -60,8 +65,10 @@ def reasons_for(
     effects -= effects.mean()
     values = {name: batch.columns[name].to_pylist() for name in effects if name in batch.columns}
     roles = scorer.bundle.columns
-    if roles.engine_rank in values:  # the model reads only their order
-        values[roles.engine_rank] = (np.argsort(np.argsort(values[roles.engine_rank])) + 1).tolist()
+    if (rank := roles.engine_rank or "") in values:  # the model reads only their order
+        ranks = batch.numbers(rank)
+        places = zip(np.argsort(np.argsort(ranks)).tolist(), np.isnan(ranks), strict=True)
+        values[rank] = [None if is_added else place + 1 for place, is_added in places]
 
     def reason(row: int, place: int) -> Reason:
         column = effects.columns[place]
@@ -93,6 +100,8 @@ def in_words(column: str, value: Any, roles: Columns, is_of_query: bool) -> str:
         return "how this item has done before"
     if column == roles.user:
         return "how this visitor has chosen before"
+    if column in EVIDENCE:
+        return f"{EVIDENCE[column]}: {'unknown' if value is None else f'{value:.0%}'}"
     name = _of_activity(column) if column.startswith(ACTIVITY) else column.replace("_", " ")
     if is_of_query and not column.startswith(ACTIVITY):
         name = f"how it suits the {name}"

@@ -16,7 +16,7 @@ from clickrank.catalog.catalog import Catalog
 from clickrank.ranking.audit import Audit
 from clickrank.ranking.query import Candidates, Query
 from clickrank.ranking.ranking import Scored
-from clickrank.ranking.reasons import Reason, reasons_for
+from clickrank.ranking.reasons import Reason, reason_to_add, reasons_for
 from clickrank.ranking.scorer import Scorer
 from clickrank.rules.effects import Effect, Occasion, RuleSet
 from clickrank.rules.rule import FILTER, ID
@@ -67,7 +67,7 @@ def visible(
     def column(name: str) -> Sequence[Any]:
         return candidates.ids if name == ID else items.values(name, given.get(name))
 
-    effects = rules.effects(_occasion(query, catalog, rules), column, len(candidates.ids))
+    effects = rules.effects(occasion_of(query, catalog, rules), column, len(candidates.ids))
     for row in deleted:
         effects.rows[row] = Effect(hidden_by=DELETED)
     if effects.is_empty:
@@ -91,14 +91,14 @@ def retrieved(
     Retrieval passes over what the filter hides. Where other hidden and gone items then leave the
     page short, it passes over those too.
     """
-    occasion = _occasion(query, catalog, rules)
+    occasion = occasion_of(query, catalog, rules)
     filtering = rules.hiding(occasion, FILTER) if query.rules else []
     ids = find(size, partial(_is_shown, query, catalog, filtering, False) if filtering else None)
-    candidates = _listed(query, ids, catalog, rules)
+    candidates = listed(query, ids, catalog, rules)
     if len(candidates.ids) >= min(query.page.stop, len(ids)):
         return candidates
     ids = find(size, partial(_is_shown, query, catalog, rules.hiding(occasion), True))
-    return _listed(query, ids, catalog, rules)
+    return listed(query, ids, catalog, rules)
 
 
 def with_wish(query: Query, arm: Arm) -> Arm:
@@ -115,7 +115,8 @@ def with_wish(query: Query, arm: Arm) -> Arm:
     return arm._replace(wish=recommender.wish(visitor, given, query.kind, query.exclude))
 
 
-def _listed(query: Query, ids: list[str], catalog: Catalog, rules: RuleSet) -> Candidates:
+def listed(query: Query, ids: list[str], catalog: Catalog, rules: RuleSet) -> Candidates:
+    """Of items that we have found ourselves, the visible ones that the catalog lists."""
     candidates = Candidates.of(ids)
     if unlisted := set(catalog.unlisted(candidates.keys)):
         candidates = Candidates.of([id for row, id in enumerate(ids) if row not in unlisted])
@@ -133,7 +134,7 @@ def _is_shown(
     return is_shown
 
 
-def _occasion(query: Query, catalog: Catalog, rules: RuleSet) -> Occasion:
+def occasion_of(query: Query, catalog: Catalog, rules: RuleSet) -> Occasion:
     if not rules.compares:
         return Occasion(query.fields, query.time)
     if ids := query.given(rules.id_column).ids:
@@ -183,4 +184,8 @@ def explained(
     scores = scorer.score_batch(batch.copy())
     if is_blended:
         scores += scorer.engine_bonus(cells.groups)
-    return reasons_for(scorer, batch, rows, is_blended), scores
+    reasons = reasons_for(scorer, batch, rows, is_blended)
+    for row, own in zip(rows, reasons, strict=True):
+        if why := candidates.added.get(candidates.ids[row]):
+            own.insert(0, reason_to_add(why))
+    return reasons, scores

@@ -23,6 +23,7 @@ from clickrank.model.bundle import Bundle, Vocabulary
 from clickrank.ranking.audit import KnownIds
 from clickrank.ranking.reader import CandidateReader
 from clickrank.retrieval.columns import COLUMNS as RETRIEVAL_COLUMNS
+from clickrank.retrieval.lessons import EVIDENCE
 from clickrank.util.errors import ClickrankError
 from clickrank.util.groups import row_keys
 from encoders.columns.batch import Batch
@@ -70,6 +71,8 @@ class Scorer:
         self.fallback = type(self)(other) if (other := bundle.without_activity()) else None
         self.known_ids = KnownIds(bundle)
         self._model = bundle.narrowed()
+        models = [scorer._model for scorer in (self, self.fallback) if scorer]
+        self._evidence = list(EVIDENCE) if any(model.reads_evidence for model in models) else []
 
     # These four import Numba, for which scoring batches without activity must not wait.
 
@@ -84,7 +87,7 @@ class Scorer:
         from clickrank.ranking.compiled.plan import CompiledScorer
 
         models = [scorer._model for scorer in (self, self.fallback) if scorer]
-        return CompiledScorer(self.bundle, models, self.activity_columns)
+        return CompiledScorer(self.bundle, models, [*self.activity_columns, *self._evidence])
 
     @cached_property
     def recommender(self) -> "Recommender | None":
@@ -151,6 +154,8 @@ class Scorer:
             self.bundle_memory.warm_up()
         if self.recommender:
             self.recommender.warm_up()
+        if self.bundle.taught:
+            self.bundle.taught.finder.warm_up()
         blank = self.cell_reader.blank()
         if self.activity_features:
             for name in self.activity_features.numbers:  # which packs the catalog's column
@@ -158,7 +163,7 @@ class Scorer:
             for name in self.activity_features.categories:
                 blank.members(name)
         activity = np.zeros((len(self.activity_columns), 1), np.float32)
-        self.compiled.warm_up(blank, activity)
+        self.compiled.warm_up(blank, self._with_evidence(blank, activity))
         self._bonus(blank, np.zeros(1, bool))
 
     def score_cells(
@@ -167,7 +172,7 @@ class Scorer:
         """The compiled way to scores, for the service and for small frames."""
         cells, places = cells_without_duplicates(cells, self.bundle)
         activity, needs_fallback = self._read_activity(cells, memory, visitors)
-        scores = self.compiled.score(cells, activity, needs_fallback)
+        scores = self.compiled.score(cells, self._with_evidence(cells, activity), needs_fallback)
         if self.recommender:
             rows = dict(zip(self.activity_columns, activity, strict=True))
             absent = np.full(cells.n_rows, np.nan)
@@ -191,6 +196,13 @@ class Scorer:
     @cached_property
     def _attribution(self) -> Attribution:
         return Attribution(self.bundle)
+
+    def _with_evidence(self, cells: "RequestCells", activity: np.ndarray) -> np.ndarray:
+        if not self._evidence or not (taught := self.bundle.taught):
+            return activity
+        texts = cells.strings(taught.lessons.source.text)
+        evidence = taught.similar.evidence(*texts, cells.ids([self.bundle.columns.item]))
+        return np.concatenate([activity, evidence])
 
     def _or_trend(self, scores: np.ndarray, column: Callable[[str], np.ndarray]) -> np.ndarray:
         """See `Recommender.trend`."""

@@ -22,6 +22,7 @@ from clickrank.rules.effects import RuleSet
 from clickrank.rules.rule import parse_rules
 from clickrank.traffic.records import Answer, arrival
 from clickrank.traffic.tables import as_rows
+from clickrank.util.names import plain_text
 from clickrank.util.progress import counted
 from clickrank.util.turns import give_way
 
@@ -37,7 +38,7 @@ class Request(NamedTuple):
     @classmethod
     def of(cls, first: Answer) -> "Request":
         query = Query(first.query, keep_order=first.keep_order, time=arrival(first))
-        candidates = Candidates.of(*first.requested())
+        candidates = Candidates.of(*first.requested())._replace(added=first.added)
         if deleted := first.hidden.get(DELETED):
             rows = [row for row, id in enumerate(candidates.ids) if id not in deleted]
             candidates = candidates.take(rows)
@@ -144,7 +145,6 @@ def as_logged(searches: Sequence[Search], requests: Sequence[Request]) -> pd.Dat
     names = ["search", "item", "engine_rank", "position", "offset", "model_rank"]
     frame = pd.DataFrame(rows, columns=[*names, "clicks", "revenue"])
     frame["visitor"] = np.array([search.visitor for search in searches], np.uint64)[frame["search"]]
-    frame["words"] = pd.factorize(pd.Series([search.words for search in searches]))[0][
-        frame["search"]
-    ]
+    words = pd.Series([plain_text(search.words) for search in searches])
+    frame["words"] = pd.factorize(words)[0][frame["search"]]
     return frame

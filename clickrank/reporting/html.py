@@ -14,6 +14,7 @@ from clickrank.results.release import Release
 from clickrank.results.rows import REJECTED
 from clickrank.results.run import Holdout, Run
 from clickrank.retrieval.columns import WORDS
+from clickrank.retrieval.lessons import EVIDENCE
 from clickrank.util.names import listing
 
 
@@ -58,6 +59,6 @@ def _template() -> jinja2.Template:
     layouts = {"n": "{:,}", "score": "{:.3f}", "signed": "{:+.3f}", "share": "{:.1%}"}
     environment.filters.update({name: layout.format for name, layout in layouts.items()})
     environment.filters.update(metric=metric_name, ranker=ranker_name)
-    environment.globals.update(ACTIVITY=ACTIVITY, REJECTED=REJECTED, OF_RETRIEVAL=WORDS)
+    environment.globals.update(ACTIVITY=ACTIVITY, REJECTED=REJECTED, OF_RETRIEVAL=WORDS | EVIDENCE)
     environment.globals.update(charts=charts, words=words, plan_rows=plan_rows)
     return environment.get_template("report.html")

@@ -77,6 +77,9 @@ def _counted(result: Labelled | ActivityColumns) -> Iterator[Row]:
 def fit_rows(fit: Fit) -> Iterator[Row]:
     yield from data_rows(fit.labelled, fit.split)
     yield from activity_rows(fit.activity)
+    if (taught := fit.taught) and taught.kept:
+        learned = f"{taught.kept:,} of {taught.queries:,} different {taught.text!r} lead to items"
+        yield "queries", f"{learned}; {taught.links:,} to a query that was typed next"
     useless = (
         "moments whose answer was no candidate"
         if fit.labelled.retrieval

@@ -18,9 +18,18 @@ from clickrank.features.chain import Chain, Step
 from clickrank.features.table import FeatureTable
 from clickrank.io.artifact import Artifact
 from clickrank.io.fields import ROW, SUBSETS
-from clickrank.model.bundle import Bundle, BundledActivity, BundledNeighbours, Trees
+from clickrank.model.bundle import Bundle, BundledActivity, BundledLessons, BundledNeighbours, Trees
 from clickrank.model.objective import Valuation
-from clickrank.results.rows import HISTORY, ActivityColumns, Counted, Labelled, SplitQueries
+from clickrank.results.rows import (
+    HISTORY,
+    LESSONS,
+    ActivityColumns,
+    Counted,
+    Labelled,
+    SplitQueries,
+    Taught,
+)
+from clickrank.retrieval.lessons import Lessons
 from clickrank.retrieval.neighbours import Neighbours
 from clickrank.util.notices import Notice
 
@@ -56,6 +65,8 @@ class Features(FeatureTable):
     warnings: list[Notice]
     of_activity: list[str]
     """The features that are made of activity."""
+    untaught_ranks: list[str]
+    """The features of the engine's order, if too few rows lacked it for the trees to learn from."""
 
     def without_activity(self) -> "Features":
         return replace(self, left_out=self.of_activity)
@@ -121,6 +132,7 @@ class Fit:
     fallback: Trained | None
     """With activity, the model of the other features."""
     recommending: Recommending | None
+    taught: Taught | None
     calibrated: Calibrated | None = None
 
     @property
@@ -156,6 +168,10 @@ class Fit:
             history = History.load(self.activity.path / HISTORY)
             activity = BundledActivity(self.activity.spec, history, *fallback)
         read += [catalog.key for catalog in catalogs.values()]
+        taught = None
+        if self.taught:
+            taught = BundledLessons(Lessons.load(self.taught.path / LESSONS), chain)
+            read.append(self.taught.text)
         return Bundle(
             labelled.columns,
             labelled.schema,
@@ -168,6 +184,7 @@ class Fit:
             item_catalog=whole.get("items"),
             catalog_time=labelled.catalog_time,
             recommending=self.recommending.bundled(labelled) if self.recommending else None,
+            taught=taught,
         )
 
     @property

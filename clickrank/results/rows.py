@@ -10,6 +10,7 @@ from clickrank.activity.spec import Spec
 from clickrank.catalog.catalog import catalog_path
 from clickrank.config import Columns
 from clickrank.data.dataset import UNSHOWN, Dataset, ExtraColumns
+from clickrank.data.labels.asked import MISSES
 from clickrank.ingest.files import IngestedFile
 from clickrank.io.artifact import Artifact
 from clickrank.io.values.schema import Schema
@@ -21,6 +22,7 @@ ANSWERS = "_answers"
 LINKED = "_linked"
 ITEMS = "_item_ids.parquet"
 HISTORY = "_history"
+LESSONS = "_lessons"
 
 
 @dataclass(frozen=True)
@@ -128,8 +130,9 @@ class Labelled(Artifact):
         """All but the rows, for a stage whose rows take the place of these."""
         for path in [self.path / REJECTED, *(catalog_path(self.path, s) for s in self.catalogs)]:
             shutil.copy(path, out)
-        if self.unshown:
-            shutil.copytree(self.path / UNSHOWN, out / UNSHOWN)
+        for name in (UNSHOWN, MISSES):
+            if (self.path / name).exists():
+                shutil.copytree(self.path / name, out / name)
 
     @property
     def answers(self) -> Artifact | None:
@@ -160,6 +163,18 @@ class Counted(Artifact):
 def ids_folder(sessions: Path, role: str) -> Path:
     """The texts of the ids of items, users or sessions."""
     return sessions / f"_{role}_ids"
+
+
+@dataclass(frozen=True)
+class Taught(ExtraColumns):
+    """Holds `Lessons`, and what similar queries say of each row."""
+
+    text: str
+    queries: int
+    """The distinct ones."""
+    kept: int
+    """Those that teach an item, or lead to a query that does."""
+    links: int
 
 
 @dataclass(frozen=True)

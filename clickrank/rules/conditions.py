@@ -10,7 +10,7 @@ from typing import Any
 from clickrank.io.values.conversion import as_id
 from clickrank.rules.rule import ID
 from clickrank.rules.terms import Column, Term, terms_of, words_of
-from clickrank.util.names import canonical
+from clickrank.util.names import canonical, plain_text
 
 _MAX_REMEMBERED = 20_000
 _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
@@ -20,7 +20,7 @@ _MISSING = None
 class ColumnMatcher(dict[Any, int]):
     """From a column's value to the rules that this column does not rule out.
 
-    Text is compared without regard to case, except in ids. `1`, `"1"` and `true` are one value.
+    Text is compared as `plain_text`, except in ids. `1`, `"1"` and `true` are one value.
     A list matches if any of its members does. It remembers the values that it has seen.
     """
 
@@ -132,12 +132,13 @@ def token_of(value: Any) -> Any:
     """Equal for values that a rule takes for the same. None for a missing one."""
     if isinstance(value, list | tuple):
         return tuple(map(token_of, value)) or _MISSING
-    if isinstance(value, str) and value.strip().startswith("0") and value.strip().isdigit():
-        return value.strip() if len(value.strip()) > 1 else 0.0  # 007 is not 7
+    if isinstance(value, str):
+        value = plain_text(as_id(value) or "")
+        if value.startswith("0") and value.isdigit():
+            return value if len(value) > 1 else 0.0  # 007 is not 7
     if (number := _as_number(value)) is not None and abs(number) < 2**53:
         return number
-    text = as_id(value)
-    return " ".join(text.casefold().split()) if text else _MISSING
+    return as_id(value) or _MISSING
 
 
 def _as_number(value: Any) -> float | None:

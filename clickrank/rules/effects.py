@@ -142,9 +142,19 @@ class RuleSet:
     @cached_property
     def pinned_ids(self) -> list[str]:
         """The items that pins name by their id, which a recommender adds to its candidates."""
+        return self._pinned_by(self.rules)
+
+    def pinning(self, occasion: Occasion) -> list[str]:
+        """Of those, the ones whose rules apply."""
+        if not self.pinned_ids:
+            return []
+        earlier = self._after.pinning(occasion) if self._after else []
+        return earlier + self._pinned_by([self._own[n] for n in _numbers(self._active(occasion))])
+
+    def _pinned_by(self, rules: Sequence[Rule]) -> list[str]:
         wanted = [
             values
-            for rule in self.rules
+            for rule in rules
             for name, values in rule.items.items()
             if rule.action == "pin" and canonical(name) in (ID, self.id_column)
         ]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from clickrank.util.names import suggestion
+from clickrank.util.names import plain_text, suggestion
 
 Column = Callable[[str], Sequence[Any]]
 """Some items' values, by the column's canonical name."""
@@ -47,7 +47,7 @@ def values_of(wanted: Any) -> list[Any]:
 
 def words_of(text: str) -> str:
     """With a space on each side, so that only whole words are found in another such text."""
-    return " ".join(["", *re.findall(r"\w+", text.casefold()), ""])
+    return " ".join(["", *re.findall(r"\w+", plain_text(text)), ""])
 
 
 def _terms(column: str, wanted: Any, is_negated: bool) -> Iterator[Term]:

@@ -14,9 +14,11 @@ from uuid import uuid4
 import numpy as np
 
 from clickrank.activity.live.keeper import Keeper
+from clickrank.io.values.scalars import id_texts
+from clickrank.ranking.additions import additions
 from clickrank.ranking.query import Candidates, Query
 from clickrank.ranking.ranking import Rankers, Ranking, Scored, arrange
-from clickrank.ranking.reasons import Reason
+from clickrank.ranking.reasons import Reason, reason_to_add
 from clickrank.ranking.request import (
     Arm,
     Source,
@@ -105,8 +107,9 @@ def answer(query: Query, given: Candidates, live: Live, ticket: Ticket) -> Body 
     if query.is_paged and query.search_id:
         earlier = _recalled(query, live, pages.key_of(query.model, query.search_id))
     source = _retrieval(query, live, arms, rules, earlier) if query.is_recommendation else None
+    given = given.with_added(_additions(query, given, live, rules, earlier))
     candidates = _candidates(query, given, source, live, rules)
-    continued = earlier and earlier.continued(query, candidates.keys)
+    continued = earlier and earlier.continued(query, candidates)
     outcome = Outcome(continued) if continued else _ranked(query, candidates, arms, live)
     if not ticket.claim():
         return None
@@ -180,6 +183,19 @@ def _candidates(
     return visible(query, given, catalog, rules)
 
 
+def _additions(
+    query: Query, given: Candidates, live: Live, rules: RuleSet, earlier: Ranking | None
+) -> dict[str, str]:
+    """A later page has those of its first, whatever has been learned since."""
+    if earlier and query.offset:
+        sent = set(id_texts(given.ids)) if earlier.added else set()
+        return {id: why for id, why in earlier.added.items() if id not in sent}
+    if not query.add or not live.choice.may_add:
+        return {}
+    scorers = [loaded.ranker for loaded in live.choice.arms if loaded]
+    return additions(query, given, scorers, live.model.catalog, rules)
+
+
 def _recommenders(live: Live) -> list[Loaded]:
     """A visitor who is held back gets the current version's candidates, without its scores."""
     versions = [*filter(None, live.choice.arms)] or [*filter(None, [live.models.ranking])]
@@ -217,7 +233,7 @@ def _ranked(query: Query, candidates: Candidates, arms: list[Arm | None], live: 
     """A reload keeps its order while the scores are much the same."""
     key = _reload_key(query, candidates, live)
     earlier = _recalled(query, live, key) if key else None
-    earlier = earlier and earlier.continued(query, candidates.keys)
+    earlier = earlier and earlier.continued(query, candidates)
     earlier_id = earlier.search_id if earlier else None
     scored = [score(query, candidates, arm, earlier_id) for arm in arms]
     if live.model.settings.strict:
@@ -349,6 +365,7 @@ def _as_record(
         watch=rankers.watch,
         teams=places["team"].tolist() if is_interleaved else [],
         worths=places["worth"].tolist() if rankers.watch and places["worth"].any() else [],
+        added=candidates.added,
         keep_order=query.keep_order,
         offset=query.offset,
         later=max(len(ranking.places) - query.offset - len(rows), 0),
@@ -391,6 +408,11 @@ def _body(
         item["engine_rank"] = int(candidates.engine_rows[rows[place]]) + 1
         item["reasons"] = reasons[place] if reasons else []
         item["rules"] = ranking.rule_sets[moved_by - 1] if moved_by else []
+    for item in items if candidates.added else ():
+        if why := candidates.added.get(item["id"]):
+            item["added"] = True
+            if query.explain:
+                item |= {"engine_rank": None, "reasons": item["reasons"] or [reason_to_add(why)]}
     warnings = list(map(str, dict.fromkeys(notices)))
     if query.record:
         audit = outcome.scored and outcome.scored.audit

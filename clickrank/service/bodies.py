@@ -60,6 +60,7 @@ class Recommending(Asking):
 class Ranked(BaseModel):
     id: Id
     score: float
+    added: bool = Field(False, description="With `add`: true if the engine did not send it.")
     engine_rank: int | None = Field(None, description="With `explain`: its place in the request.")
     reasons: list[Reason] = Field([], description="With `explain`: the largest first.")
     rules: list[str] = Field([], description="With `explain`: those that moved it.")
@@ -68,7 +69,7 @@ class Ranked(BaseModel):
 class ShownItem(BaseModel):
     id: Id
     position: int
-    engine_rank: int
+    engine_rank: int | None = Field(description="Null for an added item.")
     reasons: list[Reason]
     rules: list[str] = Field(description="Those that moved it.")
     events: list[str] = Field(description="What the visitor did with it.")

@@ -13,9 +13,9 @@ PAGES_SECONDS = 3_600
 RELOAD_SECONDS = 600
 TOLERANCE = 0.2
 """A reload keeps its order until a score has moved by this share of the scores' range."""
-# The 2 is the version of `Ranking`'s bytes, so that another release's replicas do not find them.
-_OF_ID = b"2 search "
-OF_REQUEST = b"2 request "
+# The 3 is the version of `Ranking`'s bytes, so that another release's replicas do not find them.
+_OF_ID = b"3 search "
+OF_REQUEST = b"3 request "
 
 
 def key_of(model: str | None, search_id: str) -> bytes:

@@ -35,7 +35,7 @@ def as_request(found: Found) -> tuple[Query, Candidates]:
     query = Query(
         first.query, is_recommendation=first.is_recommendation, kind=first.kind, arrival=first.time
     )
-    return query, Candidates.of(*first.ranked())
+    return query, Candidates.of(*first.ranked())._replace(added=first.added)
 
 
 def explain_past(found: Found, load: Load, remedy: str = "") -> PastSearch:
@@ -51,7 +51,7 @@ def explain_past(found: Found, load: Load, remedy: str = "") -> PastSearch:
         ShownItem(
             id=id,
             position=page.offset + place + 1,
-            engine_rank=page.engine_ranks[place],
+            engine_rank=None if id in page.added else page.engine_ranks[place],
             reasons=reasons.get(text or "", []),
             rules=_rules(page, place),
             events=found.events.get(text or "", []),
@@ -131,10 +131,8 @@ def as_text(past: PastSearch) -> str:
     lines = [f"{past.time[:19]} UTC, by {past.model or 'the engine'}: {query}", *past.notes]
     for item in past.items:
         events = f"; {', '.join(item.events)}" if item.events else ""
-        lines += [
-            "",
-            f"{item.position}. {item.id} (the engine had it at {item.engine_rank}{events})",
-        ]
+        origin = f"the engine had it at {item.engine_rank}" if item.engine_rank else "added"
+        lines += ["", f"{item.position}. {item.id} ({origin}{events})"]
         lines += [f"    {reason['effect']:+.2f}  {reason['text']}" for reason in item.reasons]
         lines += [f"    moved by the rule {rule!r}" for rule in item.rules]
     lines += [

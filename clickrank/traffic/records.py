@@ -48,6 +48,11 @@ class Answer(BaseModel):
     """Where interleaved, the arm (0 or 1) that placed each item, or -1 where both agreed."""
     worths: list[float] = []
     """In a watch of a version with an objective, what a click on each item counts for."""
+    added: dict[str, str] = {}
+    """Of the whole list, the ids that the engine did not send, each with why.
+
+    Their `engine_ranks` follow the others', and mean nothing to a model.
+    """
     keep_order: bool = False
     """Whether the caller had sorted the items, as by price, and asked to keep that order."""
     offset: int = 0
@@ -88,6 +93,12 @@ class Answer(BaseModel):
     @property
     def positions(self) -> range:
         return range(self.offset + 1, self.offset + len(self.items) + 1)
+
+    @property
+    def is_miss(self) -> bool:
+        """Of a first page: whether the engine found nothing."""
+        n_sent = len(self.candidates or self.items) - len(self.added)
+        return not (n_sent or self.hidden or self.offset or self.is_recommendation)
 
     @property
     def is_aligned(self) -> bool:

@@ -190,6 +190,9 @@ def _items(answer: Answer, names: EventNames, notes: Counter[str]) -> dict[str, 
     if columns.engine_rank and columns.engine_rank not in fields:
         # An order by price, say, tells nothing of how relevant the engine finds an item.
         fields[columns.engine_rank] = [None] * size if answer.keep_order else answer.engine_ranks
+    if columns.engine_rank and answer.added:
+        ranks = zip(answer.items, fields[columns.engine_rank], strict=True)
+        fields[columns.engine_rank] = [None if id in answer.added else rank for id, rank in ranks]
     if columns.position:
         fields[columns.position] = list(answer.positions)
     return fields | {columns.item: answer.items, names.event: [None] * size}

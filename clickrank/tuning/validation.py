@@ -82,7 +82,8 @@ def _development_rows(data: Dataset, others: Sequence[str]) -> tuple[pa.Table, Q
     for part in data.parts:
         if sum(map(len, tables)) >= MAX_ROWS:
             break
-        table = data.table(part, [*data.candidates, *data.activity_columns, *others])
+        computed = [*data.activity_columns, *data.evidence_columns]
+        table = data.table(part, [*data.candidates, *computed, *others])
         keys, times, users, _, is_logged = describe_queries(data.labelled, data.columns, part)
         is_rated = np.isin(table[QUERY].to_numpy(), keys[~is_logged])
         rated.append(table.filter(is_rated & is_rankable(table)))

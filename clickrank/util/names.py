@@ -6,11 +6,27 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+_TURKISH_I = re.compile("[i\u0131]\u0307*")
+
 
 @lru_cache(maxsize=4_096)
 def canonical(name: str) -> str:
     """`Add to cart ` and `add_to_cart` are one name."""
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
+
+
+def plain_text(text: str) -> str:
+    """The one spelling in which queries, and the texts in rules, are compared.
+
+    Turkish has a dotted and a dotless i in both cases, and all four count as one letter.
+
+    >>> plain_text("  \\u0130PEK\\u00a0 Cre\\u0300me ") == "ipek cr\\u00e8me"
+    True
+    """
+    if not text.isascii():
+        folded = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
+        text = unicodedata.normalize("NFKC", _TURKISH_I.sub("i", folded))
+    return " ".join(text.lower().split())
 
 
 def match_names(present: Sequence[str], known: Iterable[str]) -> list[str]:

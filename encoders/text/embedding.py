@@ -1,5 +1,6 @@
 """How close in meaning a query and an item's text are."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -107,6 +108,14 @@ class EmbeddingEncoder(Encoder):
                 rows = slice(start, start + _ROWS_PER_PASS)
                 cosine[rows] = (queries[of_query[rows]] * vectors[of_item[rows]]).sum(axis=1)
         return list(cosines)
+
+    def query_vectors(self, queries: Sequence[str], cache_folder: Path | None = None) -> np.ndarray:
+        """A row for each text, which is missing for a blank one."""
+        name = self.columns_[0]
+        texts, codes = self._texts(
+            Batch({name: pa.array(queries, pa.string())}, len(queries)), name
+        )
+        return self._vectors(texts, cache_folder)[codes]
 
     def output_names(self) -> list[str]:
         return [f"{self.columns_[0]}_{name}_embedding" for name in self.columns_[1:]]

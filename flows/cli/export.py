@@ -1,4 +1,4 @@
-"""Write a model for Solr or OpenSearch, or the finished features as LETOR files."""
+"""Write a model or its synonyms for Solr or OpenSearch, or the features as LETOR files."""
 
 import sys
 from pathlib import Path
@@ -22,8 +22,13 @@ def run(
     to: str | None = Option(None, metavar="solr|opensearch", help="the engine for the model"),
     check: str | None = Option(None, metavar="URL", help="compare the scores of this index"),
     input: str | None = path_option("candidates for --check (default: some of the catalog)"),
+    synonyms: Path | None = Option(None, metavar="FILE", help="write the model's query pairs"),
 ) -> None:
-    if config_file and output and not (model or to or check or input):
+    if synonyms:
+        if not model or config_file or output or check or input:
+            raise BadParameter("--synonyms goes with --model alone.")
+        _export_synonyms(model, workdir, synonyms)
+    elif config_file and output and not (model or to or check or input):
         _export_letor(config_file, workdir, output)
     elif model and to and (output or check) and (check or not input) and not config_file:
         from clickrank.export import EngineModel
@@ -38,6 +43,16 @@ def run(
             "give --config and --output for LETOR files, or --model and --to with --output or "
             "--check. --input goes with --check."
         )
+
+
+def _export_synonyms(model: str, workdir: str | None, path: Path) -> None:
+    from clickrank.export.synonyms import write_synonyms
+    from clickrank.model.bundle import Bundle
+    from clickrank.model.registry import find_bundle
+
+    count = write_synonyms(Bundle.load(find_bundle(model, workdir)), path)
+    print(path)
+    print(f"Queries with synonyms: {count:,}. Read them before you use them.", file=sys.stderr)
 
 
 def _export_model(model: "EngineModel", output: Path) -> None:

@@ -55,7 +55,7 @@ class Origins:
         self._memory = memory
         self._reader = reader
         self._version = version
-        self.layout = _layout(memory)
+        self.layout = _layout(memory, reader.texts)
         self.notes: list[str] = []
         """About snapshots that could not be used."""
 
@@ -149,7 +149,7 @@ def gap_in(progress: Progress, status: Status) -> str | None:
     )
 
 
-def _layout(memory: BundleMemory) -> str:
+def _layout(memory: BundleMemory, texts: list[str]) -> str:
     """A digest of all that decides what a record does to the state, apart from attention.
 
     The depth of lists counts as attention.
@@ -167,6 +167,8 @@ def _layout(memory: BundleMemory) -> str:
         parts += [spec.known_events, sorted(spec.synonyms.items()), spec.adopts_sessions]
     if spec.sampled_visitors:
         parts.append(spec.sampled_visitors)
+    if texts:
+        parts.append(texts)
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:8]
 
 

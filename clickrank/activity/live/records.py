@@ -24,6 +24,7 @@ from clickrank.events.event import retry_keys
 from clickrank.events.meanings import Meaning
 from clickrank.events.orders import OrderColumns, is_void
 from clickrank.io.formats.json_lines import flatten
+from clickrank.io.values.conversion import as_text
 from clickrank.io.values.scalars import converted, id_texts, seconds
 from clickrank.io.values.schema import Schema
 from clickrank.traffic.records import Answer, Record, Reported, n_rows
@@ -56,6 +57,8 @@ class RecordReader:
         self._categories = [name for name in spec.logged if spec.attributes[name] != "number"]
         ids = [columns.item, columns.user, columns.session, spec.query, *columns.search]
         self._ids = list(dict.fromkeys(filter(None, [*ids, *self._categories])))
+        self.texts = [name for name in self._ids if name in schema.texts]
+        """The columns that it reads in one spelling."""
         others = [columns.time, columns.position, *spec.logged]
         self._used = list(dict.fromkeys([*self._ids, *filter(None, others)]))
         # Callers repeat a few shapes, lengths and names.
@@ -163,7 +166,8 @@ class RecordReader:
     def _keys(self, values: Values) -> dict[str | None, np.ndarray]:
         """All columns are hashed in one call, which costs more than a hundred ids do."""
         names = [name for name in self._ids if name in values]
-        all_ids = [value for name in names for value in values[name]]
+        texts = {n: list(map(as_text, values[n])) for n in self.texts if n in values}
+        all_ids = [value for name in names for value in texts.get(name, values[name])]
         keys = text_keys(id_texts(all_ids), NO_KEY)
         found: dict[str | None, np.ndarray] = {}
         start = 0

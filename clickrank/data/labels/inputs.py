@@ -108,7 +108,7 @@ class Inputs:
         file = self.ingested[part.source]
         folder = subject_folder(file.path, part.subject, file.subject)
         table = Artifact(path=folder).read(part.number)
-        subject = "events" if part.subject == "lists" else part.subject
+        subject = "events" if part.subject in ("lists", "misses") else part.subject
         names = self._names_in_use(subject, table.column_names)
         table = self.schema.with_known_names(table.select(list(names)).rename_columns(names))
         return table.append_column(SOURCE, pa.array(np.full(len(table), part.source, np.int32)))

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from clickrank.catalog.catalog import Catalog
 from clickrank.config import Labels
+from clickrank.data.labels.asked import keep_unpooled
 from clickrank.data.labels.audit import RowAudit
 from clickrank.data.labels.collapse import collapse
 from clickrank.data.labels.grades import as_reported, with_column, without_unmatched
@@ -111,6 +112,7 @@ def write_rows(
     audit = RowAudit()
     if job.pooled:
         rows = gather(job.by_query, bucket)
+        keep_unpooled(job, bucket, rows)
         if rates:
             rows = with_column(rows, GRADE, pa.array(rates.grades(rows, job), pa.float64()))
         rows = collapse(rows, job.inputs, True, audit)
@@ -143,7 +145,8 @@ def _impressions(job: Job, bucket: int, audit: RowAudit) -> pa.Table:
         rows = collapse(rows, job.inputs, False, audit)
     for name, kept in job.inputs.filter.items():
         typed = job.inputs.schema.column(name, pa.array(map(str, kept), pa.string()), "data.filter")
-        values = to_text(typed).drop_null().to_pylist() if typed.type == pa.float64() else []
+        is_respelt = typed.type == pa.float64() or name in job.inputs.schema.texts
+        values = to_text(typed).drop_null().to_pylist() if is_respelt else []
         wanted = is_wanted(to_arrow(rows[name]), [*kept, *values]).to_numpy(zero_copy_only=False)
         rows = audit.leave_out(rows, ~wanted, f"{FILTERED} {name!r}")
     return job.window.apply(rows, audit) if job.window else rows

@@ -14,6 +14,7 @@ from clickrank.config import Dialect
 from clickrank.io.values.numbers import parse_numbers
 from clickrank.io.values.times import MOMENT, parse_times
 from clickrank.util.errors import ClickrankError
+from clickrank.util.names import plain_text
 from encoders.columns.arrays import decoded, is_list, is_text, to_arrow, to_text, value_text
 
 Kind = Literal["category", "number", "time", "list", "vector"]
@@ -26,6 +27,7 @@ TYPES: dict[Kind, pa.DataType] = {
 }
 # "NA" and "None" are missing only among numbers: Namibia and "no extras" are real levels.
 NULL_WORDS = {"", "NULL", "null", "Null", "\\N", "NaN", "nan", "N/A", "#N/A", "<NA>"}
+_PLAIN_NULL_WORDS = set(map(plain_text, NULL_WORDS))
 _NULL_TEXTS = pa.array(NULL_WORDS)
 NO_BREAK = re.compile("[\u00a0\u2007\u202f]")  # spaces that come with pasted text
 _WHOLE = re.compile(r"^(-?(?:0|[1-9]\d*))\.0$", re.ASCII)
@@ -87,6 +89,19 @@ def as_id(value: object) -> str | None:
     text = value_text(value) if isinstance(value, str | int | float) else None
     text = _WHOLE.sub(r"\1", NO_BREAK.sub(" ", (text or "").strip()))
     return None if text in NULL_WORDS else text
+
+
+def as_text(value: object) -> str | None:
+    """One JSON value as a query's text, in its one spelling."""
+    text = as_id(plain_text(as_id(value) or ""))
+    return None if text in _PLAIN_NULL_WORDS else text
+
+
+def as_texts(texts: pa.Array) -> pa.Array:
+    """`as_text` for a category column."""
+    return per_level(
+        texts, lambda levels: pa.array(map(as_text, levels.to_pylist()), TYPES["category"])
+    )
 
 
 def _to_lists(values: pa.Array, kind: Kind, dialect: Dialect, separator: str | None) -> pa.Array:

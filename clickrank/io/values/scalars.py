@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from clickrank.io.values.conversion import NO_BREAK, NULL_WORDS, as_id, unreadable
+from clickrank.io.values.conversion import NO_BREAK, NULL_WORDS, as_id, as_text, unreadable
 from clickrank.io.values.schema import Schema
 from clickrank.util.errors import ClickrankError
 from encoders.columns.arrays import to_arrow, to_seconds
@@ -31,7 +31,8 @@ def converted(values: list[Any], column: str, schema: Schema) -> list[Any] | np.
     """
     kind = schema.kinds[column]
     if kind == "category":
-        return _usual_texts(values)
+        texts = _usual_texts(values)
+        return list(map(as_text, texts)) if texts and column in schema.texts else texts
     if kind == "number":
         return _usual_numbers(values)
     if kind == "time":

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from clickrank.config import Columns, Dialect
-from clickrank.io.values.conversion import TYPES, Kind, clean_text, convert
+from clickrank.io.values.conversion import TYPES, Kind, as_texts, clean_text, convert
 from clickrank.io.values.numbers import Clues, decimal_clues, decimal_mark, matches, parse_numbers
 from clickrank.io.values.times import DATE, day_clues, day_comes_first, parse_times
 from clickrank.util.errors import ClickrankError
@@ -32,13 +32,16 @@ class Schema(BaseModel):
     dialect: Dialect
     dialects: dict[str, Dialect] = {}
     """Of the columns whose values showed their decimal mark or their order of day and month."""
+    texts: list[str] = []
+    """The query's columns that are no ids. They are read in one spelling, whatever was typed."""
 
     def column(self, name: str, values: pa.Array, origin: str) -> pa.Array:
         dialect = self.dialects.get(name, self.dialect)
         try:
-            return convert(values, self.kinds[name], dialect, self.separators.get(name))
+            typed = convert(values, self.kinds[name], dialect, self.separators.get(name))
         except (ClickrankError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
             raise ClickrankError(f"{origin}, column {name!r}: {error}") from None
+        return as_texts(typed) if name in self.texts else typed
 
     def with_dialects(self, files: Sequence[tuple[str, Mapping[str, Clues]]]) -> "Schema":
         """Decides how each column is spelled, from the clues in all the named files."""
@@ -107,7 +110,10 @@ def merge_schemas(
         kind = majority_kind(totals[name])
         stays_list = name in columns.categorical and kind == "list"
         kinds[name] = kind if stays_list else declared.get(name, kind)
-    return Schema(kinds=kinds, separators=columns.lists, dialect=dialect)
+    ids = {columns.user, columns.session, *columns.categorical}
+    texts = [name for name in columns.query if kinds.get(name) == "category"]
+    texts = [name for name in texts if name not in ids and not named_like_id(name)]
+    return Schema(kinds=kinds, separators=columns.lists, dialect=dialect, texts=texts)
 
 
 def named_like_id(name: str) -> bool:

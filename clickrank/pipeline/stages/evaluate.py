@@ -29,7 +29,7 @@ from clickrank.evaluation.metrics import (
     summarise,
 )
 from clickrank.evaluation.segments import TrainingCounts, by_segment, movers
-from clickrank.io.fields import TEST
+from clickrank.io.fields import TEST, TRAIN
 from clickrank.results.fit import Fit
 from clickrank.results.run import SEGMENTS, Evaluated
 from clickrank.retrieval.columns import KINDS
@@ -40,7 +40,9 @@ def evaluate(
     out: Path, workers: Workers, settings: Evaluate, fit: Fit, judged: JudgedRows | None
 ) -> Evaluated:
     bundle = fit.bundle()
-    counts = TrainingCounts(fit.data, fit.labelled.pooled, workers)
+    text = fit.taught.text if fit.taught else None
+    searches = fit.split.queries[TRAIN].all
+    counts = TrainingCounts(fit.data, fit.labelled.pooled, text, searches, workers)
     comparison = Comparison(
         settings, fit.data, TEST, bundle, counts, fit.features.attention, min(fit.labelled.grades)
     )

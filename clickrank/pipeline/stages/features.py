@@ -14,7 +14,7 @@ from clickrank.config import Feature, Limits, Position
 from clickrank.data.dataset import Dataset, first_rows, is_rankable
 from clickrank.data.leaks import find_leaks
 from clickrank.data.position_bias import attention_of, looks_shuffled
-from clickrank.features.block import Block, Selection
+from clickrank.features.block import Block, Layout, Selection
 from clickrank.features.chain import (
     Chain,
     fit_steps,
@@ -23,7 +23,7 @@ from clickrank.features.chain import (
     source_columns,
     with_ancestors,
 )
-from clickrank.features.plan import plan_features, profile_columns
+from clickrank.features.plan import engine_order, plan_features, profile_columns
 from clickrank.features.table import (
     EXTREMES,
     ValueRange,
@@ -47,6 +47,8 @@ LEAVE_ONE_OUT = Notice(
     "leave_one_out", "Trees can read a row's label from its leave-one-out encoding; prefer kfold."
 )
 COVERAGE_RATIO, COVERAGE_GAP, COVERAGE_ROWS = 3, 0.2, 5_000
+_UNRANKED_ROWS, _UNRANKED_SHARE = 1_000, 0.05
+"""Either is enough to learn what an item is worth that the engine did not send."""
 _STALE = ("target", "frequency", "one_hot")
 """Of an item's id, these know its whole training period and nothing after it."""
 
@@ -213,7 +215,23 @@ def target_encode(
     warnings += _coverage_warnings(rows, chain, start, parts[0])
     of_activity, left_out = _activity_features(chain, data)
     table = stored, constant, cleaned.rows, left_out
-    return Features(out, *table, attention, shuffled, corrected, warnings, of_activity)
+    ranks = _untaught_ranks(chain, data, stored, value_ranges)
+    return Features(out, *table, attention, shuffled, corrected, warnings, of_activity, ranks)
+
+
+def _untaught_ranks(
+    chain: Chain, data: Dataset, stored: Layout, ranges: list[ValueRange]
+) -> list[str]:
+    n_rows = sum(own.rows for own in ranges)
+    present = np.sum([own.present for own in ranges], axis=0)
+    missing = dict(zip(stored.names, n_rows - present, strict=True))
+    return [
+        name
+        for link in chain.links
+        if link.step == engine_order(data.columns.engine_rank or "")
+        for name in link.features
+        if missing.get(name, np.inf) < min(_UNRANKED_ROWS, _UNRANKED_SHARE * n_rows)
+    ]
 
 
 def _activity_features(chain: Chain, data: Dataset) -> tuple[list[str], list[str]]:

@@ -11,6 +11,7 @@ import numpy as np
 from clickrank.catalog.catalog import Catalog
 from clickrank.config import Columns, Dialect, Labels, Limits, Split
 from clickrank.data.labels.account import Account
+from clickrank.data.labels.asked import keep_misses
 from clickrank.data.labels.attribution import attribute, set_aside
 from clickrank.data.labels.audit import RowAudit
 from clickrank.data.labels.depth import about_impressions, cut_lists
@@ -89,6 +90,7 @@ def label(
         grade_outcomes(job, workers)
     last_position, about_depth = cut_lists(job, depth, workers, audit)
     n_unshown = keep_unshown(job, catalogs, workers)
+    keep_misses(job)
 
     audit.write_rejections(out / REJECTED)
     grades, queries = _count(Artifact(path=out))

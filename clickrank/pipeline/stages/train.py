@@ -12,12 +12,15 @@ from clickrank.model.params import (
     xgboost_errors_explained,
 )
 from clickrank.model.trainer import Backend, Schedule, is_large, should_fill
+from clickrank.model.trees import with_missing_as
 from clickrank.results.fit import BOOSTER, Encoded, Features, Fit, Trained
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import suggestion
 from clickrank.util.notices import Notice
 from clickrank.util.workers import Workers
 
+ADDED_RANK = 3
+"""Where the engine is taken to have put an added item, until the log shows what those are worth."""
 NO_VALIDATION = Notice(
     "no_validation", "No usable validation query, so training ran all its rounds."
 )
@@ -51,6 +54,8 @@ def train(
     with xgboost_errors_explained(), tempfile.TemporaryDirectory(dir=out) as folder:
         pages = f"{folder}/page" if settings.external_memory else None
         booster, curve = workers.train(source, schedule._replace(pages=pages))
+    for name in set(features.untaught_ranks).intersection(layout.names):
+        booster = with_missing_as(booster, layout.names.index(name), ADDED_RANK)
     (out / BOOSTER).write_bytes(booster.save_raw("ubj"))
     warnings = [NO_VALIDATION] if schedule.patience and not curve else []
     return Trained(out, booster.num_boosted_rounds(), schedule.fill, large, curve, warnings)

@@ -15,7 +15,7 @@ from clickrank.model.bundle import Bundle
 from clickrank.ranking.audit import MIN_USERS, Audit
 from clickrank.ranking.compiled.cells import Column, RequestCells
 from clickrank.ranking.query import Candidates, Query
-from clickrank.ranking.reader import FRAME, CandidateReader, first_times
+from clickrank.ranking.reader import FRAME, NO_RANK, CandidateReader, first_times
 from clickrank.traffic.limits import check_query_value
 from clickrank.util.errors import ClickrankError
 from clickrank.util.keys import text_keys
@@ -64,6 +64,8 @@ class CellReader:
         shared = self._query_values(query, search_id)
         of_items = _under_logged_names(candidates.values, plain.logged)
         of_items[self._roles.item] = candidates.ids
+        if candidates.added:
+            of_items |= self._of_added(candidates, of_items, shared)
         given = list(shared | of_items)
         if unknown := [name for name in given if name not in self._logged]:
             audit.add_unknown_fields(unknown, plain.logged)
@@ -86,6 +88,21 @@ class CellReader:
         for column, key in zip(texts, keys, strict=True):
             column.use_keys(key.repeat(size))
         return self._cells(columns, np.zeros(size, np.intp), audit)
+
+    def _of_added(
+        self, candidates: Candidates, of_items: dict[str, list[Any]], shared: dict[str, Any]
+    ) -> dict[str, list[Any]]:
+        """Added items have no engine rank. Where all are added, no item brought its own columns."""
+        roles, n_sent = self._roles, candidates.n_sent
+        columns: dict[str, list[Any]] = {}
+        if not n_sent:
+            absent = self._required.difference(shared, of_items, roles.query, [roles.user])
+            columns = {name: [None] * len(candidates.ids) for name in absent}
+        if (rank := roles.engine_rank or "") in self._plain.accepted:
+            own = of_items.get(rank, [])[:n_sent]
+            own = own if own.count(None) < len(own) else list(range(n_sent))
+            columns[rank] = own + [NO_RANK] * len(candidates.added)
+        return columns
 
     def touched(self, keys: np.ndarray, time: float) -> RequestCells | None:
         """Of the items that a visitor has touched. None if none of them has changed."""

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, get_args
 
 from clickrank.experiments.design import ENGINE
 from clickrank.monitoring.searches import find_search, find_searches
+from clickrank.ranking.additions import MAX_ADDED
 from clickrank.ranking.query import Candidates, Query
 from clickrank.ranking.ranking import Rankers
 from clickrank.retrieval.columns import Kind
@@ -32,6 +33,7 @@ class Trial(NamedTuple):
     is_recommendation: bool = False
     limit: int | None = None
     kind: str | None = None
+    add: int = 0
 
 
 class Row(NamedTuple):
@@ -62,6 +64,7 @@ def trying(visit: Visit) -> Page:
         "draft": draft,
         "estimate": None,
         "when": {},
+        "add": 0,
         "warnings": [],
         "FIELD": FIELD,
         "kinds": _kinds(visit),
@@ -69,6 +72,7 @@ def trying(visit: Visit) -> Page:
     fields |= {n.removeprefix(FIELD): v for n, v in visit.given.items() if n.startswith(FIELD)}
     try:
         if trial := _trial(visit, {name: value for name, value in fields.items() if value}):
+            values["add"] = trial.add
             asked = Query(trial.values).fields
             fields |= {name: str(asked.get(canonical(name), "")) for name in fields}
             first = next(iter(visit.naming.roles.query), None)
@@ -119,11 +123,15 @@ def _trial(visit: Visit, typed: dict[str, str]) -> Trial | None:
         query, candidates = as_request(found)
         past = _names("search_id", *roles.search, roles.time) - _names(roles.user, *roles.query)
         kept = {name: value for name, value in query.values.items() if canonical(name) not in past}
-        return Trial(kept, candidates, query.is_recommendation, kind=query.kind)
+        n_added = len(candidates.added)
+        return Trial(kept, _sent(candidates), query.is_recommendation, kind=query.kind, add=n_added)
+    if not re.fullmatch(r"\d{0,3}", visit.get("add")) or int(visit.get("add") or 0) > MAX_ADDED:
+        raise ClickrankError(f"Add a whole number of items, up to {MAX_ADDED}.")
+    add = int(visit.get("add") or 0)
     if ids := list(filter(None, re.split(r"[\s,]+", visit.get("items")))):
         if len(ids) > (most := visit.service.settings.max_items):
             raise ClickrankError(f"Name at most {most:,} items.")
-        return Trial(typed, Candidates.of(ids))
+        return Trial(typed, Candidates.of(ids), add=add)
     if not any(name.startswith(FIELD) for name in visit.given):
         return None
     if ranker and ranker.recommender:
@@ -131,7 +139,10 @@ def _trial(visit: Visit, typed: dict[str, str]) -> Trial | None:
         kind = visit.get("kind") if visit.get("kind") in get_args(Kind) else None
         return Trial(typed | cart, Candidates.of([]), True, SHOWN, kind)
     words = visit.naming.words({canonical(name): value for name, value in typed.items()})
-    if not (latest := find_searches(visit.days(), words, 1)):
+    if not (latest := find_searches(visit.days(), words, 1)) and add:
+        visit.notices.append(f"The log has no search for {words!r}, so all items here are added.")
+        return Trial(typed, Candidates.of([]), add=add)
+    if not latest:
         raise ClickrankError(
             f"The log has no search for {words!r}, so I do not know what your engine finds for it. "
             "Paste the ids of its results under Items."
@@ -139,7 +150,11 @@ def _trial(visit: Visit, typed: dict[str, str]) -> Trial | None:
     query, candidates = as_request(latest[0])
     theirs = _names("search_id", *roles.search, roles.user, roles.session, roles.time, *typed)
     context = {name: value for name, value in query.fields.items() if name not in theirs}
-    return Trial(context | typed, candidates)
+    return Trial(context | typed, _sent(candidates), add=add)
+
+
+def _sent(candidates: Candidates) -> Candidates:
+    return candidates.take(list(range(candidates.n_sent)))
 
 
 def _names(*names: str | None) -> set[str]:
@@ -193,6 +208,7 @@ def _ranked(visit: Visit, trial: Trial, name: str, rules: list[Any], has_rules: 
         is_recommendation=trial.is_recommendation,
         kind=trial.kind,
         explain=True,
+        add=trial.add,
     )
     rankers = Rankers(loaded.name if loaded else None)
     choice = Choice((loaded,), rankers, rules=None if has_rules else ArmRules(), may_explore=False)

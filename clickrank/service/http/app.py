@@ -10,13 +10,14 @@ from fastapi import Body, FastAPI, Header, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
-from pydantic import Field, StrictBool
+from pydantic import Field, StrictBool, StrictInt
 from pydantic_core import PydanticSerializationError, to_json
 from starlette.exceptions import HTTPException as StarletteError
 from starlette.requests import ClientDisconnect
 from starlette.types import Scope
 
 from clickrank.model.history import OVER_HTTP, Author
+from clickrank.ranking.additions import MAX_ADDED
 from clickrank.ranking.query import Candidates, Query
 from clickrank.rules.revisions import ConflictError
 from clickrank.service import bodies
@@ -58,11 +59,13 @@ _CONFLICTS: dict[int | str, dict[str, Any]] = {
 def create_app(service: Service, access: Access) -> FastAPI:
     class Reranking(bodies.Asking):
         items: list[Id | Item] = Field(
-            min_length=1,
             max_length=service.settings.max_items,
             description="In the engine's order: ids, or objects with an `id` and other columns.",
         )
         keep_order: StrictBool = Field(False, description="Only hides and logs, as for a sort.")
+        add: StrictInt = Field(
+            0, ge=0, le=MAX_ADDED, description="The most items to add that the engine did not send."
+        )
 
     deadline = service.settings.deadline_ms / 1_000 or None
     # Ranking holds the GIL, so a second thread would only slow the first.
@@ -116,7 +119,7 @@ def create_app(service: Service, access: Access) -> FastAPI:
         needs_store = query.needs_visitor or any(live.models.arm_rules)
         late = await excluding.within(LATE_SECONDS, work, has_left) if needs_store else None
         if not late:
-            n_items = len(items) or service.settings.max_items
+            n_items = service.settings.max_items if query.is_recommendation else len(items)
             stored = live.model.rules.with_own([]).rules
             is_light = not query.rules and (len(stored) + 1) * n_items <= _LIGHT
             late = work() if is_light else await ruling.submit(work)
@@ -147,7 +150,7 @@ def create_app(service: Service, access: Access) -> FastAPI:
 
     @app.post("/rank", responses=_REFUSALS, response_model=bodies.Ranking)
     async def rank(body: Reranking, request: Request) -> Response:
-        """Reorders the items that your search engine found."""
+        """Reorders the items that your search engine found, and adds others if you ask."""
         _require_json([body.query, body.items, body.activity, body.rules, body.filter, body.model])
         return Response(await answer(body, request.scope), media_type="application/json")
 

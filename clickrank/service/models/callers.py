@@ -54,6 +54,8 @@ class Callers:
 
     def note(self, query: Query, candidates: Candidates, seconds: float | None = None) -> None:
         """A request that was answered, by default just now."""
+        if not candidates.ids and not query.is_recommendation:  # it tells nothing of its items
+            return
         types = map(type, query.values.values())
         kind = (
             *query.values,
@@ -119,7 +121,8 @@ class Callers:
         return self.is_busy and len(latest.arrivals) <= STRAYS
 
     def _is_ours(self, answer: Answer) -> bool:
-        return bool(answer.items) and answer.is_aligned and answer.for_model == self._asked_as
+        is_ranked = bool(answer.items) and not answer.is_miss
+        return is_ranked and answer.is_aligned and answer.for_model == self._asked_as
 
     def _refusal(self, scorer: Scorer, latest: _Latest) -> str:
         audit = Audit(scorer.known_ids)

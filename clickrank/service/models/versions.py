@@ -118,6 +118,11 @@ class Choice(NamedTuple):
     may_explore: bool = True
 
     @property
+    def may_add(self) -> bool:
+        """Pins add before there is a model, too. But not where the engine's order is the point."""
+        return any(self.arms) or self.may_explore
+
+    @property
     def leading(self) -> int:
         """The arm that an answer names, and whose scores it has."""
         return int(_name(self.arms[0]) != self.rankers.model)
