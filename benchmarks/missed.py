@@ -164,7 +164,7 @@ def write_million(folder: Path) -> tuple[Path, list[str]]:
     ids = np.arange(MILLION).astype(str)
     catalog = pd.DataFrame({"item_id": ids, "title": list(map(" ".join, titles))})
     catalog.assign(price=random.lognormal(3, 1, MILLION)).to_parquet(folder / "catalog.parquet")
-    wanted = random.integers(MILLION, size=MILLION * 5 // 4)
+    wanted = random.integers(MILLION, size=2 * MILLION)
     queries = [" ".join(titles[item, : random.integers(2, 4)]) for item in wanted]
     log = pd.DataFrame({"query": queries, "item": wanted}).drop_duplicates("query")[:MILLION]
     shown = np.column_stack([log["item"], random.integers(MILLION, size=(MILLION, 2))])

@@ -40,6 +40,8 @@ DROPPED = f"{PREFIX}dropped"
 RETURNED = f"{PREFIX}returned"
 """When the files had it again after that, or minus infinity."""
 _OWN_COLUMNS = (CHANGED, EXPORTED, DROPPED, RETURNED)
+TITLES = ("title", "name", "product_title", "product_name", "item_name", "headline")
+"""The usual names of the column that people know an item by."""
 CHUNK_ROWS = 20_000
 MAX_TEXTS_AT_LOAD = 200_000
 _LONG_TEXT_BYTES = 64

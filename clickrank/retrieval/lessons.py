@@ -97,7 +97,9 @@ class Lessons:
 
 
 def words_of(text: str) -> list[str]:
-    return [word[:_MAX_LETTERS] for word in dict.fromkeys(split_terms(text))]
+    is_plain = text.isascii() and text.replace(" ", "").isalpha()  # as most are, which is quicker
+    words = text.lower().split() if is_plain else split_terms(text)
+    return list(dict.fromkeys([word[:_MAX_LETTERS] for word in words]))
 
 
 def has_other_number(asked: list[str], other: list[str]) -> bool:

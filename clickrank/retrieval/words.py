@@ -22,7 +22,7 @@ _COMMONER = 5
 """A known word may be a typo of one that is so many times as common."""
 _MAX_SPELLINGS = 6
 _REMEMBERED_WORDS = 100_000
-_MAX_SCANNED, _MAX_COMPARED = 30_000, 150
+_SCANNED_OF_RAREST, _SCANNED, _MAX_COMPARED = 30_000, 500, 100
 """Texts, of those with one word. These bound a search, however many texts there are."""
 
 Spelling = tuple[int, float]
@@ -133,9 +133,9 @@ class WordIndex:
         words = [part for word in dict.fromkeys(words) for part in self._parted(word)]
         spellings = [list(self._spellings(word, word == words[-1], is_doubted)) for word in words]
         for place, pair in enumerate(pairwise(words)):
-            if not any(word[0].isdecimal() for word in pair) and self.has("".join(pair)):
+            if (joined := self._number("".join(pair))) >= 0 and not self._arrays.is_number[joined]:
                 for own in spellings[place : place + 2]:
-                    own.append((self._number("".join(pair)), _JOINED))
+                    own.append((joined, _JOINED))
         for place, (word, own) in enumerate(zip(words, spellings, strict=True)):
             weight = self._arrays.weights[own[0][0]] if own else self._unknown_weight
             for number, closeness in own or [(-1, 0.0)]:
@@ -276,13 +276,16 @@ def _find(
                 masks[int(asked[row, _PLACE])] |= _bit(int(asked[row, _WORD]))
         shares /= shares.sum()
         possible = _at_most(~np.uint64(0), masks, shares)
+        rarest = (shares * (masks != 0)).argmax() if len(asked) else 0
         for row in range(len(asked) if possible >= least else 0):
             word = int(asked[row, _WORD])
             if word < 0:
                 continue
             n_whole = n_partial = 0
             start = index.posting_starts[word]
-            for place in range(start, min(index.posting_starts[word + 1], start + _MAX_SCANNED)):
+            # A text that has all the words has the rarest too.
+            end = start + (_SCANNED_OF_RAREST if asked[row, _PLACE] == rarest else _SCANNED)
+            for place in range(start, min(index.posting_starts[word + 1], end)):
                 bound = _at_most(index.signatures[place], masks, shares)
                 if bound < least or np.float32(bound) <= likeness[query, -1]:
                     continue

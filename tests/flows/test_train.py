@@ -36,8 +36,9 @@ def test_the_demo_trains_quietly_on_a_server_of_its_own(tmp_path):
     ending = [line.split()[0] for line in done.stderr.splitlines()[-3:]]
     assert ending == ["gate", "model", "report"]
     result = json.loads(done.stdout)
-    refit = [f"refit_{name}" for name in STAGES[3:7]]
-    assert [entry["name"] for entry in result["stages"]] == [*STAGES, *refit, "publish"]
+    stages = [*STAGES[:3], "similar_queries", *STAGES[3:]]
+    refit = [f"refit_{name}" for name in stages[3:8]]
+    assert [entry["name"] for entry in result["stages"]] == [*stages, *refit, "publish"]
     paths = [
         result["model"],
         result["report"],

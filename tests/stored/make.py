@@ -1,7 +1,7 @@
 """Writes a fixture for a new format: `python -m tests.stored.make FOLDER [KIND]`.
 
-The kinds are activity, snapshot, business, recommender, visitors, changes, watched and orders.
-Keep the old fixtures.
+The kinds are activity, snapshot, business, recommender, visitors, changes, watched, orders and
+lessons. Keep the old fixtures.
 """
 
 import gzip
@@ -30,6 +30,7 @@ from tests.clickrank.features.test_plan import CHAINS, every_kind_of_column, par
 from tests.clickrank.retrieval import orders
 from tests.clickrank.retrieval import shop as views
 from tests.clickrank.service import shops
+from tests.clickrank.service import test_additions as additions
 from tests.clickrank.service.servers import in_process, posted
 from tests.encoders.cases import CASES, DATA
 from tests.helpers import TESTER, edit, pipeline, promote, python, run_gate
@@ -203,6 +204,28 @@ def watched(target):
         path.unlink()
 
 
+def with_lessons(target):
+    """Format 7, a log with added items and with none, and its roll-up."""
+    with tempfile.TemporaryDirectory(prefix="stored-") as folder:
+        folder = Path(folder)
+        with in_process(folder / "work", log=str(folder / "traffic")) as api:
+            additions.shop_for_a_day(api)
+        config = edit(additions.write_config(folder), train={"rounds": 10, "refit": False})
+        config.write_text(config.read_text().replace("[activity]", ""))
+        with pipeline(config) as stages:
+            run_gate(stages)
+        ignored = shutil.ignore_patterns(".*", "*.html", "services", "logs.json")
+        shutil.copytree(folder / "work" / "models", target / "models", ignore=ignored)
+    with in_process(target, log=str(target / "log")) as api:
+        texts = ["Trainers", "blck sofa", "zzzz"]
+        answers = {text: additions.search(api, text, add=3)["items"] for text in texts}
+    (target / "answers.json").write_text(json.dumps(answers, indent=1))
+    roll_up(Registry(target, "shop"), [target / "log"])
+    shutil.rmtree(target / "store")
+    for path in [*target.rglob("*lock"), *target.rglob("logs.json")]:  # they belong to a machine
+        path.unlink()
+
+
 def with_changes(target):
     """Format 5: a catalog with the changes from a service's log."""
     release = Path(__file__).with_name("release-9146fbb")
@@ -253,5 +276,5 @@ def with_every_encoder(target):
 if __name__ == "__main__":
     kinds = {"activity": with_activity, "snapshot": snapshot, "business": business}
     kinds |= {"recommender": recommender, "visitors": visitors, "changes": with_changes}
-    kinds |= {"watched": watched, "orders": of_orders}
+    kinds |= {"watched": watched, "orders": of_orders, "lessons": with_lessons}
     kinds.get("".join(sys.argv[2:]), with_every_encoder)(Path(sys.argv[1]))

@@ -93,8 +93,10 @@ def as_id(value: object) -> str | None:
 
 def as_text(value: object) -> str | None:
     """One JSON value as a query's text, in its one spelling."""
-    text = as_id(plain_text(as_id(value) or ""))
-    return None if text in _PLAIN_NULL_WORDS else text
+    text = plain_text(value if isinstance(value, str) else as_id(value) or "")
+    if text in _PLAIN_NULL_WORDS:
+        return None
+    return as_id(text) if text.endswith(".0") else text
 
 
 def as_texts(texts: pa.Array) -> pa.Array:

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from clickrank.activity.events import Arrays
-from clickrank.catalog.catalog import Catalog, catalog_path
+from clickrank.catalog.catalog import TITLES, Catalog, catalog_path
 from clickrank.config import Feature, Position
 from clickrank.data.bots import click_like_bots
 from clickrank.data.dataset import Dataset, is_rankable
@@ -44,7 +44,7 @@ from clickrank.retrieval.lessons import (
     words_of,
 )
 from clickrank.util.groups import is_run_start, row_keys, run_starts
-from clickrank.util.names import match_names
+from clickrank.util.names import canonical, match_names
 from clickrank.util.workers import Threads, Workers
 from encoders.columns.arrays import decoded, to_arrow, to_floats, to_seconds
 from encoders.columns.hashing import combine, hash_text
@@ -255,7 +255,8 @@ def _items(labelled: Labelled, log: Log, choices: Arrays) -> pa.Table:
     items = log.ids.append_column("words", as_words([] for _ in range(len(log.ids))))
     if "items" in labelled.catalogs:
         catalog = Catalog.load(catalog_path(labelled.path, "items"))
-        catalog = catalog.only([n for n in labelled.catalogs["items"] if n in labelled.candidates])
+        titles = [name for name in catalog.attributes if canonical(name) in TITLES]
+        catalog = catalog.only({*labelled.candidates, *titles})  # even if no feature may read them
         ids = decoded(to_arrow(catalog.table[catalog.key])).cast(pa.string()).take(catalog.latest)
         listed = {"key": catalog.ids, "id": ids, "words": catalog_words(catalog, catalog.latest)}
         items = _by_key([pa.table(listed), items])

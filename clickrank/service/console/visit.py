@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
-from clickrank.catalog.catalog import Catalog
+from clickrank.catalog.catalog import TITLES, Catalog
 from clickrank.io.values.scalars import id_texts
 from clickrank.model.registry import Registry
 from clickrank.monitoring.days import Days
@@ -20,7 +20,6 @@ from clickrank.service.service import Service
 from clickrank.util.errors import ClickrankError
 from clickrank.util.keys import text_keys
 
-_TITLES = ("title", "name", "product_title", "product_name", "item_name", "headline")
 _PICTURES = ("image", "image_url", "image_link", "picture", "thumbnail", "poster", "img", "url")
 _PICTURE = re.compile(r"https?://\S+|data:image/")
 _IS_IMAGE = re.compile(r"\.(?:jpe?g|png|webp|avif|gif|svg)(?:\?|$)", re.IGNORECASE)
@@ -45,7 +44,7 @@ def cards_of(ids: Sequence[Any], catalog: Catalog) -> list[Card]:
             return [own if _IS_IMAGE.search(str(own)) else None for own in values]
         return values
 
-    titles, pictures = (zip(*map(column, names), strict=True) for names in (_TITLES, _PICTURES))
+    titles, pictures = (zip(*map(column, names), strict=True) for names in (TITLES, _PICTURES))
     return [
         Card(
             id,

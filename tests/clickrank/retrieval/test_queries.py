@@ -94,7 +94,10 @@ def test_a_word_of_the_catalog_or_of_the_log_is_no_typo(tmp_path):
     pd.DataFrame({"item": titles.keys(), "title": titles.values()}).to_csv(
         tmp_path / "items.csv", index=False
     )
-    ranker = ranker_of(tmp_path, log_of(thrice("trainers", "e")), data={"items": "items.csv"})
+    roles = ROLES | {"user": "user", "ignore": ["title"]}  # which keeps it from the features alone
+    ranker = ranker_of(
+        tmp_path, log_of(thrice("trainers", "e")), roles, data={"items": "items.csv"}
+    )
     assert found(ranker, "boots") == ["a"]
     assert found(ranker, "boks") == ["b", "c"]
     assert found(ranker, "trainers") == ["e"]

@@ -14,13 +14,14 @@ from clickrank.model.history import read_history
 from clickrank.model.registry import Registry
 from clickrank.model.services import why_unloadable
 from clickrank.monitoring.days import Days
-from clickrank.monitoring.searches import find_searches
+from clickrank.monitoring.searches import find_searches, query_lists
 from clickrank.monitoring.watch import check_watch
 from clickrank.ranking.files import score_file
 from clickrank.rules.revisions import RuleHistory
 from clickrank.traffic.log import read_log
 from flows.cli.main import main
 from tests.clickrank.service.servers import in_process, posted, scores
+from tests.clickrank.service.test_additions import search
 from tests.helpers import ROOT, edit, labelled
 
 STORED = ROOT / "tests" / "stored"
@@ -98,6 +99,19 @@ def test_a_model_of_orders_and_its_rules_give_their_answers(tmp_path):
             found = scores(posted(api, "/recommend", **answer["request"], record=False))
             assert found == pytest.approx(scores(answer), abs=1e-4)
             assert found
+
+
+def test_a_model_with_lessons_adds_its_items_and_its_roll_up_has_the_misses(tmp_path):
+    shutil.copytree(STORED / "lessons-1", tmp_path, dirs_exist_ok=True)
+    stored = json.loads((tmp_path / "answers.json").read_text())
+    missed = query_lists(Days(Registry(tmp_path, "shop"))).missed.set_index("words")["added"]
+    logged = {answer.query["keywords"]: answer for answer in read_log(tmp_path / "log")}
+    with in_process(tmp_path) as api:
+        for text, items in stored.items():
+            found = scores(search(api, text, add=3, record=False))
+            assert found == pytest.approx(scores({"items": items}), abs=1e-4)
+            assert set(found) == set(missed[text]) == set(logged[text].added)
+    assert list(map(len, stored.values())) == [3, 3, 0]
 
 
 def test_a_recommenders_workdir_gives_its_answers_its_past_and_its_sums(tmp_path):
