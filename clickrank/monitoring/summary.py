@@ -22,6 +22,8 @@ _OWNERS = ["search", "user", "session", "time"]
 def summarise(days: Days, day: str) -> None:
     answers = days.read(day, "searches", [n for n in SCHEMAS["searches"].names if n != "record"])
     searches = answers.filter(answers["is_first_page"])
+    # A reload whose scores have moved is ranked and logged again, and is still one search.
+    searches = searches.take(np.sort(np.unique(searches["search"].to_numpy(), True)[1]))
     clicks = _clicks(days, day, answers)
     is_clicked = pc.is_in(searches["search"], clicks["search"].combine_chunks())
     searches = searches.append_column("clicked", is_clicked.cast(pa.int64()))
@@ -83,7 +85,8 @@ def _misses(missed: pa.Table, answers: pa.Table, clicks: pa.Table) -> pa.Table:
     queries = _by_query(missed, _KEPT_MISSES)
     pages = answers.filter(pc.is_in(answers["search"], missed["search"].combine_chunks()))
     chosen = clicks.group_by(["search", "item"]).aggregate([([], "count_all")])
-    added = _each_item(pages, "added").join(chosen, ["search", "item"])
+    added = _each_item(pages, "added").group_by(["search", "query", "item"]).aggregate([])
+    added = added.join(chosen, ["search", "item"])
     added = added.append_column("clicked", added["count_all"].is_valid().cast(pa.int64()))
     items = _counted(added, ["query", "item"])
     items = items.join(queries.select(["query", "words"]), "query", join_type="inner")

@@ -50,7 +50,10 @@ def test_segments_and_counts_cover_the_test_queries(result, rows):
         sizes["Users", "new"]
         == (~usable["user"].isin(roles.query("role == 'train'")["user"])).sum()
     )
-    assert sizes["Queries", "head"] == sizes[MARKUP, "common"]
+    searches = roles.drop_duplicates("search").set_index("search")
+    n_trained = searches.query("role == 'train'")[MARKUP].value_counts()
+    is_frequent = searches[MARKUP][usable.index].map(n_trained) >= 10
+    assert sizes.get(("Queries", "frequent"), len(usable)) == is_frequent.sum()
     assert findings.importances[0].column == findings.information[0].column == "quality"
 
 

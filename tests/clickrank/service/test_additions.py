@@ -238,6 +238,7 @@ def test_the_roll_up_lists_queries_without_results_as_they_were_typed(api):
     for number, text in enumerate(["Snekers", "Snekers", "SNEKERS ", "zzzz", "sofa"]):
         answer = search(api, text, f"visitor {number}", add=1)
         click(api, answer, added(answer) if number < 2 else [])
+    search(api, "Snekers", "visitor 0", add=1, query={"search_id": answers(api)[0].search_id})
     roll_up(api.registry, [api.log])
     missed = query_lists(Days(api.registry)).missed
     (item,) = answers(api)[0].added

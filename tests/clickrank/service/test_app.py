@@ -58,7 +58,7 @@ def test_given_columns_override_the_catalog_and_unknown_items_are_named(api, bod
     [
         ({"query": {}}, 422, "'keywords'"),
         ({"query": {"keyword": "a"}}, 422, "Did you mean 'keywords'?"),
-        ({"items": []}, 422, "at least 1"),
+        ({"add": 101}, 422, "less than or equal to 100"),
         ({"items": ["a"] * 1_001}, 422, "at most 1000"),
         ({"items": [{"id": "a", "price": {"net": 1}}]}, 422, "'price'"),
         ({"items": [{"id": "a", "tags": '["\\ud800"]'}]}, 422, "'tags' cannot be read"),

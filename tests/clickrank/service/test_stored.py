@@ -111,7 +111,7 @@ def test_a_model_with_lessons_adds_its_items_and_its_roll_up_has_the_misses(tmp_
             found = scores(search(api, text, add=3, record=False))
             assert found == pytest.approx(scores({"items": items}), abs=1e-4)
             assert set(found) == set(missed[text]) == set(logged[text].added)
-    assert list(map(len, stored.values())) == [3, 3, 0]
+    assert list(map(len, stored.values())) == [2, 3, 0]
 
 
 def test_a_recommenders_workdir_gives_its_answers_its_past_and_its_sums(tmp_path):
