@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 export DO_NOT_TRACK := 1
 export PREFECT_SERVER_ANALYTICS_ENABLED := false
 
-.PHONY: demo live test lint wheel-check solr-check kafka-check benchmark-tools pins
+.PHONY: demo live test lint wheel-check solr-check kafka-check cluster-check benchmark-tools pins
 
 demo: .venv/.installed
 	$(BIN)/python -m flows.train
@@ -34,6 +34,10 @@ solr-check: .venv/.installed-test .venv/solr
 kafka-check: .venv/.installed-test .venv/kafka
 	KAFKA_JARS=.venv/kafka $(BIN)/python -m pytest -q tests/kafka/check_kafka.py
 
+# Needs Redis or Valkey, and micromamba for Helm, etcd and Kubernetes's API server.
+cluster-check: .venv/.installed-test .venv/kubernetes
+	PATH="$(CURDIR)/.venv/kubernetes/bin:$$PATH" $(BIN)/python -m pytest -q tests/cluster/check_*.py
+
 benchmark-tools: .venv/.installed-benchmarks
 
 # Needs uv.
@@ -49,6 +53,10 @@ $(BIN)/python:
 	mvn --batch-mode --quiet --file $< -DoutputDirectory="$(CURDIR)/$@.draft" \
 		org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies
 	mv $@.draft $@
+
+.venv/kubernetes: | $(BIN)/python
+	micromamba create --yes --quiet --prefix "$(CURDIR)/$@" --channel conda-forge \
+		kubernetes-helm kubernetes-server etcd || (rm -rf $@ && false)
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) -e .

@@ -39,9 +39,9 @@ def first_item(number: np.ndarray | int) -> np.ndarray | int:
     return number * 37 % (len(CATALOG) - ITEMS)
 
 
-def add_traffic(workdir: Path, searches: range) -> None:
+def add_traffic(workdir: Path, searches: range, **flags: str) -> None:
     """Each search shows 100 items to the next of a million visitors, who clicks the first."""
-    service = Service(Settings(model="shop", workdir=str(workdir)))
+    service = Service(Settings(model="shop", workdir=str(workdir), **flags))
     ranks = list(range(1, ITEMS + 1))
     clicks = []
     for number in searches:

@@ -74,11 +74,17 @@ services:
   api:
     <<: *clickrank
     profiles: [api]
-    command: clickrank api --model ${MODEL:-shop} --host 0.0.0.0 --workers 2 --log /traffic
+    command: >-
+      clickrank api --model ${MODEL:-shop} --host 0.0.0.0 --workers 2 --log /traffic
+      ${KAFKA:+--events ${KAFKA}} ${SITE:+--allow-origin ${SITE}}
+    # For other variables, such as Kafka's credentials.
+    env_file: [{ path: "${PROJECT}/api.env", required: false }]
     environment:
       CLICKRANK_TOKEN: # without it, the service refuses to start
       CLICKRANK_ADMIN_TOKEN: # for the console; without it, the token above opens that too
       CLICKRANK_STORE: redis://valkey:6379/0
+      # The port is open to this machine only, so whoever reaches it is your proxy.
+      FORWARDED_ALLOW_IPS: ${FORWARDED_ALLOW_IPS:-*}
     ports: ["127.0.0.1:8000:8000"]
     volumes: ["models:/models", "traffic:/traffic"]
     stop_grace_period: 30s

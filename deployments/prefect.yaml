@@ -13,6 +13,7 @@ deployments:
       job_variables:
         env:
           CLICKRANK_STARTED_IN: "{{ $CLICKRANK_STARTED_IN }}"
+          CLICKRANK_REGISTRY: "{{ $CLICKRANK_REGISTRY }}"
     parameters: &configured
       config: "{{ $CLICKRANK_CONFIG }}"
       workdir: "{{ $CLICKRANK_WORKDIR }}"

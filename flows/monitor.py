@@ -17,7 +17,6 @@ from clickrank.monitoring.drift import check_drift
 from clickrank.monitoring.readings import take_readings
 from clickrank.monitoring.rollup import roll_up
 from clickrank.monitoring.watch import check_watch, watch_status
-from clickrank.util.errors import ClickrankError
 from clickrank.util.files import open_workdir
 from tasks.runs import (
     alive,
@@ -38,14 +37,12 @@ def monitor(model: str, workdir: str | None = None, log: str | None = None) -> d
     Args:
         model: The model's name.
         workdir: Folder that holds the model.
-        log: The service's log folder. By default, where the service has written.
+        log: The service's log: a folder or a bucket. By default, where the service has written.
     """
     folder = open_workdir(given_or_deployed("workdir", workdir))
-    registry = Registry(folder, model)
-    if log and not Path(full_location(log)).is_dir():
-        raise ClickrankError(f"There is no log folder at {log}.")
-    folders = [Path(full_location(log)).resolve()] if log else log_folders(registry)
-    if not (folders := list(filter(Path.is_dir, folders))):
+    registry = Registry(folder, model).pull()
+    registry.findings.pull()
+    if not (folders := log_folders(registry, log and full_location(log))):
         say(unchecked := f"No service has logged for {model}, so nothing was checked.")
         if status := watch_status(registry, has_log=False).text:
             say(status, "WARNING")

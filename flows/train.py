@@ -13,13 +13,13 @@ from prefect import flow
 from prefect.states import Completed, State
 
 from clickrank.model.params import require_gpu
-from clickrank.model.registry import Registry
+from clickrank.model.registry import REPORT, Registry
 from clickrank.onboarding.simulation import demo_config, protect_real_model
 from clickrank.pipeline.cache import Cache, prune_cache
 from clickrank.pipeline.order import Pipeline
 from clickrank.pipeline.preflight import checked_config
 from clickrank.reporting.summary import run_markdown, summary
-from clickrank.results.release import REPORT, Release
+from clickrank.results.release import Release
 from clickrank.results.run import Run
 from clickrank.tracking.launch import log_to_mlflow
 from clickrank.util.files import open_workdir
@@ -57,14 +57,14 @@ def train(config: str | None = None, workdir: str | None = None, promote: bool =
         stack.enter_context(alive(folder))
         if is_scheduled():  # or they would pile up behind a run that outlasts the interval
             try:
-                stack.enter_context(registry.lock("scheduled").acquire(blocking=False))
+                stack.enter_context(registry.storage.hold("scheduled", timeout=0))
             except Timeout:
                 show_outcome("skipped")
                 emit("run.skipped", settings.name, {})
                 return Completed(message="Skipped, as the last scheduled run has not ended.")
         stack.enter_context(progress_in_ui("train"))
-        stack.enter_context(in_turn(registry.lock("training")))
-        registry.pointer()  # a damaged one stops the run before it trains
+        stack.enter_context(in_turn(registry.storage, "training"))
+        registry.pull().pointer()  # a damaged one stops the run before it trains
         cache = stack.enter_context(PrefectCache.open(folder, settings.cluster))
         require_gpu(settings.train.params, cache.workers)
         pipeline = Pipeline(settings, cache)

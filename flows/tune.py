@@ -12,6 +12,7 @@ from typing import Any
 from prefect import flow
 
 from clickrank.evaluation.metrics import metric_name
+from clickrank.io.folders import Folder
 from clickrank.model.params import require_gpu
 from clickrank.onboarding.simulation import demo_config
 from clickrank.pipeline.order import Pipeline
@@ -21,6 +22,7 @@ from clickrank.tuning.search import TOGETHER, Trial, Tuner, write_trials, write_
 from clickrank.util.errors import ClickrankError
 from clickrank.util.files import open_workdir
 from tasks.runs import (
+    RUNS,
     alive,
     as_task,
     attach,
@@ -28,7 +30,6 @@ from tasks.runs import (
     given_or_deployed,
     in_turn,
     progress_in_ui,
-    run_lock,
     run_name,
     say,
 )
@@ -61,7 +62,7 @@ def tune(
     with (
         alive(folder),
         progress_in_ui("tune"),
-        in_turn(run_lock(folder, f"tune-{settings.name}")),
+        in_turn(Folder(folder / RUNS), f"tune-{settings.name}"),
         PrefectCache.open(folder, settings.cluster) as cache,
     ):
         require_gpu(settings.train.params, cache.workers)

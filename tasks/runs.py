@@ -1,7 +1,8 @@
 """A flow run: what it tells its user, its deployment's parameters, and whether it is still alive.
 
 A run holds a file lock, and the operating system releases it however the run ends. Runs also wait
-for each other by file locks, since a killed run would keep a slot of Prefect's concurrency limits.
+for each other by file locks or leases, since a killed run would keep a slot of Prefect's
+concurrency limits.
 """
 
 import logging
@@ -31,6 +32,7 @@ from prefect.exceptions import ObjectNotFound
 from prefect.runtime import flow_run
 from prefect.states import Crashed
 
+from clickrank.io.folders import Folder
 from clickrank.util.errors import ClickrankError
 from clickrank.util.progress import LINE_SECONDS, Step, end, step, watched
 
@@ -58,6 +60,7 @@ OUTCOMES = (
 )
 _OUTCOMES_IN_NAME = re.compile(rf"(?: \((?:{'|'.join(OUTCOMES)})\))+$")
 _ARTIFACT_SECONDS = 2.0
+_TURN_SECONDS = 2 * 86_400
 
 
 def _without_traceback(record: logging.LogRecord) -> bool:
@@ -202,12 +205,12 @@ def run_lock(workdir: Path, name: str) -> BaseFileLock:
 
 
 @contextmanager
-def in_turn(lock: BaseFileLock) -> Iterator[None]:
+def in_turn(folder: Folder, purpose: str) -> Iterator[None]:
     try:
-        held = lock.acquire(blocking=False)
+        held = folder.hold(purpose, timeout=0)
     except Timeout:
         say("Waiting for another run of this model.")
-        held = lock.acquire()
+        held = folder.hold(purpose, timeout=_TURN_SECONDS)
     with held:
         yield
 

@@ -16,6 +16,7 @@ from tests.processes import adopt_orphans, kill_descendants, restore_sigint
 os.environ["DO_NOT_TRACK"] = "1"
 os.environ["PREFECT_SERVER_ANALYTICS_ENABLED"] = "false"
 os.environ.pop("CLICKRANK_WORKDIR", None)
+os.environ.pop("CLICKRANK_REGISTRY", None)
 
 settings.register_profile(
     "quick",
@@ -51,6 +52,13 @@ def restored_log_handlers():
     handlers = [*logger.handlers]
     yield
     logger.handlers = handlers
+
+
+@pytest.fixture(autouse=True)
+def no_registry_is_left():
+    """`main` exports its --registry."""
+    yield
+    os.environ.pop("CLICKRANK_REGISTRY", None)
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,8 @@ from pydantic_core import from_json, to_json
 from clickrank.catalog.changes import Changes, rows_of
 from clickrank.config.formats import SUFFIX
 from clickrank.io.sources import Source
-from clickrank.traffic.log import SETTLE_SECONDS, as_record, log_files
+from clickrank.traffic.bucket_log import BucketLog
+from clickrank.traffic.log import SETTLE_SECONDS, as_record, fetched, log_files, refresh_log
 from clickrank.traffic.records import ItemChanges
 from clickrank.util.errors import ClickrankError
 from clickrank.util.files import replacing
@@ -20,6 +21,7 @@ FILE = f".changed-items{SUFFIX}"
 FORMAT_VERSION = 1
 _HOUR = 3_600
 _FEW_FILES = 24
+_UPLOAD_SECONDS = 300
 _REST = 200
 """After a save, the next waits so many times as long as it took."""
 _log = logging.getLogger("clickrank")
@@ -34,6 +36,9 @@ class Backup:
     def __init__(self, log: Path, changes: Changes):
         self._path = log / FILE
         self._changes = changes
+        self._bucket_log = BucketLog.behind(log)
+        self._is_uploaded = True
+        self._next_upload = 0.0
         self._until = 0.0
         self._saved = 0
         self._rest_until = 0.0
@@ -46,6 +51,9 @@ class Backup:
         """
         now = time.time()
         if is_new_hour := now // _HOUR != self._until // _HOUR:
+            refresh_log([self._path.parent])
+            if not self._until and self._bucket_log:
+                self._bucket_log.download(FILE)
             if not self._until and self._path.exists():
                 self._until = min(self._read_file(), now)
             self._read_log()
@@ -53,14 +61,23 @@ class Backup:
             self._saved = -1
         if self._is_of_newer_release:
             raise ClickrankError(f"{self._path} was written by a newer release. Upgrade clickrank.")
+        self._save_if_due(is_last or is_new_hour)
+        is_due = is_new_hour or time.monotonic() > self._next_upload
+        if self._bucket_log and not self._is_uploaded and is_due:
+            self._bucket_log.bucket.write(FILE, self._path)
+            self._is_uploaded = True
+            self._next_upload = time.monotonic() + _UPLOAD_SECONDS
+
+    def _save_if_due(self, is_urgent: bool) -> None:
         start = time.monotonic()
         revision = self._changes.revision
-        if revision == self._saved or not (is_last or is_new_hour or start > self._rest_until):
+        if revision == self._saved or not (is_urgent or start > self._rest_until):
             return
         try:
             # Also without changes, the time spares a start the reading of many older files.
             if revision or len(log_files(self._path.parent)) > _FEW_FILES:
                 self._save()
+                self._is_uploaded = False
             self._saved = revision
         finally:
             self._rest_until = time.monotonic() + _REST * (time.monotonic() - start)
@@ -92,7 +109,7 @@ class Backup:
     def _read_log(self) -> None:
         since = datetime.fromtimestamp(max(self._until - SETTLE_SECONDS, 0), UTC)
         for path in log_files(self._path.parent, since):
-            source = Source(url=path)
+            source = Source(url=fetched(path))
             try:
                 with source.open() as file:
                     lines = [line for line in file if b'"type":"items"' in line[:64]]

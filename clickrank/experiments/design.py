@@ -22,15 +22,16 @@ from clickrank.model.pointer import Watch
 from clickrank.model.registry import (
     EXPERIMENT,
     EXPERIMENT_VERSION,
-    FORMAT_VERSION,
     DamagedError,
     Registry,
     Version,
+    changing,
     read_record,
 )
 from clickrank.rules.revisions import ArmRules, RuleHistory
 from clickrank.rules.rule import parse_rules
-from clickrank.util.errors import ClickrankError
+from clickrank.traffic.log import log_folder, refresh_log
+from clickrank.util.errors import ClickrankError, ConflictError
 from clickrank.util.files import write_text
 from clickrank.util.names import canonical
 
@@ -45,6 +46,8 @@ OF_REVISION = ":rules-"
 HOLDBACK = "holdback"
 STOPPED = "experiments"
 LOGS = "logs.json"
+LOGS_VERSION = 2
+"""Version 1 names no buckets."""
 Metric = Literal["clicks", "conversion", "revenue"]
 
 
@@ -112,8 +115,8 @@ def is_drawn(visitor: Visitor, share: float, salt: str) -> bool:
 
 
 class _Logs(BaseModel):
-    format_version: int = FORMAT_VERSION
-    folders: list[Path] = []
+    format_version: int = LOGS_VERSION
+    folders: list[str] = []
 
 
 def running_experiment(registry: Registry, holdback: bool = False) -> Experiment | None:
@@ -146,6 +149,7 @@ def find_experiment(registry: Registry, id: str | None = None) -> Experiment:
     return _load(stopped[max(wanted, key=lambda name: name.removeprefix(f"{HOLDBACK}-"))])
 
 
+@changing
 def start_experiment(
     registry: Registry,
     first: str,
@@ -157,43 +161,49 @@ def start_experiment(
     now: datetime | None = None,
 ) -> Experiment:
     """Without `split`, the two arms are interleaved."""
-    with registry.lock():
-        if running := running_experiment(registry, holdback):
-            which = f" --id {HOLDBACK}" if holdback else ""
-            raise ClickrankError(
-                f"{registry.name} is already comparing {' and '.join(running.arms)}. "
-                f"End that with `clickrank experiment stop {shlex.quote(registry.name)}{which}`."
-            )
-        arms, versions = zip(*(_arm(registry, arm, split) for arm in (first, second)), strict=True)
-        if arms[0] == arms[1]:
-            raise ClickrankError(
-                f"Both arms are {arms[0]}. Name two versions, or one and {ENGINE}."
-            )
-        # Between the engine's two orders, any version tells the log's names.
-        used = list(filter(None, versions)) or list(filter(None, [registry.current()]))
-        now = now or datetime.now(UTC)
-        # With the time, because a log may outlive a workdir, or serve several.
-        id = f"{now:%Y%m%d-%H%M%S}-{len(_stopped(registry)) + 1}"
-        usual_metric: Metric = "revenue" if holdback else "clicks"
-        experiment = _between(
-            used,
-            id=f"{HOLDBACK}-{id}" if holdback else id,
-            arms=arms,
-            started=now,
-            split=split,
-            metric=(metric or usual_metric) if split else None,
-            rules={arm: _rules_of(registry, arm) for arm in arms if OF_REVISION in arm},
+    if metric and not split:
+        raise ClickrankError("A metric needs --split: interleaving compares clicks only.")
+    if running := running_experiment(registry, holdback):
+        which = f" --id {HOLDBACK}" if holdback else ""
+        raise ConflictError(
+            f"{registry.name} is already comparing {' and '.join(running.arms)}. "
+            f"End that with `clickrank experiment stop {shlex.quote(registry.name)}{which}`."
         )
-        _save(_running_path(registry, holdback), experiment)
-        text = f"Experiment {experiment.id} started: {arms[1]} against {arms[0]}."
-        note_change(registry.folder, "experiment", text, author)
+    arms, versions = zip(*(_arm(registry, arm, split) for arm in (first, second)), strict=True)
+    if arms[0] == arms[1]:
+        raise ClickrankError(f"Both arms are {arms[0]}. Name two versions, or one and {ENGINE}.")
+    # Between the engine's two orders, any version tells the log's names.
+    used = list(filter(None, versions)) or list(filter(None, [registry.current()]))
+    now = now or datetime.now(UTC)
+    # With the time, because a log may outlive a workdir, or serve several.
+    id = f"{now:%Y%m%d-%H%M%S}-{len(_stopped(registry)) + 1}"
+    usual_metric: Metric = "revenue" if holdback else "clicks"
+    experiment = _between(
+        used,
+        id=f"{HOLDBACK}-{id}" if holdback else id,
+        arms=arms,
+        started=now,
+        split=split,
+        metric=(metric or usual_metric) if split else None,
+        rules={arm: _rules_of(registry, arm) for arm in arms if OF_REVISION in arm},
+    )
+    _save(_running_path(registry, holdback), experiment)
+    text = f"Experiment {experiment.id} started: {arms[1]} against {arms[0]}."
+    note_change(registry.folder, "experiment", text, author)
     return experiment
+
+
+def start_holdback(
+    registry: Registry, share: float, author: Author, metric: Metric | None = None
+) -> Experiment:
+    """That share of the visitors keeps the engine's order."""
+    return start_experiment(registry, ENGINE, CURRENT, author, 1 - share, metric, holdback=True)
 
 
 def watch_experiment(registry: Registry, watch: Watch) -> Experiment:
     """What the service and the monitor run a watch as. It is stored nowhere, and not listed."""
     versions = [registry.numbered(number) for number in (watch.trusted, watch.challenger)]
-    arms = tuple(version.path.name for version in versions)
+    arms = tuple(version.label for version in versions)
     return _between(versions, id=watch.id, arms=arms, started=watch.started)
 
 
@@ -211,7 +221,7 @@ def _between(versions: Sequence[Version], **design: Any) -> Experiment:
 
 
 def _rules_of(registry: Registry, arm: str) -> list[Any]:
-    revision = RuleHistory(registry.folder).revision(int(arm.partition(OF_REVISION)[2]))
+    revision = RuleHistory(registry).revision(int(arm.partition(OF_REVISION)[2]))
     return revision.as_json()["rules"]
 
 
@@ -222,20 +232,24 @@ def all_experiments(registry: Registry) -> list[Experiment]:
     return [*running, *reversed(stopped)]
 
 
+@changing
 def stop_experiment(
-    registry: Registry, author: Author, holdback: bool = False, reason: str | None = None
+    registry: Registry, author: Author, id: str | None = None, reason: str | None = None
 ) -> Experiment:
-    with registry.lock():
-        if not (experiment := running_experiment(registry, holdback)):
-            raise ClickrankError(
-                f"{registry.name} has no running {HOLDBACK if holdback else 'experiment'}."
-            )
-        experiment.stopped = datetime.now(UTC)
-        experiment.reason = reason
-        _save(registry.folder / STOPPED / f"{experiment.id}.json", experiment)
-        _running_path(registry, holdback).unlink()
-        text = f"Experiment {experiment.id} ended. {reason or ''}".strip()
-        note_change(registry.folder, "experiment", text, author)
+    """The one with that id, or HOLDBACK for the running holdback, or else the running one."""
+    holdback = bool(id and id.startswith(HOLDBACK))
+    if not (experiment := running_experiment(registry, holdback)):
+        raise ConflictError(
+            f"{registry.name} has no running {HOLDBACK if holdback else 'experiment'}."
+        )
+    if id not in (None, HOLDBACK, experiment.id):
+        raise ConflictError(f"Experiment {id[:60]} is not running. Now {experiment.id} is.")
+    experiment.stopped = datetime.now(UTC)
+    experiment.reason = reason
+    _save(registry.folder / STOPPED / f"{experiment.id}.json", experiment)
+    _running_path(registry, holdback).unlink()
+    text = f"Experiment {experiment.id} ended. {reason or ''}".strip()
+    note_change(registry.folder, "experiment", text, author)
     return experiment
 
 
@@ -256,26 +270,40 @@ def _arm(registry: Registry, given: str, split: float | None) -> tuple[str, Vers
         return given, registry.current() if label == CURRENT else None
     version = registry.version(label)
     checked_manifest(version.path)
-    return version.path.name + given.removeprefix(label), version
+    return version.label + given.removeprefix(label), version
 
 
-def note_log_folder(registry: Registry, folder: str | Path) -> None:
+def note_log_folder(registry: Registry, log: str | Path) -> None:
     """Tells reports where a service writes its log."""
-    with registry.lock("logs"):
+    location = str(log).rstrip("/") if "://" in str(log) else str(Path(log).resolve())
+
+    def note(draft: Registry) -> None:
         try:
-            known = log_folders(registry)
+            known = log_locations(draft)
         except DamagedError:
             known = []
-        if (path := Path(folder).resolve()) not in known:
-            _save(registry.folder / LOGS, _Logs(folders=[*known, path]))
+        if location not in known:
+            _save(draft.folder / LOGS, _Logs(folders=[*known, location]))
+
+    registry.change(note, "logs")
 
 
-def log_folders(registry: Registry) -> list[Path]:
+def log_locations(registry: Registry) -> list[str]:
     path = registry.folder / LOGS
     try:
-        return _Logs(**read_record(path)).folders if path.exists() else []
+        return _Logs(**read_record(path, LOGS_VERSION)).folders if path.exists() else []
     except (DamagedError, ValidationError):
         raise DamagedError(f"{path} is damaged. Name the service's log with --log.") from None
+
+
+def log_folders(registry: Registry, given: str | None = None) -> list[Path]:
+    """The given log, or else those that services have written and this machine can read."""
+    locations = [given] if given else log_locations(registry)
+    folders = [log_folder(location, registry.workdir) for location in locations]
+    if given and not folders[0].is_dir():
+        raise ClickrankError(f"There is no log folder at {given}. Name it with --log DIR.")
+    refresh_log(folders)
+    return list(filter(Path.is_dir, folders))
 
 
 def event_names_of(version: Version | None) -> EventNames:

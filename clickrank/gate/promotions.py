@@ -1,44 +1,72 @@
 """Changing the current version, by the gate, by hand or by the monitor, and its watch with it."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from clickrank.experiments.design import Experiment, running_experiment, stop_experiment
+from clickrank.gate.changes import column_changes, required_columns
 from clickrank.model.history import GATE, MONITOR, Author, note_change
 from clickrank.model.manifest import checked_manifest
 from clickrank.model.newest_catalog import adopt_catalog
 from clickrank.model.pointer import TRUST_AFTER, Pointer, Turn, Watch
-from clickrank.model.registry import DamagedError, Registry, Version
+from clickrank.model.registry import DamagedError, Registry, Version, changing
 from clickrank.model.services import why_unloadable
-from clickrank.util.errors import ClickrankError
+from clickrank.util.errors import ClickrankError, ConflictError
 
 _MONITOR = Author(MONITOR)
 
 
-def promote(registry: Registry, version: Version, author: Author) -> None:
+@changing
+def promote(
+    registry: Registry, version: Version, author: Author, judged: int | None = None
+) -> None:
     """It becomes the watch's challenger, and current unless it is on probation.
 
-    This also mends a damaged pointer, whose history is lost.
+    `judged` is the number of the version that must still be current, or 0 for none. Raises
+    ConflictError. This also mends a damaged pointer, whose history is lost.
     """
-    with registry.lock():
-        checked_manifest(version.path)
-        if reason := why_unloadable(registry, version.path):
-            raise ClickrankError(f"{version} was not promoted. {reason}")
-        try:
-            pointer = registry.pointer()
-        except DamagedError:
-            pointer = Pointer(highest_promoted=registry.versions()[-1].number)
-        if version.number != pointer.current or pointer.is_on_probation:
-            pointer.watch = _watch_for(registry, pointer, version)
-        if author.source == GATE and pointer.taken_back and pointer.watch:
-            pointer.highest_promoted = max(pointer.highest_promoted, version.number)
-            text = f"{version.path.name} is on probation: it serves only the watched visitors."
-        else:
-            pointer.make_current(version.number)
-            text = f"{version.path.name} is current."
-        registry.point(pointer)
-        note_change(registry.folder, "promotion", text, author)
-        if version.is_intact() and not version.gate.promote and not version.refusals:
-            adopt_catalog(registry, version)  # a trial's run has stored none
+    checked_manifest(version.path)
+    if reason := why_unloadable(registry, version.path):
+        raise ClickrankError(f"{version} was not promoted. {reason}")
+    try:
+        pointer = registry.pointer()
+    except DamagedError:
+        pointer = Pointer(highest_promoted=registry.versions()[-1].number)
+    if version.number != pointer.current:
+        _require_current(pointer, judged)
+    if version.number != pointer.current or pointer.is_on_probation:
+        pointer.watch = _watch_for(registry, pointer, version)
+    if author.source == GATE and pointer.taken_back and pointer.watch:
+        pointer.highest_promoted = max(pointer.highest_promoted, version.number)
+        text = f"{version.label} is on probation: it serves only the watched visitors."
+    else:
+        pointer.make_current(version.number)
+        text = f"{version.label} is current."
+    registry.point(pointer)
+    note_change(registry.folder, "promotion", text, author)
+    if version.is_intact() and not version.gate.promote and not version.refusals:
+        adopt_catalog(registry, version)  # a trial's run has stored none
+
+
+def steer(
+    registry: Registry, label: str | None, author: Author, seen: str | None = None
+) -> list[str]:
+    """A person's promotion, or without a label their rollback. Returns what they should know.
+
+    `seen` is the version that they take for current. By default it is the one that is now.
+    """
+    before = None
+    with suppress(DamagedError):  # a promotion mends it
+        before = registry.current()
+    judged = int(seen.removeprefix("v")) if seen else before.number if before else None
+    notes = []
+    if label:
+        promote(registry, registry.version(label), author, judged)
+    elif ended := roll_back(registry, author, judged):
+        notes.append(f"Experiment {ended.id} has ended, since {ended.reason}")
+    if after := registry.current():
+        notes += map(str, column_changes(before, required_columns(after)))
+    return notes
 
 
 def needs_probation(registry: Registry, share: float) -> bool:
@@ -47,63 +75,73 @@ def needs_probation(registry: Registry, share: float) -> bool:
     return bool(share and registry.pointer().taken_back and current and current.is_intact())
 
 
-def roll_back(registry: Registry, author: Author) -> Experiment | None:
-    """To the version that was current before, with no watch. Returns an experiment that it ends."""
-    with registry.lock():
-        pointer = registry.pointer()
-        intact = {version.number for version in registry.versions() if version.is_intact()}
-        if not (earlier := [number for number in pointer.history[:-1] if number in intact]):
-            raise ClickrankError(f"{registry.name} has no earlier promoted version to go back to.")
-        text = f"v{pointer.current} was rolled back to v{earlier[-1]}."
-        return _go_back(registry, pointer, earlier, text, author)
+@changing
+def roll_back(registry: Registry, author: Author, judged: int | None = None) -> Experiment | None:
+    """To the version that was current before, with no watch. Returns an experiment that it ends.
+
+    `judged` is as in `promote`, so that two who ask at once go back once.
+    """
+    pointer = registry.pointer()
+    _require_current(pointer, judged)
+    intact = {version.number for version in registry.versions() if version.is_intact()}
+    if not (earlier := [number for number in pointer.history[:-1] if number in intact]):
+        raise ClickrankError(f"{registry.name} has no earlier promoted version to go back to.")
+    text = f"v{pointer.current} was rolled back to v{earlier[-1]}."
+    return _go_back(registry, pointer, earlier, text, author)
 
 
+@changing
 def take_back(registry: Registry, judged: Watch, why: str) -> bool:
     """The challenger leaves, for the trusted version. False if it has been replaced meanwhile."""
-    with registry.lock():
-        pointer = registry.pointer()
-        if pointer.watch != judged:
-            return False
-        earlier = pointer.history[: pointer.history.index(judged.trusted) + 1]
-        text = f"v{judged.challenger} was rolled back to v{judged.trusted}. {why}"
-        pointer.taken_back = text
-        _go_back(registry, pointer, earlier, text, _MONITOR)
+    pointer = registry.pointer()
+    if pointer.watch != judged:
+        return False
+    earlier = pointer.history[: pointer.history.index(judged.trusted) + 1]
+    text = f"v{judged.challenger} was rolled back to v{judged.trusted}. {why}"
+    pointer.taken_back = text
+    _go_back(registry, pointer, earlier, text, _MONITOR)
     return True
 
 
+@changing
 def clear(registry: Registry, judged: Watch, why: str) -> bool:
     """A challenger on probation becomes current, and is watched on. False as in `take_back`."""
-    with registry.lock():
-        pointer = registry.pointer()
-        if pointer.watch != judged:
-            return False
-        pointer.make_current(judged.challenger)
-        registry.point(pointer)
-        text = f"v{judged.challenger} is cleared, and is current. {why}"
-        note_change(registry.folder, "promotion", text, _MONITOR)
+    pointer = registry.pointer()
+    if pointer.watch != judged:
+        return False
+    pointer.make_current(judged.challenger)
+    registry.point(pointer)
+    text = f"v{judged.challenger} is cleared, and is current. {why}"
+    note_change(registry.folder, "promotion", text, _MONITOR)
     return True
 
 
+@changing
 def move_trust(registry: Registry, judged: Watch) -> int | None:
     """Returns the version that is now trusted. A newer challenger is watched against that."""
-    with registry.lock():
-        pointer = registry.pointer()
-        if pointer.watch != judged:
-            return None
-        now = datetime.now(UTC)
-        heir = next((n for n in judged.proven(now) if registry.numbered(n).is_intact()), None)
-        if heir is None:
-            return None
-        pointer.make_current(heir)
-        pointer.make_current(judged.challenger)
-        pointer.watch = None
-        if heir != judged.challenger:
-            turn = Turn(version=judged.challenger, started=now)
-            pointer.watch = Watch(trusted=heir, turns=[turn], share=judged.share)
-        registry.point(pointer)
-        text = f"v{heir} is trusted, after {TRUST_AFTER.days} days with no clear loss."
-        note_change(registry.folder, "watch", text, _MONITOR)
+    pointer = registry.pointer()
+    if pointer.watch != judged:
+        return None
+    now = datetime.now(UTC)
+    heir = next((n for n in judged.proven(now) if registry.numbered(n).is_intact()), None)
+    if heir is None:
+        return None
+    pointer.make_current(heir)
+    pointer.make_current(judged.challenger)
+    pointer.watch = None
+    if heir != judged.challenger:
+        turn = Turn(version=judged.challenger, started=now)
+        pointer.watch = Watch(trusted=heir, turns=[turn], share=judged.share)
+    registry.point(pointer)
+    text = f"v{heir} is trusted, after {TRUST_AFTER.days} days with no clear loss."
+    note_change(registry.folder, "watch", text, _MONITOR)
     return heir
+
+
+def _require_current(pointer: Pointer, judged: int | None) -> None:
+    if judged not in (None, pointer.current or 0):
+        now = f"v{pointer.current}" if pointer.current else "none"
+        raise ConflictError(f"The current version has changed meanwhile. It is now {now}.")
 
 
 def _watch_for(registry: Registry, pointer: Pointer, version: Version) -> Watch | None:

@@ -43,6 +43,7 @@ from clickrank.io.values.conversion import Kind, clean_text, convert
 from clickrank.io.values.numbers import Clues, outcomes_as_digits, parse_numbers
 from clickrank.io.values.schema import KindCounts, declared_kinds, infer, settled
 from clickrank.io.values.times import day_clues, parse_times
+from clickrank.traffic.bucket_log import copy_for_training
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import match_names
 from clickrank.util.workers import Threads
@@ -128,7 +129,9 @@ class IngestedFile(Artifact):
     """Of a catalog, when the file was written in which this content was first seen."""
 
 
-def input_files(config: Config, fetched: Mapping[str, Sequence[Source]] = {}) -> list[InputFile]:
+def input_files(
+    config: Config, fetched: Mapping[str, Sequence[Source]], workdir: Path
+) -> list[InputFile]:
     """`fetched` has the files of the rows of the queries under each key."""
     data, files = config.data, dict[str, InputFile]()
     left_out: dict[str, str] = {}
@@ -137,7 +140,7 @@ def input_files(config: Config, fetched: Mapping[str, Sequence[Source]] = {}) ->
         topics |= read_topics(source, data.dialect)
     for key, locations in config.locations.items():
         subject, event = _SUBJECTS.get(key, "events"), key.partition("data.by_event.")[2]
-        paths = [path for path in locations if isinstance(path, str)]
+        paths = [copy_for_training(own, workdir) for own in locations if isinstance(own, str)]
         sources = [*find_sources(paths, key, left_out), *fetched.get(key, ())]
         names = [source.name for source in sources]
         defaults: dict[str, str | None] = {}

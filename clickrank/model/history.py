@@ -19,6 +19,7 @@ MAX_TEXT = 500
 """Of a name or a note. The rest is cut off."""
 GATE, MONITOR, COMMAND_LINE = "the gate", "the monitor", "the command line"
 OVER_HTTP, IN_CONSOLE = "PUT /rules", "the console"
+ADMIN_ROUTE = "an admin route"
 _LOCK_SECONDS = 10
 _log = logging.getLogger("clickrank")
 Kind = Literal["promotion", "rollback", "watch", "rules", "experiment"]

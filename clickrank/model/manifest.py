@@ -1,11 +1,11 @@
 """A bundle's manifest: its format version, and a digest of each of its files."""
 
-import hashlib
 import json
 from pathlib import Path
 from typing import Any
 
 from clickrank.util.errors import ClickrankError
+from clickrank.util.files import digest_of_file
 
 FORMAT_VERSION = 7
 MANIFEST = "bundle.json"
@@ -13,7 +13,7 @@ MANIFEST = "bundle.json"
 
 def write_manifest(folder: Path, description: dict[str, Any]) -> None:
     files = sorted(p.relative_to(folder) for p in folder.rglob("*") if p.is_file())
-    digests = {file.as_posix(): _digest(folder / file) for file in files}
+    digests = {file.as_posix(): digest_of_file(folder / file) for file in files}
     manifest = {"format_version": FORMAT_VERSION} | description | {"sha256": digests}
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1))
 
@@ -35,7 +35,7 @@ def checked_manifest(folder: Path) -> dict[str, Any]:
             f"{FORMAT_VERSION}. Upgrade clickrank."
         )
     for name, digest in digests.items():
-        if not (folder / name).is_file() or _digest(folder / name) != digest:
+        if not (folder / name).is_file() or digest_of_file(folder / name) != digest:
             raise ClickrankError(f"{folder / name} is missing or damaged. Copy the bundle again.")
     return manifest
 
@@ -51,8 +51,3 @@ def _upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
         absent["item_catalog"] = {"read": list(manifest["schema"]["kinds"]), "time": None}
     # A version from before packing may be in an index already, with a field per feature.
     return absent | {"optional_columns": [], "packed_export": False, "lessons": False} | manifest
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

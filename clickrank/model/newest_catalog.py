@@ -11,9 +11,9 @@ from clickrank.catalog.catalog import Catalog
 from clickrank.catalog.changes import Changes
 from clickrank.catalog.history import succeeding
 from clickrank.model.manifest import checked_manifest
-from clickrank.model.registry import POINTER, DamagedError, Registry, Version
+from clickrank.model.registry import POINTER, DamagedError, Registry, Version, changing
 from clickrank.util.errors import ClickrankError
-from clickrank.util.files import replacing
+from clickrank.util.files import replacing, stamp_of
 
 FILE = "catalog.parquet"
 FORMAT_VERSION = 1
@@ -32,7 +32,7 @@ class NewestCatalog:
 
     def refresh(self) -> None:
         """Raises ClickrankError, and then keeps the catalog that it has."""
-        if (stamps := list(map(_stamp, self._paths))) == self._stamps:
+        if (stamps := list(map(stamp_of, self._paths))) == self._stamps:
             return
         catalog = newest_catalog(self._registry)
         self.catalog = catalog and catalog.following(self._changes)
@@ -47,17 +47,18 @@ def newest_catalog(registry: Registry) -> Catalog | None:
     promoted = pointer.highest_promoted
     if (path := registry.folder / FILE).exists():
         stored, number = _read(path)
-    if pointer.history and (stored or not (registry.folder / f"v{promoted}").exists()):
+    if pointer.history and (stored or not registry.numbered(promoted).folder.exists()):
         promoted = pointer.history[-1]
     if promoted <= number:
         return stored
-    folder = registry.folder / f"v{promoted}"
+    folder = registry.numbered(promoted).path
     if not (items := checked_manifest(folder)["item_catalog"]):
         return None
     path = folder / "items.parquet"
     return succeeding(stored, Catalog.load(path), items["time"], path.stat().st_mtime)
 
 
+@changing
 def save_catalog(registry: Registry, catalog: Catalog | None, version: Version) -> None:
     """`catalog` is a result of `succeeding`, for this version's."""
     if not catalog:
@@ -88,11 +89,3 @@ def _read(path: Path) -> tuple[Catalog, int]:
     if description["format_version"] > FORMAT_VERSION:
         raise ClickrankError(f"{path} was written by a newer release. Upgrade clickrank.")
     return Catalog(table), description["version"]
-
-
-def _stamp(path: Path) -> object:
-    try:
-        status = path.stat()
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    return status.st_ino, status.st_mtime_ns, status.st_size

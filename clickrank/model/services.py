@@ -1,6 +1,7 @@
 """The running services that follow a model, and whether they could load a version of it.
 
-Each process holds a file lock, which the operating system releases however it ends.
+Each process holds a file lock, which the operating system releases however it ends. In a bucket
+it keeps an object fresh.
 """
 
 import sys
@@ -14,9 +15,11 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from clickrank.features.chain import Chain
+from clickrank.io.bucket import Presence, present
 from clickrank.model.manifest import FORMAT_VERSION as BUNDLE_FORMAT
 from clickrank.model.manifest import MANIFEST
 from clickrank.model.registry import FORMAT_VERSION, Registry, read_record
+from clickrank.util.errors import ClickrankError
 from clickrank.util.files import write_text
 from encoders.registry import ENCODERS
 
@@ -36,6 +39,12 @@ def announced(registry: Registry, trusted: Collection[str]) -> Iterator[None]:
     built_in = [name for name in ENCODERS if name != _EMBEDDING or _is_installed("onnxruntime")]
     own = [name for name in trusted if _is_installed(name.partition(":")[0])]
     abilities = _Abilities(bundle_format=BUNDLE_FORMAT, encoders=[*built_in, *own])
+    if bucket := registry.storage.bucket:
+        with Presence(bucket, _FOLDER, abilities.model_dump_json().encode()) as presence:
+            with suppress(ClickrankError):  # it is written again before long
+                presence.write()
+            yield
+        return
     path = registry.folder / _FOLDER / f"{uuid4().hex}.json"
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
@@ -66,6 +75,10 @@ def _remedy(encoder: str) -> str:
 
 
 def _running(registry: Registry) -> Iterator[_Abilities]:
+    if bucket := registry.storage.bucket:
+        for key in present(bucket, _FOLDER):
+            with suppress(FileNotFoundError):  # it has just stopped
+                yield _Abilities.model_validate_json(bucket.read(key))
     for path in registry.folder.glob(f"{_FOLDER}/[!.]*.json"):
         try:
             with _lock(path):

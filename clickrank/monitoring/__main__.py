@@ -1,4 +1,4 @@
-"""The monitor's work in a process of its own, which the console starts: WORKDIR NAME LOG."""
+"""The monitor's work in a process of its own, which the console starts: WORKDIR NAME BUCKET LOG."""
 
 import os
 import sys
@@ -12,8 +12,8 @@ if __name__ == "__main__":
     from clickrank.monitoring.readings import take_readings
     from clickrank.monitoring.rollup import roll_up
 
-    workdir, name, *logs = sys.argv[1:]
-    registry, folders = Registry(Path(workdir), name), list(map(Path, logs))
+    workdir, name, location, *logs = sys.argv[1:]
+    registry, folders = Registry(Path(workdir), name, location), list(map(Path, logs))
     roll_up(registry, folders)
     check_drift(registry)
     take_readings(registry, folders)

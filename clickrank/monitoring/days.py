@@ -9,13 +9,12 @@ from typing import Literal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from filelock import FileLock
 from pydantic import BaseModel
 from pydantic_core import from_json
 
-from clickrank.io.sources import GZIP
 from clickrank.io.values.scalars import id_texts
 from clickrank.model.registry import Registry
+from clickrank.traffic.log import stored
 from clickrank.util.files import write_text
 
 Kind = Literal["searches", "events", "changes", "queries", "misses"]
@@ -102,11 +101,11 @@ class Place(BaseModel):
     """The length and the checksum of the last line that was read."""
     checksum: int = 0
     stamp: tuple[int, int] | None = None
-    """The file's inode and size then."""
+    """As in `Stored`, then."""
 
     @property
     def is_gone(self) -> bool:
-        return not any(Path(self.path + ending).exists() for ending in ("", GZIP))
+        return not stored(self.path)
 
 
 class Contents(BaseModel):
@@ -120,28 +119,18 @@ class Contents(BaseModel):
 
 
 class Days:
-    """One process at a time changes it, under `lock`. Others see a change once it is saved."""
+    """One process at a time changes it, in `roll_up`. Others see a change once it is saved."""
 
-    def __init__(self, registry: Registry, in_memory: bool = False):
+    def __init__(self, registry: Registry, in_memory: bool = False, folder: Path | None = None):
         """With `in_memory`, changes need no lock and no room on the disk, and cannot be saved."""
         self._unsaved: dict[str, pa.Buffer] | None = {} if in_memory else None
-        self.folder = self.folder_of(registry)
+        self.folder = folder or registry.rollup.path
         self._path = self.folder / "contents.json"
         try:
             self.contents = Contents.model_validate_json(self._path.read_bytes())
         except (FileNotFoundError, ValueError):
             self.contents = Contents()
         self.contents.format_version = FORMAT_VERSION
-
-    @staticmethod
-    def folder_of(registry: Registry) -> Path:
-        return registry.workdir / "monitor" / registry.name
-
-    @staticmethod
-    def lock(registry: Registry) -> FileLock:
-        folder = registry.workdir / "monitor"
-        folder.mkdir(parents=True, exist_ok=True)
-        return FileLock(folder / f".{registry.name}.lock")
 
     @property
     def names(self) -> list[str]:

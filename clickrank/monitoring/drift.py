@@ -20,7 +20,6 @@ from clickrank.monitoring.days import Days
 from clickrank.monitoring.searches import Found, find_searches
 from clickrank.traffic.records import arrival
 from clickrank.util.errors import ClickrankError
-from clickrank.util.files import write_text
 from clickrank.util.names import canonical
 from encoders.columns.arrays import is_list, to_arrow, to_floats
 
@@ -46,7 +45,7 @@ class Drift(BaseModel):
     @classmethod
     def stored(cls, registry: Registry) -> "Drift":
         try:
-            return cls.model_validate_json((Days.folder_of(registry) / _FILE).read_bytes())
+            return cls.model_validate_json((registry.findings.path / _FILE).read_bytes())
         except (OSError, ValueError):
             return cls()
 
@@ -67,8 +66,8 @@ def check_drift(registry: Registry) -> Drift:
         drift.unchecked.append(f"{version} is of an earlier release, so only clicks are checked.")
     if damaged := days.contents.damaged_lines:
         drift.unchecked.append(f"Lines of the log left out, being damaged: {damaged:,}.")
-    with suppress(OSError):  # /health tells of a full disk
-        write_text(days.folder / _FILE, drift.model_dump_json())
+    with suppress(OSError):  # /health tells of a full disk, or a bucket that is down
+        registry.findings.write(_FILE, drift.model_dump_json())
     return drift
 
 

@@ -12,15 +12,12 @@ from clickrank.experiments.design import Experiment, all_experiments
 from clickrank.experiments.outcomes import measure, measure_split
 from clickrank.experiments.tally import LATEST_CLICK, Logged
 from clickrank.io.context import Rejection
-from clickrank.io.sources import GZIP
 from clickrank.model.registry import Registry
-from clickrank.monitoring.days import Days
 from clickrank.monitoring.rollup import erasures_checksum
 from clickrank.reporting.experiments import experiment_json, experiment_text, split_json, split_text
 from clickrank.traffic.erasures import IdNames, erasers_of
-from clickrank.traffic.log import log_files, read_log
+from clickrank.traffic.log import log_files, read_log, stored
 from clickrank.traffic.records import Record, arrival
-from clickrank.util.files import write_text
 
 SMALL_LOG_BYTES = 50 << 20
 """Up to this size, the days that nobody read are filled in, and each run takes a reading."""
@@ -82,7 +79,7 @@ def log_reader(
 
 def stored_readings(registry: Registry, experiment: Experiment) -> list[Reading]:
     try:
-        return _READINGS.validate_json(_path(registry, experiment).read_bytes())
+        return _READINGS.validate_json((registry.findings.path / _file(experiment)).read_bytes())
     except (OSError, ValueError):
         return []
 
@@ -119,7 +116,7 @@ def take_readings(registry: Registry, folders: Sequence[Path]) -> None:
             by_day[int(moment // _DAY)] = _reading(experiment, folders, moment, size)
         # One from a later day is of a clock that has stepped back, and would pass for the last.
         readings = [by_day[day] for day in sorted(by_day) if day <= now // _DAY]
-        write_text(_path(registry, experiment), _READINGS.dump_json(readings).decode())
+        registry.findings.write(_file(experiment), _READINGS.dump_json(readings).decode())
 
 
 def _reading(experiment: Experiment, folders: Sequence[Path], moment: float, size: int) -> Reading:
@@ -139,9 +136,8 @@ def _reading(experiment: Experiment, folders: Sequence[Path], moment: float, siz
 
 def _log_bytes(experiment: Experiment, folders: Sequence[Path]) -> int:
     paths = [path for folder in folders for path in log_files(folder, experiment.started)]
-    stored = (Path(path + ending) for path in paths for ending in ("", GZIP))
-    return sum(path.stat().st_size for path in stored if path.exists())
+    return sum(file.size for file in filter(None, map(stored, paths)))
 
 
-def _path(registry: Registry, experiment: Experiment) -> Path:
-    return Days.folder_of(registry) / "readings" / f"{experiment.id}.json"
+def _file(experiment: Experiment) -> str:
+    return f"readings/{experiment.id}.json"

@@ -18,14 +18,22 @@ from clickrank.events.event import Event, added_up
 from clickrank.events.visitors import USUAL_NAMES, Visitor
 from clickrank.experiments.design import event_names_of
 from clickrank.io.formats.json_lines import flatten
-from clickrank.io.sources import GZIP, Source
+from clickrank.io.sources import Source
 from clickrank.io.values.conversion import as_id
 from clickrank.io.values.scalars import id_texts
 from clickrank.model.registry import Registry
 from clickrank.monitoring.days import SCHEMAS, Days, Kind, Place, days_later
 from clickrank.monitoring.summary import summarise
 from clickrank.traffic.erasures import ids_in, key_of, latest_by_key, read_erasures
-from clickrank.traffic.log import COMPRESSION, as_record, log_files
+from clickrank.traffic.log import (
+    COMPRESSION,
+    Stored,
+    as_record,
+    fetched,
+    log_files,
+    refresh_log,
+    stored,
+)
 from clickrank.traffic.records import Answer, ItemChanges, Record, Reported, arrival
 from clickrank.util.names import canonical, plain_text
 from encoders.columns.hashing import hash_strings
@@ -147,25 +155,34 @@ class Rolled(NamedTuple):
 def unread_bytes(days: Days, folders: Sequence[Path]) -> int:
     """Roughly, since a compressed file does not tell its size."""
     total = 0
-    for path, (_, size), is_compressed in _changed_files(days, folders):
-        read = days.contents.places.get(_name(path), Place()).read
-        total += size * COMPRESSION if is_compressed else abs(size - read)
+    for path, file in _changed_files(days, folders):
+        place = days.contents.places.get(_name(path), Place())
+        before = place.stamp[1] if place.stamp and place.stamp[1] <= file.size else 0
+        growth = (
+            (file.size - before) * COMPRESSION if file.is_compressed else file.size - place.read
+        )
+        total += max(abs(growth), 1)
     return total
 
 
 def roll_up(registry: Registry, folders: Sequence[Path], wait: float = LOCK_SECONDS) -> Rolled:
     """A kill loses only the work since the last save. Raises filelock's Timeout."""
-    with Days.lock(registry).acquire(wait):
-        days = Days(registry)
+
+    def roll(folder: Path) -> Rolled:
+        days = Days(registry, folder=folder)
         before = days.contents.model_copy(deep=True)
         try:
             rolled = update(days, Naming(registry), folders)
             if days.contents != before:
                 days.save()
         except OSError:
-            Days(registry).remove_unlisted()  # or each try would fill the disk further
+            Days(registry, folder=folder).remove_unlisted()  # or each try would fill the disk more
             raise
-    return rolled
+        return rolled
+
+    with registry.rollup.hold("rollup", wait):
+        refresh_log(folders)  # or a file that another machine has rolled up would pass for expired
+        return registry.rollup.change(roll)
 
 
 def update(
@@ -178,12 +195,12 @@ def update(
     """Adds the log's new records, except those of the `skipped` files, and removes erased users."""
     contents = days.contents
     changed = list(_changed_files(days, folders)) if reads_log else []
-    if any(_was_rewritten(days, path, inode) for path, (inode, _), _ in changed):
+    if any(_was_rewritten(days, path, file) for path, file in changed):
         days.forget_details()
         changed = list(_changed_files(days, folders))
     n_records = 0
     touched = set[str]()
-    for path, stamp, _ in changed:
+    for path, file in changed:
         if path in skipped:
             continue
         place = contents.places.setdefault(_name(path), Place())
@@ -192,7 +209,7 @@ def update(
             n_records += len(lines)
             place.read += sum(map(len, lines))
             place.last_line, place.checksum = len(lines[-1]), zlib.crc32(lines[-1])
-        place.stamp, place.path = stamp, path
+        place.stamp, place.path = file.stamp, path
     altered = touched | _erase(days, naming, folders, touched)
     # A click may come on the day after its search.
     for day in (altered | {days_later(day, -1) for day in altered}) & set(contents.days):
@@ -213,37 +230,29 @@ def _name(path: str) -> str:
     return Path(path).name
 
 
-def _changed_files(
-    days: Days, folders: Sequence[Path]
-) -> Iterator[tuple[str, tuple[int, int], bool]]:
+def _changed_files(days: Days, folders: Sequence[Path]) -> Iterator[tuple[str, Stored]]:
     for path in sorted(path for folder in folders for path in log_files(folder)):
-        for ending in (GZIP, ""):
-            try:
-                status = Path(path + ending).stat()
-            except FileNotFoundError:
-                continue
-            stamp = status.st_ino, status.st_size
-            if stamp != days.contents.places.get(_name(path), Place()).stamp:
-                yield path, stamp, bool(ending)
-            break
+        file = stored(path)
+        if file and file.stamp != days.contents.places.get(_name(path), Place()).stamp:
+            yield path, file
 
 
-def _was_rewritten(days: Days, path: str, inode: int) -> bool:
+def _was_rewritten(days: Days, path: str, stored: Stored) -> bool:
     """As `clickrank scrub` does. Then the place that it was read up to means nothing.
 
     Compression replaces a file too, but leaves its last read line where it was.
     """
     place = days.contents.places.get(_name(path))
-    if not place or (place.stamp and place.stamp[0] == inode):
+    if not place or (place.stamp and place.stamp[0] == stored.stamp[0]):
         return False
-    with Source(url=path).open() as file:
+    with Source(url=fetched(path)).open() as file:
         file.seek(place.read - place.last_line)
         return zlib.crc32(file.read(place.last_line)) != place.checksum
 
 
 def _new_lines(path: str, start: int) -> Iterator[list[bytes]]:
     """Without a last line that is still being written."""
-    with Source(url=path).open() as file:
+    with Source(url=fetched(path)).open() as file:
         file.seek(start)
         while lines := file.readlines(_BATCH_BYTES):
             is_whole = lines[-1].endswith(b"\n")

@@ -16,16 +16,15 @@ from clickrank.experiments.outcomes import measure_watch
 from clickrank.gate.promotions import clear, move_trust, take_back
 from clickrank.model.pointer import TRUST_AFTER, Watch
 from clickrank.model.registry import EXPERIMENT, Registry
-from clickrank.monitoring.days import Days
 from clickrank.monitoring.readings import log_reader
 from clickrank.traffic.log import latest_files
-from clickrank.util.files import write_text
 
 TOLERATED_LOSS = 0.02
 GROSS_LOSS = 0.25
 """Tolerated between two objectives, since ranking by value gives up clicks on purpose."""
 MAX_LOG_BYTES = 1 << 30
 """A busier shop is judged by its newest hours, which hold far more clicks than a verdict takes."""
+_FILE = "watch.json"
 _OVERDUE = timedelta(hours=2)
 Outcome = Literal["watching", "rolled_back", "cleared", "trusted"]
 
@@ -60,12 +59,12 @@ def check_watch(registry: Registry, folders: Sequence[Path]) -> Verdict | None:
     _, oldest, _ = latest_files(folders, MAX_LOG_BYTES)
     since = max(watch.started, datetime.fromtimestamp(oldest, UTC))
     read = log_reader(experiment, folders, since)
-    own, together = measure_watch(experiment, read, challenger.path.name)
+    own, together = measure_watch(experiment, read, challenger.label)
     tolerated = _tolerated(registry, [watch.trusted, watch.challenger])
     tolerated_together = _tolerated(registry, [watch.trusted, *(t.version for t in watch.turns)])
 
     outcome: Outcome = "watching"
-    text = _in_words(own.loss, own.visitors, f"Against {trusted.path.name} it")
+    text = _in_words(own.loss, own.visitors, f"Against {trusted.label} it")
     is_worse = own.loss.low > tolerated
     # With a new version each night, a small shop never has enough clicks on any one of them.
     if not is_worse and own.loss.estimate > tolerated and together.loss.low > tolerated_together:
@@ -89,7 +88,7 @@ def check_watch(registry: Registry, folders: Sequence[Path]) -> Verdict | None:
         visitors=own.visitors,
         loss=own.loss,
     )
-    write_text(_path(registry), verdict.model_dump_json())
+    registry.findings.write(_FILE, verdict.model_dump_json())
     return verdict
 
 
@@ -149,9 +148,5 @@ def _in_words(loss: Loss, visitors: int, subject: str) -> str:
 
 def _stored(registry: Registry) -> Verdict | None:
     with suppress(OSError, ValueError):
-        return Verdict.model_validate_json(_path(registry).read_bytes())
+        return Verdict.model_validate_json((registry.findings.path / _FILE).read_bytes())
     return None
-
-
-def _path(registry: Registry) -> Path:
-    return Days.folder_of(registry) / "watch.json"

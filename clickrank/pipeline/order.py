@@ -70,7 +70,9 @@ class Pipeline:
 
     @_once
     def ingest(self) -> Ingested:
-        files = input_files(self.config, _fetch_queries(self.config, self.cache))
+        files = input_files(
+            self.config, _fetch_queries(self.config, self.cache), self.cache.workdir
+        )
         digests = content_digests(files, self.cache.folder)
         jobs = [
             (file, self.cache.artifact_for("file", ingest, [file, digests[file.source.origin]]))

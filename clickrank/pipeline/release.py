@@ -21,25 +21,35 @@ from clickrank.gate.sample import TestQueries
 from clickrank.model.bundle import Bundle
 from clickrank.model.history import GATE, Author
 from clickrank.model.newest_catalog import newest_catalog, save_catalog
-from clickrank.model.registry import Registry, Version, without_locations
+from clickrank.model.registry import REPORT, Registry, Version, without_locations
 from clickrank.model.services import why_unloadable
 from clickrank.pipeline.cache import Cache, code_digest, library_versions
 from clickrank.pipeline.order import Pipeline
 from clickrank.pipeline.stages.evaluate import evaluate
 from clickrank.ranking.scorer import Scorer
 from clickrank.reporting.html import render_report
-from clickrank.results.release import REPORT, Decision, Outcome, Refusal, Release
+from clickrank.results.release import Decision, Outcome, Refusal, Release
 from clickrank.results.rows import Labelled
 from clickrank.rules.effects import RuleSet
 from clickrank.rules.revisions import RuleHistory
 from clickrank.traffic.erasures import add_erasures
-from clickrank.util.errors import ClickrankError
+from clickrank.util.errors import ClickrankError, ConflictError
+
+_JUDGEMENTS = 3
 
 
 def release(pipeline: Pipeline) -> Release:
+    """If somebody promotes or rolls back meanwhile, it is judged against their version."""
+    for _ in range(_JUDGEMENTS - 1):
+        with suppress(ConflictError):
+            return _release(pipeline)
+    return _release(pipeline)
+
+
+def _release(pipeline: Pipeline) -> Release:
     started = time.time()
     config, run, bundle = pipeline.config, pipeline.run(), pipeline.publish()
-    registry = Registry(pipeline.cache.workdir, config.name)
+    registry = Registry(pipeline.cache.workdir, config.name).pull()
     current, known = registry.current(), _made_from(registry, bundle.path.name)
     if known and known.number <= registry.pointer().highest_promoted:
         return Release(known, "unchanged", Decision(**known.lineage["gate"]), current)
@@ -103,7 +113,7 @@ def release(pipeline: Pipeline) -> Release:
         catalog = items and succeeding(last_catalog, items, published.catalog_time, started)
         save_catalog(registry, catalog, known)
     if verdict in ("promoted", "probation"):
-        promote(registry, known, Author(GATE))
+        promote(registry, known, Author(GATE), judged=current.number if current else 0)
     return outcome(known)
 
 
@@ -123,7 +133,7 @@ def _last_catalog(registry: Registry) -> Catalog | None:
 def _rules(registry: Registry) -> RuleSet:
     """The service tells of stored rules that are damaged."""
     with suppress(ClickrankError):
-        return RuleSet(RuleHistory(registry.folder).current().rules)
+        return RuleSet(RuleHistory(registry).current().rules)
     return RuleSet([])
 
 

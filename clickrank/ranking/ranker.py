@@ -1,5 +1,6 @@
 """Scoring with a published model."""
 
+import time
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ from clickrank.catalog.changes import Changes, ServedChanges
 from clickrank.io.fields import ACTIVITY
 from clickrank.model.bundle import Bundle
 from clickrank.model.newest_catalog import NewestCatalog
-from clickrank.model.registry import Registry, find_bundle
+from clickrank.model.registry import PULL_SECONDS, Registry, find_bundle
 from clickrank.ranking import frames
 from clickrank.ranking.activity import Activity, activity_of, require_matching_items
 from clickrank.ranking.additions import with_added_rows
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
 Rules = Sequence[Mapping[str, Any]]
 MAX_COMPILED_ROWS = 2_000
 """A larger frame is scored as a batch, which keeps indicators sparse and uses all cores."""
+_RETRY_SECONDS = 120
 
 
 class Ranker(Scorer):
@@ -54,7 +56,10 @@ class Ranker(Scorer):
     ):
         super().__init__(bundle, changes)
         self._changes = changes
-        self._rules = CurrentRules(RuleHistory(registry.folder) if registry else None)
+        self._rules = CurrentRules(RuleHistory(registry) if registry else None)
+        self._registry = registry
+        self._next_pull = 0.0
+        self._unpulled: list[Notice] = []
         self._newest = NewestCatalog(registry, changes) if registry and changes else None
 
     @classmethod
@@ -260,9 +265,8 @@ class Ranker(Scorer):
         """It compiles nothing, and follows the stored rules and the live catalog only if `live`."""
         path = find_bundle(bundle, workdir)
         loaded = Bundle.load(path, trusted)
-        if not live or not RuleHistory.beside(path):
+        if not live or not (registry := Registry.holding(path)):
             return cls(loaded)
-        registry = Registry(path.absolute().parents[2], path.parent.name)
         return cls(loaded, ServedChanges(registry.workdir, registry.name), registry)
 
     def in_force(self, audit: Audit, rules: Rules = (), columns: Iterable[Any] = ()) -> RuleSet:
@@ -271,6 +275,7 @@ class Ranker(Scorer):
         They may name these columns too.
         """
         self._catch_up(audit)
+        audit.add(*self._pull())
         if self._newest:
             try:
                 self._newest.refresh()
@@ -285,6 +290,17 @@ class Ranker(Scorer):
             audit.add(*check_columns(added, [*of_items, *given, *changed], [*of_queries, *given]))
         self._rules.refresh(self.bundle.columns.item)
         return self._rules.with_own(added)
+
+    def _pull(self) -> list[Notice]:
+        """After a failure it leaves the bucket alone for a while, so that calls stay quick."""
+        if self._registry and self._registry.location and time.time() > self._next_pull:
+            try:
+                self._registry.pull()
+                self._unpulled = []
+            except ClickrankError as error:
+                self._unpulled = [Notice("old_rules", f"The rules may be out of date. {error}")]
+            self._next_pull = time.time() + (_RETRY_SECONDS if self._unpulled else PULL_SECONDS)
+        return self._unpulled
 
     def memory_of(
         self, activity: Activity | None, items: np.ndarray, audit: Audit

@@ -32,7 +32,14 @@ from clickrank.reporting.text import labelled_lines, printable
 from clickrank.rules.effects import RuleSet
 from clickrank.rules.revisions import RuleHistory
 from clickrank.rules.rule import Rule, check_columns
-from clickrank.traffic.log import count_searches, latest_files, log_files
+from clickrank.traffic.log import (
+    count_searches,
+    fetched,
+    latest_files,
+    log_files,
+    log_folder,
+    refresh_log,
+)
 from clickrank.util.errors import ClickrankError
 from clickrank.util.notices import Notice
 
@@ -164,15 +171,16 @@ class Estimate:
 
 
 def estimate_on_log(
-    bundle: Path, folder: Path, draft: Sequence[Rule] | None, trusted: Collection[str] = ()
+    bundle: Path, location: str, draft: Sequence[Rule] | None, trusted: Collection[str] = ()
 ) -> Estimate:
     """Of a version with a draft, or else with the stored rules. It rolls the log up first."""
-    if not RuleHistory.beside(bundle):
+    if not (registry := Registry.holding(bundle)):
         raise ClickrankError("With --log, --model must be a version in a workdir, as in shop@v4.")
-    folders = [folder.resolve()]
-    if not log_files(folder):
-        raise ClickrankError(f"{folder} has no log of the service.")
-    registry = Registry(bundle.parents[2], bundle.parent.name)
+    folders = [log_folder(location, registry.workdir)]
+    refresh_log(folders)
+    if not log_files(folders[0]):
+        raise ClickrankError(f"{location} has no log of the service.")
+    registry.rollup.pull()
     skipped: set[str] = set()
     with TemporaryDirectory(prefix="clickrank-") as scratch:
         is_monitored = log_folders(registry) == folders
@@ -182,7 +190,7 @@ def estimate_on_log(
         else:  # the monitor's roll-up must get neither another log nor a part of its own
             if latest := latest_files(folders, _ROLLED_BYTES)[0]:
                 skipped = set(log_files(folders[0])) - set(latest)
-            days = Days(Registry(Path(scratch), registry.name))
+            days = Days(registry, folder=Path(scratch))
             update(days, Naming(registry), folders, skipped=skipped)
         log = Log(registry, folders, days, partial(logged_changes, folders))
         result = estimate(log, registry.current(), Version(bundle), draft, Budget(), trusted)
@@ -203,7 +211,7 @@ def estimate(
     That baseline is replayed too, so the log's older versions and rules are no part of the change.
     If it is itself what is asked about, the baseline is the pages as they were logged.
     """
-    stored = RuleHistory(log.registry.folder).current().rules
+    stored = RuleHistory(log.registry).current().rules
     setups = {"after": Setup(version, stored) if draft is None else Setup(version, draft, "draft")}
     if version != current or draft is not None:
         setups["before"] = Setup(current, stored)
@@ -215,6 +223,7 @@ def estimate(
     since = 0.0
     if any(version.lineage["config"].get("activity") for version in versions):
         files, since, is_whole = latest_files(log.folders, budget.activity_bytes)
+        files = list(map(fetched, files))
         if not is_whole:
             result.warnings.append(LESS_ACTIVITY)
 

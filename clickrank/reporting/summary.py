@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
+from clickrank.model.registry import REPORT
 from clickrank.reporting import words
 from clickrank.reporting.charts import attention_curve, learning_curve
 from clickrank.reporting.text import (
@@ -17,7 +18,7 @@ from clickrank.reporting.text import (
     plan_rows,
     printable,
 )
-from clickrank.results.release import REPORT, Release
+from clickrank.results.release import Release
 from clickrank.results.run import Evaluated, Holdout, Run
 from clickrank.util.names import listing
 

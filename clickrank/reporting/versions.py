@@ -26,14 +26,14 @@ def list_versions(registry: Registry, watch_status: str) -> str:
     for version in registry.versions():
         if version not in intact:
             status = f"{roles[version.number]}, damaged" if version.number in roles else "damaged"
-            rows.append([version.path.name, "", "", *[""] * len(names), status])
+            rows.append([version.label, "", "", *[""] * len(names), status])
             continue
         lineage, refusals = version.lineage, version.refusals
         status = roles.get(version.number, f"refused: {refusals[0]}" if refusals else "")
         metrics = Metrics(**lineage["metrics"])
         scores = [f"{metrics[name]:.3f}" if name in metrics.intervals else "" for name in names]
         created = lineage["created"][:16].replace("T", " ")
-        rows.append([version.path.name, created, f"{lineage['queries']:,}", *scores, status])
+        rows.append([version.label, created, f"{lineage['queries']:,}", *scores, status])
     header = ["", "created (UTC)", "queries", *map(metric_name, names), ""]
     title = f"{registry.name}: {watch_status}" if watch_status else registry.name
     return f"{title}\n{aligned(header, rows)}{fault}"

@@ -11,7 +11,6 @@ from clickrank.evaluation.statistics import Difference
 from clickrank.model.registry import Version
 from clickrank.util.notices import Notice
 
-REPORT = "report.html"
 Outcome = Literal["promoted", "probation", "kept", "refused", "unchanged"]
 
 
@@ -79,7 +78,7 @@ class Release:
             live = f"The current model is {self.current}."
             parts.append(live if self.current else "No model is current.")
         if self.outcome not in ("promoted", "unchanged"):
-            name, label = self.version.path.parent.name, self.version.path.name
+            name, label = self.version.folder.parent.name, self.version.label
             command = shlex.join(["clickrank", "models", "promote", name, label])
             how = "anyway" if self.outcome == "refused" else "for all"
             parts.append(f"To use {label} {how}, run `{command}`.")

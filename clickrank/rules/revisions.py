@@ -8,24 +8,20 @@ from itertools import filterfalse
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from clickrank.model.history import Author, note_change
-from clickrank.model.registry import read_record
+from clickrank.model.registry import Registry, read_record
 from clickrank.rules.effects import RuleSet
 from clickrank.rules.rule import Rule, named, parse_rules
-from clickrank.util.errors import ClickrankError
-from clickrank.util.files import write_text
+from clickrank.util.errors import ClickrankError, ConflictError
+from clickrank.util.files import stamp_of, write_text
 
 FORMAT_VERSION = 2
 """Version 2 added the conditions `not`, `contains` and `same`."""
 KEPT_REVISIONS = 200
 LOCK_SECONDS = 10
 _DRAFT = ".draft"
-
-
-class ConflictError(ClickrankError):
-    """Somebody else has changed the rules."""
 
 
 class Revision(NamedTuple):
@@ -41,29 +37,28 @@ class Revision(NamedTuple):
     def size(self) -> str:
         return "1 rule" if len(self.rules) == 1 else f"{len(self.rules):,} rules"
 
+    def conflict(self, base: int) -> ConflictError:
+        return ConflictError(
+            f"The rules are at revision {self.number}, which {self.source} saved at "
+            f"{self.time}, and your change is to revision {base}. Read them again."
+        )
+
     def as_json(self) -> dict[str, Any]:
         rules = [rule.as_json() for rule in self.rules]
         return {"revision": self.number, "time": self.time, "source": self.source, "rules": rules}
 
 
 class RuleHistory:
-    def __init__(self, model_folder: Path):
-        self._folder = model_folder / "rules"
+    def __init__(self, registry: Registry):
+        self._registry = registry
+        self._folder = registry.folder / "rules"
         self._current = self._folder / "current.json"
         self._known: tuple[object, Revision] = (None, Revision())
 
-    @classmethod
-    def beside(cls, bundle: Path) -> "RuleHistory | None":
-        """None for a bundle that has been moved out of its registry."""
-        return cls(bundle.parent) if bundle.parent.parent.name == "models" else None
-
     def current(self) -> Revision:
         """It reads the file only if that has changed."""
-        try:
-            status = self._current.stat()
-        except (FileNotFoundError, NotADirectoryError):
+        if not (stamp := stamp_of(self._current)):
             return Revision()
-        stamp = status.st_ino, status.st_mtime_ns, status.st_ctime_ns, status.st_size
         if stamp != self._known[0]:
             self._known = stamp, _read(self._current)
         return self._known[1]
@@ -98,10 +93,12 @@ class RuleHistory:
         self, rules: Sequence[Rule], author: Author, base: int | None, is_draft: bool = False
     ) -> Revision:
         """`base` is the revision that the editor started from. Raises ConflictError."""
-        self._folder.mkdir(parents=True, exist_ok=True)
+
+        def save(draft: Registry) -> Revision:
+            return RuleHistory(draft)._save(rules, author, base, is_draft)
+
         try:
-            with FileLock(self._folder / ".lock", timeout=LOCK_SECONDS):
-                return self._save(rules, author, base, is_draft)
+            return self._registry.change(save, "rules", LOCK_SECONDS)
         except Timeout:
             raise ConflictError("Somebody else is saving the rules. Try again.") from None
 
@@ -110,10 +107,10 @@ class RuleHistory:
     ) -> Revision:
         # A damaged file must not stand in the way of replacing it.
         if base is not None and base != (current := self.current()).number:
-            raise ConflictError(
-                f"The rules are at revision {current.number}, which {current.source} saved at "
-                f"{current.time}, and your change is to revision {base}. Read them again."
-            )
+            is_retry = self.before(current.number).number == base and not is_draft
+            if is_retry and list(current.rules) == list(rules):
+                return current
+            raise current.conflict(base)
         paths = self._paths()
         time = datetime.now(UTC).isoformat(timespec="seconds")
         revision = Revision(max(paths, default=0) + 1, rules, time, author.source, is_draft)

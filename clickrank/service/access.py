@@ -19,13 +19,14 @@ LOGIN, COOKIE = "/console/login", "clickrank"
 LOGIN_SECONDS = 12 * 3_600
 PUBLIC = {"/health", "/ready", "/docs", "/openapi.json", "/beacon", "/clickrank.js"}
 PUBLIC |= {LOGIN, "/console/style.css"}
+_STEERED = ["rules"], ["models"], ["experiments"]
 
 
 @dataclass(frozen=True)
 class Access:
     token: str | None = None
     admin_token: str | None = None
-    """For the console and for changing rules. Unless it has one of its own, it is `token`."""
+    """For the console and the admin routes. Unless it has one of its own, it is `token`."""
     is_local: bool = False
     """Whether only being on this machine keeps strangers out."""
 
@@ -46,7 +47,7 @@ class Access:
         is_console = path == "/" or path.startswith("/console/")
         if path != "/beacon" and self._is_from_another_site(request, is_console):
             return JSONResponse({"detail": "Pages of other sites may not call this."}, 403)
-        is_steering = is_console or (path == "/rules" and method != "GET")
+        is_steering = is_console or (path.split("/")[1:2] in _STEERED and method != "GET")
         if path in PUBLIC or not (self.admin_token if is_steering else self.token):
             return None
         given = _bearer_token(request)

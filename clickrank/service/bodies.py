@@ -1,11 +1,13 @@
 """The JSON that the routes take and give."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, with_config
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
+from clickrank.experiments.design import Metric
 from clickrank.ranking.reasons import Reason
 from clickrank.retrieval.columns import Kind
 from clickrank.traffic.limits import MAX_EVENTS, MAX_OWN_RULES
@@ -111,6 +113,7 @@ class Events(BaseModel):
         return batch if isinstance(batch, list) else [self.model_extra]
 
 
+_LABEL = r"^v?[0-9]{1,9}$"
 EventList = Annotated[list[Any], Field(max_length=MAX_EVENTS)]
 
 
@@ -134,6 +137,44 @@ class Rules(BaseModel):
     source: str | None
     rules: list[dict[str, Any]]
     warnings: list[str] = []
+    saved: bool = Field(True, description="False after a dry run.")
+
+
+class Steering(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    by: str | None = Field(None, description="Your name, for the model's history.")
+    note: str | None = Field(None, description="Likewise, why.")
+
+
+class Rollback(Steering):
+    current: str | None = Field(
+        None, pattern=_LABEL, description="The version that must still be current, such as v3."
+    )
+
+
+class Promotion(Rollback):
+    version: str = Field(pattern=_LABEL, description="Such as v4.")
+
+
+class Steered(BaseModel):
+    current: str = Field(description="Such as shop@v4. Each replica loads it within seconds.")
+    notes: list[str]
+
+
+class NewExperiment(Steering):
+    arms: tuple[str, str] | None = Field(None, description="Such as v3, engine or v3:no-rules.")
+    split: float | None = Field(None, gt=0, lt=1, description="For A/B: the second arm's share.")
+    holdback: float | None = Field(None, gt=0, lt=1, description="Or: the engine's share.")
+    metric: Metric | None = Field(None, description="Which decides an A/B test or a holdback.")
+
+
+class ExperimentRun(BaseModel):
+    id: str
+    arms: tuple[str, str]
+    split: float | None
+    metric: Metric | None
+    started: datetime
+    stopped: datetime | None
 
 
 class Rejected(BaseModel):

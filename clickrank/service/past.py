@@ -19,7 +19,7 @@ from clickrank.reporting.text import printable
 from clickrank.service.bodies import PastSearch, ShownItem
 from clickrank.service.models.versions import Loaded
 from clickrank.service.settings import Settings
-from clickrank.traffic.log import log_files
+from clickrank.traffic.log import fetched, log_files
 from clickrank.traffic.records import Answer, arrival
 from clickrank.util.errors import ClickrankError
 
@@ -120,7 +120,7 @@ def replayed(
         if not bundle.activity:
             return loaded, None
         since = datetime.fromtimestamp(min(max(bundle.activity.history.start, 0), time), UTC)
-        files = [path for folder in folders for path in log_files(folder, since)]
+        files = [fetched(path) for folder in folders for path in log_files(folder, since)]
         return loaded, loaded.ranker.memory(read_activity(bundle, files)[0])
 
     return explain_past(found, load, "Its request may have carried events of its own.")

@@ -7,7 +7,6 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 from clickrank.catalog.backup import Backup
 from clickrank.catalog.changes import Changes, rows_of
@@ -15,6 +14,7 @@ from clickrank.service.deadline import UnavailableError
 from clickrank.service.metrics import Metrics
 from clickrank.service.settings import Settings
 from clickrank.traffic.backlog import Backlog
+from clickrank.traffic.bucket_log import BucketLog
 from clickrank.traffic.erasures import (
     ErasedUser,
     Eraser,
@@ -28,6 +28,7 @@ from clickrank.traffic.erasures import (
 from clickrank.traffic.journal import LONG_TIMEOUT, Kept, Status, StoreError
 from clickrank.traffic.log import LogWriter
 from clickrank.traffic.records import RECORD, ItemChanges, Record, Reported
+from clickrank.traffic.spool import FILE_BYTES, Spool
 from clickrank.traffic.store import Store, embedded_path, encoded, open_store
 from clickrank.util.errors import ClickrankError
 from clickrank.util.notices import Notice
@@ -42,14 +43,19 @@ class Recorder:
     def __init__(self, settings: Settings, metrics: Metrics):
         self.settings = settings
         self.metrics = metrics
-        self._log = LogWriter(settings.log) if settings.log else None
-        self._backlog = Backlog(Path(settings.log)) if settings.log else None
+        self._folder = folder = settings.log_folder
+        self.bucket_log = BucketLog.behind(folder) if folder else None
+        self.spool = self.bucket_log and Spool(self.bucket_log, int(settings.spool_mb * 2**20))
+        self._log = LogWriter(folder) if folder else None
+        if self.spool:
+            self._log = LogWriter(self.spool.folder, FILE_BYTES)
+        self._backlog = Backlog(folder) if folder else None
         self._has_seen_store = False
         self._store: Store | None = None
         self._embedded = embedded_path(settings.store_folder, settings.name)
         self._opening = threading.Lock()
         self.changes = Changes(self.store)
-        self._backup = Backup(Path(settings.log), self.changes) if settings.log else None
+        self._backup = Backup(folder, self.changes) if folder else None
         self._backing_up = threading.Lock()
         self._failures: dict[str, str] = {}
         self._erased: dict[int, float] = {}
@@ -156,8 +162,8 @@ class Recorder:
         when = max(time.time(), last_seen)  # the clock may have stepped back
         eraser = Eraser.of_user(user_id, column, names)
         try:
-            if self.settings.log:
-                when = log_erasure(Path(self.settings.log), eraser, when)
+            if self._folder:
+                when = log_erasure(self._folder, eraser, when)
             erase_set_aside(self.settings.store_folder, eraser.until)
             n_records = self.store().erase(user_id, column, when=when, names=names)
             self.share_erasures()
@@ -178,9 +184,11 @@ class Recorder:
 
         So a flushed store has them again, and each replica's log has those of all.
         """
-        if not (folder := self.settings.log):
+        if not (folder := self._folder):
             return
         try:
+            if self.bucket_log:
+                self.bucket_log.refresh_erasures()
             self._erased = logged = latest_by_key(read_erasures(folder))
             stored = self.store().erasures(LONG_TIMEOUT)
             for key, when in logged.items():
@@ -215,7 +223,7 @@ class Recorder:
         if failure is None:
             self._failures.pop(action, None)
             return ""
-        if action in ("log", "tidy", "erasures"):
+        if action in ("log", "tidy", "erasures", "upload"):
             self.metrics.log_errors.inc()
         elif action in ("store", "read"):
             self.metrics.store_errors.inc()
@@ -229,15 +237,19 @@ class Recorder:
         settings = self.settings
         embedded = settings.store_folder if self._store and not settings.store else None
         full = []
-        for folder in filter(None, [settings.log, embedded]):
+        for folder in filter(None, [self._folder, embedded]):
             with suppress(OSError):
                 if shutil.disk_usage(folder).free < _FULL_BYTES:
                     full.append(f"The disk that holds {folder} is full.")
+        if self.spool:
+            self.spool.measure()
+            if self.spool.is_full:
+                full.append(self.spool.why_full)
         self._full_disks = full
 
     @property
     def problems(self) -> list[str]:
-        found = [*dict.fromkeys(self._failures.copy().values()), *self._full_disks]
+        found = list(dict.fromkeys([*self._failures.copy().values(), *self._full_disks]))
         if time.monotonic() < self._wiped_at + WIPE_NOTICE_SECONDS:
             found.append(self._wipe_notice())
         return found
@@ -270,6 +282,8 @@ class Recorder:
         return []
 
     def _logged(self, data: bytes) -> list[str]:
+        if self.spool and self.spool.is_full:
+            return [self.note("log", self.spool.why_full)]
         try:
             if self._log:
                 self._log.append(data)

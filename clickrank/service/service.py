@@ -8,7 +8,6 @@ import numpy as np
 
 from clickrank.activity.live.keeper import Keeper
 from clickrank.catalog.changes import note_store
-from clickrank.experiments.design import note_log_folder
 from clickrank.io.values.conversion import as_id
 from clickrank.model.services import announced
 from clickrank.monitoring.drift import Drift
@@ -16,6 +15,7 @@ from clickrank.ranking.query import Candidates, Query
 from clickrank.service import pages
 from clickrank.service.answers import Body, Live, answer
 from clickrank.service.bodies import Erased, Health
+from clickrank.service.buckets import Buckets
 from clickrank.service.deadline import Ticket, UnavailableError
 from clickrank.service.intake.events import EventIntake
 from clickrank.service.intake.items import ItemIntake
@@ -53,6 +53,7 @@ class Service:
         """The one that answers a request that names none."""
         self.items = ItemIntake(list(self.models.values()), self.recorder, self.metrics)
         self.events = EventIntake(list(self.models.values()), self.recorder, self.items.change)
+        self.buckets = Buckets(settings, self.recorder, self._id_names)
         self._novelty = Novelty()
         self._stopping = threading.Event()
         self._upkeep: Upkeep | None = None
@@ -63,9 +64,8 @@ class Service:
         self.metrics.serving([model.name for model in self.models.values()])
         for own in each_model:
             note_store(settings.store_folder, own.name, settings.name)
-            if own.log and own.registry:
-                with suppress(OSError):  # in a read-only workdir; a report then asks for --log
-                    note_log_folder(own.registry, own.log)
+        with suppress(OSError):  # in a read-only workdir; a report then asks for --log
+            self.buckets.announce_log()
 
     def named(self, name: str | None) -> LiveModel:
         if name is None:
@@ -126,8 +126,7 @@ class Service:
         return self.recorder.append(record, timeout)
 
     def erase(self, user_id: str, column: str | None) -> Erased:
-        versions = [loaded for model in self.models.values() for loaded in model.active.versions]
-        names = IdNames.of([loaded.ranker.event_names for loaded in versions])
+        names = self._id_names()
         if not (column := column or next(iter(names.user), None)):
             raise ClickrankError("No model names a user column. Add ?column=NAME.")
         key = key_of(as_id(user_id) or "")
@@ -137,7 +136,10 @@ class Service:
     def health(self) -> Health:
         """It reads only what is in memory."""
         models = self.model.active
-        stale = " ".join(filter(None, (model.problem for model in self.models.values())))
+        of_models = [model.problem for model in self.models.values()]
+        stale = " ".join(filter(None, [*of_models, self.buckets.problem]))
+        spool = self.recorder.spool
+        is_losing = spool and spool.is_full
         of_activity = [problem for keeper in self._keepers() for problem in keeper.problems]
         of_topics = [reader.problem for reader in self._readers]
         problems = list(filter(None, [stale, *self.recorder.problems, *of_activity, *of_topics]))
@@ -148,7 +150,7 @@ class Service:
             if name not in (ranker.bundle.columns.item, ranker.bundle.columns.time)
         }
         return Health(
-            status="stale" if stale else "degraded" if problems else "ok",
+            status="stale" if stale and not is_losing else "degraded" if problems else "ok",
             digest=models.ranking.digest if models.ranking else None,
             model=models.rankers.model,
             experiment=models.rankers.experiment,
@@ -173,6 +175,9 @@ class Service:
     def require_ready(self) -> None:
         if not (self._has_read_changes and all(own.has_caught_up for own in self.models.values())):
             raise UnavailableError("This process has not read the store since it started.")
+        if not all(own.has_started for own in self.models.values()):
+            problem = self.health().problem or ""
+            raise UnavailableError(f"This process has not loaded its model yet. {problem}".strip())
 
     def start(self) -> None:
         """Starts the upkeep."""
@@ -181,9 +186,10 @@ class Service:
             self.catch_up: CATCH_UP_SECONDS,
             self.save: SAVE_SECONDS,
             self.trim: SAVE_SECONDS,
+            self.share: SAVE_SECONDS,
             self.tidy: TIDY_SECONDS,
         }
-        self._upkeep = Upkeep(pauses, self._stopping)
+        self._upkeep = Upkeep(pauses | self.buckets.jobs, self._stopping)
         for model in self.models.values():
             if model.registry:
                 with suppress(OSError):  # nobody can promote in a read-only workdir either
@@ -216,10 +222,16 @@ class Service:
             self.recorder.note("read", str(error))
 
     def save(self) -> None:
-        self.recorder.back_up_changes()
         keepers = self._keepers()
         for keeper in keepers:
             keeper.save_if_due([each.version for each in keepers])
+
+    def share(self) -> None:
+        """What a replica needs if it starts with an empty disk, or on an empty store."""
+        self.recorder.back_up_changes()
+        keepers = self._keepers()
+        for keeper in keepers:
+            keeper.share([each.version for each in keepers])
 
     def trim(self) -> None:
         self.recorder.check_disks()
@@ -235,6 +247,8 @@ class Service:
             return
         self.recorder.share_erasures()
         self.recorder.back_up_changes()
+        if self.recorder.spool:
+            return
         try:
             tidy_log(self.settings.log, self.settings.log_days, self._stopping)
             self.recorder.note("tidy", None)
@@ -242,11 +256,12 @@ class Service:
             self.recorder.note("tidy", f"The log's older files cannot be compressed: {error}.")
 
     def close(self) -> None:
-        self._announcements.close()
         if self._upkeep:
             self._upkeep.close()
             for reader in self._readers:
                 reader.close()
+        self.buckets.upload(is_last=True)
+        self._announcements.close()
         self.recorder.close()
 
     def _topic_readers(self) -> list["TopicReader"]:
@@ -256,6 +271,10 @@ class Service:
 
         topics = self.settings.topics
         return [TopicReader(url, self.events, self.recorder, self._stopping) for url in topics]
+
+    def _id_names(self) -> IdNames:
+        versions = [loaded for model in self.models.values() for loaded in model.active.versions]
+        return IdNames.of([loaded.ranker.event_names for loaded in versions])
 
     def _keepers(self) -> list[Keeper]:
         return [keeper for model in self.models.values() for keeper in model.active.keepers]

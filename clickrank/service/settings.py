@@ -5,7 +5,9 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from clickrank.catalog.changes import store_folder
+from clickrank.io.remote import UnreachableError
 from clickrank.model.registry import Registry, find_bundle, name_and_label
+from clickrank.traffic.log import log_folder
 from clickrank.util.errors import ClickrankError
 from clickrank.util.files import workdir_path
 
@@ -31,6 +33,7 @@ class Settings(BaseModel):
     deadline_ms: float = 250.0
     """0 turns it off."""
     log_days: float | None = None
+    spool_mb: float = 1_024
     topics: list[str] = []
     """Each as `kafka://host:9092/topic`."""
     origins: list[str] = []
@@ -39,23 +42,12 @@ class Settings(BaseModel):
     @property
     def registry(self) -> Registry | None:
         """None unless the model is named without a version."""
-        if name_and_label(self.model) != (self.model, ""):
-            return None
-        return Registry(workdir_path(self.workdir), self.model)
+        return self.own_registry if name_and_label(self.model) == (self.model, "") else None
 
     @property
     def name(self) -> str:
         named = name_and_label(self.model)
         return named[0] if named else find_bundle(self.model).resolve().parent.name
-
-    @property
-    def model_folder(self) -> Path:
-        """Where its rules are."""
-        if not name_and_label(self.model):
-            folder = find_bundle(self.model).resolve().parent
-            if folder.parent.name == "models":
-                return folder
-        return Registry(workdir_path(self.workdir), self.name).folder
 
     @property
     def records_traffic(self) -> bool:
@@ -64,8 +56,21 @@ class Settings(BaseModel):
 
     @property
     def own_registry(self) -> Registry:
-        """Also where a version or a folder is served. It may then be empty."""
-        return Registry(self.model_folder.parents[1], self.name)
+        """Where its rules are, also if a version or a folder is served. It may then be empty."""
+        is_folder = not name_and_label(self.model)
+        holding = Registry.holding(find_bundle(self.model).resolve()) if is_folder else None
+        return holding or Registry(workdir_path(self.workdir), self.name)
+
+    @property
+    def log_folder(self) -> Path | None:
+        return log_folder(self.log, workdir_path(self.workdir)) if self.log else None
+
+    def bundle(self) -> Path:
+        """As `find_bundle`, but a bucket is asked only for a version that is not here yet."""
+        named = name_and_label(self.model)
+        if named and (registry := self.own_registry).location:
+            return registry.bundle(named[1])
+        return find_bundle(self.model, self.workdir)
 
     def each_model(self) -> list["Settings"]:
         shared = {"others": [], "shared_store": self.name}
@@ -87,8 +92,12 @@ class Settings(BaseModel):
 
     def why_no_model(self) -> str | None:
         """None if there is a model. A ClickrankError if the service cannot start without one."""
+        if name_and_label(self.model) and not self.own_registry.storage.is_known:
+            return "The registry has not been read yet, so this process is not ready."
         try:
-            find_bundle(self.model, self.workdir)
+            self.bundle()
+        except UnreachableError:  # there is one, and it is fetched once the bucket is back
+            return None
         except ClickrankError as error:
             registry = self.registry
             if not registry or registry.current():

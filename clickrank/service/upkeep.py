@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Mapping
 
 STOP_SECONDS = 5.0
@@ -22,8 +23,9 @@ class Upkeep:
 
     def close(self) -> None:
         self._stop.set()
+        deadline = time.monotonic() + STOP_SECONDS
         for thread in self._threads:
-            thread.join(STOP_SECONDS)
+            thread.join(max(deadline - time.monotonic(), 0))
 
     def _repeat(self, job: Callable[[], None], pause: float) -> None:
         while not self._stop.wait(pause):

@@ -117,9 +117,8 @@ def write_shop(folder: Path) -> Path:
         for brand, kind, _ in pairs
     ]
     catalog.assign(title=titles, image=pictures).to_parquet(folder / "catalog.parquet")
-    config.write_text(
-        config.read_text().replace("[columns]", '[columns]\nignore = ["title", "image"]')
-    )
+    ignoring = config.read_text().replace("[columns]", '[columns]\nignore = ["title", "image"]')
+    config.write_text(f"{ignoring}\n[activity]\n")
     return config
 
 

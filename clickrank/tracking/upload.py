@@ -21,8 +21,7 @@ from mlflow.exceptions import MlflowException
 
 from clickrank.io.formats.json_lines import flatten
 from clickrank.model.manifest import MANIFEST, checked_manifest
-from clickrank.model.registry import LINEAGE, Registry, Version
-from clickrank.results.release import REPORT
+from clickrank.model.registry import LINEAGE, REPORT, Registry, Version
 from clickrank.tracking.launch import failure
 from clickrank.tracking.wheel import wheel_name, write_wheel
 from clickrank.util.errors import ClickrankError
@@ -156,7 +155,7 @@ def tags(version: Version) -> dict[str, str]:
     return {
         IDENTITY: identity(version),
         "clickrank.model": version.path.parent.name,
-        "clickrank.version": version.path.name,
+        "clickrank.version": version.label,
         "clickrank.fair_metric": _legal(version.lineage["fair_metric"]),
         "clickrank.gate": "refused" if version.refusals else passed,
     } | {f"clickrank.gate.{kind}": "\n".join(lines) for kind, lines in gate.items() if lines}

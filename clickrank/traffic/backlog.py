@@ -7,7 +7,7 @@ from pathlib import Path
 
 from clickrank.traffic.erasures import erasers_of, without_erased
 from clickrank.traffic.journal import LONG_TIMEOUT
-from clickrank.traffic.log import log_files, read_file
+from clickrank.traffic.log import log_files, read_file, refresh_log
 from clickrank.traffic.records import Answer, Reported, arrival
 from clickrank.traffic.store import Store, encoded
 
@@ -36,6 +36,7 @@ class Backlog:
 
     def restore(self) -> None:
         """For a store that has lost its data: the log's latest records, as many as fit."""
+        refresh_log([self._log])
         since = datetime.now(UTC) - RESTORED
         latest: list[tuple[float, bytes]] = []
         size = 0

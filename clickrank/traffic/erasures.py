@@ -7,7 +7,7 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from functools import lru_cache, partial
 from pathlib import Path
@@ -22,9 +22,10 @@ from clickrank.events.visitors import USUAL_NAMES
 from clickrank.io.content import as_object
 from clickrank.io.formats.json_lines import flatten
 from clickrank.io.remote import explained, locate
-from clickrank.io.sources import GZIP, Source
+from clickrank.io.sources import GZIP
 from clickrank.io.values.conversion import as_id
-from clickrank.traffic.log import log_files, remove_drafts, try_lock
+from clickrank.traffic.bucket_log import BucketLog
+from clickrank.traffic.log import lines_of, log_files, remove_drafts, try_lock
 from clickrank.traffic.records import RECORD, Answer, Record, arrival
 from clickrank.util.errors import ClickrankError
 from clickrank.util.files import replacing
@@ -33,6 +34,7 @@ from encoders.columns.hashing import hash_strings
 
 FORMAT_VERSION = 1
 LOCK_SECONDS = 60
+_LEASE_WAIT_SECONDS = 1_800
 _WORDS = re.compile(r'[^"\t]+'), re.compile(r"[\w.@+-]+")
 """What may be an id in a message that cannot be parsed."""
 
@@ -60,10 +62,14 @@ def add_erasures(folder: str | Path, users: Iterable[ErasedUser]) -> None:
     lines = [user.model_dump_json().encode() for user in users]
     if not lines:
         return
+    # The first line end parts them from a line that a full disk has cut off.
+    data = b"\n".join([b"", *lines, b""])
+    if log := BucketLog.behind(folder):
+        log.bucket.append(ERASURES, data)
+        log.refresh_erasures()
+        return
     Path(folder).mkdir(parents=True, exist_ok=True)
     with (Path(folder) / ERASURES).open("ab", buffering=0) as file:
-        # The first line end parts them from a line that a full disk has cut off.
-        data = b"\n".join([b"", *lines, b""])
         if file.write(data) != len(data):
             raise OSError("The disk is full")
         os.fsync(file.fileno())
@@ -225,7 +231,7 @@ class Eraser:
 
 def log_erasure(folder: Path, eraser: Eraser, when: float) -> float:
     """Returns its time, which is later than `when` if the clock has stepped back past a record."""
-    eraser.learn(partial(_lines, log_files(folder, datetime.fromtimestamp(when, UTC))))
+    eraser.learn(partial(lines_of, log_files(folder, datetime.fromtimestamp(when, UTC))))
     when = max(when, eraser.latest)
     add_erasures(folder, [ErasedUser.of(key, when, eraser.column) for key in eraser.until])
     return when
@@ -288,25 +294,27 @@ def erasers_of(folder: Path, names: IdNames | None = None, since: float = 0) -> 
 def learned_erasers(folder: Path, names: IdNames) -> list[Eraser]:
     erasers = erasers_of(folder, names)
     for eraser in erasers:
-        eraser.learn(partial(_lines, log_files(folder)))
+        eraser.learn(partial(lines_of, log_files(folder)))
     return erasers
 
 
 def scrub_log(folder: Path, erasers: list[Eraser]) -> Scrubbed:
     """The service may be running. A kill leaves each file as it was, or rewritten."""
     remove_drafts(folder)
-    paths = sorted(log_files(folder)) if erasers else []
-    changed = {path: count for path in paths if (count := _n_changed(path, erasers))}
-    # What names no user goes first: a second run can find it only through what does.
-    for path in sorted(changed, key=lambda path: _names_user(path, erasers)):
-        _rewrite(Path(path), erasers)
+    log = BucketLog.behind(folder)
+    with log.hold(_LEASE_WAIT_SECONDS) if log else nullcontext():
+        if log:
+            log.refresh()
+            log.remove_covered()
+        paths = sorted(log_files(folder)) if erasers else []
+        changed = {path: count for path in paths if (count := _n_changed(path, erasers))}
+        # What names no user goes first: a second run can find it only through what does.
+        for path in sorted(changed, key=lambda path: _names_user(path, erasers)):
+            if log:
+                log.store(path, partial(_rewrite, Path(path), erasers))
+            else:
+                _rewrite(Path(path), erasers)
     return Scrubbed(sum(changed.values()), len(changed))
-
-
-def _lines(paths: Iterable[str]) -> Iterator[bytes]:
-    for path in sorted(paths):
-        with Source(url=path).open() as lines:
-            yield from lines
 
 
 def _names_user(path: str, erasers: list[Eraser]) -> bool:
@@ -314,7 +322,7 @@ def _names_user(path: str, erasers: list[Eraser]) -> bool:
 
 
 def _n_changed(path: str, erasers: list[Eraser]) -> int:
-    return sum(without_erased(line, erasers) != line for line in _lines([path]))
+    return sum(without_erased(line, erasers) != line for line in lines_of([path]))
 
 
 def without_erased(line: bytes, erasers: list[Eraser]) -> bytes:

@@ -9,11 +9,11 @@ import shutil
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 from uuid import uuid4
 
 from clickrank.config import Dialect
@@ -21,6 +21,7 @@ from clickrank.config.formats import ERASURES, SUFFIX, is_traffic
 from clickrank.io.content import as_it_stands, as_object
 from clickrank.io.context import ReadContext, Rejection
 from clickrank.io.sources import DRAFT, GZIP, Source, plain_names
+from clickrank.traffic.bucket_log import BucketLog
 from clickrank.traffic.records import (
     FORMAT_VERSION,
     LOGGED,
@@ -77,6 +78,8 @@ class LogWriter:
         self._lock = threading.Lock()
         self._file: io.FileIO | None = None
         self._hour_and_process = (0.0, 0)
+        self._id = ""
+        self._began = datetime.fromtimestamp(0, UTC)
 
     def append(self, record: Record | bytes) -> None:
         """Takes a record, or its JSON on one line.
@@ -111,7 +114,11 @@ class LogWriter:
                 return file
         self._close()
         self.folder.mkdir(parents=True, exist_ok=True)
-        name = f"{now:%Y%m%dT%H%M%S%f}-{uuid4().hex[:8]}{SUFFIX}"
+        if hour_and_process != self._hour_and_process:
+            self._id, self._began = uuid4().hex[:8], now
+        # The names of one id are in the order of their files, also if the clock steps back.
+        self._began = max(now, self._began + timedelta(microseconds=1))
+        name = f"{self._began:%Y%m%dT%H%M%S%f}-{self._id}{SUFFIX}"
         self._file, self._hour_and_process = io.FileIO(self.folder / name, "xb"), hour_and_process
         _claim(self._file)
         return self._file
@@ -139,6 +146,52 @@ def _claim(file: io.FileIO) -> bool:
         return True  # on a file system without locks, `tidy_log` compresses nothing
 
 
+def log_folder(location: str | Path, workdir: Path) -> Path:
+    """For a bucket, the folder that stands for it. That is as of the last `refresh_log`."""
+    if "://" in str(location):
+        return BucketLog.folder_for(str(location), workdir)
+    return Path(location).expanduser().resolve()
+
+
+def refresh_log(folders: Iterable[Path]) -> None:
+    for log in filter(None, map(BucketLog.behind, folders)):
+        log.refresh()
+
+
+def fetched(path: str) -> str:
+    """One of `log_files`, ready to be opened."""
+    if log := BucketLog.behind(path):
+        log.fetch(path)
+    return path
+
+
+class Stored(NamedTuple):
+    stamp: tuple[int, int]
+    """A number that changes if the file is replaced, and its size."""
+    is_compressed: bool
+
+    @property
+    def size(self) -> int:
+        return self.stamp[1]
+
+
+def stored(path: str) -> Stored | None:
+    """Of one of `log_files`. None if it is gone."""
+    if log := BucketLog.behind(path):
+        return Stored(stamp, True) if (stamp := log.stamp(path)) else None
+    for ending in (GZIP, "", GZIP):  # it may be compressed between two looks
+        with suppress(FileNotFoundError):
+            status = Path(path + ending).stat()
+            return Stored((status.st_ino, status.st_size), bool(ending))
+    return None
+
+
+def lines_of(paths: Iterable[str]) -> Iterator[bytes]:
+    for path in sorted(paths):
+        with Source(url=fetched(path)).open() as lines:
+            yield from lines
+
+
 def read_log(
     folder: str | Path, since: datetime | None = None
 ) -> Iterator[Record | ItemChanges | Rejection]:
@@ -148,11 +201,11 @@ def read_log(
 
 
 def read_file(path: str) -> Iterator[Record | ItemChanges | Rejection]:
-    context = ReadContext(as_it_stands(Source(url=path)), Dialect(), 0)
+    context = ReadContext(as_it_stands(Source(url=fetched(path))), Dialect(), 0)
     try:
         yield from (record for _, record in numbered_records(context))
     except ClickrankError:
-        if Path(path).exists() or Path(path + GZIP).exists():
+        if stored(path):
             raise
         return  # it has grown too old to keep since it was listed
     yield from context.rejections
@@ -161,7 +214,7 @@ def read_file(path: str) -> Iterator[Record | ItemChanges | Rejection]:
 def read_item_changes(folder: Path) -> Iterator[ItemChanges]:
     """Far quicker than `read_log`, since it parses no other line."""
     for path in sorted(log_files(folder)):
-        source = Source(url=path)
+        source = Source(url=fetched(path))
         with suppress(FileNotFoundError), source.open() as file:
             records = (as_record(line, source) for line in file if _OF_ITEMS.search(line))
             yield from (record for record in records if isinstance(record, ItemChanges))
@@ -169,14 +222,17 @@ def read_item_changes(folder: Path) -> Iterator[ItemChanges]:
 
 def count_searches(path: str) -> int:
     """The file's first pages, without parsing them."""
-    with Source(url=path).open() as file:
-        return sum(bool(_OF_ANSWER.search(line) and not _LATER_PAGE.search(line)) for line in file)
+    lines = lines_of([path])
+    return sum(bool(_OF_ANSWER.search(line) and not _LATER_PAGE.search(line)) for line in lines)
 
 
 def log_files(folder: Path, since: datetime | None = None) -> list[str]:
     """With `since`, without those whose name says that their hour had ended by then."""
-    # One listing may miss both names of a file that is compressed meanwhile, and two cannot.
-    paths = [path for _ in range(2) for path in folder.rglob(f"*{SUFFIX}*")]
+    if log := BucketLog.behind(folder):
+        paths = [folder / name for name in log.files]
+    else:
+        # One listing may miss both names of a file that is compressed meanwhile, and two cannot.
+        paths = [path for _ in range(2) for path in folder.rglob(f"*{SUFFIX}*")]
     visible = (path for path in paths if not path.name.startswith(".") and path.name != ERASURES)
     first = f"{since.astimezone(UTC):%Y%m%dT%H}" if since else ""
     wanted = (path for path in visible if not _DATED.match(path.name) or path.name >= first)
@@ -188,9 +244,8 @@ def latest_files(folders: Sequence[Path], most_bytes: int) -> tuple[list[str], f
     paths = [path for folder in folders for path in log_files(folder)]
     kept: list[str] = []
     for path in sorted(paths, key=lambda path: Path(path).name, reverse=True):
-        for stored, ratio in ((Path(path), 1), (_compressed(Path(path)), COMPRESSION)):
-            with suppress(FileNotFoundError):
-                most_bytes -= ratio * stored.stat().st_size
+        if file := stored(path):
+            most_bytes -= file.size * (COMPRESSION if file.is_compressed else 1)
         if most_bytes < 0:
             first = next(read_file(kept[-1]), None) if kept else None
             return kept, arrival(first) if isinstance(first, Record | ItemChanges) else 0.0, False
@@ -246,7 +301,7 @@ def tidy_log(
             if days is not None and age > days * _DAY:
                 _delete(path)
             else:
-                _compress(path, stop)
+                compress(path, stop)
         except FileNotFoundError:
             continue  # it is compressed already
         except OSError as error:
@@ -284,7 +339,7 @@ def _delete(path: Path) -> None:
         each.unlink(missing_ok=True)
 
 
-def _compress(path: Path, stop: threading.Event | None) -> None:
+def compress(path: Path, stop: threading.Event | None = None) -> None:
     """After a kill at any point the plain file is whole or gone, and the next call starts over."""
     with path.open("rb+") as plain:  # over NFS, only a file open for writing can be locked
         if not try_lock(plain):

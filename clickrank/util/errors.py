@@ -3,3 +3,7 @@
 
 class ClickrankError(ValueError):
     """Its message names the cause and the remedy, so commands show it without a traceback."""
+
+
+class ConflictError(ClickrankError):
+    """Somebody else has changed what the caller went by."""

@@ -2,6 +2,7 @@
 
 import ctypes
 import errno
+import hashlib
 import os
 import shutil
 import sys
@@ -68,8 +69,28 @@ def write_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8")
 
 
+def stamp_of(path: Path) -> object:
+    """It differs once the file has been replaced. None if there is no file."""
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return status.st_ino, status.st_mtime_ns, status.st_ctime_ns, status.st_size
+
+
+def digest_of_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def workdir_path(given: str | Path | None) -> Path:
-    return Path(given or os.environ.get("CLICKRANK_WORKDIR") or ".clickrank").expanduser().resolve()
+    given = given or os.environ.get("CLICKRANK_WORKDIR") or ".clickrank"
+    if "://" in str(given):
+        raise ClickrankError(
+            f"The workdir must be a folder of this machine, not {given}. To keep the models in a "
+            "bucket, name that with --registry or CLICKRANK_REGISTRY."
+        )
+    return Path(given).expanduser().resolve()
 
 
 def open_workdir(given: str | Path | None) -> Path:

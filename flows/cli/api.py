@@ -10,6 +10,8 @@ from clickrank.util.errors import ClickrankError
 from flows.cli.options import Trust, Workdir, path_option
 
 _MODEL = "a model's name, name@v3, or a bundle's folder; repeat it to serve several"
+_LOG = "log every answer and event to this folder or bucket, to train on"
+_SPOOL = "how much of the log may wait on this machine for its bucket"
 _STORE = "redis://HOST:6379/0, for several replicas (default: a file in the workdir)"
 _EVENTS = "read events and item changes from kafka://HOST:9092/TOPIC; may be repeated"
 _ORIGIN = "take impressions and clicks from pages of https://SITE; may be repeated"
@@ -23,8 +25,9 @@ def run(
     host: str = "127.0.0.1",
     port: int = 8000,
     workers: int = Option(1, min=1, help="processes"),
-    log: str | None = path_option("log every answer and event here, to train on", metavar="DIR"),
+    log: str | None = path_option(_LOG, metavar="DIR | URL"),
     log_days: float | None = Option(None, metavar="N", help="delete log files older than this"),
+    spool: float = Option(1_024, min=0, metavar="MB", help=_SPOOL),
     store: str | None = Option(None, metavar="URL", envvar="CLICKRANK_STORE", help=_STORE),
     events: Annotated[list[str] | None, Option(metavar="URL", help=_EVENTS)] = None,
     allow_origin: Annotated[list[str] | None, Option(metavar="SITE", help=_ORIGIN)] = None,
@@ -41,8 +44,8 @@ def run(
         raise ClickrankError(f"{error}. Install clickrank with its `api` extra.") from None
     from clickrank.service.settings import Settings
 
-    if log and "://" in log:
-        raise ClickrankError("--log must be a folder of this machine.")
+    if log and log.startswith("file://"):
+        raise ClickrankError("Give --log a folder by its path, without file://.")
     if explore and not log:
         raise ClickrankError(
             "--explore needs --log: the swaps are made for training to learn from."
@@ -82,6 +85,7 @@ def run(
             keep_alive_seconds=keep_alive,
             deadline_ms=deadline,
             log_days=log_days,
+            spool_mb=spool,
             topics=events or [],
             origins=origins,
         )

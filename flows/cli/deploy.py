@@ -28,6 +28,7 @@ def run(
     cron_schedule(cron, timezone)
     values = {"NAME": name, "CONFIG": config, "WORKDIR": workdir, "STARTED_IN": str(Path.cwd())}
     values |= {"POOL": pool, "CRON": cron, "MONITOR_CRON": HOURLY, "TIMEZONE": timezone}
+    values["REGISTRY"] = os.environ.get("CLICKRANK_REGISTRY", "")
     environment = os.environ | {f"CLICKRANK_{key}": value for key, value in values.items()}
     deploy = ["--no-prompt", "deploy", "--all", "--prefect-file", str(PREFECT_FILE)]
     if subprocess.call([sys.executable, "-m", "prefect", *deploy], env=environment, cwd=workdir):

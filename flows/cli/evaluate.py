@@ -33,7 +33,7 @@ def run(
     if log and (input or activity or config or output):
         raise ClickrankError("--log goes with none of --input, --activity, --config and --output.")
     if log:
-        _replay(find_bundle(model, workdir), Path(log), rules, trust or [], as_json)
+        _replay(find_bundle(model, workdir), log, rules, trust or [], as_json)
         return
     if rules:
         raise ClickrankError("--rules needs the service's log. Name it with --log.")
@@ -71,7 +71,7 @@ def run(
         print(json.dumps(result))
 
 
-def _replay(bundle: Path, log: Path, rules: str | None, trusted: list[str], as_json: bool) -> None:
+def _replay(bundle: Path, log: str, rules: str | None, trusted: list[str], as_json: bool) -> None:
     from clickrank.replay.estimate import estimate_on_log
     from clickrank.rules.rule import read_rules
 

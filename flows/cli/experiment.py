@@ -2,7 +2,6 @@
 
 import json
 import shlex
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
 USAGE = {
     "start": "NAME ARM ARM [--split SHARE] [--metric METRIC]",
     "holdback": "NAME [--share SHARE] [--metric METRIC]",
-    "stop": "NAME [--id holdback]",
+    "stop": "NAME [--id ID]",
     "report": "NAME [--log DIR] [--id ID] [--json]",
 }
 ACTIONS = actions_help(USAGE)
@@ -33,17 +32,16 @@ def run(
     ),
     metric: Literal["clicks", "conversion", "revenue"] | None = Option(None, help="which decides"),
     log: Log = None,
-    id: str | None = Option(None, help="the experiment to report (default: the latest)"),
+    id: str | None = Option(None, help="the experiment, or holdback (default: the latest)"),
     by: By = None,
     note: Note = None,
     as_json: Json = False,
     workdir: Workdir = None,
 ) -> None:
     from clickrank.experiments.design import (
-        CURRENT,
-        ENGINE,
         HOLDBACK,
         start_experiment,
+        start_holdback,
         stop_experiment,
     )
     from clickrank.model.history import COMMAND_LINE, Author
@@ -60,26 +58,19 @@ def run(
     }
     given = [flag for flag, value in flags.items() if value is not None and value is not False]
     is_unasked = any(f"--{flag} " not in USAGE[action].replace("]", " ") for flag in given)
-    if (
-        len(arms) != USAGE[action].count("ARM")
-        or is_unasked
-        or (action == "stop" and id not in (None, HOLDBACK))
-    ):
+    if len(arms) != USAGE[action].count("ARM") or is_unasked:
         raise ClickrankError(f"Use it as: clickrank experiment {action} {USAGE[action]}")
     if any(value is not None and not 0 < value < 1 for value in (split, share)):
         raise ClickrankError("A share must lie between 0 and 1, such as 0.5.")
-    if action == "start" and metric and not split:
-        raise ClickrankError("--metric needs --split: interleaving compares clicks only.")
     registry = Registry.named(workdir_path(workdir), name)
     if action == "report":
         _report(registry, id, log, as_json)
         return
     author = Author(COMMAND_LINE, by, note)
     if action == "stop":
-        experiment = stop_experiment(registry, author, holdback=id == HOLDBACK)
+        experiment = stop_experiment(registry, author, id)
     elif action == "holdback":
-        ranked = 1 - (share or 0.05)
-        experiment = start_experiment(registry, ENGINE, CURRENT, author, ranked, metric, True)
+        experiment = start_holdback(registry, share or 0.05, author, metric)
     else:
         experiment = start_experiment(registry, arms[0], arms[1], author, split, metric)
     done = "Stopped" if action == "stop" else "Started"
@@ -92,18 +83,19 @@ def run(
 
 
 def _report(registry: "Registry", id: str | None, log: str | None, as_json: bool) -> None:
-    from clickrank.experiments.design import find_experiment, log_folders
+    from clickrank.experiments.design import find_experiment, log_folders, log_locations
     from clickrank.monitoring.readings import result_of
     from clickrank.util.names import listing
 
     experiment = find_experiment(registry, id)
-    if not (named := [Path(log)] if log else log_folders(registry)):
+    if not log and not log_locations(registry):
         raise ClickrankError(
             f"No service has logged for {registry.name}, so there are no clicks to count. "
             "Run `clickrank api` with --log DIR, or name an existing log here with --log DIR."
         )
-    if not (folders := list(filter(Path.is_dir, named))):
-        raise ClickrankError(f"There is no log folder at {listing(named)}. Name it with --log DIR.")
+    if not (folders := log_folders(registry, log)):
+        named = listing(log_locations(registry))
+        raise ClickrankError(f"There is no log folder at {named}. Name it with --log DIR.")
 
     fields, text = result_of(experiment, folders)
     print(json.dumps(fields, allow_nan=False) if as_json else text)

@@ -1,6 +1,5 @@
 """Say why a past search was ranked as it was."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -28,8 +27,7 @@ def run(
         raise ClickrankError(f"{error}. Install clickrank with its `api` extra.") from None
 
     registry = Registry.named(workdir_path(workdir), model)
-    folders = [Path(log).resolve()] if log else log_folders(registry)
-    if not (folders := list(filter(Path.is_dir, folders))):
+    if not (folders := log_folders(registry, log)):
         raise ClickrankError(f"There is no log of {model}. Name the service's with --log DIR.")
     past = replayed(registry, folders, search_id, trust or [])
     if item and not any(str(own.id) == item for own in past.items):

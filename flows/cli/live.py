@@ -1,5 +1,6 @@
 """Start a simulated shop with a week of history, to look at the console."""
 
+import os
 import shutil
 import threading
 from contextlib import closing
@@ -27,7 +28,7 @@ def run(workdir: Workdir = None, port: int = 8000) -> None:
         raise ClickrankError(f"{error}. Install clickrank with its `api` extra.") from None
     from clickrank.experiments.design import CURRENT, ENGINE, start_experiment
     from clickrank.model.history import Author
-    from clickrank.model.registry import Registry
+    from clickrank.model.registry import LOCATION, Registry
     from clickrank.monitoring.readings import take_readings
     from clickrank.monitoring.rollup import roll_up
     from clickrank.monitoring.watch import check_watch
@@ -39,6 +40,7 @@ def run(workdir: Workdir = None, port: int = 8000) -> None:
     from clickrank.util.files import open_workdir
     from flows.server import prefect_server
 
+    os.environ.pop(LOCATION, None)  # a demo must not touch a real shop's models
     folder = open_workdir(workdir) / "live"
     if folder.exists() and not (folder / _MARK).exists():
         raise ClickrankError(f"{folder} is not the simulated shop's. Name another --workdir.")
@@ -65,7 +67,7 @@ def run(workdir: Workdir = None, port: int = 8000) -> None:
 
     print("\nSimulating the days up to now.", flush=True)
     cap = {"name": "A mix of brands", "action": "cap", "by": "brand", "most": 2, "within": 6}
-    RuleHistory(registry.folder).save(parse_rules([cap]), demo, None)
+    RuleHistory(registry).save(parse_rules([cap]), demo, None)
     _write_history(settings, range(3, -1, -1))
     roll_up(registry, [folder / "traffic"])
     take_readings(registry, [folder / "traffic"])

@@ -8,11 +8,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
+from typing import cast
 
 import typer
+from typer.core import TyperGroup
 
 from clickrank.util import progress
 from clickrank.util.errors import ClickrankError
+from flows.cli.options import location
 
 _COMMANDS = (
     "init",
@@ -36,6 +39,7 @@ _COMMANDS = (
     "deploy",
 )
 """Each is a module here: its docstring is the help, and its `run` the command."""
+_REGISTRY = "a bucket for the models, such as s3://shop/models (default: $CLICKRANK_REGISTRY)"
 _LONG = ("check", "train", "tune", "evaluate", "score", "recommend")
 """These show their progress."""
 
@@ -55,7 +59,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     _configure_logging()
     sys.path.append(str(Path.cwd()))  # for the user's encoders; last, so that it shadows nothing
     # Not app(), which would report Ctrl-C and errors in its own way.
-    command = typer.main.get_command(app)
+    command = _command()
     try:
         with command.make_context("clickrank", list(sys.argv[1:] if argv is None else argv)) as ctx:
             command.invoke(ctx)
@@ -71,6 +75,29 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("Interrupted. Finished stages are cached.", file=sys.stderr)
         return 130
     return 0
+
+
+def _command() -> TyperGroup:
+    """Each command with a workdir also takes --registry.
+
+    That sets the variable, so the flows and the processes that they start have it too.
+    """
+
+    def export(given: str | None) -> None:
+        if given:
+            os.environ["CLICKRANK_REGISTRY"] = location(given)
+
+    shared = typer.Typer(add_completion=False)
+    option = typer.Option(None, metavar="URL", help=_REGISTRY, callback=export, expose_value=False)
+
+    @shared.command()
+    def _options(registry: str | None = option) -> None: ...
+
+    group = cast(TyperGroup, typer.main.get_command(app))
+    for name, command in group.commands.items():
+        if name != "live" and any(own.name == "workdir" for own in command.params):
+            command.params += typer.main.get_command(shared).params
+    return group
 
 
 def run_command(name: str) -> int:

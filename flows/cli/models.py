@@ -19,9 +19,10 @@ USAGE = {
     "promote": "NAME VERSION",
     "rollback": "NAME",
     "history": "NAME",
+    "upload": "NAME --registry URL",
 }
 ACTIONS = actions_help(USAGE)
-Action = Literal["list", "compare", "promote", "rollback", "history"]
+Action = Literal["list", "compare", "promote", "rollback", "history", "upload"]
 
 
 def run(
@@ -41,17 +42,21 @@ def run(
     folder = workdir_path(workdir)
     if len(labels) != USAGE[action].count("VERSION") or (action != "list" and not name):
         raise ClickrankError(f"Use it as: clickrank models {action} {USAGE[action]}")
+    if action == "upload":
+        Registry(folder, name or "").upload()
+        print(f"{name} is in {Registry.place(folder)}. The workdir's own copy is as it was.")
+        return
     registries = [Registry.named(folder, name)] if name else Registry.all_in(folder)
     versions = [registries[0].version(label) for label in labels]
     if action == "list":
         texts = [list_versions(each, _watch(each)) for each in registries]
-        print("\n\n".join(texts) or f"There are no models in {folder}.")
+        print("\n\n".join(texts) or f"There are no models in {Registry.place(folder)}.")
     elif action == "history":
         print(history_text(read_history(registries[0].folder)))
     elif action == "compare":
         print(_comparison(folder, versions[0], versions[1], trust or []))
     else:
-        _change(registries[0], versions[0] if versions else None, Author(COMMAND_LINE, by, note))
+        _change(registries[0], labels[0] if labels else None, Author(COMMAND_LINE, by, note))
 
 
 def _comparison(workdir: Path, first: "Version", second: "Version", trusted: list[str]) -> str:
@@ -65,29 +70,21 @@ def _comparison(workdir: Path, first: "Version", second: "Version", trusted: lis
     return compare_versions(first, second, paired)
 
 
-def _change(registry: "Registry", version: "Version | None", author: "Author") -> None:
-    """Without a version, a rollback."""
-    from clickrank.gate.changes import column_changes, required_columns
-    from clickrank.gate.promotions import promote, roll_back
-    from clickrank.model.registry import DamagedError
+def _change(registry: "Registry", label: str | None, author: "Author") -> None:
+    from clickrank.gate.promotions import steer
 
-    before = None
-    with suppress(DamagedError):  # a promotion mends it
-        before = registry.current()
-    if version:
-        promote(registry, version, author)
-    elif ended := roll_back(registry, author):
-        print(f"Experiment {ended.id} has ended, since {ended.reason}")
-    if after := registry.current():
-        notices = column_changes(before, required_columns(after))
-        print(f"{after} is now the current model.", *notices, *filter(None, [_watch(registry)]))
+    notes = steer(registry, label, author)
+    print(
+        f"{registry.current()} is now the current model.", *notes, *filter(None, [_watch(registry)])
+    )
 
 
 def _watch(registry: "Registry") -> str:
-    from clickrank.experiments.design import log_folders
+    from clickrank.experiments.design import log_locations
     from clickrank.model.registry import DamagedError
     from clickrank.monitoring.watch import watch_status
 
+    registry.findings.pull()
     with suppress(DamagedError):  # the list tells of a damaged pointer
-        return watch_status(registry, has_log=bool(log_folders(registry))).text
+        return watch_status(registry, has_log=bool(log_locations(registry))).text
     return ""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from typer import Argument, Option
 
-from clickrank.util.errors import ClickrankError
+from clickrank.util.errors import ClickrankError, ConflictError
 from flows.cli.options import By, Note, Workdir, actions_help
 
 if TYPE_CHECKING:
@@ -43,9 +43,9 @@ def run(
     if ("FILE" in USAGE[action]) != bool(what) and not (takes_number and (what or "0").isdigit()):
         raise ClickrankError(f"Use it as: clickrank rules {action} {USAGE[action]}")
     folder = workdir_path(workdir)
-    is_first = action == "apply" and not Registry.all_in(folder) and Path(name).name == name
+    is_first = action == "apply" and not Registry.names_in(folder) and Path(name).name == name
     registry = Registry(folder, name) if is_first else Registry.named(folder, name)
-    history = RuleHistory(registry.folder)
+    history = RuleHistory(registry)
     if action == "show":
         revision = history.revision(int(what)) if what else history.current()
         print(json.dumps(revision.as_json(), indent=2, ensure_ascii=False))
@@ -70,7 +70,6 @@ def _save(
 ) -> "Revision":
     from clickrank.model.bundle import Vocabulary
     from clickrank.model.history import IN_CONSOLE, OVER_HTTP
-    from clickrank.rules.revisions import ConflictError
     from clickrank.rules.rule import UNCHECKED, check_columns, read_rules
 
     rules, base = read_rules(path)

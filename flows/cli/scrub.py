@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def run(
-    log: str = Option(metavar="DIR", help="the service's --log"),
+    log: str = Option(metavar="DIR | URL", help="the service's --log"),
     workdir: Workdir = None,
     user_column: str | None = Option(None, help="for erasures that name none, if no model does"),
     session_column: str | None = Option(None, help="if no model names it (default: session_id)"),
@@ -27,11 +27,13 @@ def run(
     from clickrank.experiments.design import event_names_of
     from clickrank.model.registry import Registry
     from clickrank.traffic.erasures import IdNames, learned_erasers, scrub_log
+    from clickrank.traffic.log import log_folder, refresh_log
     from clickrank.util.files import full_disk_explained, workdir_path
 
-    if not (folder := Path(log).expanduser().resolve()).is_dir():
-        raise ClickrankError(f"{log} is not a folder.")
     home = workdir_path(workdir)
+    if not (folder := log_folder(log, home)).is_dir():
+        raise ClickrankError(f"{log} is not a folder.")
+    refresh_log([folder])
     registries = Registry.all_in(home)
     models: list[EventNames] = []
     for registry in registries:
@@ -55,10 +57,11 @@ def _scrub_workdir(
     home: Path, registries: list["Registry"], log: Path, erasers: list["Eraser"]
 ) -> list[str]:
     """Returns what could not be cleaned."""
+    from clickrank.activity.live.shared import remove_shared_before
     from clickrank.experiments.design import log_folders
-    from clickrank.monitoring.days import Days
     from clickrank.monitoring.rollup import roll_up
     from clickrank.pipeline.cache import prune_cache
+    from clickrank.traffic.bucket_log import BucketLog, remove_training_copies
     from clickrank.traffic.erasures import erase_set_aside
 
     if not home.is_dir():
@@ -73,8 +76,13 @@ def _scrub_workdir(
                     print(f"Cleaned {version}.")
             except ClickrankError as error:
                 failures.append(f"{version} is not cleaned. {error}")
-        if Days.folder_of(registry).exists():
+        if registry.location or registry.rollup.path.exists():
             roll_up(registry, log_folders(registry) or [log])
+    if bucket_log := BucketLog.behind(log):
+        latest = max(time for eraser in erasers for time in eraser.until.values())
+        removed = remove_shared_before(bucket_log.bucket, latest)
+        print(f"Removed {removed:,} of the bucket's snapshots.")
+    remove_training_copies(home)
     entries, _ = prune_cache(home / "cache", -math.inf)
     print(f"Removed {entries:,} cache entries.")
     if any(path.is_dir() for path in home.glob("cache/*-*")):

@@ -3,6 +3,7 @@ import pytest
 
 from clickrank import Ranker
 from clickrank.simulation.shop import Shop
+from tests.buckets import s3  # noqa: F401
 from tests.clickrank.stores import place, server, store  # noqa: F401
 from tests.helpers import GRADED, edit, graded_rows, output, project
 

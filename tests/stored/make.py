@@ -1,11 +1,13 @@
 """Writes a fixture for a new format: `python -m tests.stored.make FOLDER [KIND]`.
 
-The kinds are activity, snapshot, business, recommender, visitors, changes, watched, orders and
-lessons. Keep the old fixtures.
+The kinds are activity, snapshot, business, recommender, visitors, changes, watched, orders,
+lessons and bucket. Keep the old fixtures.
 """
 
 import gzip
 import json
+import math
+import os
 import shutil
 import sys
 import tempfile
@@ -14,10 +16,11 @@ from pathlib import Path
 import pandas as pd
 
 from clickrank import Ranker
-from clickrank.activity.live import origin
+from clickrank.activity.live import keeper, origin
 from clickrank.activity.state import handle
-from clickrank.experiments.design import start_experiment
-from clickrank.model.registry import Registry
+from clickrank.experiments.design import log_folders, start_experiment
+from clickrank.io.bucket import Bucket
+from clickrank.model.registry import LOCATION, Registry
 from clickrank.monitoring.rollup import roll_up
 from clickrank.retrieval.columns import KINDS
 from clickrank.rules.revisions import RuleHistory
@@ -33,7 +36,7 @@ from tests.clickrank.service import shops
 from tests.clickrank.service import test_additions as additions
 from tests.clickrank.service.servers import in_process, posted
 from tests.encoders.cases import CASES, DATA
-from tests.helpers import TESTER, edit, pipeline, promote, python, run_gate
+from tests.helpers import TESTER, edit, eventually, pipeline, promote, python, run_gate
 
 
 def with_activity(target):
@@ -124,7 +127,7 @@ def of_orders(target):
     trained_into(target, lambda folder: orders.write(folder, orders.lines(200)))
     items = {"title": {"contains": "refill"}, "price": {"not": {"same": True}}}
     rules = parse_rules([{"action": "hide", "items": items}])
-    RuleHistory(Registry(target, "shop").folder).save(rules, TESTER, None)
+    RuleHistory(Registry(target, "shop")).save(rules, TESTER, None)
     query = {"customer": "c1", "sku": "machine-3-1", "time": orders.NOW.isoformat()}
     requests = [{"query": query, "kind": kind, "limit": 5} for kind in KINDS[1:]]
     with in_process(target) as api:
@@ -186,7 +189,7 @@ def watched(target):
             Path(__file__).with_name("business-1") / "models/shop/v1", registry.folder / label
         )
         promote(registry, label)
-    history = RuleHistory(registry.folder)
+    history = RuleHistory(registry)
     history.save(parse_rules([{"action": "bury", "items": {"id": "00001"}}]), TESTER, None, True)
     with in_process(target, log=str(target / "log")) as api:
         hide = {"action": "hide", "items": {"id": shops.ITEMS[1]}}
@@ -202,6 +205,32 @@ def watched(target):
         shutil.rmtree(path)
     for path in [*target.rglob("*lock"), *target.rglob("logs.json")]:  # they belong to a machine
         path.unlink()
+
+
+def bucket(target):
+    """The objects of a registry with the version of `format-2`, of its log, and of a snapshot."""
+    from benchmarks.cluster import LOG, REGISTRY, running_cluster
+
+    with tempfile.TemporaryDirectory(prefix="stored-") as folder:
+        folder = Path(folder)
+        shutil.copytree(Path(__file__).with_name("format-2") / "models", folder / "models")
+        with running_cluster(folder) as cluster:
+            os.environ[LOCATION] = REGISTRY
+            keeper.SNAPSHOT_SECONDS = 0
+            (registry := Registry(folder, "stored")).upload()
+            with in_process(folder, model="stored", log=LOG, store=cluster.store) as api:
+                api.put("/rules", json=[{"action": "hide", "items": {"id": "00001"}}])
+                for user in ("u1", "u2", "u3"):
+                    query = shops.QUERY | {"user_id": user}
+                    posted(api, "/rank", query=query, items=[{"id": "00002", "price": 3}])
+                    api.service.buckets.upload(is_last=True)
+                    if user == "u2":
+                        api.service.recorder.bucket_log.tidy(before=math.inf, expiry=0)
+                api.delete("/users/u1")
+                eventually(lambda: Bucket(LOG).objects("_snapshots"))
+            roll_up(registry, log_folders(registry))
+            for key, *_ in (source := Bucket("s3://shop")).objects():
+                Bucket(f"file://{target.absolute()}").write(key, source.read(key))
 
 
 def with_lessons(target):
@@ -276,5 +305,5 @@ def with_every_encoder(target):
 if __name__ == "__main__":
     kinds = {"activity": with_activity, "snapshot": snapshot, "business": business}
     kinds |= {"recommender": recommender, "visitors": visitors, "changes": with_changes}
-    kinds |= {"watched": watched, "orders": of_orders, "lessons": with_lessons}
+    kinds |= {"watched": watched, "orders": of_orders, "lessons": with_lessons, "bucket": bucket}
     kinds.get("".join(sys.argv[2:]), with_every_encoder)(Path(sys.argv[1]))

@@ -10,13 +10,16 @@ from functools import partial
 from clickrank.activity.live.follower import LiveActivity
 from clickrank.activity.live.origin import Origins, gap_in
 from clickrank.activity.live.records import RecordReader
+from clickrank.activity.live.shared import SharedSnapshots
 from clickrank.activity.live.snapshots import SnapshotName, Snapshots
 from clickrank.activity.memory import BundleMemory
 from clickrank.activity.spec import TOUCH_SECONDS
 from clickrank.config.durations import DAY
+from clickrank.io.bucket import Bucket
 from clickrank.io.values.schema import Schema
 from clickrank.traffic.journal import LONG_TIMEOUT, Status, StoreError
 from clickrank.traffic.store import Store
+from clickrank.util.errors import ClickrankError
 
 SNAPSHOT_BYTES = 5 << 20
 """A start after a kill applies up to so much of the journal again, in about half a second."""
@@ -37,14 +40,22 @@ class Keeper:
     _erasure: int
 
     def __init__(
-        self, store: Store, snapshots: Snapshots, bundle: BundleMemory, schema: Schema, version: str
+        self,
+        store: Store,
+        snapshots: Snapshots,
+        bundle: BundleMemory,
+        schema: Schema,
+        version: str,
+        bucket: Bucket | None = None,
     ):
-        """`version` is the digest of the bundle."""
+        """`version` is the digest of the bundle. `bucket` is the log's, to share snapshots in."""
         features = bundle.features
         reader = RecordReader(features.spec, features.columns, schema)
         self._store = store
         self._snapshots = snapshots
         self.version = version[:12]
+        self._shared = SharedSnapshots(bucket, snapshots, self.version) if bucket else None
+        self._unshared: str | None = None
         self._delay = features.spec.settings.delay_seconds
         self._origins = Origins(store, snapshots, bundle, reader, self.version)
         self._follower = partial(LiveActivity, store, bundle, reader)
@@ -61,7 +72,7 @@ class Keeper:
 
     @property
     def problems(self) -> list[str]:
-        return list(filter(None, [self.activity.progress.gap, self._failure]))
+        return list(filter(None, [self.activity.progress.gap, self._failure, self._unshared]))
 
     @property
     def notes(self) -> list[str]:
@@ -120,6 +131,14 @@ class Keeper:
             self._failure = failure
             self._next_snapshot = time.monotonic() + RETRY_SECONDS
 
+    def share(self, running: Collection[str] = ()) -> None:
+        """Another thread may call this one, so that a slow bucket holds up no snapshot."""
+        try:
+            if self._shared and self._shared.share(running):
+                self._unshared = None
+        except (ClickrankError, OSError) as error:
+            self._unshared = f"New replicas get no recent snapshot. {error}"
+
     def trim_if_due(self) -> None:
         """Drops the records that no search can see any more. Raises StoreError."""
         before = self.activity.clock.present - self._delay - KEPT_SECONDS
@@ -133,6 +152,11 @@ class Keeper:
     def _start(self, status: Status | None) -> None:
         """From the best snapshot or history. The status is None if the store is down."""
         self.has_caught_up = False
+        try:
+            if self._shared:
+                self._shared.fetch(self._origins.layout)
+        except (ClickrankError, OSError) as error:
+            self.notes.append(f"It started without the bucket's snapshot. {error}")
         self.activity = self._follower(self._origins.best(status))
         self._followed = 0
         """The position up to which the state is known to have missed nothing."""

@@ -159,6 +159,11 @@ class SnapshotName(NamedTuple):
     version: str
     position: int
 
+    @classmethod
+    def parsed(cls, name: str) -> "SnapshotName":
+        written, layout, version, position = name.removesuffix(SUFFIX).split("-")
+        return cls(int(written), layout, version, int(position))
+
     def __str__(self) -> str:
         return "-".join(map(str, self)) + SUFFIX
 
@@ -174,8 +179,7 @@ class Snapshots:
         names = []
         for path in self.folder.glob(f"[!.]*{SUFFIX}"):
             with suppress(ValueError):
-                written, layout, version, position = path.stem.split("-")
-                names.append(SnapshotName(int(written), layout, version, int(position)))
+                names.append(SnapshotName.parsed(path.name))
         return sorted(names, reverse=True)
 
     def path(self, name: SnapshotName) -> Path:

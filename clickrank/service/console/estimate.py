@@ -19,7 +19,7 @@ def before_promotion(visit: Visit) -> Page:
     with suppress(ClickrankError):  # the estimate tells of a damaged version
         refusals = version.refusals
     values = {
-        "label": version.path.name,
+        "label": version.label,
         "is_live": version == _live_version(visit),
         "refusals": refusals,
         "estimate": _estimated(visit, version, None),

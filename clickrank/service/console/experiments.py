@@ -12,6 +12,7 @@ from clickrank.experiments.design import (
     Metric,
     all_experiments,
     start_experiment,
+    start_holdback,
     stop_experiment,
 )
 from clickrank.monitoring.readings import Reading, stored_readings
@@ -34,7 +35,7 @@ class Entry(NamedTuple):
 def experiments(visit: Visit, error: str | None = None) -> Page:
     if not visit.history.read_experiments():
         visit.notices.append("A new reading is being taken. Reload in a moment.")
-    labels = [version.path.name for version in reversed(visit.registry.versions())]
+    labels = [version.label for version in reversed(visit.registry.versions())]
     revisions = visit.model.rule_history.numbers()[::-1][:_LISTED]
     of_rules = [NO_RULES, *(f"{OF_REVISION}{number}" for number in revisions)]
     values: dict[str, Any] = {
@@ -49,9 +50,9 @@ def experiments(visit: Visit, error: str | None = None) -> Page:
 
 def change(visit: Visit) -> Page | Redirect:
     try:
-        registry = visit.require_registry()
+        registry = visit.model.require_registry()
         if visit.get("do") == "stop":
-            stop_experiment(registry, author_of(visit), holdback=visit.get("kind") == "holdback")
+            stop_experiment(registry, author_of(visit), visit.get("id"))
         else:
             _start(visit)
     except ClickrankError as error:
@@ -72,7 +73,7 @@ def _start(visit: Visit) -> None:
         raise ClickrankError("Give a share between 0 and 100 per cent, and choose a metric.")
     metric = cast(Metric, visit.get("metric"))
     if kind == "holdback":
-        start_experiment(registry, ENGINE, CURRENT, author, 1 - share, metric, holdback=True)
+        start_holdback(registry, share, author, metric)
     else:
         start_experiment(registry, first, second, author, share, metric)
 

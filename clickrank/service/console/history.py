@@ -4,7 +4,6 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
-from pathlib import Path
 
 from filelock import Timeout
 
@@ -13,6 +12,7 @@ from clickrank.monitoring.drift import Drift, check_drift
 from clickrank.monitoring.readings import due, stored_readings, take_readings
 from clickrank.monitoring.rollup import Naming, erasures_checksum, roll_up, unread_bytes, update
 from clickrank.service.settings import Settings
+from clickrank.traffic.log import refresh_log
 
 INLINE_BYTES = 2 << 20
 """More of the log than this is left to another process."""
@@ -26,16 +26,21 @@ class History:
 
     def __init__(self, settings: Settings):
         self.registry = settings.own_registry
-        self.folders = [Path(settings.log).resolve()] if settings.log else []
+        self.folders = list(filter(None, [settings.log_folder]))
         self._job: subprocess.Popen[bytes] | None = None
         self._started = -float("inf")
 
-    def days(self) -> tuple[Days, bool]:
-        """The roll-up, always without erased users; and whether it has all of the log."""
+    def days(self, is_cut_off: bool = False) -> tuple[Days, bool]:
+        """The roll-up, always without erased users; and whether it has all of the log.
+
+        While the buckets are cut off, it is this machine's copy.
+        """
+        refresh_log([] if is_cut_off else self.folders)
+        is_here = not is_cut_off and self.registry.rollup.pull(most_bytes=10 * INLINE_BYTES)
         days = Days(self.registry)
         unread = unread_bytes(days, self.folders)
         has_erased = self.folders and days.contents.erasures != erasures_checksum(self.folders)
-        is_small = unread <= INLINE_BYTES
+        is_small = is_here and unread <= INLINE_BYTES
         if not is_small:
             self._start_job()
         if not has_erased and not (unread and is_small):
@@ -55,6 +60,7 @@ class History:
 
     def read_experiments(self) -> bool:
         """Returns whether each has a reading that is recent enough."""
+        refresh_log(self.folders)
         wanted = due(self.registry, self.folders)
         if sum(size for _, size in wanted) <= INLINE_BYTES / 8:  # a reading reads the log twice
             try:
@@ -82,7 +88,7 @@ class History:
         if is_running or time.monotonic() < self._started + _PAUSE_SECONDS:
             return
         self._started = time.monotonic()
-        places = [self.registry.workdir, self.registry.name, *self.folders]
+        places = [self.registry.workdir, self.registry.name, self.registry.location, *self.folders]
         self._job = subprocess.Popen(
             [sys.executable, "-P", "-m", "clickrank.monitoring", *map(str, places)]
         )

@@ -3,11 +3,10 @@
 from contextlib import suppress
 from typing import Any
 
-from clickrank.gate.promotions import promote, roll_back
+from clickrank.gate.promotions import steer
 from clickrank.model.history import IN_CONSOLE, Author, Entry, read_history
 from clickrank.model.pointer import Pointer
-from clickrank.model.registry import DamagedError, Version
-from clickrank.results.release import REPORT
+from clickrank.model.registry import REPORT, DamagedError, Version
 from clickrank.service.console.visit import Page, Redirect, Visit
 from clickrank.util.errors import ClickrankError
 
@@ -38,13 +37,11 @@ def models(visit: Visit, error: str | None = None) -> Page:
 
 def change(visit: Visit) -> Page | Redirect:
     try:
-        registry = visit.require_registry()
+        registry, label = visit.model.require_registry(), visit.get("version")
         if visit.get("do") == "promote":
-            promote(registry, registry.version(visit.get("version")), author_of(visit))
-        elif (current := registry.current()) and current.path.name == visit.get("version"):
-            roll_back(registry, author_of(visit))
-        else:  # a second click must not go back twice
-            raise ClickrankError("The current version has changed since you opened this page.")
+            steer(registry, label, author_of(visit))
+        else:  # of the version on the page, since a second click must not go back twice
+            steer(registry, None, author_of(visit), seen=registry.version(label).label)
     except ClickrankError as error:
         return models(visit, str(error))
     return Redirect(visit.url("models"))
@@ -56,7 +53,7 @@ def author_of(visit: Visit) -> Author:
 
 
 def report(visit: Visit) -> str:
-    path = visit.registry.version(visit.get("version")).path / REPORT
+    path = visit.registry.version(visit.get("version")).folder / REPORT
     if not path.exists():
         raise ClickrankError("This version has no report.")
     return path.read_text(encoding="utf-8")

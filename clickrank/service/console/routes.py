@@ -104,13 +104,17 @@ class Console:
                 visit = self._visit(given)
                 return await self._run(partial(self._respond, screen, visit, request))
             except (ClickrankError, UnavailableError, OSError) as error:
-                status = 422 if isinstance(error, ClickrankError) else 503
+                status = 503 if isinstance(error, UnavailableError | OSError) else 422
                 status = 404 if isinstance(error, searches.NotFoundError) else status
                 return self._page(Page("error", {"error": str(error)}, status), visit, request)
 
         return route
 
     def _respond(self, screen: Screen, visit: Visit, request: Request) -> Response:
+        if problem := self._service.buckets.problem:
+            visit.notices.append(problem)
+        else:  # the last page may have come from another replica
+            visit.registry.pull().findings.pull()
         found = screen(visit)
         if isinstance(found, Redirect):
             return RedirectResponse(found.url, 303)

@@ -51,7 +51,7 @@ class Side(NamedTuple):
 
 def trying(visit: Visit) -> Page:
     current = visit.model.active.ranking
-    labels = [version.path.name for version in reversed(visit.registry.versions())]
+    labels = [version.label for version in reversed(visit.registry.versions())]
     choices = [ENGINE, *(labels or ([current.path.name] if current else []))]
     usual = current.path.name if current else ENGINE
     draft = _draft_rule(visit)

@@ -17,7 +17,6 @@ from clickrank.service.console.history import History
 from clickrank.service.console.versions import VersionCache
 from clickrank.service.models.live import LiveModel
 from clickrank.service.service import Service
-from clickrank.util.errors import ClickrankError
 from clickrank.util.keys import text_keys
 
 _PICTURES = ("image", "image_url", "image_link", "picture", "thumbnail", "poster", "img", "url")
@@ -88,20 +87,13 @@ class Visit:
 
     def days(self) -> Days:
         """The log, rolled up as far as a page can wait for."""
-        days, is_whole = self.history.days()
+        days, is_whole = self.history.days(is_cut_off=bool(self.service.buckets.problem))
         if not is_whole:
             self.notices.append("The latest traffic is being rolled up. Reload in a moment.")
         return days
 
     def cards(self, ids: Sequence[Any]) -> list[Card]:
         return cards_of(ids, self.model.catalog)
-
-    def require_registry(self) -> Registry:
-        if not self.model.registry:
-            raise ClickrankError(
-                "The service was started with one version. Start it with --model NAME."
-            )
-        return self.model.registry
 
     def url(self, screen: str = "", **parameters: Any) -> str:
         """It names the model too, where the service has several."""

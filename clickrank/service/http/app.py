@@ -4,22 +4,20 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import Body, FastAPI, Header, HTTPException, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, PlainTextResponse
+from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import Field, StrictBool, StrictInt
-from pydantic_core import PydanticSerializationError, to_json
+from pydantic_core import to_json
 from starlette.exceptions import HTTPException as StarletteError
 from starlette.requests import ClientDisconnect
 from starlette.types import Scope
 
-from clickrank.model.history import OVER_HTTP, Author
 from clickrank.ranking.additions import MAX_ADDED
 from clickrank.ranking.query import Candidates, Query
-from clickrank.rules.revisions import ConflictError
 from clickrank.service import bodies
 from clickrank.service.access import Access, TokenCheck
 from clickrank.service.answers import Body as Answered
@@ -27,9 +25,11 @@ from clickrank.service.answers import late_answer
 from clickrank.service.bodies import Id, Item, Refusal
 from clickrank.service.console.routes import Console
 from clickrank.service.deadline import CallerGoneError, Lane, Ticket, UnavailableError
+from clickrank.service.http.admin import add_admin_routes
 from clickrank.service.http.beacons import Beacons, add_beacon_routes
 from clickrank.service.http.middleware import BodyLimit, Shortcut
 from clickrank.service.http.protocol import departure_check
+from clickrank.service.http.refusals import REFUSALS, STRICT, explain, require_json
 from clickrank.service.metrics import Timing
 from clickrank.service.service import Service
 from clickrank.traffic.limits import check_query
@@ -41,19 +41,6 @@ LATE_SECONDS = 0.5
 """How long a late answer may wait, to keep `exclude`, its arm's rules or the order of its pages."""
 _LIGHT = 2_000
 """Rules times items. A late answer of more is made in a thread, and not on the event loop."""
-CALLER_GONE = 499
-"""The status that proxies log for a caller who left. Nobody receives it, but it is counted."""
-_REFUSALS: dict[int | str, dict[str, Any]] = {
-    400: {"model": Refusal, "description": "The body cannot be decoded."},
-    401: {"model": Refusal, "description": "The bearer token is missing or wrong."},
-    413: {"model": Refusal, "description": "The body is too large."},
-    422: {"model": Refusal, "description": "The request does not suit the schema or the model."},
-    503: {"model": Refusal, "description": "The store or the log failed. Try again."},
-}
-_CONFLICTS: dict[int | str, dict[str, Any]] = {
-    409: {"model": Refusal, "description": "The rules have changed since that `revision`."},
-    412: {"model": Refusal, "description": "The rules have changed since that of `If-Match`."},
-}
 
 
 def create_app(service: Service, access: Access) -> FastAPI:
@@ -137,30 +124,30 @@ def create_app(service: Service, access: Access) -> FastAPI:
     app = FastAPI(title="clickrank", lifespan=running, docs_url=None, redoc_url=None)
     mistakes = ClickrankError, RequestValidationError, UnavailableError, CallerGoneError
     for mistake in mistakes:
-        app.add_exception_handler(mistake, _explain)
+        app.add_exception_handler(mistake, explain)
     refusals = (*mistakes, StarletteError, ClientDisconnect)
     shortcuts: dict[str, type[bodies.Asking]] = {
         "/rank": Reranking,
         "/recommend": bodies.Recommending,
     }
-    app.add_middleware(Shortcut, shortcuts, answer, _explain, refusals)
+    app.add_middleware(Shortcut, shortcuts, answer, explain, refusals)
     app.add_middleware(BodyLimit)
     app.add_middleware(TokenCheck, access=access)
     app.add_middleware(Timing, metrics=service.metrics)
 
-    @app.post("/rank", responses=_REFUSALS, response_model=bodies.Ranking)
+    @app.post("/rank", responses=REFUSALS, response_model=bodies.Ranking)
     async def rank(body: Reranking, request: Request) -> Response:
         """Reorders the items that your search engine found, and adds others if you ask."""
-        _require_json([body.query, body.items, body.activity, body.rules, body.filter, body.model])
+        require_json([body.query, body.items, body.activity, body.rules, body.filter, body.model])
         return Response(await answer(body, request.scope), media_type="application/json")
 
-    @app.post("/recommend", responses=_REFUSALS, response_model=bodies.Ranking)
+    @app.post("/recommend", responses=REFUSALS, response_model=bodies.Ranking)
     async def recommend(body: bodies.Recommending, request: Request) -> Response:
         """Finds items for a visitor, or like those that the query names in the item column."""
-        _require_json([body.query, body.activity, body.rules, body.filter, body.model])
+        require_json([body.query, body.activity, body.rules, body.filter, body.model])
         return Response(await answer(body, request.scope), media_type="application/json")
 
-    @app.post("/events", responses=_REFUSALS, response_model=bodies.Receipt)
+    @app.post("/events", responses=REFUSALS, response_model=bodies.Receipt)
     async def events(body: bodies.Events | bodies.EventList) -> Response:
         """Takes one event or several: ours, or those of GA4, Segment and Snowplow."""
         if isinstance(body, list):
@@ -174,47 +161,19 @@ def create_app(service: Service, access: Access) -> FastAPI:
     if service.settings.origins:
         add_beacon_routes(app, Beacons(service), reporting)
 
-    @app.post("/items", responses=_REFUSALS)
+    @app.post("/items", responses=REFUSALS, dependencies=STRICT)
     async def items(body: bodies.Items) -> bodies.Receipt:
         """Changes the given fields of items in the live catalog."""
         return await changing.submit(partial(service.items.take, body.items))
 
-    @app.delete("/items/{item_id:path}", responses=_REFUSALS)
+    @app.delete("/items/{item_id:path}", responses=REFUSALS, dependencies=STRICT)
     async def remove_item(item_id: str) -> bodies.Receipt:
         """Removes an item from the live catalog."""
         return await changing.submit(partial(service.items.remove, item_id))
 
-    @app.get("/rules", responses=_REFUSALS)
-    def rules(
-        response: Response, model: str | None = None, revision: int | None = None
-    ) -> bodies.Rules:
-        """The stored rules, or an earlier revision of them."""
-        history = service.named(model).rule_history
-        found = history.current() if revision is None else history.revision(revision)
-        response.headers["ETag"] = f'"{found.number}"'
-        return bodies.Rules(**found.as_json())
+    add_admin_routes(app, service)
 
-    @app.put("/rules", responses=_REFUSALS | _CONFLICTS)
-    def save_rules(
-        body: Annotated[bodies.NewRules | list[Any], Body()],
-        response: Response,
-        model: str | None = None,
-        if_match: Annotated[str | None, Header(pattern=r'^(W/)?"?\d{1,9}"?$')] = None,
-    ) -> bodies.Rules:
-        """Replaces the stored rules."""
-        raw, base = (body, None) if isinstance(body, list) else (body.rules, body.revision)
-        by, note = (None, None) if isinstance(body, list) else (body.by, body.note)
-        _require_json(raw)
-        if if_match:
-            base = int(if_match.strip('W/"'))
-        try:
-            saved = service.named(model).save_rules(raw, base, Author(OVER_HTTP, by, note))
-        except ConflictError as error:
-            raise HTTPException(412 if if_match else 409, str(error)) from None
-        response.headers["ETag"] = f'"{saved.revision}"'
-        return saved
-
-    @app.delete("/users/{user_id:path}", responses=_REFUSALS)
+    @app.delete("/users/{user_id:path}", responses=REFUSALS, dependencies=STRICT)
     async def erase(user_id: str, column: str | None = None) -> bodies.Erased:
         """Erases what the service knows of a user."""
         return await erasing.submit(partial(service.erase, user_id, column))
@@ -226,7 +185,7 @@ def create_app(service: Service, access: Access) -> FastAPI:
 
     @app.get("/ready", responses={503: {"model": Refusal, "description": "Not yet."}})
     async def ready() -> bodies.Health:
-        """As /health, but refused until this process has caught up with the store."""
+        """As /health, but refused until this process has its model, and has read the store."""
         service.require_ready()
         return service.health()
 
@@ -238,26 +197,3 @@ def create_app(service: Service, access: Access) -> FastAPI:
     console.add_routes(app)
 
     return app
-
-
-def _require_json(values: list[Any]) -> None:
-    try:
-        to_json(values)
-    except PydanticSerializationError:
-        raise ClickrankError(
-            "The request holds invalid Unicode, or is nested too deeply."
-        ) from None
-
-
-async def _explain(_: Request, error: Exception) -> Response:
-    """One sentence, without the echo of the input that FastAPI would add."""
-    if isinstance(error, RequestValidationError):
-        problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-        return JSONResponse({"detail": listing(problems, 3)}, 422)
-    if isinstance(error, UnavailableError):
-        return JSONResponse({"detail": str(error)}, 503, {"Retry-After": "1"})
-    if isinstance(error, StarletteError):
-        return JSONResponse({"detail": error.detail}, error.status_code)
-    if isinstance(error, CallerGoneError | ClientDisconnect):
-        return Response(status_code=CALLER_GONE)
-    return JSONResponse({"detail": str(error)}, 422)

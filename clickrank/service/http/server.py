@@ -18,9 +18,10 @@ from typing import Any
 import uvicorn
 from fastapi import FastAPI
 
-from clickrank.model.registry import find_bundle
+from clickrank.io.remote import UnreachableError
 from clickrank.ranking.ranker import Ranker
 from clickrank.service.access import Access
+from clickrank.service.buckets import check_buckets
 from clickrank.service.http.app import create_app
 from clickrank.service.http.protocol import TimeLimitedProtocol
 from clickrank.service.metrics import SHARED_FOLDER
@@ -41,8 +42,9 @@ _log = logging.getLogger("clickrank")
 
 def serve(settings: Settings) -> None:
     access = Access.of(settings)
+    warnings = check_buckets(settings)
     waiting = [own.why_no_model() for own in settings.each_model()]
-    for warning in filter(None, waiting):
+    for warning in filter(None, [*warnings, *waiting]):
         _log.warning(warning)
     if settings.workers == 1:
         return _run(_prepared_app(settings, access), settings)
@@ -81,7 +83,10 @@ def _check_for_workers(settings: Settings) -> None:
     """Reports a mistake once, where each worker would die of it and be started again."""
     needs_store = bool(settings.store or settings.log)
     for own in (own for own in settings.each_model() if not own.why_no_model()):
-        path = find_bundle(own.model, settings.workdir)
+        try:
+            path = own.bundle()
+        except UnreachableError:  # each worker waits for it
+            continue
         ranker = Ranker.load_for_batches(path, trusted=settings.trusted)
         with progress.shown("starting"):
             ranker.warm_up()  # so that the workers find the kernels compiled

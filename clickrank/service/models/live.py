@@ -14,9 +14,10 @@ from clickrank.experiments.design import (
     running_experiment,
     watch_experiment,
 )
+from clickrank.io.remote import UnreachableError
 from clickrank.model.history import Author
 from clickrank.model.newest_catalog import NewestCatalog
-from clickrank.model.registry import find_bundle
+from clickrank.model.registry import Registry
 from clickrank.monitoring.watch import Status, watch_status
 from clickrank.ranking.ranker import Ranker
 from clickrank.rules.revisions import CurrentRules, RuleHistory
@@ -47,7 +48,7 @@ class LiveModel:
         self.active = ActiveModels()
         self.asked_as = settings.name if settings.is_one_of_several else None
         self.callers = Callers(settings.strict, self.asked_as)
-        self.rule_history = RuleHistory(settings.model_folder)
+        self.rule_history = RuleHistory(settings.own_registry)
         self.rules = CurrentRules(self.rule_history)
         self._changes_alone = Catalog.empty().following(recorder.changes)
         self._newest = NewestCatalog(settings.own_registry, recorder.changes)
@@ -59,11 +60,15 @@ class LiveModel:
         """A watch that could not start, and why. It is not tried again."""
         self.watch_status = Status()
         self._has_caught_up = False
+        self.has_started = False
+        """Whether it has loaded a version, or once knew that none had been promoted."""
         self._failure: str | None = None
         try:
             self._follow_current()
         except UnusableError:
             self._start_with_earlier_version()
+        except UnreachableError:
+            pass  # `refresh` tries again, and says so
         self.refresh()
 
     @property
@@ -113,20 +118,37 @@ class LiveModel:
             return self._catalog
         return ranker.catalog if (ranker := self.ranker) else self._changes_alone
 
+    def require_registry(self) -> Registry:
+        if not self.registry:
+            raise ClickrankError(
+                "The service was started with one version. Start it with --model NAME."
+            )
+        return self.registry
+
     def follow_rules(self) -> None:
         """Raises ClickrankError."""
         loaded = self.active.ranking
         self.rules.refresh(loaded.ranker.bundle.columns.item if loaded else ID)
 
-    def save_rules(self, raw: Any, base: int | None, author: Author) -> Rules:
-        """Raises ConflictError."""
+    def save_rules(
+        self, raw: Any, base: int | None, author: Author, dry_run: bool = False
+    ) -> Rules:
+        """Raises ConflictError. A dry run has the number of the revision that stays in force."""
         rules = parse_rules(raw)
         notices = check_columns(rules, *known) if (known := self.vocabulary()) else [UNCHECKED]
         warnings = list(map(str, notices))
+        if dry_run:
+            self.settings.own_registry.pull()
+            current = self.rule_history.current()
+            if base not in (None, current.number):
+                raise current.conflict(base)
+            return Rules(**current._replace(rules=rules).as_json(), warnings=warnings, saved=False)
         try:
             revision = self.rule_history.save(rules, author, base)
         except OSError as error:
-            raise UnavailableError(f"The rules cannot be saved: {error.strerror}.") from None
+            raise UnavailableError(
+                f"The rules cannot be saved: {error.strerror or error}"
+            ) from None
         self.follow_rules()  # an answer past the deadline does not look for new ones
         if base is None and revision.number > 1:
             warnings.append(
@@ -165,18 +187,20 @@ class LiveModel:
         settings = self.settings
         before = self.active.current
         if not before and settings.why_no_model():
+            self.has_started |= settings.own_registry.storage.is_known
             return
-        loaded = self._loaded(find_bundle(settings.model, settings.workdir))
+        loaded = self._loaded(settings.bundle())
         if loaded is not before:
             self.active = replace(self.active, current=loaded, watched=None)
             _log.info("Now serving %s.", loaded.name)
+        self.has_started = True
 
     def _start_with_earlier_version(self) -> None:
         """If none will do, the engine's order is passed through. /health says so in both cases."""
         assert self.registry
         for number in self.registry.pointer().history[-2::-1][:EARLIER_VERSIONS]:
             try:
-                self.active = ActiveModels(self._loaded(self.registry.folder / f"v{number}"))
+                self.active = ActiveModels(self._loaded(self.registry.numbered(number).path))
             except ClickrankError:
                 continue
             return
@@ -221,8 +245,10 @@ class LiveModel:
             raise ClickrankError(self._unwatchable[1])
         try:
             experiment = watch_experiment(self.registry, watch)
-            paths = [self.registry.folder / label for label in experiment.arms]
+            paths = [self.registry.version(label).path for label in experiment.arms]
             trusted, challenger = (self._loaded(path, must_suit=False) for path in paths)
+        except UnreachableError:
+            raise
         except ClickrankError as error:
             self._unwatchable = watch, str(error)
             raise
@@ -238,7 +264,7 @@ class LiveModel:
         assert self.registry
         if label in (ENGINE, CURRENT):
             return self.active.current if label == CURRENT else None
-        return self._loaded(self.registry.folder / label)
+        return self._loaded(self.registry.version(label).path)
 
     def _loaded(self, path: Path, must_suit: bool = True) -> Loaded:
         """With `must_suit`, only if it can take the requests that callers have lately sent."""
@@ -270,6 +296,7 @@ class LiveModel:
                 refusals.pop(kind, None)
         if not refusals:
             return
+        self.has_started = True  # only requests can end this, so it must get some
         self._held_back[loaded.path] = loaded
         while len(self._held_back) > EARLIER_VERSIONS:
             del self._held_back[next(iter(self._held_back))]

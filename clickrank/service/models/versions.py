@@ -30,6 +30,7 @@ from clickrank.rules.effects import NO_EFFECT, Effects
 from clickrank.rules.revisions import ArmRules
 from clickrank.service.models.event_check import EventCheck
 from clickrank.service.settings import Settings
+from clickrank.traffic.bucket_log import BucketLog
 from clickrank.traffic.erasures import latest_by_key, read_erasures
 from clickrank.traffic.records import Reported
 from clickrank.traffic.store import Store
@@ -103,7 +104,11 @@ class Loaded:
     def follow(self, store: Callable[[], Store]) -> None:
         if not self.keeper and (memory := self.ranker.bundle_memory):
             snapshots = _snapshots(self._settings, store())
-            self.keeper = Keeper(store(), snapshots, memory, self.ranker.bundle.schema, self.digest)
+            # A snapshot is of no use to a machine with a store of its own.
+            folder = self._settings.log_folder if self._settings.store else None
+            log = BucketLog.behind(folder) if folder else None
+            schema, bucket = self.ranker.bundle.schema, log.bucket if log else None
+            self.keeper = Keeper(store(), snapshots, memory, schema, self.digest, bucket)
 
 
 class Choice(NamedTuple):

@@ -2,7 +2,6 @@ import fsspec
 import pandas as pd
 import pyarrow as pa
 import pytest
-from moto.server import ThreadedMotoServer
 
 from clickrank import ClickrankError
 from clickrank.io.content import content_digest
@@ -13,17 +12,8 @@ from tests.helpers import edit, free_port, recomputed
 
 
 @pytest.fixture
-def s3(monkeypatch):
-    """An S3-compatible server on loopback."""
-    server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
-    server.start()
-    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.get_host_and_port()[1]}")
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "test")
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "test")
-    fsspec.get_filesystem_class("s3").clear_instance_cache()  # they keep an earlier test's port
-    yield fsspec.filesystem("s3")
-    server.stop()
+def s3(s3):
+    return fsspec.filesystem("s3")
 
 
 def test_logs_and_scores_live_in_a_bucket(s3, shop, train, tmp_path):

@@ -75,7 +75,7 @@ def api(tmp_path, tmp_path_factory):
 
 
 def replay(registry, log, rules=None, version="v1"):
-    return estimate_on_log(registry.version(version).path, log, rules and parse_rules(rules))
+    return estimate_on_log(registry.version(version).path, str(log), rules and parse_rules(rules))
 
 
 def rank(api, **body):

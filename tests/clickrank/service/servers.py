@@ -10,6 +10,7 @@ from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
 from clickrank.service.access import Access
+from clickrank.service.buckets import check_buckets
 from clickrank.service.http.app import create_app
 from clickrank.service.service import Service
 from clickrank.service.settings import Settings
@@ -37,6 +38,7 @@ def serving(*flags, **options):
 def in_process(workdir, **flags):
     """A client that opens no socket, with the `service`."""
     settings = Settings(**{"model": "shop", "workdir": str(workdir), "deadline_ms": 0} | flags)
+    check_buckets(settings)
     service = Service(settings)
     with TestClient(create_app(service, Access.of(settings))) as client:
         client.service = service

@@ -8,10 +8,13 @@ import pytest
 from filelock import FileLock
 
 from clickrank import Ranker
+from clickrank.activity.live.shared import SharedSnapshots
+from clickrank.activity.live.snapshots import Snapshots, read_header
 from clickrank.data.reference import Reference
-from clickrank.experiments.design import running_experiment
+from clickrank.experiments.design import log_folders, log_locations, running_experiment
+from clickrank.io.bucket import Bucket
 from clickrank.model.history import read_history
-from clickrank.model.registry import Registry
+from clickrank.model.registry import LOCATION, Registry
 from clickrank.model.services import why_unloadable
 from clickrank.monitoring.days import Days
 from clickrank.monitoring.searches import find_searches, query_lists
@@ -76,7 +79,7 @@ def test_a_watch_with_its_log_a_history_a_draft_and_its_experiment_open(tmp_path
     assert pointer.roles == {1: "trusted", 2: "current"}
     kinds = [entry.kind for entry in read_history(registry.folder)]
     assert kinds == ["promotion", "promotion", "rules", "experiment"]
-    draft = RuleHistory(registry.folder).revision(1)
+    draft = RuleHistory(registry).revision(1)
     assert draft.is_draft
     assert running_experiment(registry).rules == {"v2:rules-1": draft.as_json()["rules"]}
 
@@ -128,3 +131,25 @@ def test_a_recommenders_workdir_gives_its_answers_its_past_and_its_sums(tmp_path
         assert [
             item["id"] for item in api.get(f"/searches/{past.search_id}").json()["items"]
         ] == past.items
+
+
+def test_a_stored_bucket_gives_its_model_rules_log_and_snapshot(s3, server, tmp_path, monkeypatch):
+    stored, log = Bucket(f"file://{STORED / 'bucket-1'}"), f"{s3.url}/traffic"
+    for key, *_ in stored.objects():
+        Bucket(s3.url).write(key, stored.read(key))
+    monkeypatch.setenv(LOCATION, f"{s3.url}/models")
+    with in_process(tmp_path, model="stored", log=log) as api:
+        request = ANSWERS[0]["request"] | {"record": False}
+        shown = scores(posted(api, "/rank", **request)).keys()
+        assert shown == ANSWERS[0]["scores"].keys() - {"00001"}
+        listed = api.get("/console/searches").text
+        assert ["u1" in listed, "u2" in listed, "u3" in listed] == [False, True, True]
+    registry = Registry(tmp_path, "stored").pull()
+    assert log_locations(registry) == ["s3://shop/traffic", log]
+    assert len(list(read_log(*log_folders(registry, log)))) == 3
+
+    (name,) = Bucket(log).folders("_snapshots")
+    local = Snapshots(tmp_path / f"{name}.snapshots")
+    (key,) = s3.keys("traffic/_snapshots")
+    SharedSnapshots(Bucket(log), local, "any").fetch(key.rpartition("/")[2].split("-")[1])
+    assert read_header(local.path(*local.names())).progress.position > 0

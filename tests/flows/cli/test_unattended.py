@@ -120,7 +120,7 @@ def ended(served, run_id):
 
 def killed_in_training(served, name, process, workdir):
     """Starts a run, and kills it and `process` without warning. Returns the run's id."""
-    with Registry(workdir, name).lock("training"):  # so that the run cannot end first
+    with Registry(workdir, name).storage.hold("training"):  # so that the run cannot end first
         run_id = start_run(served, f"train/{name}")
         eventually((workdir / "runs" / f"{run_id}.run").exists)
         children = psutil.Process(process.pid).children(recursive=True)
