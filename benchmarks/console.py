@@ -25,6 +25,7 @@ from benchmarks.common import OPERATOR, print_table, scratch, write_config
 from benchmarks.latency import encoded, shop_requests
 from benchmarks.load import load
 from benchmarks.replay import running_service
+from clickrank.catalog.changes import PastChanges
 from clickrank.gate.promotions import promote
 from clickrank.model.registry import Registry
 from clickrank.monitoring.drift import check_drift
@@ -163,7 +164,7 @@ def alarms(config: Path, rows: pd.DataFrame, query: list[str], item: str) -> lis
             writer.append(Reported(time=moment, events=clicks))
         if number % CHECK_EVERY == 0:
             roll_up(registry, [log])
-            drift = check_drift(registry)
+            drift = check_drift(registry, PastChanges([]), now=shown["time"].iloc[0].timestamp())
             checks += not drift.unchecked
             found.update(finding.text for finding in drift.findings)
     writer.close()

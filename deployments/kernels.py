@@ -26,7 +26,12 @@ def compile_kernels(folder: Path) -> None:
             answer["items"] = [item for item in answer["items"] if not item.get("added")]
             service.events.take([shopper.events(answer, default_rng(0))])
             service.answer(
-                {"query": shopper.request["query"], "items": [], "is_recommendation": True}
+                {
+                    "query": shopper.request["query"],
+                    "items": [],
+                    "limit": 5,
+                    "is_recommendation": True,
+                }
             )
         service.erase(shopper.request["query"]["user_id"], None)
         service.catch_up()

@@ -11,6 +11,7 @@ from typing import Any
 
 from prefect import flow
 
+from clickrank.catalog.backup import changes_in
 from clickrank.experiments.design import log_folders
 from clickrank.model.registry import DamagedError, Registry
 from clickrank.monitoring.drift import check_drift
@@ -57,7 +58,7 @@ def monitor(model: str, workdir: str | None = None, log: str | None = None) -> d
             outcomes.append(watched["outcome"].replace("_", " "))
             show_outcome(*outcomes)
         rolled = as_task("roll_up", partial(roll_up, registry, folders))
-        drift = as_task("check_drift", partial(check_drift, registry))
+        drift = as_task("check_drift", lambda: check_drift(registry, changes_in(folders)))
         as_task("take_readings", partial(take_readings, registry, folders))
     say(f"Rolled up {rolled.records:,} new records. {len(drift.findings)} findings.")
     if drift.findings:

@@ -14,6 +14,7 @@ from prefect.states import Completed, State
 
 from clickrank.model.params import require_gpu
 from clickrank.model.registry import REPORT, Registry
+from clickrank.monitoring.trainings import TRAINING, note_early_failure, noted
 from clickrank.onboarding.simulation import demo_config, protect_real_model
 from clickrank.pipeline.cache import Cache, prune_cache
 from clickrank.pipeline.order import Pipeline
@@ -22,6 +23,7 @@ from clickrank.reporting.summary import run_markdown, summary
 from clickrank.results.release import Release
 from clickrank.results.run import Run
 from clickrank.tracking.launch import log_to_mlflow
+from clickrank.util.errors import ClickrankError
 from clickrank.util.files import open_workdir
 from tasks.runs import (
     alive,
@@ -48,7 +50,13 @@ def train(config: str | None = None, workdir: str | None = None, promote: bool =
         promote: Turn it off for a trial: the version is kept and reported, and does not go live.
     """
     folder = open_workdir(given_or_deployed("workdir", workdir))
-    settings = checked_config(given_or_deployed("config", config) or demo_config(folder))
+    path = given_or_deployed("config", config) or demo_config(folder)
+    try:
+        settings = checked_config(path)
+    except ClickrankError as error:
+        if promote:
+            note_early_failure(path, folder, error)
+        raise
     if not promote:
         trial = settings.gate.model_copy(update={"promote": False})
         settings = settings.model_copy(update={"gate": trial})
@@ -63,7 +71,9 @@ def train(config: str | None = None, workdir: str | None = None, promote: bool =
                 emit("run.skipped", settings.name, {})
                 return Completed(message="Skipped, as the last scheduled run has not ended.")
         stack.enter_context(progress_in_ui("train"))
-        stack.enter_context(in_turn(registry.storage, "training"))
+        stack.enter_context(in_turn(registry.storage, TRAINING))
+        if settings.gate.promote:  # a trial that fails harms nothing
+            stack.enter_context(noted(registry))
         registry.pull().pointer()  # a damaged one stops the run before it trains
         cache = stack.enter_context(PrefectCache.open(folder, settings.cluster))
         require_gpu(settings.train.params, cache.workers)

@@ -2,13 +2,14 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 from pydantic_core import from_json, to_json
 
-from clickrank.catalog.changes import Changes, rows_of
+from clickrank.catalog.changes import Changes, PastChanges, rows_of
 from clickrank.config.formats import SUFFIX
 from clickrank.io.sources import Source
 from clickrank.traffic.bucket_log import BucketLog
@@ -25,6 +26,14 @@ _UPLOAD_SECONDS = 300
 _REST = 200
 """After a save, the next waits so many times as long as it took."""
 _log = logging.getLogger("clickrank")
+
+
+def changes_in(logs: Sequence[Path]) -> Changes:
+    """The latest of each item and field, without the store."""
+    changes = PastChanges([])
+    for log in logs:
+        Backup(log, changes).read()
+    return changes
 
 
 class Backup:
@@ -44,20 +53,24 @@ class Backup:
         self._rest_until = 0.0
         self._is_of_newer_release = False
 
+    def read(self) -> None:
+        """The file at first, and the log from where that or the last reading ends."""
+        now = time.time()
+        refresh_log([self._path.parent])
+        if not self._until and self._bucket_log:
+            self._bucket_log.download(FILE)
+        if not self._until and self._path.exists():
+            self._until = min(self._read_file(), now)
+        self._read_log()
+        self._until = now
+
     def keep(self, is_last: bool = False) -> None:
         """Reads the folder at first and each hour, and saves. Raises OSError and ClickrankError.
 
         A file of the log expires only after its hour, so by then its changes are saved.
         """
-        now = time.time()
-        if is_new_hour := now // _HOUR != self._until // _HOUR:
-            refresh_log([self._path.parent])
-            if not self._until and self._bucket_log:
-                self._bucket_log.download(FILE)
-            if not self._until and self._path.exists():
-                self._until = min(self._read_file(), now)
-            self._read_log()
-            self._until = now
+        if is_new_hour := time.time() // _HOUR != self._until // _HOUR:
+            self.read()
             self._saved = -1
         if self._is_of_newer_release:
             raise ClickrankError(f"{self._path} was written by a newer release. Upgrade clickrank.")

@@ -19,6 +19,8 @@ KINDS = IDENTIFY, SEARCH, IMPRESSION, CLICK, VIEW, CART, PURCHASE = (
     "purchase",
 )
 """In the order that they have when their times tie."""
+_MOST_ITEMS = {CLICK: 1, VIEW: 1, CART: 3}
+"""Some tags send the whole page with each event. But a cart may well get a small set at once."""
 _NOT_SET = "(not set)"
 Record = dict[str, Any]
 
@@ -52,10 +54,17 @@ class Action(NamedTuple):
     """Orders the events of one time, where the vendor says how."""
     order: str | None = None
     """A purchase's id, which a reloaded page sends again."""
+    currency: str | None = None
 
     @property
     def visitor(self) -> str | None:
         return self.device or self.user or self.session
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether it names so many items that it does not say which was chosen."""
+        most = _MOST_ITEMS.get(self.kind)
+        return bool(most and len({product.id for product in self.products}) > most)
 
 
 def text(*values: Any) -> str | None:
@@ -72,11 +81,12 @@ def number(value: Any) -> float | None:
 
 
 def product(item: Mapping[str, Any], id: str | None, position: Any, *names: str) -> list[Product]:
-    """`names` are the keys of its brand, category and title. Without an id, there is none."""
+    """`names` are the keys of its brand, category and title. Without an id, the title is that."""
     place = number(position)
     whole = int(place) if place is not None and 0 <= place < 1e6 else None
     amounts = number(item.get("price")), number(item.get("quantity"))
     brand, category, title = (text(item.get(name)) for name in names)
+    id = id or title
     return [Product(id, whole, *amounts, brand, category, title)] if id else []
 
 

@@ -18,9 +18,11 @@ from clickrank.util.names import canonical, match_names
 from encoders.columns.hashing import hash_strings
 
 SEARCH_ID, EVENT_ID, ORDER_ID, REVENUE = "search_id", "event_id", "order_id", "revenue"
+CURRENCY = "currency"
 ALIASES = {"item": ("item_id", "id", "item"), "search": (SEARCH_ID,), "event": ("event",)}
 """Names that an event may use whatever the log's columns are called."""
 _MAX_AMOUNT = 1e15
+_MAX_CURRENCY = 8
 
 
 class Event(NamedTuple):
@@ -39,6 +41,8 @@ class Event(NamedTuple):
     order: str | None
     amount: float | None
     """Its field `revenue`; NaN if that is no sum of money."""
+    currency: str
+    """In capitals. Empty if it names none."""
     fields: dict[str, Any]
     """All that was sent, under the log's names."""
 
@@ -74,6 +78,15 @@ class Event(NamedTuple):
             return None
         owner = self.user or self.session or self.search
         return repr((self.meaning.name, self.item, owner, self.time))
+
+
+def currency_code(text: str | None) -> str:
+    return (text or "").upper()[:_MAX_CURRENCY]
+
+
+def main_currency(sales: Mapping[str, int]) -> str:
+    """Sums are compared in the one that most sales have. A sale without one is taken to have it."""
+    return max(sorted(filter(None, sales)), key=sales.__getitem__, default="")
 
 
 def retry_keys(keys: Sequence[str | None]) -> np.ndarray:
@@ -140,7 +153,7 @@ class EventNames:
     @cached_property
     def known(self) -> list[str]:
         """The fields that mean something in an event."""
-        general = ["event", SEARCH_ID, EVENT_ID, ORDER_ID, REVENUE, *USUAL_NAMES.values()]
+        general = ["event", SEARCH_ID, EVENT_ID, ORDER_ID, REVENUE, CURRENCY, *USUAL_NAMES.values()]
         # Of two spellings of a name, the later one is matched.
         return [*general, *self.columns.named, *self.aliases, *self.filter]
 
@@ -170,6 +183,7 @@ class EventNames:
             texts(EVENT_ID),
             texts(self.columns.order if self.columns.order in present else ORDER_ID),
             [_amount(row.get(REVENUE)) for row in rows],
+            [currency_code(text) for text in texts(CURRENCY)],
             rows,
         )
         return list(map(Event._make, zip(*columns, strict=True)))

@@ -15,7 +15,7 @@ from encoders.columns.arrays import to_floats
 
 UNSAID, STANDS, CANCELLED = range(3)
 """What a line's status says. Exports often give it only on an order's first line."""
-_QUANTITY = r"(?:(?:line_?)?item_?|order_?|product_?)?(?:quantity|qty)(?:_?ordered)?|units"
+_QUANTITY = r"(?:(?:line_?)?item_?|order_?|product_?)?(?:quantity|qty)(?:_?ordered|_\(.*\))?|units"
 _STATUS = r"(?:(?:order|financial|payment)_?)?status|order_?state"
 _CANCELLATION = r"(?:is_?)?cancell?ed(?:_?at)?"
 _UNDONE = re.compile(r"(?:wc.)?(?:cancel\w*|void(?:ed)?|refunded|returned|failed|declined)")

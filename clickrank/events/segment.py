@@ -1,5 +1,7 @@
 """Segment's e-commerce events: as calls, or as rows of its warehouse's tables."""
 
+import re
+
 from clickrank.events import actions as kinds
 from clickrank.events.actions import (
     Action,
@@ -17,6 +19,7 @@ from clickrank.util.names import canonical
 _KINDS = {
     "products_searched": kinds.SEARCH,
     "product_list_viewed": kinds.IMPRESSION,
+    "product_category_viewed": kinds.IMPRESSION,
     "product_list_filtered": kinds.IMPRESSION,
     "product_clicked": kinds.CLICK,
     "product_viewed": kinds.VIEW,
@@ -24,6 +27,8 @@ _KINDS = {
     "order_completed": kinds.PURCHASE,
 }
 _CALLS = ("track", "identify", "page", "screen", "group", "alias")
+_IDS = "product_id", "productId", "id"
+"""In a warehouse's row, `id` is the message's."""
 _DESCRIBING = "brand", "category", "name"
 
 
@@ -33,11 +38,11 @@ def recognises(record: Record) -> bool:
     return (is_call and has_own_key) or ("event_text" in record and "received_at" in record)
 
 
-def read(record: Record) -> Action | None:
+def read(record: Record) -> list[Action]:
     is_identify = record.get("type") == "identify"
-    kind = kinds.IDENTIFY if is_identify else _KINDS.get(canonical(str(record.get("event"))))
+    kind = kinds.IDENTIFY if is_identify else _kind_of(str(record.get("event")))
     if not kind:
-        return None
+        return []
     own = parsed(record.get("properties", record))
     is_of_list = kind in (kinds.IMPRESSION, kinds.PURCHASE)
     device = text(record.get("anonymousid"), record.get("anonymous_id"))
@@ -47,13 +52,13 @@ def read(record: Record) -> Action | None:
         own.get("session_id"),
     )
     times = ("timestamp", "originaltimestamp", "original_timestamp", "receivedat", "received_at")
-    return Action(
+    action = Action(
         kind,
         microseconds(*map(record.get, times)),
         flat(
             product(
                 item,
-                text(item.get("product_id"), item.get("sku")),
+                text(*map(item.get, _IDS[:-1] if item is record else _IDS), item.get("sku")),
                 item.get("position"),
                 *_DESCRIBING,
             )
@@ -65,8 +70,18 @@ def read(record: Record) -> Action | None:
         session=session or device,
         page=text(inner(record, "context", "page", "url"), record.get("context_page_url")),
         term=text(own.get("query")),
-        list_name=text(own.get("list_id")),
+        list_name=text(
+            own.get("list_id"), own.get("category") if kind == kinds.IMPRESSION else None
+        ),
         search_id=text(own.get("search_id")),
         event_id=text(record.get("messageid"), record.get("id")),
-        order=text(own.get("order_id")) if kind == kinds.PURCHASE else None,
+        order=text(own.get("order_id"), own.get("orderId")) if kind == kinds.PURCHASE else None,
+        currency=text(own.get("currency")),
     )
+    return [action]
+
+
+def _kind_of(name: str) -> str | None:
+    """The first version of the spec has the verb first, as in `Completed Order`."""
+    verb, _, subject = (name := canonical(re.sub("(?<=[a-z])(?=[A-Z])", " ", name))).partition("_")
+    return _KINDS.get(name) or _KINDS.get(f"{subject}_{verb}")

@@ -38,6 +38,7 @@ _KINDS = {
 }
 _SINGLES = "ecommerce_action", "ecommerce_transaction", "site_search", "web_page", "client_session"
 _NAMES = *_SINGLES, "ecommerce_product"
+_NOBODY = "00000000-0000-0000-0000-000000000000"
 _DESCRIBING = "brand", "category", "name"
 
 
@@ -56,28 +57,35 @@ def from_line(line: str) -> Record | None:
     return {name: fields[place] for place, name in _FIELDS.items() if fields[place]}
 
 
-def read(record: Record) -> Action | None:
+def read(record: Record) -> list[Action]:
     found = _entities(record)
-    action, transaction, search, page, app = (next(iter(found[name]), {}) for name in _SINGLES)
-    if not (kind := kinds.SEARCH if search else _KINDS.get(action.get("type", ""))):
-        return None
+    event, transaction, search, page, app = (next(iter(found[name]), {}) for name in _SINGLES)
+    if not (kind := kinds.SEARCH if search else _KINDS.get(event.get("type", ""))):
+        return []
     terms = parsed(search.get("terms")) or []
-    return Action(
+    action = Action(
         kind,
         microseconds(record.get("derived_tstamp"), record.get("collector_tstamp")),
         flat(
             product(own, text(own.get("id")), own.get("position"), *_DESCRIBING)
             for own in found["ecommerce_product"]
         ),
-        device=text(record.get("domain_userid"), app.get("userId"), app.get("user_id")),
-        user=text(record.get("user_id")),
-        session=text(record.get("domain_sessionid"), app.get("sessionId"), app.get("session_id")),
+        device=_id(record.get("domain_userid"), app.get("userId"), app.get("user_id")),
+        user=_id(record.get("user_id")),
+        session=_id(record.get("domain_sessionid"), app.get("sessionId"), app.get("session_id")),
         page=text(page.get("id"), record.get("page_url")),
         term=text(" ".join(map(str, terms)) if isinstance(terms, list) else terms),
-        list_name=text(action.get("name")),
+        list_name=text(event.get("name")),
         event_id=text(record.get("event_id")),
         order=text(transaction.get("transaction_id")) if kind == kinds.PURCHASE else None,
+        currency=text(*(own.get("currency") for own in [transaction, *found["ecommerce_product"]])),
     )
+    return [action]
+
+
+def _id(*values: object) -> str | None:
+    """With anonymous tracking, every visitor has an id of zeros."""
+    return text(*(value for value in values if value != _NOBODY))
 
 
 def _entities(record: Record) -> dict[str, list[Record]]:

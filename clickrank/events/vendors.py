@@ -20,6 +20,8 @@ VENDORS: dict[str, Any] = {"ga4": ga4, "segment": segment, "snowplow": snowplow}
 OTHER_EVENTS = "events of other kinds skipped"
 _SIGNS = {
     "event_timestamp",
+    "client_id",
+    "app_instance_id",
     "type",
     "properties",
     "event_text",
@@ -39,23 +41,22 @@ def vendor_of(record: Record) -> str | None:
     return next((name for name, vendor in VENDORS.items() if vendor.recognises(names)), None)
 
 
-def action_of(record: Record, vendor: str) -> Action | None:
-    """None for an event that says nothing about searches or items. Raises UnreadableError."""
+def actions_of(record: Record, vendor: str) -> list[Action]:
+    """Empty for an event that says nothing about searches or items. Raises UnreadableError."""
     try:
-        action = VENDORS[vendor].read(nested(record))
+        actions = VENDORS[vendor].read(nested(record))
     except (KeyError, TypeError, AttributeError, ValueError, OverflowError) as error:
         detail = f"it lacks {error}" if isinstance(error, KeyError) else "it is malformed"
         raise UnreadableError(f"not an event of {vendor}: {detail}") from None
-    return action if action and (action.products or action.kind in (IDENTIFY, SEARCH)) else None
+    return [own for own in actions if own.products or own.kind in (IDENTIFY, SEARCH)]
 
 
 def read_actions(context: ReadContext, vendor: str) -> Iterator[tuple[int, Action]]:
     for line, record in records_of(context):
         try:
-            if action := action_of(record, vendor):
-                yield line, action
-            else:
-                context.counts[OTHER_EVENTS] += 1
+            actions = actions_of(record, vendor)
+            context.counts[OTHER_EVENTS] += not actions
+            yield from ((line, action) for action in actions)
         except UnreadableError as error:
             context.reject(line, str(error), as_json(record))
 
@@ -87,10 +88,29 @@ def sniffed_vendor(source: Source, dialect: Dialect) -> str | None:
 
 
 def from_message(data: bytes) -> Any:
-    """JSON, or a line of Snowplow's. Raises ValueError."""
-    if data.count(b"\t") >= snowplow.N_FIELDS - 1 and (record := snowplow.from_line(data.decode())):
-        return record
-    return from_json(data)
+    """JSON, or a line of Snowplow's. Raises UnreadableError."""
+    is_framed = data[:1] == b"\0"  # by a schema registry: a zero, and the schema's id in 4 bytes
+    try:
+        is_enriched = data.count(b"\t") >= snowplow.N_FIELDS - 1
+        return (is_enriched and snowplow.from_line(data.decode())) or from_json(
+            data[5 * is_framed :]
+        )
+    except (ValueError, RecursionError):
+        if is_framed:
+            raise UnreadableError(
+                "It is Avro or Protobuf from a schema registry. Send JSON, framed or not."
+            ) from None
+        raise UnreadableError("It is neither JSON nor a line of Snowplow's.") from None
+
+
+def in_call(body: Any) -> list[Any]:
+    """The events of a call's or a message's JSON."""
+    match body:
+        case dict() if ga4.is_of_protocol(body):
+            return [body]
+        case {"events": list(events)} | {"batch": list(events)} | list(events):
+            return events
+    return [body]
 
 
 def _is_enriched(context: ReadContext) -> bool:

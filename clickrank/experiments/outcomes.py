@@ -9,6 +9,7 @@ from typing import NamedTuple, get_args
 import numpy as np
 from scipy.stats import binomtest
 
+from clickrank.events.event import main_currency
 from clickrank.events.visitors import Visitor
 from clickrank.experiments.design import Experiment, Metric
 from clickrank.experiments.intervals import (
@@ -171,6 +172,10 @@ class SplitOutcome:
     in_both_arms: int
     """Visitors who saw both, as by logging in on a second device. Each counts in their first."""
     unlisted_clicks: int
+    currency: str
+    """The one that the metric `revenue` is in."""
+    revenues: dict[str, list[float]]
+    """By currency, each arm's sum."""
     unreadable_revenue: int
     revenue_of_others: int
     damaged_lines: int
@@ -200,6 +205,7 @@ def measure_split(experiment: Experiment, read: Callable[[], Iterable[Logged]]) 
         person = people.setdefault(who, _Person(search.arm or 0, search.time))
         person.saw_both |= search.arm != person.arm
         person.clicks += sum(search.clicks)
+    bought = []
     for sale in tally.sales.values():
         origin = tally.searches.get(sale.search or "")
         if not origin and sale.search in tally.kept_orders:
@@ -207,6 +213,12 @@ def measure_split(experiment: Experiment, read: Callable[[], Iterable[Logged]]) 
         buyer = people.get(tally.logins.person(origin.visitor if origin else sale.visitor))
         if buyer and sale.time >= buyer.since:
             buyer.has_bought = True
+            bought.append((buyer, sale))
+    currency = main_currency(Counter(sale.currency for _, sale in bought))
+    revenues: dict[str, list[float]] = {}
+    for buyer, sale in bought:
+        revenues.setdefault(sale.currency or currency, [0, 0])[buyer.arm] += sale.revenue
+        if sale.currency in ("", currency):
             buyer.revenue += sale.revenue
 
     arms = np.array([person.arm for person in people.values()], int)
@@ -222,6 +234,8 @@ def measure_split(experiment: Experiment, read: Callable[[], Iterable[Logged]]) 
         days=(searches[-1].time - searches[0].time) / 86_400 if searches else 0,
         in_both_arms=sum(person.saw_both for person in people.values()),
         unlisted_clicks=tally.unlisted_clicks,
+        currency=currency,
+        revenues=revenues,
         unreadable_revenue=tally.unreadable_revenue,
         revenue_of_others=tally.revenue_of_others,
         damaged_lines=tally.damaged_lines,

@@ -46,6 +46,7 @@ class Sale(NamedTuple):
     search: str | None
     visitor: Visitor
     revenue: float
+    currency: str
 
 
 class Tally:
@@ -98,7 +99,9 @@ class Tally:
     def _add_sale(self, event: Event, time: float) -> None:
         identity = event.identity or len(self.sales)
         if identity not in self.sales or time < self.sales[identity].time:
-            self.sales[identity] = Sale(time, event.search, event.visitor, event.revenue)
+            self.sales[identity] = Sale(
+                time, event.search, event.visitor, event.revenue, event.currency
+            )
 
     def _add_event(self, event: Event, time: float) -> None:
         self.logins.note(event.visitor, time)

@@ -187,7 +187,8 @@ def subject_folder(artifact: Path, subject: Subject, main: Subject) -> Path:
 
 
 def ingest_file(out: Path, file: InputFile, read: ChunkReader) -> IngestedFile:
-    context = ReadContext(file.source, file.dialect, file.part_rows, list(file.columns.named))
+    keys = filter(None, [file.columns.item_key, file.columns.user_key])
+    context = ReadContext(file.source, file.dialect, file.part_rows, [*file.columns.named, *keys])
     rows: dict[str, list[int]] = {}
     kind_counts: dict[str, dict[str, KindCounts]] = {}
     clues: dict[str, Clues] = {}

@@ -24,7 +24,7 @@ from encoders.columns.arrays import to_arrow, to_floats
 
 MAX_DOCUMENT_CHARACTERS = 200_000_000
 QRELS = re.compile(
-    r"(?P<query>[^\s,]+)\s+(?:Q?0|\d[\d.]*)\s+(?P<item_id>[^\s,]+)\s+(?P<grade>-?[\d.]+)"
+    r"(?P<query>[^\s,]+)\s+(?:Q?0|\d[\d.]*)\s+(?P<item_id>[^\s,]+)\s+(?P<grade>-?\d{0,4}(?:\.\d*|\d))"
 )
 QUEPID_LTR = re.compile(r'(?P<grade>[\d.]+) qid:\S+ # (?P<item_id>\S+) "?(?P<query>.+?)"?')
 _NAMES = {

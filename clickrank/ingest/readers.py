@@ -17,6 +17,7 @@ from clickrank.ingest.judgments import QRELS, read_judgments, under_names
 from clickrank.ingest.letor import read_letor
 from clickrank.ingest.metarank import read_metarank
 from clickrank.ingest.shapes import unnested
+from clickrank.ingest.shops import with_orders_times, with_products_values
 from clickrank.ingest.traffic import read_traffic, traffic_chunks
 from clickrank.ingest.ubi import read_ubi
 from clickrank.io.context import Chunk, ReadContext
@@ -41,6 +42,10 @@ class Reader:
     def chunks(self, file: InputFile, context: ReadContext, seen: set[str]) -> Iterator[Chunk]:
         """The `ChunkReader` for training."""
         tables = read_table(context)
+        if file.subject == "items":
+            tables = with_products_values(tables, file.columns, context)
+        if file.subject == "events" and file.columns.order:
+            tables = with_orders_times(tables, file.columns)
         if file.subject in ("events", "activity"):
             tables = (unnested(table, file.columns, context) for table in tables)
         return shaped((Chunk(file.subject, table) for table in tables), file, context, seen)
@@ -57,7 +62,7 @@ class _Records(Reader):
     """A pattern that a file's first lines match."""
 
     def recognises(self, source: Source, dialect: Dialect) -> bool:
-        if is_binary(source):
+        if is_binary(source) or source.suffix == ".xml":
             return False
         with source.open(dialect.encoding) as file:
             return bool(re.search(self.sign, "".join(islice(file, 50))))

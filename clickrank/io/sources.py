@@ -30,7 +30,8 @@ from clickrank.util.names import listing
 
 __all__ = ["Source", "find_sources", "locate"]
 
-DATA_SUFFIX = re.compile(r"\.(csv|tsv|txt|log|parquet|pq|jsonl?|ndjson|svm|letor|dat|qrels)|")
+DATA_SUFFIX = re.compile(r"\.(csv|tsv|txt|log|parquet|pq|jsonl?|ndjson|svm|letor|data?|qrels)|")
+_AN_ID = re.compile(r"\.(?=.*\d)[\w-]{6,}")
 HIDDEN = "hidden or temporary"
 _DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
     ".gz": gzip.open,
@@ -98,6 +99,8 @@ class Source(BaseModel):
                 file = stack.enter_context(zipfile.ZipFile(file).open(self.member))
             if decompressor := _DECOMPRESSORS.get(PurePosixPath(self.location.lower()).suffix):
                 file = stack.enter_context(decompressor(file))
+            elif self.suffix == ".json" and _is_gzip(file):  # BigQuery does not add the ending
+                file = stack.enter_context(_DECOMPRESSORS[GZIP](file))
             yield stack.enter_context(io.TextIOWrapper(file, codec(encoding))) if encoding else file
 
     def members(self) -> list["Source"]:
@@ -127,6 +130,14 @@ class Source(BaseModel):
                 raise
             reason = str(error).partition("\n")[0][:200].rstrip(".")
             raise ClickrankError(f"Cannot read {self.name}: {reason}. Export it again.") from None
+
+
+def _is_gzip(file: IO[bytes]) -> bool:
+    if not file.seekable():
+        return False
+    start = file.read(2)
+    file.seek(0)
+    return start == b"\x1f\x8b"
 
 
 def codec(encoding: str) -> str:
@@ -249,7 +260,9 @@ def _unpacked(matches: Iterator[tuple[Source, str | None]]) -> Iterator[tuple[So
 
 def _unlike_data(source: Source) -> str | None:
     is_other = source.url.endswith("/") or _DOCUMENT.fullmatch(PurePosixPath(source.name).name)
-    is_data = DATA_SUFFIX.fullmatch(source.suffix) and not is_other
+    # Segment names its files by a time and an id, and adds only the ending of the compression.
+    is_numbered = source.location.endswith(GZIP) and _AN_ID.fullmatch(source.suffix)
+    is_data = (DATA_SUFFIX.fullmatch(source.suffix) or is_numbered) and not is_other
     return None if is_data else "not named like a data file"
 
 

@@ -7,6 +7,7 @@ from datetime import date, timedelta
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
@@ -16,8 +17,9 @@ from clickrank.io.values.scalars import id_texts
 from clickrank.model.registry import Registry
 from clickrank.traffic.log import stored
 from clickrank.util.files import write_text
+from encoders.columns.hashing import hash_strings
 
-Kind = Literal["searches", "events", "changes", "queries", "misses"]
+Kind = Literal["searches", "events", "counts", "sales", "queries", "misses"]
 _KEY, _TEXT, _NUMBER, _FLAG = pa.uint64(), pa.string(), pa.float64(), pa.bool_()
 _OWNERS = {"search": _KEY, "user": _KEY, "session": _KEY, "time": _NUMBER}
 SCHEMAS: dict[Kind, pa.Schema] = {
@@ -26,13 +28,15 @@ SCHEMAS: dict[Kind, pa.Schema] = {
         | {"query": _KEY, "words": _TEXT, "model": _TEXT, "milliseconds": _NUMBER}
         | {"is_first_page": _FLAG, "rules": pa.list_(_TEXT), "items": pa.list_(_TEXT)}
         | {"is_miss": _FLAG, "added": pa.list_(_TEXT), "record": pa.binary()}
+        | {"revision": pa.int64()}
     ),
     "events": pa.schema(
         _OWNERS
         | {"item": _TEXT, "name": _TEXT, "is_click": _FLAG, "is_sale": _FLAG, "revenue": _NUMBER}
-        | {"identity": _KEY}
+        | {"identity": _KEY, "currency": _TEXT}
     ),
-    "changes": pa.schema({"time": _NUMBER, "column": _TEXT, "value": pa.binary()}),
+    "counts": pa.schema({"time": _NUMBER, "name": _TEXT, "count": pa.int64()}),
+    "sales": pa.schema({"search": _KEY, "item": _TEXT, "name": _TEXT}),
     "queries": pa.schema({"words": _TEXT, "searches": pa.int64(), "clicked": pa.int64()}),
     "misses": pa.schema(
         {"words": _TEXT, "item": _TEXT, "searches": pa.int64(), "clicked": pa.int64()}
@@ -41,9 +45,18 @@ SCHEMAS: dict[Kind, pa.Schema] = {
 """Ids are hashed, with 0 for none. A search's `record` is its line of the log.
 
 Of the searches in which the engine found nothing, "misses" has a row for each added item, and one
-with an empty item for each query.
+with an empty item for each query. "counts" has how many searches, late answers and events of each
+name arrived in the five minutes from a time. "sales" has each with the search that led to it.
 """
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
+SEARCHES, LATE = "(searches)", "(late)"
+COUNTED_SECONDS = 300
+_ADDED_LATER = {
+    "is_miss": pa.scalar(False),
+    "added": pa.scalar([], pa.list_(_TEXT)),
+    "revision": pa.scalar(0),
+    "currency": pa.scalar(""),
+}
 GROUP_ROWS = 4_096
 _MAX_PARTS = 12
 
@@ -52,10 +65,15 @@ def days_later(day: str, number: int) -> str:
     return str(date.fromisoformat(day) + timedelta(number))
 
 
+def keys_of(texts: list[str | None]) -> np.ndarray:
+    keys = hash_strings([text or "" for text in texts])
+    return keys * np.array(list(map(bool, texts)), np.uint64)
+
+
 def read_part(file: pq.ParquetFile, names: Sequence[str], group: int | None = None) -> pa.Table:
     """All of it, or one group of rows.
 
-    In format 1, only a search's record has its `items`. Before 3, every search had some.
+    In format 1, only a search's record has its `items`.
     """
     groups = range(file.num_row_groups) if group is None else [group]
     table = file.read_row_groups(groups, names, use_threads=False)
@@ -63,10 +81,9 @@ def read_part(file: pq.ParquetFile, names: Sequence[str], group: int | None = No
         records = file.read_row_groups(groups, ["record"])["record"].to_pylist()
         items = [id_texts(from_json(record)["items"]) for record in records]
         table = table.append_column("items", pa.array(items, pa.list_(_TEXT)))
-    for name, value in {"is_miss": False, "added": []}.items():
+    for name, value in _ADDED_LATER.items():
         if name in names and name not in table.column_names:
-            values = pa.array([value] * table.num_rows, SCHEMAS["searches"].field(name).type)
-            table = table.append_column(name, values)
+            table = table.append_column(name, pa.repeat(value, table.num_rows))
     return table.select(names)
 
 
@@ -77,16 +94,19 @@ class Summary(BaseModel):
     visitors: int = 0
     buyers: int = 0
     revenue: float = 0
+    """In the day's main currency."""
+    currencies: dict[str, tuple[int, float]] = {}
+    """Of those that sales name, the number of sales and their sum."""
     p50: float | None = None
     p99: float | None = None
     models: list[str] = []
     """The versions that answered, in the order of their first answers."""
-    rules: dict[str, int] = {}
-    """In how many answers each moved or hid an item."""
+    fired: dict[int, dict[str, int]] = {}
+    """By revision and a rule's name, in how many answers it moved or hid an item."""
 
 
 class Day(BaseModel):
-    parts: dict[Kind, list[str]] = {}
+    parts: dict[str, list[str]] = {}
     sources: set[str] = set()
     """The log's files that have its records."""
     summary: Summary = Summary()
@@ -193,7 +213,7 @@ class Days:
 
     def _written(self, day: str, kind: Kind, table: pa.Table) -> str:
         name = f"{kind}-{uuid.uuid4().hex[:12]}.parquet"
-        texts = ["words", "model", "name", "column", "items.list.element"]
+        texts = ["words", "model", "name", "currency", "items.list.element"]
         options = {"compression": "zstd", "use_dictionary": texts, "write_statistics": False}
         data = pa.BufferOutputStream()
         pq.write_table(table, data, GROUP_ROWS, **options)

@@ -4,20 +4,25 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pydantic import BaseModel
-from pydantic_core import from_json
 
+from clickrank.catalog.catalog import Catalog
+from clickrank.catalog.changes import Changes
 from clickrank.data.reference import ColumnReference, Reference
 from clickrank.io.formats.json_lines import flatten
+from clickrank.io.values.conversion import TYPES
 from clickrank.io.values.schema import Schema
 from clickrank.model.manifest import checked_manifest
-from clickrank.model.registry import Registry, Version
+from clickrank.model.newest_catalog import newest_catalog
+from clickrank.model.registry import Registry
 from clickrank.monitoring.days import Days
+from clickrank.monitoring.findings import FILE, Drift, Finding
 from clickrank.monitoring.searches import Found, find_searches
+from clickrank.monitoring.trainings import about_training
+from clickrank.monitoring.volume import about_volume
 from clickrank.traffic.records import arrival
 from clickrank.util.errors import ClickrankError
 from clickrank.util.names import canonical
@@ -26,48 +31,40 @@ from encoders.columns.arrays import is_list, to_arrow, to_floats
 SAMPLE, MIN_SEARCHES, MIN_VALUES = 500, 100, 30
 CLICK_SECONDS = 600
 """A search's clicks may take this long to come."""
-_FILE = "drift.json"
+WRONG_SHARE = 0.05
+"""Of the catalog, from which changes that look wrong are a finding."""
+_RESCALED = 20
+_SAMPLED_ITEMS = 5_000
 
 
-class Finding(BaseModel):
-    kind: Literal["missing", "unreadable", "range", "spelling", "unknown", "clicks"]
-    column: str
-    text: str
-
-
-class Drift(BaseModel):
-    format_version: int = 1
-    time: float = 0
-    findings: list[Finding] = []
-    unchecked: list[str] = []
-    """What could not be checked, and why."""
-
-    @classmethod
-    def stored(cls, registry: Registry) -> "Drift":
-        try:
-            return cls.model_validate_json((registry.findings.path / _FILE).read_bytes())
-        except (OSError, ValueError):
-            return cls()
-
-
-def check_drift(registry: Registry) -> Drift:
-    """Of the latest searches. The result is stored, for the console and for `/metrics`."""
-    days, drift = Days(registry), Drift(time=time.time())
+def check_drift(registry: Registry, changes: Changes, now: float | None = None) -> Drift:
+    """Of the latest traffic and the live catalog. The result is stored."""
+    days, drift = Days(registry), Drift(time=now or time.time())
     searches = find_searches(days, "", SAMPLE)
     version = registry.current()
     reference = Reference.load(version.path) if version else None
+    drift.findings += about_training(registry)
     if len(searches) < MIN_SEARCHES:
         drift.unchecked.append(f"Drift is checked from {MIN_SEARCHES} searches on.")
     else:
         drift.findings += _about_clicks(days, searches, reference)
-    if version and reference and len(searches) >= MIN_SEARCHES:
-        drift.findings += _about_columns(days, searches, version, reference)
-    elif version and not reference:
-        drift.unchecked.append(f"{version} is of an earlier release, so only clicks are checked.")
+    is_said = any(own.kind == "clicks" for own in drift.findings)
+    volume = about_volume(days, drift.time)
+    drift.findings += [own for own in volume if not (is_said and own.column == "click")]
+    if version and reference:
+        schema = Schema(**checked_manifest(version.path)["schema"])
+        found = list(_about_catalog(registry, changes, schema, reference))
+        if len(searches) >= MIN_SEARCHES:
+            found += _about_requests(searches, schema, reference)
+        drift.findings += {(own.kind, own.column): own for own in reversed(found)}.values()
+    elif version:
+        drift.unchecked.append(
+            f"{version} is of an earlier release, so its columns are not checked."
+        )
     if damaged := days.contents.damaged_lines:
         drift.unchecked.append(f"Lines of the log left out, being damaged: {damaged:,}.")
     with suppress(OSError):  # /health tells of a full disk, or a bucket that is down
-        registry.findings.write(_FILE, drift.model_dump_json())
+        registry.findings.write(FILE, drift.model_dump_json())
     return drift
 
 
@@ -91,24 +88,69 @@ def _about_clicks(
         yield Finding(kind="clicks", column="event", text=text)
 
 
-def _about_columns(
-    days: Days, searches: list[Found], version: Version, reference: Reference
+def _about_requests(
+    searches: list[Found], schema: Schema, reference: Reference
 ) -> Iterator[Finding]:
-    schema = Schema(**checked_manifest(version.path)["schema"])
     sent, n_absent = _sent_values(searches, reference)
-    changed = defaultdict[str, list[Any]](list)
-    for row in days.read(days.names[0], "changes")[-2_000:].to_pylist():
-        changed[canonical(row["column"])].append(from_json(row["value"]))
     for name, usual in reference.columns.items():
         share = n_absent[name] / len(searches)
         if not usual.is_in_catalog and share > usual.missing + 0.5:
             text = f"{name!r} has stopped coming: {share:.0%} of the last searches lack it."
             yield Finding(kind="missing", column=name, text=text)
-        for values in (sent[name], changed[canonical(name)]):
-            values = [value for value in values if value not in (None, "")]
-            if len(values) >= MIN_VALUES and (found := _compare(name, values, usual, schema)):
-                yield found
-                break
+        if len(sent[name]) >= MIN_VALUES and (found := _compare(name, sent[name], usual, schema)):
+            yield found
+
+
+def _about_catalog(
+    registry: Registry, changes: Changes, schema: Schema, reference: Reference
+) -> Iterator[Finding]:
+    """By the values that items have now, however many messages brought them."""
+    if not changes.keys:
+        return
+    catalog = (newest_catalog(registry) or Catalog.empty()).following(changes)
+    changed = np.array(changes.keys.copy(), np.uint64)
+    n_items = len(np.union1d(catalog.row_keys[catalog.listed], changed))
+    keys = np.sort(changed)[:_SAMPLED_ITEMS]  # they are hashes, so this is a random sample
+    weight = len(changed) / len(keys) / n_items
+    rows = catalog.newest_rows(keys)
+    for name, column in catalog.at(keys, np.inf).changed_columns(reference.columns).items():
+        places = [place for place, value in enumerate(column) if value not in (None, "")]
+        values, usual = [column[place] for place in places], reference.columns[name]
+        if weight * len(values) < WRONG_SHARE:
+            continue
+        if usual.quantiles:
+            spelling = catalog.spellings.get(canonical(name))
+            listed = catalog.take(spelling, rows[places]) if spelling else pa.nulls(len(places))
+            now = to_floats(_typed(name, to_arrow(values), schema))
+            before = to_floats(_typed(name, listed, schema))
+            yield from _about_units(name, now, before, usual.quantiles, weight)
+        found = _compare(name, values, usual, schema) if len(values) >= MIN_VALUES else None
+        if found and found.kind != "range":
+            yield found
+
+
+def _about_units(
+    name: str, now: np.ndarray, before: np.ndarray, usual: tuple[float, float, float], weight: float
+) -> Iterator[Finding]:
+    """`weight` is the share of the catalog that each value stands for."""
+    low, median, high = usual
+    before = np.where(before > 0, before, median)
+    is_larger = (now > high) & (now >= _RESCALED * before)
+    is_smaller = (now < low) & (now * _RESCALED <= before)
+    wrong = np.flatnonzero((is_larger | is_smaller) & (now > 0) & (before > 0))
+    if (share := weight * len(wrong)) >= WRONG_SHARE and len(wrong) >= 3:
+        example = f"{now[wrong[0]]:,.6g} in place of {before[wrong[0]]:,.6g}"
+        text = (
+            f"{share:.0%} of the catalog now has a {name!r} far from its earlier one, such as "
+            f"{example}. Has its unit changed?"
+        )
+        yield Finding(kind="range", column=name, text=text)
+
+
+def _typed(name: str, values: pa.Array, schema: Schema) -> pa.Array:
+    with suppress(ClickrankError, pa.ArrowException):
+        return schema.column(name, values, "")
+    return pa.nulls(len(values), TYPES[schema.kinds[name]])
 
 
 def _sent_values(
@@ -130,9 +172,7 @@ def _sent_values(
 def _compare(
     name: str, values: list[Any], usual: ColumnReference, schema: Schema
 ) -> Finding | None:
-    typed = pa.nulls(len(values))
-    with suppress(ClickrankError, pa.ArrowException):
-        typed = schema.column(name, to_arrow(values), "")
+    typed = _typed(name, to_arrow(values), schema)
     if 2 * typed.null_count > len(values):
         text = f"Most values of {name!r} cannot be read, such as {str(values[0])[:40]!r}."
         return Finding(kind="unreadable", column=name, text=text)
@@ -147,7 +187,7 @@ def _compare_numbers(
 ) -> Finding | None:
     median = float(np.median(numbers))
     is_outside = np.mean((numbers < low) | (numbers > high)) > 0.5
-    is_rescaled = median > 0 and usual > 0 and not 1 / 20 < median / usual < 20
+    is_rescaled = median > 0 and usual > 0 and not 1 / _RESCALED < median / usual < _RESCALED
     # A flag, such as being in stock, may well change for a whole batch of items.
     if not (is_outside or is_rescaled) or {low, high, median} <= {0, 1}:
         return None

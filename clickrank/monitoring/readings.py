@@ -35,6 +35,12 @@ class Reading(BaseModel):
     notes: list[str]
     erasures: int = 0
     """Their checksum then."""
+    figures: dict[str, tuple[float, float]] = {}
+    """By their titles, those of each arm."""
+
+    def is_outdated(self, experiment: Experiment) -> bool:
+        """Whether it was taken before the end, and so is not the result."""
+        return bool(experiment.stopped and self.time < experiment.stopped.timestamp())
 
 
 _READINGS = TypeAdapter(list[Reading])
@@ -96,7 +102,7 @@ def due(registry: Registry, folders: Sequence[Path]) -> list[tuple[Experiment, i
         ):
             continue
         size = _log_bytes(experiment, folders)
-        is_stale = last and experiment.stopped and last.time < experiment.stopped.timestamp()
+        is_stale = last and last.is_outdated(experiment)
         is_stale = is_stale or (last and last.erasures != erasures_checksum(folders))
         pause = _DAY / 4 if size > SMALL_LOG_BYTES else 0
         if not last or is_stale or (size != last.log_bytes and time.time() > last.time + pause):
@@ -131,7 +137,20 @@ def _reading(experiment: Experiment, folders: Sequence[Path], moment: float, siz
         visitors=sum(found["visitors"]) if experiment.split else found["visitors"],
         notes=found["notes"],
         erasures=erasures,
+        figures=_figures(found) if experiment.split else {"Clicks on its items": found["clicks"]},
     )
+
+
+def _figures(split: dict[str, Any]) -> dict[str, Any]:
+    means = {name: metric["means"] for name, metric in split["metrics"].items()}
+    currency = f", {split['currency']}" if split["currency"] else ""
+    return {
+        "Visitors": split["visitors"],
+        "Searches": split["searches"],
+        "Clicks per visitor": means["clicks"],
+        "Conversion, %": [100 * mean for mean in means["conversion"]],
+        f"Revenue per visitor{currency}": means["revenue"],
+    }
 
 
 def _log_bytes(experiment: Experiment, folders: Sequence[Path]) -> int:

@@ -1,7 +1,7 @@
 """Rolling up what is new in the service's log."""
 
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
+from clickrank.config import Labels
+from clickrank.config.durations import DAY
 from clickrank.config.formats import ERASURES
 from clickrank.data.erased import IDS, Traces
 from clickrank.events.event import Event, added_up
@@ -20,10 +22,20 @@ from clickrank.experiments.design import event_names_of
 from clickrank.io.formats.json_lines import flatten
 from clickrank.io.sources import Source
 from clickrank.io.values.conversion import as_id
-from clickrank.io.values.scalars import id_texts
+from clickrank.io.values.scalars import id_texts, plain_seconds
 from clickrank.model.registry import Registry
-from clickrank.monitoring.days import SCHEMAS, Days, Kind, Place, days_later
-from clickrank.monitoring.summary import summarise
+from clickrank.monitoring.days import (
+    COUNTED_SECONDS,
+    LATE,
+    SCHEMAS,
+    SEARCHES,
+    Days,
+    Kind,
+    Place,
+    days_later,
+    keys_of,
+)
+from clickrank.monitoring.summary import COPY_DAYS, summarise
 from clickrank.traffic.erasures import ids_in, key_of, latest_by_key, read_erasures
 from clickrank.traffic.log import (
     COMPRESSION,
@@ -36,11 +48,12 @@ from clickrank.traffic.log import (
 )
 from clickrank.traffic.records import Answer, ItemChanges, Record, Reported, arrival
 from clickrank.util.names import canonical, plain_text
-from encoders.columns.hashing import hash_strings
 
-_MAX_CHANGES = 2_000  # of each batch and day; they are only a sample for drift
-_MAX_CHARACTERS = 200
-_USUAL_WORDS = ("query", "keywords", "search_term", "q")
+_MAX_CHARACTERS = 1_000
+_KEY_CHARACTERS = 200
+_MAX_NAMES = 30
+"""Of the events that are counted. Further names in one batch of the log are not."""
+_USUAL_WORDS = ["keywords", "query", "search_term", "q"]
 DETAIL_DAYS, SUMMARY_DAYS = 45, 800
 LOCK_SECONDS = 600
 _BATCH_BYTES = 32 << 20
@@ -51,51 +64,59 @@ class Naming:
 
     def __init__(self, registry: Registry):
         self.model = registry.name
-        self.events = event_names_of(registry.current())
+        version = registry.current()
+        self.events = event_names_of(version)
+        labels = Labels.model_validate(version.lineage["config"]["labels"] if version else {})
+        self.attribution = labels.attribution_seconds(is_traffic=True)
         self.roles = self.events.columns
+        of_query = [name for name in self.roles.query if name != self.roles.user]
+        self.word_columns = of_query[:1] or _USUAL_WORDS
+
+    def words_field(self, query: dict[str, Any]) -> dict[str, str]:
+        """The query's field with what was searched for, as it was typed. Empty if it has none."""
+        fields = {canonical(name): (name, as_id(value)) for name, value in flatten(query).items()}
+        for wanted in self.word_columns:
+            name, text = fields.get(canonical(wanted), ("", None))
+            if text:
+                return {name: text}
+        return {}
 
     def words(self, query: dict[str, Any]) -> str:
-        """What was searched for, as it was typed."""
-        fields = {canonical(name): value for name, value in flatten(query).items()}
-        names = [name for name in self.roles.query if name != self.roles.user][:1] or _USUAL_WORDS
-        texts = (as_id(fields.get(canonical(name))) for name in names)
-        return " ".join(next(filter(None, texts), "").split())[:_MAX_CHARACTERS]
+        return " ".join("".join(self.words_field(query).values()).split())
 
     def visitor(self, query: dict[str, Any]) -> Visitor:
         return Visitor.of(query, self.roles)
 
 
 def plain_words(text: str) -> str:
-    return plain_text(text)[:_MAX_CHARACTERS]
-
-
-def keys_of(texts: list[str | None]) -> np.ndarray:
-    keys = hash_strings([text or "" for text in texts])
-    return keys * np.array(list(map(bool, texts)), np.uint64)
+    return plain_text(text)[:_KEY_CHARACTERS]
 
 
 class Rows:
-    def __init__(self, naming: Naming):
+    def __init__(self, naming: Naming, days: Days):
         self._naming = naming
+        self._days = days
         self._rows = defaultdict[tuple[str, Kind], list[dict[str, Any]]](list)
+        self._counts = Counter[tuple[float, str]]()
+        self._names: set[str] = set()
         self._logins: set[tuple[str | None, ...]] = set()
 
-    def add(self, record: Record | ItemChanges, line: bytes) -> str:
-        """Returns its day."""
+    def add(self, record: Record | ItemChanges, line: bytes) -> None:
         time = arrival(record)
-        day = f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d}"
         if isinstance(record, Reported):
-            self._rows[day, "events"] += self._events(record, time, day)
-        elif isinstance(record, ItemChanges):
-            if len(changes := self._rows[day, "changes"]) < _MAX_CHANGES:
-                pairs = (pair for change in record.items[:200] for pair in change.values.items())
-                changes += [{"time": time, "column": n, "value": to_json(v)} for n, v in pairs]
-        elif record.for_model in (None, self._naming.model):
-            self._rows[day, "searches"].append(self._search(record, time, line))
-        return day
+            self._add_events(record, time)
+        elif isinstance(record, Answer) and record.for_model in (None, self._naming.model):
+            self._rows[_day(time), "searches"].append(self._search(record, time, line))
+            self._count(time, SEARCHES, not record.offset)
+            self._count(time, LATE, record.is_late)
 
     def tables(self) -> dict[tuple[str, Kind], pa.Table]:
+        for (time, name), count in (+self._counts).items():
+            self._rows[_day(time), "counts"].append({"time": time, "name": name, "count": count})
         return {key: _table(rows, SCHEMAS[key[1]]) for key, rows in self._rows.items() if rows}
+
+    def _count(self, time: float, name: str, count: int = 1) -> None:
+        self._counts[time - time % COUNTED_SECONDS, name] += count
 
     def _search(self, answer: Answer, time: float, line: bytes) -> dict[str, Any]:
         words = self._naming.words(answer.query)
@@ -104,7 +125,7 @@ class Rows:
             "search": as_id(answer.search_id),
             "time": time,
             "query": plain_words(words),
-            "words": words,
+            "words": words if len(words) <= _MAX_CHARACTERS else f"{words[:_MAX_CHARACTERS]}…",
             "model": answer.model,
             "milliseconds": answer.milliseconds,
             "is_first_page": not answer.offset,
@@ -113,14 +134,19 @@ class Rows:
             "is_miss": answer.is_miss,
             "added": [id for id in answer.items if id in answer.added],
             "record": line,
+            "revision": answer.revision,
         }
 
-    def _events(self, record: Reported, time: float, day: str) -> Iterator[dict[str, Any]]:
+    def _add_events(self, record: Reported, time: float) -> None:
+        day = _day(time)
         for place, event in enumerate(added_up(self._naming.events.read(record.events))):
             meaning = event.meaning
+            if meaning.name and (meaning.name in self._names or len(self._names) < _MAX_NAMES):
+                self._names.add(meaning.name)
+                self._count(time, meaning.name[:_KEY_CHARACTERS])
             if not meaning.is_choice and not meaning.is_sale and not self._is_new_login(event, day):
                 continue
-            yield event.visitor._asdict() | {
+            row = event.visitor._asdict() | {
                 "search": event.search,
                 "time": time,
                 "item": event.item,
@@ -129,7 +155,22 @@ class Rows:
                 "is_sale": meaning.is_sale,
                 "revenue": event.revenue,
                 "identity": event.identity or f"{record.time} {place} {event.visitor}",
+                "currency": event.currency,
             }
+            self._rows[self._day_of_sale(event, time) if meaning.is_sale else day, "events"] += [
+                row
+            ]
+
+    def _day_of_sale(self, sale: Event, arrived: float) -> str:
+        """That of its own time, since orders are often sent in later. But only a day whose searches
+        are still here can be summed again.
+        """
+        made = plain_seconds(sale.time)
+        if arrived - (COPY_DAYS - 1) * DAY < made < arrived:
+            known = self._days.contents.days.get(day := _day(made))
+            if (known and known.parts) or self._rows.get((day, "searches")):
+                return day
+        return _day(arrived)
 
     def _is_new_login(self, event: Event, day: str) -> bool:
         """Of other events, the first is kept that gives a session or a search its user."""
@@ -137,6 +178,10 @@ class Rows:
         is_new = all(login) and login not in self._logins
         self._logins.add(login)
         return is_new
+
+
+def _day(time: float) -> str:
+    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d}"
 
 
 def _table(rows: list[dict[str, Any]], schema: pa.Schema) -> pa.Table:
@@ -214,7 +259,7 @@ def update(
     # A click may come on the day after its search.
     for day in (altered | {days_later(day, -1) for day in altered}) & set(contents.days):
         if contents.days[day].parts:
-            summarise(days, day)
+            summarise(days, day, naming.attribution)
     _expire(days, folders)
     return Rolled(n_records, sorted(touched))
 
@@ -262,16 +307,17 @@ def _new_lines(path: str, start: int) -> Iterator[list[bytes]]:
 
 
 def _add(days: Days, naming: Naming, path: str, lines: list[bytes]) -> set[str]:
-    rows, source, touched = Rows(naming), Source(url=path), set[str]()
+    rows, source = Rows(naming, days), Source(url=path)
     for line in lines:
         if record := as_record(line, source):
-            touched.add(rows.add(record, line.rstrip()))
+            rows.add(record, line.rstrip())
         else:
             days.contents.damaged_lines += bool(line.strip())
-    for (day, kind), table in rows.tables().items():
+    tables = rows.tables()
+    for (day, kind), table in tables.items():
         days.append(day, kind, table)
         days.contents.days[day].sources.add(_name(path))
-    return touched
+    return {day for day, _ in tables}
 
 
 def _erase(days: Days, naming: Naming, folders: Sequence[Path], touched: set[str]) -> set[str]:

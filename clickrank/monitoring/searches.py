@@ -3,22 +3,23 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from clickrank.io.values.conversion import as_id
-from clickrank.monitoring.days import GROUP_ROWS, Days, Kind, days_later, read_part
-from clickrank.monitoring.rollup import keys_of, plain_words
+from clickrank.monitoring.days import GROUP_ROWS, Days, Kind, days_later, keys_of, read_part
+from clickrank.monitoring.rollup import plain_words
+from clickrank.monitoring.sales import MAX_DAYS
 from clickrank.traffic.records import Answer
 
 WEEK = 7
 _LISTED, _ADDED = 15, 3
 _MAX_PAGES = 50
+_READ_AT_ONCE = 500
 
 
 class Found(NamedTuple):
@@ -51,11 +52,14 @@ def find_search(days: Days, id: str) -> Found | None:
     return Found([pages[n] for n in sorted(pages)], {}) if pages else None
 
 
-def find_searches(days: Days, text: str, limit: int) -> list[Found]:
-    """The latest first pages with these words, this visitor or this id. Without a text, any."""
+def find_searches(days: Days, text: str, limit: int, skip: int = 0, until: str = "") -> list[Found]:
+    """The latest first pages with these words, this visitor or this id. Without a text, any.
+
+    `until` is the last day to look at.
+    """
     words, id = keys_of([plain_words(text), as_id(text)])
     keys = {"query": words, "user": id, "session": id, "search": id} if text.strip() else {}
-    firsts = (pair for pair in _answers(days, keys) if not pair[1].offset)
+    firsts = _answers(days, keys, until, skip, only_first=True)
     if not (found := list(islice(firsts, limit))):
         return []
     own_days, answers = zip(*found, strict=True)
@@ -96,29 +100,44 @@ def _added(misses: pd.DataFrame) -> dict[str, int]:
     return sums.sort_values(["clicked", "searches"], ascending=False)["clicked"][:_ADDED].to_dict()
 
 
-def _answers(days: Days, keys: dict[str, np.uint64]) -> Iterator[tuple[str, Answer]]:
+def _answers(
+    days: Days, keys: dict[str, np.uint64], until: str = "", skip: int = 0, only_first: bool = False
+) -> Iterator[tuple[str, Answer]]:
     """The latest first, of those that have any of the keys."""
-    for day in days.names:
-        for file in days.files(day, "searches"):
-            is_wanted = np.full(file.metadata.num_rows, not keys)
-            if keys:
-                own = file.read(list(keys), use_threads=False)
-                for name, key in keys.items():
-                    is_wanted |= (own[name].to_numpy() == key) & bool(key)
-            yield from ((day, answer) for answer in _records(file, np.flatnonzero(is_wanted)))
+    for day in (day for day in days.names if not until or day <= until):
+        # The files of several workers are rolled up one after another, so rows are in no order.
+        table = days.read(day, "searches", [*keys, "time", "is_first_page"])
+        is_wanted = np.full(len(table), not keys)
+        for name, key in keys.items():
+            is_wanted |= (table[name].to_numpy() == key) & bool(key)
+        if only_first:
+            is_wanted &= table["is_first_page"].to_numpy()
+        rows = np.flatnonzero(is_wanted)
+        rows = rows[np.argsort(table["time"].to_numpy()[rows], kind="stable")[::-1]]
+        rows, skip = rows[skip:], max(skip - len(rows), 0)
+        for start in range(0, len(rows), _READ_AT_ONCE):
+            yield from ((day, own) for own in _records(days, day, rows[start:][:_READ_AT_ONCE]))
 
 
-def _records(file: pq.ParquetFile, rows: np.ndarray) -> Iterator[Answer]:
-    for group in np.unique(rows // GROUP_ROWS)[::-1].tolist():
-        records = file.read_row_group(group, ["record"], use_threads=False)["record"]
-        for row in rows[rows // GROUP_ROWS == group][::-1].tolist():
-            yield Answer.model_validate_json(records[row % GROUP_ROWS].as_py())
+def _records(days: Days, day: str, rows: np.ndarray) -> Iterator[Answer]:
+    """The rows count through the day's files, from the first."""
+    records = {}
+    end = sum(file.metadata.num_rows for file in days.files(day, "searches"))
+    for file in days.files(day, "searches"):
+        start = end - file.metadata.num_rows
+        own = rows[(start <= rows) & (rows < end)] - start
+        for group in np.unique(own // GROUP_ROWS).tolist():
+            column = file.read_row_group(group, ["record"], use_threads=False)["record"]
+            for row in own[own // GROUP_ROWS == group].tolist():
+                records[start + row] = column[row % GROUP_ROWS].as_py()
+        end = start
+    return (Answer.model_validate_json(records[row]) for row in rows.tolist())
 
 
 def _events(
     days: Days, of_days: Sequence[str], answers: Sequence[Answer]
 ) -> list[dict[str, list[str]]]:
-    """On the items that each search showed, from the searches' days and the next."""
+    """On the items that each search showed: those of its day and the next, and later sales."""
     keys = keys_of([as_id(answer.search_id) for answer in answers]).tolist()
     shown = defaultdict[int, set[str]](set)
     events: dict[int, dict[str, list[str]]] = {key: {} for key in keys}
@@ -126,8 +145,11 @@ def _events(
     for page in _of_searches(days, both_days, "searches", keys, ["items"]):
         shown[page["search"]].update(page["items"])
     columns = ["item", "name", "is_click", "is_sale"]
-    for event in _of_searches(days, both_days, "events", keys, columns):
-        if (event["is_click"] or event["is_sale"]) and event["item"] in shown[event["search"]]:
+    near = _of_searches(days, both_days, "events", keys, columns)
+    later = sorted({days_later(day, age) for day in set(of_days) for age in range(MAX_DAYS + 1)})
+    sales = _of_searches(days, later, "sales", keys, ["item", "name"])
+    for event in chain((own for own in near if own["is_click"] or own["is_sale"]), sales):
+        if event["item"] in shown[event["search"]]:
             names = events[event["search"]].setdefault(event["item"], [])
             if event["name"] not in names:
                 names.append(event["name"])

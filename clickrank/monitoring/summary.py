@@ -1,25 +1,28 @@
 """One day's figures, from its rolled-up searches and events."""
 
 import math
-from collections import Counter
+from heapq import nlargest
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from clickrank.events.event import is_later_copy
+from clickrank.events.event import is_later_copy, main_currency
 from clickrank.events.visitors import users_after_login
 from clickrank.monitoring.days import SCHEMAS, Days, Summary, days_later
+from clickrank.monitoring.sales import OWNERS, sales_of
 
 COPY_DAYS = 31
 """For how long a sale that is sent again is known for a copy."""
 _KEPT_QUERIES, _KEPT_MISSES = 5_000, 200
-_KEPT_RULES = 2_000
-_OWNERS = ["search", "user", "session", "time"]
+_KEPT_RULES = 4_000
+_KEPT_CURRENCIES = 50
 
 
-def summarise(days: Days, day: str) -> None:
+def summarise(days: Days, day: str, attribution: float) -> None:
+    """`attribution` is for how many seconds after a click a sale goes to its search."""
     answers = days.read(day, "searches", [n for n in SCHEMAS["searches"].names if n != "record"])
     searches = answers.filter(answers["is_first_page"])
     # A reload whose scores have moved is ranked and logged again, and is still one search.
@@ -33,23 +36,39 @@ def summarise(days: Days, day: str) -> None:
 
     events = days.read(day, "events").to_pandas()
     sales = _first_copies(days, day, events[events["is_sale"]])
-    visitors, buyers = _people(answers.select(_OWNERS).to_pandas(), events, sales)
+    visitors, buyers = _people(answers.select(OWNERS).to_pandas(), events, sales)
     times = answers["milliseconds"].drop_null().to_numpy()
     p50, p99 = np.quantile(times, [0.5, 0.99]).tolist() if len(times) else (None, None)
     models = answers.group_by("model").aggregate([("time", "min")]).sort_by("time_min")
-    fired = pc.list_flatten(answers["rules"]).value_counts().to_pylist()
-    rules = Counter({rule["values"]: rule["counts"] for rule in fired})
+    days.replace(day, "sales", sales_of(days, day, sales, attribution))
+    currency = main_currency(sales["currency"].value_counts().to_dict())
+    amounts = sales.groupby(sales["currency"].replace("", currency))["revenue"]
+    currencies = {str(name): (len(own), math.fsum(own.dropna())) for name, own in amounts}
     days.contents.days[day].summary = Summary(
         searches=len(searches),
         clicked=pc.sum(is_clicked).as_py() or 0,
         visitors=len(visitors),
         buyers=len(np.intersect1d(visitors, buyers)),
-        revenue=math.fsum(sales["revenue"].dropna()),
+        revenue=currencies.get(currency, (0, 0))[1],
+        currencies=dict(nlargest(_KEPT_CURRENCIES, currencies.items(), itemgetter(1)))
+        if currency
+        else {},
         p50=p50,
         p99=p99,
         models=models["model"].drop_null().to_pylist(),
-        rules=dict(rules.most_common(_KEPT_RULES)),
+        fired=_fired(answers),
     )
+
+
+def _fired(answers: pa.Table) -> dict[int, dict[str, int]]:
+    names = answers["rules"].combine_chunks()
+    revisions = answers["revision"].take(pc.list_parent_indices(names))
+    pairs = pa.table({"revision": revisions, "name": names.flatten()})
+    counts = pairs.group_by(["revision", "name"]).aggregate([([], "count_all")])
+    fired: dict[int, dict[str, int]] = {}
+    for row in counts.sort_by([("count_all", "descending")])[:_KEPT_RULES].to_pylist():
+        fired.setdefault(row["revision"], {})[row["name"]] = row["count_all"]
+    return fired
 
 
 def _clicks(days: Days, day: str, answers: pa.Table) -> pa.Table:
@@ -109,7 +128,7 @@ def _people(
     searches = answers.drop_duplicates("search").set_index("search")
     origins = searches.reindex(events["search"], fill_value=0).set_index(events.index)
     sessions = events["session"].where(events["session"] != 0, origins["session"])
-    seen = pd.concat([answers, events[_OWNERS].assign(session=sessions)])
+    seen = pd.concat([answers, events[OWNERS].assign(session=sessions)])
 
     def people(rows: pd.DataFrame) -> np.ndarray:
         users = users_after_login(rows, seen)
@@ -117,5 +136,5 @@ def _people(
         return np.unique(np.where(users != 0, users, others))
 
     has_origin = sales["search"].isin(searches.index)
-    buying = [answers[answers["search"].isin(sales["search"])], sales[~has_origin][_OWNERS]]
+    buying = [answers[answers["search"].isin(sales["search"])], sales[~has_origin][OWNERS]]
     return people(answers), people(pd.concat(buying))

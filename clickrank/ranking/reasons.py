@@ -17,11 +17,12 @@ from encoders.columns.batch import Batch
 MAX_REASONS = 4
 _PERIODS = {"10min": "10 minutes", "1h": "hour", "1d": "day", "7d": "week"}
 _COUNTS = {"showings": "impressions", "clicks": "clicks", "visits": "page views"}
+_DECAYED = r"(query_)?item_(?P<what>showings|clicks|visits)_(?P<period>\w+)"
 _OF_ACTIVITY = {
     r"(query_)?item_age": "time since it first appeared{for_query}",
     r"(query_)?item_silence": "time since its last event{for_query}",
-    r"(query_)?item_click_rate_(?P<period>\w+)": "click rate{for_query} in the last {period}",
-    r"(query_)?item_(?P<what>[a-z]+)_(?P<period>\w+)": "{what}{for_query} in the last {period}",
+    r"(query_)?item_click_rate_(?P<period>\w+)": "recent click rate{for_query}, {fading}",
+    _DECAYED: "recent {what}{for_query}, {fading}",
     r"shared_visitors(_total)?": "chosen by visitors like this one",
     r"shared_with_last_touched": "chosen by those who chose the last touched item",
     r"list_length": "length of the list",
@@ -111,6 +112,9 @@ def in_words(column: str, value: Any, roles: Columns, is_of_query: bool) -> str:
         return name if value else f"not {name}"
     if re.search(r"click_rate|share_of|repeat_rate|rebuy_rate", column) and value is not None:
         return f"{name}: {value:.1%}"
+    if re.fullmatch(_DECAYED, column.removeprefix(ACTIVITY)) and value is not None:
+        about = f"about {value:,.0f}" if value >= 0.5 else "almost none" if value else "none"
+        return f"{name}: {about}"
     return f"{name}: {_shown(value)}"
 
 
@@ -124,7 +128,7 @@ def _of_activity(column: str) -> str:
             return words.format(
                 for_query=" for this query" * name.startswith("query_"),
                 who="this visit" if name.startswith("session") else "this visitor",
-                period=_PERIODS.get(period, period),
+                fading=f"fading by half every {_PERIODS.get(period, period)}",
                 what=_COUNTS.get(what, what.replace("_", " ")),
             )
     return name.replace("_", " ")
@@ -137,10 +141,16 @@ def _duration(seconds: float) -> str:
     return "1 second" if round(seconds) == 1 else f"{seconds:.0f} seconds"
 
 
+def _rounded(number: float) -> str:
+    if 0 < abs(number) < 0.001:
+        return "almost 0"
+    return f"{number:,.0f}" if abs(number) >= 1_000 else f"{number:.4g}"
+
+
 def _shown(value: Any) -> str:
     if value is None or value == []:
         return "none"
     if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 1_000 else f"{value:.4g}"
+        return _rounded(value)
     text = ", ".join(map(str, value[:5])) if isinstance(value, list) else str(value)
     return text if len(text) <= 80 else f"{text[:79]}…"

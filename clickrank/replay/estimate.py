@@ -309,7 +309,7 @@ def _check_columns(
     of_items += {*catalog.attributes, *(name for _, name, _, _ in changes)}
     of_items += {name for request in requests for name in request.candidates.values}
     of_queries += {name for request in requests for name in request.query.fields}
-    return check_columns(draft, of_items, of_queries)
+    return check_columns(draft, of_items, of_queries, are_stored=True)
 
 
 def _bundle(version: Version, is_held_out: bool, trusted: Collection[str]) -> Bundle:

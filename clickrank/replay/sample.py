@@ -12,21 +12,18 @@ import pyarrow.compute as pc
 
 from clickrank.config import Labels
 from clickrank.config.formats import is_traffic
-from clickrank.data.labels.attribution import latest_clicked_search
-from clickrank.events.event import is_later_copy
-from clickrank.events.visitors import users_after_login
+from clickrank.events.event import is_later_copy, main_currency
 from clickrank.gate.changes import SeenQueries
 from clickrank.gate.checks import HELD_OUT
 from clickrank.model.registry import Version
 from clickrank.monitoring.days import Days, read_part
-from clickrank.monitoring.rollup import keys_of
+from clickrank.monitoring.sales import OWNERS, with_searches
 from clickrank.monitoring.searches import find_searches
 from clickrank.traffic.records import Answer
 
 ENOUGH_UNSEEN = 1_000
 """With fewer searches since a refit, the held-out models are used if they have twice as many."""
 _PROBED = 20
-_OWNERS = ["search", "user", "session", "time"]
 
 
 class Search(NamedTuple):
@@ -39,11 +36,11 @@ class Search(NamedTuple):
 
 def first_pages(days: Days, most: int, since: float, left_out: Counter[str]) -> pd.DataFrame:
     """The keys and the time of the latest searches."""
-    tables = [days.read("", "searches", _OWNERS)]
+    tables = [days.read("", "searches", OWNERS)]
     for day in days.names:
         if sum(map(len, tables)) < most:
-            pages = days.read(day, "searches", [*_OWNERS, "is_first_page"])
-            tables.append(pages.filter(pages["is_first_page"]).select(_OWNERS))
+            pages = days.read(day, "searches", [*OWNERS, "is_first_page"])
+            tables.append(pages.filter(pages["is_first_page"]).select(OWNERS))
     searches = pa.concat_tables(tables).to_pandas()
     searches = searches[searches["time"] >= since].nlargest(most, "time")
     total = sum(day.summary.searches for day in days.contents.days.values() if day.parts)
@@ -121,25 +118,16 @@ def _revenue(
     is_related = searches["search"].isin(chosen["search"])
     for role in ("user", "session"):
         is_related |= searches[role].isin(chosen[role]) & (searches[role] != 0)
-    related = searches[is_related].set_index("search")
-    keys = pa.array(np.append(related.index.to_numpy(), np.uint64(0)))
+    related = searches[is_related]
+    keys = pa.array(np.append(related["search"].to_numpy(), np.uint64(0)))
     tables = (days.read(day, "events").drop_columns("name") for day in names)
     events = pa.concat_tables(t.filter(pc.is_in(t["search"], keys)) for t in tables).to_pandas()
     events = events[~is_later_copy(events["identity"].to_numpy(), events["time"].to_numpy())]
-    origins = related.reindex(events["search"], fill_value=0).set_index(events.index)
-    for role in ("user", "session"):
-        events[role] = events[role].where(events[role] != 0, origins[role])
-    events["user"] = users_after_login(events, pd.concat([events[_OWNERS[1:]], related]))
-    events = events.assign(id=events["item"], search_time=origins["time"]).dropna(subset="id")
-    events["item"] = keys_of(events["id"].tolist())
-
-    clicks = events[events["is_click"] & (events["search"] != 0)]
-    strays = events[events["is_sale"] & (events["search"] == 0)]
-    matches = latest_clicked_search(strays, clicks, window)
-    origin = clicks["search"].to_numpy()[matches[matches >= 0]]
-    events = pd.concat([clicks, strays[matches >= 0].assign(search=origin)])
+    currency = main_currency(events["currency"][events["is_sale"]].value_counts().to_dict())
+    events["revenue"] *= events["currency"].isin(["", currency])
+    events = with_searches(events, related, window)
     events = events[events["search"].isin(chosen["search"])]
     revenue = defaultdict[int, dict[str, float]](dict)
-    for (search, id), amount in events.groupby(["search", "id"])["revenue"].sum().items():
+    for (search, id), amount in events.groupby(["search", "item"])["revenue"].sum().items():
         revenue[search][id] = amount
     return revenue

@@ -130,8 +130,12 @@ def by_day(
     band: tuple[Values, Values] | None = None,
     marks: Mapping[date, str] = {},
     has_bars: bool = False,
+    unfinished: date | None = None,
 ) -> str:
-    """`beside` is a second line, in grey. A `band` is open where its bound is None."""
+    """`beside` is a second line, in grey. A `band` is open where its bound is None.
+
+    The `unfinished` day is drawn pale, and no line leads to it.
+    """
     known = [v for series in (values, beside, *(band or ())) for v in series if v is not None]
     levels = ticks(min([0, *known]), max([1e-3, *known]), 1 if has_bars else 1e-4)
     plot = Plot(levels, layout, _DAYS_TOP, _DAYS_BOTTOM)
@@ -152,9 +156,14 @@ def by_day(
     for series, colour in ((beside, GREY), (values, BLUE)):
         points = [(day, v) for day, v in zip(days, series, strict=False) if v is not None]
         if not has_bars:
-            plot.line(((across(day), value) for day, value in points), colour)
+            plot.line(((across(day), v) for day, v in points if day != unfinished), colour)
         for day, value in points:
-            rest = f'fill="{colour}"><title>{day}: {layout(value)}</title>'
+            pale, so_far = (
+                (f'fill-opacity=".2" stroke="{colour}"', " so far")
+                if day == unfinished
+                else ("", "")
+            )
+            rest = f'fill="{colour}" {pale}><title>{day}{so_far}: {layout(value)}</title>'
             bar = f'<rect {box(day, min(step * 0.7, 36), value, 0)} rx="2" {rest}</rect>'
             dot = f'<circle cx="{across(day)}" cy="{plot.up(value)}" r="3" {rest}</circle>'
             plot.shapes.append(bar if has_bars else dot)

@@ -131,6 +131,8 @@ def split_json(experiment: Experiment, outcome: SplitOutcome) -> dict[str, Any]:
         "visitors_in_both_arms": outcome.in_both_arms,
         "searches": outcome.searches,
         "metrics": metrics,
+        "currency": outcome.currency or None,
+        "revenues": outcome.revenues,
         "sample_ratio": {"p": outcome.ratio_p, "is_ok": not outcome.is_lopsided},
         "days_to_verdict": 0 if winner is not None else _days_left(experiment, outcome, None),
         "notes": list(_split_notes(outcome)),
@@ -202,6 +204,12 @@ def _lift_text(found: Comparison) -> str:
 
 
 def _split_notes(outcome: SplitOutcome) -> Iterator[str]:
+    if len(outcome.revenues) > 1:
+        sums = (f"{a:,.2f} and {b:,.2f} {name}" for name, (a, b) in outcome.revenues.items())
+        yield (
+            f"Revenue is compared in {outcome.currency}, which most sales have. The arms' sums "
+            f"are {listing(sums, 10)}."
+        )
     for name, found in outcome.metrics.items():
         if found.cap is not None:
             yield f"In the lift, one visitor's {name} counts as {found.cap:,.6g} at most."

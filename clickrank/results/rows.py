@@ -35,6 +35,8 @@ class Ingested(Artifact):
     """The files of analytics events, whose rows are in this artifact."""
     clicks: tuple[int, int] | None = None
     """Of those events, how many clicks found their list, and how many there are."""
+    warnings: list[Notice] = field(default_factory=list)
+    """About their tags."""
 
     @property
     def files(self) -> list[IngestedFile]:

@@ -32,6 +32,8 @@ class Revision(NamedTuple):
     source: str | None = None
     is_draft: bool = False
     """Whether it was only stored, for an experiment, and never put in force."""
+    restores: int | None = None
+    """The number of the revision that it went back to."""
 
     @property
     def size(self) -> str:
@@ -89,13 +91,31 @@ class RuleHistory:
         earlier = [n for n, path in self._paths().items() if n < number and not _is_draft(path)]
         return self.revision(max(earlier, default=0))
 
+    def restore(self, number: int | None, author: Author, base: int | None) -> Revision:
+        """As a new revision. Without a number it undoes `base`, or the change before an undo."""
+        if number is None:
+            if not base:
+                raise ClickrankError("There are no rules to take back.")
+            restored = self.revision(base).restores
+            if restored == 0:
+                raise ClickrankError("Every change has been undone.")
+            number = self.before(restored or base).number
+        earlier = self.revision(number)
+        origin = number if earlier.restores is None else earlier.restores
+        return self.save(earlier.rules, author, base, restores=origin)
+
     def save(
-        self, rules: Sequence[Rule], author: Author, base: int | None, is_draft: bool = False
+        self,
+        rules: Sequence[Rule],
+        author: Author,
+        base: int | None,
+        is_draft: bool = False,
+        restores: int | None = None,
     ) -> Revision:
         """`base` is the revision that the editor started from. Raises ConflictError."""
 
         def save(draft: Registry) -> Revision:
-            return RuleHistory(draft)._save(rules, author, base, is_draft)
+            return RuleHistory(draft)._save(rules, author, base, is_draft, restores)
 
         try:
             return self._registry.change(save, "rules", LOCK_SECONDS)
@@ -103,7 +123,12 @@ class RuleHistory:
             raise ConflictError("Somebody else is saving the rules. Try again.") from None
 
     def _save(
-        self, rules: Sequence[Rule], author: Author, base: int | None, is_draft: bool
+        self,
+        rules: Sequence[Rule],
+        author: Author,
+        base: int | None,
+        is_draft: bool,
+        restores: int | None,
     ) -> Revision:
         # A damaged file must not stand in the way of replacing it.
         if base is not None and base != (current := self.current()).number:
@@ -113,14 +138,18 @@ class RuleHistory:
             raise current.conflict(base)
         paths = self._paths()
         time = datetime.now(UTC).isoformat(timespec="seconds")
-        revision = Revision(max(paths, default=0) + 1, rules, time, author.source, is_draft)
-        text = json.dumps({"format_version": FORMAT_VERSION} | revision.as_json(), indent=1)
+        revision = Revision(
+            max(paths, default=0) + 1, rules, time, author.source, is_draft, restores
+        )
+        own = {"format_version": FORMAT_VERSION, "restores": restores}
+        text = json.dumps(own | revision.as_json(), indent=1)
         write_text(self._folder / f"{revision.number}{_DRAFT if is_draft else ''}.json", text)
         if not is_draft:
             write_text(self._current, text)
         for path in list(paths.values())[: -KEPT_REVISIONS + 1]:
             path.unlink()
         state = "stored as a draft" if is_draft else "in force"
+        state += "" if restores is None else f", as revision {restores} was"
         sentence = f"Revision {revision.number} of the rules is {state}, with {revision.size}."
         note_change(self._folder.parent, "rules", sentence, author)
         return revision
@@ -140,7 +169,9 @@ def _read(path: Path) -> Revision:
     try:
         rules = parse_rules(record["rules"])
         number = int(record["revision"])
-        return Revision(number, rules, record["time"], record["source"], _is_draft(path))
+        return Revision(
+            number, rules, record["time"], record["source"], _is_draft(path), record.get("restores")
+        )
     except (ClickrankError, KeyError, TypeError, ValueError):
         raise ClickrankError(f"{path} is damaged. Save the rules again.") from None
 
@@ -173,6 +204,10 @@ class CurrentRules:
         known, known_column, _ = self._prepared
         if (revision is not known and revision != known) or id_column != known_column:
             self._prepared = revision, id_column, RuleSet(revision.rules, id_column)
+
+    @property
+    def number(self) -> int:
+        return self._prepared[0].number
 
     def with_own(self, own: Sequence[Rule], of_arm: ArmRules | None = None) -> RuleSet:
         _, id_column, stored = self._prepared

@@ -150,25 +150,33 @@ def read_rules(path: Path) -> tuple[list[Rule], int | None]:
 
 
 def check_columns(
-    rules: Sequence[Rule], of_items: Collection[str], of_queries: Collection[str]
+    rules: Sequence[Rule],
+    of_items: Collection[str],
+    of_queries: Collection[str],
+    are_stored: bool = False,
 ) -> list[Notice]:
     """Raises ClickrankError for a column that is not known.
 
-    A query's field that is unlike any known one may be about to be sent, and only gets a warning.
+    A field that is unlike any known one may be about to be sent, and only gets a warning. For an
+    item's field that takes a stored rule, which must match nothing until then.
     """
     notices = []
     seen = {(False, canonical(name)) for name in (ID, *of_items)}
     seen |= {(True, canonical(name)) for name in of_queries}
+    negated = {term.column for rule in rules for term in terms_of(rule.items) if term.is_negated}
     for number, column, is_of_query in _columns(rules):
         if (is_of_query, canonical(column)) in seen:
             continue
         seen.add((is_of_query, canonical(column)))
-        known = list(of_queries) if is_of_query else [ID, *of_items]
+        known = list(dict.fromkeys(of_queries if is_of_query else [ID, *of_items]))
         subject = "The filter" if rules[number - 1].name == FILTER else f"Rule {number}"
         problem = f"{subject}: there is no column {listing([repr(column)])}."
-        if not is_of_query or difflib.get_close_matches(column[:120], known):
+        may_come = is_of_query or (are_stored and column not in negated)
+        likeness = 0.6 if is_of_query else 0.8  # `in_stock` is no misspelling of `stock`
+        if not may_come or difflib.get_close_matches(column[:120], known, cutoff=likeness):
             raise ClickrankError(f"{problem} {suggestion(column[:120], known)}")
-        sentence = f"{problem} The rule applies only to queries that have such a field."
+        holders = "queries" if is_of_query else "items"
+        sentence = f"{problem} The rule applies only to {holders} that have such a field."
         notices.append(Notice("unknown_rule_field", sentence, column))
     return notices
 

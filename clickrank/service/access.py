@@ -3,6 +3,7 @@
 import hmac
 import ipaddress
 import os
+import secrets
 import time
 from dataclasses import dataclass
 from urllib.parse import urlencode, urlsplit
@@ -11,6 +12,8 @@ from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from clickrank.model.registry import Registry
+from clickrank.service.logouts import has_logged_out, log_out
 from clickrank.service.settings import Settings
 from clickrank.util.errors import ClickrankError
 
@@ -29,18 +32,22 @@ class Access:
     """For the console and the admin routes. Unless it has one of its own, it is `token`."""
     is_local: bool = False
     """Whether only being on this machine keeps strangers out."""
+    registry: Registry | None = None
+    """Where logouts are kept."""
 
     @classmethod
     def of(cls, settings: Settings) -> "Access":
         token, admin = (os.environ.get(name, "").strip() or None for name in (TOKEN, ADMIN_TOKEN))
         if token:
-            return cls(token, admin or token)
+            return cls(token, admin or token, registry=settings.own_registry)
         if not settings.no_token and not _is_loopback(settings.host):
             raise ClickrankError(
                 f"{settings.host} can be reached from other machines, and there is no token. "
                 f"Set {TOKEN}, or pass --no-token if something in front checks the callers."
             )
-        return cls(admin_token=admin, is_local=not settings.no_token)
+        return cls(
+            admin_token=admin, is_local=not settings.no_token, registry=settings.own_registry
+        )
 
     def refusal(self, request: HTTPConnection) -> Response | None:
         path, method = request.scope["path"], request.scope["method"]
@@ -65,17 +72,26 @@ class Access:
     def is_admin(self, given: str) -> bool:
         return _is_same(given.encode(), self.admin_token)
 
-    def cookie(self, expires: int) -> str:
+    def new_cookie(self) -> str:
         """It does not hold the token, and every worker can check it."""
-        signature = hmac.new((self.admin_token or "").encode(), b"console %d" % expires, "sha256")
-        return f"{expires}.{signature.hexdigest()}"
+        return self._signed(f"{int(time.time()) + LOGIN_SECONDS}.{secrets.token_hex(8)}")
+
+    def log_out(self, request: HTTPConnection) -> None:
+        """Also for any copy of its cookie."""
+        if self.registry and self._is_logged_in(request):
+            log_out(self.registry, request.cookies[COOKIE], time.time() + LOGIN_SECONDS)
+
+    def _signed(self, text: str) -> str:
+        key = (self.admin_token or "").encode()
+        return f"{text}.{hmac.new(key, f'console {text}'.encode(), 'sha256').hexdigest()}"
 
     def _is_logged_in(self, request: HTTPConnection) -> bool:
         given = request.cookies.get(COOKIE, "")
-        expires = given.partition(".")[0][:12]
-        if not expires.isdecimal() or int(expires) < time.time():
+        if not _is_same(given.encode(), self._signed(given.rpartition(".")[0])):
             return False
-        return _is_same(given.encode(), self.cookie(int(expires)))
+        if not self.admin_token or int(given.partition(".")[0]) < time.time():
+            return False
+        return not (self.registry and has_logged_out(self.registry, given))
 
     def _is_from_another_site(self, request: HTTPConnection, is_console: bool) -> bool:
         """Browsers say where a request comes from. Other callers send neither header."""

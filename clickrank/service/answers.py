@@ -167,7 +167,8 @@ def _catch_up(live: Live) -> list[Notice]:
 def _rules(query: Query, given: Candidates, live: Live) -> RuleSet:
     added = parse_rules(query.rules) if query.rules else []
     if added and (known := live.model.vocabulary()):
-        check_columns(added, [*known[0], *given.values], [*known[1], *query.fields])
+        of_items, of_queries = [*known[0], *given.values], [*known[1], *query.fields]
+        check_columns(added, of_items, of_queries, are_stored=live.choice.is_preview)
     return live.model.rules.with_own(added, live.choice.rules)
 
 
@@ -318,7 +319,9 @@ def _reasons(
     return None
 
 
-def _record(query: Query, candidates: Candidates, outcome: Outcome, live: Live) -> list[Notice]:
+def _record(
+    query: Query, candidates: Candidates, outcome: Outcome, live: Live, is_late: bool = False
+) -> list[Notice]:
     """A page that is asked for again is recorded once."""
     ranking = outcome.ranking
     if not query.record or not (live.recorder.is_recording or query.is_paged):
@@ -329,6 +332,8 @@ def _record(query: Query, candidates: Candidates, outcome: Outcome, live: Live) 
     if outcome.lifted:
         live.novelty.count(outcome.lifted)
     record = _as_record(query, candidates, ranking, places)
+    record.is_late = is_late
+    record.revision = 0 if live.choice.rules else live.model.rules.number
     ranking.places["is_recorded"][query.page] = True
     kept = pages.to_keep(query, ranking, outcome.reload_key, bool(live.model.settings.origins))
     failures = live.recorder.append(record, SHORT_TIMEOUT, kept)
@@ -338,7 +343,7 @@ def _record(query: Query, candidates: Candidates, outcome: Outcome, live: Live) 
 def _record_late(query: Query, candidates: Candidates, outcome: Outcome, live: Live) -> None:
     """A visitor stays in their arm of an A/B test, which bears the cost of being late."""
     outcome.ranking.assigned = live.models.choose(query, live.recorder.store).assigned
-    _record(query, candidates, outcome, live)
+    _record(query, candidates, outcome, live, is_late=True)
 
 
 def _as_record(

@@ -7,10 +7,14 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, with_config
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
+from clickrank.events.ga4 import is_of_protocol
+from clickrank.events.vendors import in_call
 from clickrank.experiments.design import Metric
 from clickrank.ranking.reasons import Reason
 from clickrank.retrieval.columns import Kind
 from clickrank.traffic.limits import MAX_EVENTS, MAX_OWN_RULES
+from clickrank.util.errors import ClickrankError
+from clickrank.util.names import listing
 
 Id = str | StrictInt
 DEFAULT_LIMIT = 20
@@ -107,10 +111,12 @@ class Events(BaseModel):
 
     @property
     def rows(self) -> list[Any]:
-        if "events" in self.model_fields_set:
-            return self.events
-        batch = (self.model_extra or {}).get("batch")  # as Segment's libraries send several
-        return batch if isinstance(batch, list) else [self.model_extra]
+        own = {"events": self.events} if "events" in self.model_fields_set else {}
+        body = own | (self.model_extra or {})
+        if own and len(body) > 1 and not is_of_protocol(body):
+            others = listing(map(ascii, self.model_extra or {}))
+            raise ClickrankError(f"Put {others} into each event, not beside `events`.")
+        return in_call(body)
 
 
 _LABEL = r"^v?[0-9]{1,9}$"

@@ -2,9 +2,10 @@
 // <ul data-clickrank-search="SEARCH_ID"> <li data-clickrank-item="ITEM_ID"> … </li> </ul>
 (() => {
   const route = new URL("beacon", document.currentScript.src).href;
-  const ITEM = "[data-clickrank-item]";
   const waiting = new Map(); // from a search's id to its events
-  const reported = new WeakMap(); // from an element to the impression that was sent for it
+  const reported = new WeakMap(); // from a card to the impression that was sent for it
+  const cards = new Map(); // from each watched box to its card
+  const inView = new Set(); // of those boxes
   let timer = null;
 
   function send() {
@@ -12,61 +13,101 @@
     timer = null;
     for (const [search_id, events] of waiting) {
       while (events.length) {
-        navigator.sendBeacon(route, JSON.stringify({ search_id, events: events.splice(0, 200) }));
+        const body = JSON.stringify({ search_id, events: events.splice(0, 200) });
+        // With sendBeacon, a page's own Referrer-Policy may hide the origin that is checked.
+        const options = { keepalive: true, credentials: "omit", referrerPolicy: "origin" };
+        fetch(route, { method: "POST", body, ...options }).catch(() => {});
       }
     }
     waiting.clear();
   }
 
-  function report(element, event) {
-    const search = element.closest("[data-clickrank-search]")?.dataset.clickrankSearch;
-    const item_id = element.dataset.clickrankItem;
-    if (!search) return;
+  // Unlike closest(), this goes on beyond a shadow root.
+  function searchOf(node) {
+    return node ? (node.dataset?.clickrankSearch ?? searchOf(node.parentNode ?? node.host)) : null;
+  }
+
+  function report(card, event) {
+    const search = searchOf(card);
+    const item_id = card.dataset.clickrankItem;
+    if (!search || !item_id) return;
     if (event === "impression") {
       // A framework may use the same element for another search's item.
-      if (reported.get(element) === `${search} ${item_id}`) return;
-      reported.set(element, `${search} ${item_id}`);
+      if (reported.get(card) === `${search} ${item_id}`) return;
+      reported.set(card, `${search} ${item_id}`);
     }
-    const position = Number(element.dataset.clickrankPosition) || undefined;
+    const position = Number(card.dataset.clickrankPosition) || undefined;
     waiting.set(search, [...(waiting.get(search) ?? []), { event, item_id, position }]);
     timer ??= setTimeout(send, 1000);
   }
 
-  const inView = new IntersectionObserver(
-    (entries) => {
-      for (const entry of entries) {
-        const fillsScreen = entry.intersectionRect.height >= innerHeight / 2;
-        if (entry.intersectionRatio >= 0.5 || fillsScreen) report(entry.target, "impression");
-      }
-    },
-    { threshold: [0.1, 0.25, 0.5] },
-  );
+  const area = ({ width, height }) => width * height;
 
-  function watch(root) {
-    if (!root.querySelectorAll) return;
-    for (const element of [root, ...root.querySelectorAll(ITEM)]) {
-      if (!element.matches(ITEM)) continue;
-      inView.unobserve(element);
-      inView.observe(element);
+  // Half of a card, or of as much of it as the window can hold.
+  function isHalfInView({ boundingClientRect: whole, intersectionRect: seen }) {
+    const most = Math.min(whole.width, innerWidth) * Math.min(whole.height, innerHeight);
+    return most > 0 && area(seen) >= most / 2;
+  }
+
+  function reportShown() {
+    if (document.hidden) return;
+    for (const box of inView) {
+      const isShown = box.checkVisibility?.({ checkOpacity: true, checkVisibilityCSS: true });
+      if (isShown ?? getComputedStyle(box).visibility === "visible") {
+        report(cards.get(box), "impression");
+      }
     }
   }
 
-  new MutationObserver((changes) => {
-    for (const change of changes) {
-      (change.type === "attributes" ? [change.target] : change.addedNodes).forEach(watch);
+  const observer = new IntersectionObserver(
+    (entries) => {
+      for (const entry of entries.filter(({ target }) => cards.has(target))) {
+        if (isHalfInView(entry)) inView.add(entry.target);
+        else inView.delete(entry.target);
+      }
+      reportShown();
+    },
+    { threshold: Array.from({ length: 11 }, (_, step) => step / 20) },
+  );
+
+  // A card with `display: contents` has no box, so its largest part stands for it.
+  function boxOf(card) {
+    if (getComputedStyle(card).display !== "contents") return card;
+    const size = (box) => area(box.getBoundingClientRect());
+    const parts = [...(card.shadowRoot ?? card).children].map(boxOf);
+    return parts.sort((a, b) => size(b) - size(a))[0] ?? card;
+  }
+
+  function* cardsIn(root) {
+    for (const element of root.querySelectorAll("*")) {
+      if (element.hasAttribute("data-clickrank-item")) yield element;
+      if (element.shadowRoot) yield* cardsIn(element.shadowRoot);
     }
-  }).observe(document.documentElement, {
-    subtree: true,
-    childList: true,
-    attributeFilter: ["data-clickrank-search", "data-clickrank-item"],
-  });
-  watch(document.documentElement);
+  }
+
+  // No observer tells of a new shadow root, or of a card that a style has just revealed.
+  function look() {
+    if (document.hidden) return;
+    const found = new Map([...cardsIn(document)].map((card) => [boxOf(card), card]));
+    for (const box of [...cards.keys()].filter((box) => !found.has(box))) {
+      observer.unobserve(box);
+      inView.delete(box);
+      cards.delete(box);
+    }
+    for (const [box, card] of found) {
+      observer.observe(box);
+      cards.set(box, card);
+    }
+    reportShown();
+  }
+  look();
+  setInterval(look, 400);
 
   function clicked(event) {
-    const element = event.target.closest?.(ITEM);
-    if (!element || event.button > 1) return;
-    report(element, "impression");
-    report(element, "click");
+    const card = event.composedPath().find((node) => node.dataset?.clickrankItem);
+    if (!card || event.button > 1) return;
+    report(card, "impression");
+    report(card, "click");
     send(); // the page may be about to go
   }
   addEventListener("click", clicked, true);

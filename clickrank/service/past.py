@@ -29,13 +29,13 @@ Load = Callable[[str], tuple[Loaded, Memory | None]]
 UNKNOWN_SEARCH = "The log's last " + str(DETAIL_DAYS) + " days have no search {!r}."
 
 
-def as_request(found: Found) -> tuple[Query, Candidates]:
-    """Without the items that rules hid."""
+def as_request(found: Found, with_hidden: bool = False) -> tuple[Query, Candidates]:
     first = found.pages[0]
     query = Query(
         first.query, is_recommendation=first.is_recommendation, kind=first.kind, arrival=first.time
     )
-    return query, Candidates.of(*first.ranked())._replace(added=first.added)
+    listed = first.requested() if with_hidden else first.ranked()
+    return query, Candidates.of(*listed)._replace(added=first.added)
 
 
 def explain_past(found: Found, load: Load, remedy: str = "") -> PastSearch:

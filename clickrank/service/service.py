@@ -10,7 +10,7 @@ from clickrank.activity.live.keeper import Keeper
 from clickrank.catalog.changes import note_store
 from clickrank.io.values.conversion import as_id
 from clickrank.model.services import announced
-from clickrank.monitoring.drift import Drift
+from clickrank.monitoring.findings import Drift
 from clickrank.ranking.query import Candidates, Query
 from clickrank.service import pages
 from clickrank.service.answers import Body, Live, answer

@@ -21,6 +21,12 @@ SHOP = Shop()
 SEARCHES_A_DAY = 450
 _FIRST_DAY = 100  # of the simulation, so that no search repeats one of training
 _PAUSE_SECONDS = 2
+_SOLD_OUT, _MISTYPED, _RESTOCKING = 0.06, 0.04, 0.1
+"""Shares of the items, of the searches, and of the searches after which the stock changes."""
+RULES = [
+    {"name": "Sold out", "action": "hide", "items": {"in_stock": 0}},
+    {"name": "A mix of brands", "action": "cap", "by": "brand", "most": 2, "within": 6},
+]
 _COLOURS = ("#2f62d9", "#177245", "#b4531a", "#7a3fb0", "#0e7c86", "#a3295c")
 _PICTURE = (
     '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 44 44"><rect width="44" height="44" '
@@ -37,14 +43,17 @@ class Shopper(NamedTuple):
         """They look at position p with a chance of 1 / p, and choose by true relevance."""
         events = []
         for position, item in enumerate(answer["items"], 1):
-            relevance = self.relevance[item["id"]]
+            relevance = self.relevance.get(item["id"], 0)
             chances = CLICK_CHANCE[relevance] / position, 0.1 + 0.08 * relevance, 0.5
             for name, chance in zip(EVENTS[1:], chances, strict=True):
                 if random.random() > chance:
                     break
-                event = {"search_id": answer["search_id"], "item_id": item["id"], "event": name}
-                if name == EVENTS[-1]:
+                event = {"item_id": item["id"], "event": name}
+                event["user_id"] = self.request["query"]["user_id"]
+                if name == EVENTS[-1]:  # a checkout does not know the search
                     event["revenue"] = float(SHOP.catalog["price"][int(item["id"])])
+                else:
+                    event["search_id"] = answer["search_id"]
                 events.append(event)
         return events
 
@@ -60,11 +69,17 @@ class Shopper(NamedTuple):
 
 
 def shoppers(count: int, day: int) -> Iterator[Shopper]:
+    """Some drop a letter, and then the engine finds nothing."""
+    random = np.random.default_rng(day)
     for _, rows in SHOP.searches(count, day).groupby("search_id", sort=False):
         query = rows.iloc[0][["keywords", "device", "user_id"]].to_dict()
         ids = rows["product_id"].tolist()
         relevance = dict(zip(ids, rows["relevance"].tolist(), strict=True))
-        yield Shopper({"query": query, "items": ids}, relevance)
+        request = {"query": query, "items": ids}
+        if random.random() < _MISTYPED:
+            query["keywords"] = query["keywords"][:2] + query["keywords"][3:]
+            request |= {"items": [], "add": 8}
+        yield Shopper(request, relevance)
 
 
 def midnight(days_ago: int) -> datetime:
@@ -103,10 +118,13 @@ def keep_shopping(address: str, token: str | None) -> None:
                 post("/events", {"events": events})
                 for request in shopper.pages(events):
                     post("/recommend", request)
+                if random.random() < _RESTOCKING:
+                    id, in_stock = random.choice(list(shopper.relevance)), int(random.integers(2))
+                    post("/items", {"items": [{"id": id, "in_stock": in_stock}]})
 
 
 def write_shop(folder: Path) -> Path:
-    """The demo's files, with a title and a picture for each item. Returns the config's path."""
+    """The demo's files, with each item's title, picture and stock. Returns the config's path."""
     config = SHOP.write(folder, searches=1_200, days=2)
     catalog = SHOP.catalog
     pairs = list(zip(catalog["brand"], catalog["category"], catalog["tags"], strict=True))
@@ -116,8 +134,10 @@ def write_shop(folder: Path) -> Path:
         + quote(_PICTURE.format(_COLOURS[int(brand[6:]) % 6], kind[:2].title()))
         for brand, kind, _ in pairs
     ]
-    catalog.assign(title=titles, image=pictures).to_parquet(folder / "catalog.parquet")
-    ignoring = config.read_text().replace("[columns]", '[columns]\nignore = ["title", "image"]')
+    in_stock = (np.random.default_rng(0).random(len(catalog)) > _SOLD_OUT).astype(int)
+    added = {"title": titles, "image": pictures, "in_stock": in_stock}
+    catalog.assign(**added).to_parquet(folder / "catalog.parquet")
+    ignoring = config.read_text().replace("[columns]", f"[columns]\nignore = {list(added)}")
     config.write_text(f"{ignoring}\n[activity]\n")
     return config
 

@@ -14,6 +14,8 @@ from clickrank.util.errors import ClickrankError
 from clickrank.util.names import canonical, listing
 
 MAX_BODY_BYTES = 2_000_000
+MAX_EVENTS_BYTES = 16_000_000
+"""Of a call to /events. Segment's webhooks send up to 4,000 events at once."""
 MAX_EVENTS = 20_000
 """In one call. Also the changes to items."""
 MAX_ROWS = 200_000

@@ -73,6 +73,10 @@ class Answer(BaseModel):
     """Sets of names of rules."""
     moved_by: list[int] = []
     """For each item, which of those sets moved it, or -1."""
+    revision: int = 0
+    """Of the stored rules, if those were applied."""
+    is_late: bool = False
+    """Whether it is the engine's order only because the deadline had passed."""
     hidden: dict[str, list[str | int]] = {}
     """By the rule's name, on a first page."""
     hidden_ranks: list[int] = []

@@ -36,7 +36,13 @@ def run(workdir: Workdir = None, port: int = 8000) -> None:
     from clickrank.rules.rule import parse_rules
     from clickrank.service.access import Access
     from clickrank.service.settings import Settings
-    from clickrank.simulation.shoppers import keep_shopping, midnight, write_orders, write_shop
+    from clickrank.simulation.shoppers import (
+        RULES,
+        keep_shopping,
+        midnight,
+        write_orders,
+        write_shop,
+    )
     from clickrank.util.files import open_workdir
     from flows.server import prefect_server
 
@@ -66,8 +72,7 @@ def run(workdir: Workdir = None, port: int = 8000) -> None:
         server.run(train, config=str(config), workdir=str(folder))
 
     print("\nSimulating the days up to now.", flush=True)
-    cap = {"name": "A mix of brands", "action": "cap", "by": "brand", "most": 2, "within": 6}
-    RuleHistory(registry).save(parse_rules([cap]), demo, None)
+    RuleHistory(registry).save(parse_rules(RULES), demo, None)
     _write_history(settings, range(3, -1, -1))
     roll_up(registry, [folder / "traffic"])
     take_readings(registry, [folder / "traffic"])

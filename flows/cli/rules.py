@@ -80,7 +80,8 @@ def _save(
         try:
             warnings = check_columns(rules, of_items, of_queries)
         except ClickrankError:  # only now, since reading the live catalog may take seconds
-            warnings = check_columns(rules, [*of_items, *_live_columns(registry)], of_queries)
+            of_items += _live_columns(registry)
+            warnings = check_columns(rules, of_items, of_queries, are_stored=True)
     else:
         warnings = [UNCHECKED]
     current = history.current()
@@ -116,14 +117,12 @@ def _roll_back(
     from clickrank.model.history import Author
 
     base = history.current().number if number is None else None
-    if base == 0:
-        raise ClickrankError("There are no rules to take back.")
-    earlier = history.before(base) if base else history.revision(number or 0)
-    return history.save(earlier.rules, Author(f"a rollback to {earlier.number}", by, note), base)
+    return history.restore(number, Author("a rollback", by, note), base)
 
 
 def _line(revision: "Revision") -> str:
     from clickrank.reporting.text import printable
 
     title = f"revision {revision.number}{' (a draft)' if revision.is_draft else ''}"
-    return printable(f"{title}: {revision.size}, from {revision.source}, {revision.time}")
+    source = f"{revision.source}{'' if revision.restores is None else f' to {revision.restores}'}"
+    return printable(f"{title}: {revision.size}, from {source}, {revision.time}")

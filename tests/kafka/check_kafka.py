@@ -140,6 +140,24 @@ def test_every_format_arrives_and_a_bad_message_is_set_aside(broker, work):
     assert sorted(json.loads(line)["reason"][:9] for line in lines) == ["It has no", "It is nei"]
 
 
+def test_the_new_group_protocol_a_tombstone_and_a_registrys_framing(broker, work, monkeypatch):
+    monkeypatch.setenv("CLICKRANK_KAFKA_GROUP_PROTOCOL", "consumer")
+    topic, frame = broker.new_topic(), b"\0\0\0\0\7"
+    broker.send(topic, [frame + json.dumps(clicks(0, 1)[0]).encode(), frame + b"\x04u1\x0a00001"])
+    (producer := Producer(broker.client)).produce(topic, None, key="u0")
+    producer.flush(60)
+    with in_process(work, topics=[f"kafka://{broker.plain}/{topic}?group={topic}"]) as api:
+
+        def outcomes():
+            counted = metrics(api).items()
+            return {key[1]: n for key, n in counted if key[0] == "clickrank_kafka_messages_total"}
+
+        eventually(lambda: sum(outcomes().values()) == 3)
+        assert (outcomes()["accepted"], outcomes()["tombstone"]) == (1, 1)
+    assert stored(work) == {"u0": 1}
+    assert "Avro or Protobuf" in (work / "store" / "shop.set-aside.jsonl").read_text()
+
+
 def test_a_kill_and_a_rebalance_lose_and_double_nothing(broker, work, monkeypatch):
     monkeypatch.setenv("CLICKRANK_KAFKA_SESSION_TIMEOUT_MS", "3000")
     monkeypatch.setenv("CLICKRANK_KAFKA_HEARTBEAT_INTERVAL_MS", "500")

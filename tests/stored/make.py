@@ -1,7 +1,7 @@
 """Writes a fixture for a new format: `python -m tests.stored.make FOLDER [KIND]`.
 
 The kinds are activity, snapshot, business, recommender, visitors, changes, watched, orders,
-lessons and bucket. Keep the old fixtures.
+lessons, bucket and console. Keep the old fixtures.
 """
 
 import gzip
@@ -11,20 +11,25 @@ import os
 import shutil
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 
-from clickrank import Ranker
+from clickrank import ClickrankError, Ranker
 from clickrank.activity.live import keeper, origin
 from clickrank.activity.state import handle
+from clickrank.catalog.changes import PastChanges
 from clickrank.experiments.design import log_folders, start_experiment
 from clickrank.io.bucket import Bucket
 from clickrank.model.registry import LOCATION, Registry
+from clickrank.monitoring import trainings
+from clickrank.monitoring.drift import check_drift
 from clickrank.monitoring.rollup import roll_up
 from clickrank.retrieval.columns import KINDS
 from clickrank.rules.revisions import RuleHistory
 from clickrank.rules.rule import parse_rules
+from clickrank.service.logouts import log_out
 from clickrank.traffic.store import open_store
 from flows.cli.main import main
 from tests.clickrank.activity import logs
@@ -255,6 +260,28 @@ def with_lessons(target):
         path.unlink()
 
 
+def console(target):
+    """Before a model: undone rules, sales in two currencies, a failed training, and a logout."""
+    registry, history = Registry(target, "shop"), RuleHistory(Registry(target, "shop"))
+    for base, id in enumerate("bc"):
+        history.save(parse_rules([{"action": "hide", "items": {"id": id}}]), TESTER, base)
+    history.restore(None, TESTER, 2)
+    with in_process(target, log=str(target / "log")) as api:
+        for user, currency in enumerate(["EUR", "EUR", "USD"]):
+            answer = posted(api, "/rank", query={"user_id": user}, items=["a", "b", "c"])
+            posted(api, "/events", search_id=answer["search_id"], item_id="a", event="click")
+            sale = {"item_id": "a", "event": "purchase", "revenue": 10, "currency": currency}
+            posted(api, "/events", user_id=user, **sale)
+    with suppress(ClickrankError), trainings.noted(registry):
+        raise ClickrankError("The log has no rows.")
+    log_out(registry, "a cookie", expires=4e9)
+    roll_up(registry, [target / "log"])
+    check_drift(registry, PastChanges([]))
+    shutil.rmtree(target / "store")
+    for path in [*target.rglob("*lock"), *target.rglob("logs.json")]:  # they belong to a machine
+        path.unlink()
+
+
 def with_changes(target):
     """Format 5: a catalog with the changes from a service's log."""
     release = Path(__file__).with_name("release-9146fbb")
@@ -306,4 +333,5 @@ if __name__ == "__main__":
     kinds = {"activity": with_activity, "snapshot": snapshot, "business": business}
     kinds |= {"recommender": recommender, "visitors": visitors, "changes": with_changes}
     kinds |= {"watched": watched, "orders": of_orders, "lessons": with_lessons, "bucket": bucket}
+    kinds["console"] = console
     kinds.get("".join(sys.argv[2:]), with_every_encoder)(Path(sys.argv[1]))

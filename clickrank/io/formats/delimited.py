@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
-from itertools import islice
+from itertools import count, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +22,9 @@ from clickrank.util.names import canonical
 
 SEPARATORS = ",;\t|"
 _WRAPPED_LINE = re.compile(rf'"(?=.*[{SEPARATORS}])(?:[^"]|"")*+"[,;]*')
+UNNAMED = "column_{}"
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
+_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt\w*|totaal|totale)( \w+)?:?", re.IGNORECASE)
 _HEAD_LINES = 60
 _BLOCK_BYTES = 4 << 20
 csv.field_size_limit(max(csv.field_size_limit(), 1 << 24))  # above what Arrow reads in one block
@@ -99,6 +102,8 @@ def _find_header(context: ReadContext) -> Header | None:
             f"In {context.source.name}, each whole line is wrapped in quotes, as if it were one "
             "cell. Split the lines into columns and save it again, or use the original file."
         )
+    if filled_lines and (made_up := _without_header(head, filled_lines[0])):
+        return made_up
     expected, candidates = set(map(canonical, context.expected)), []
     for separator in SEPARATORS:
         rows = [next(csv.reader([line[:100_000]], delimiter=separator), []) for line in head]
@@ -113,6 +118,21 @@ def _find_header(context: ReadContext) -> Header | None:
     return max(candidates)[1] if candidates else None
 
 
+def _without_header(head: list[str], first: str) -> Header | None:
+    """Made-up names, for two ids and then numbers, as tables of ratings come."""
+    separator = ":" if "::" in first else max(SEPARATORS, key=first.count)
+    cells = [cell.strip() for cell in first.split(separator)]
+    filled = list(filter(None, cells))
+    is_numbered = filled == list(map(str, range(len(filled))))  # as pandas names columns
+    ends_in_numbers = len(filled) >= 3 and all(map(_NUMBER.fullmatch, filled[2:]))
+    if is_numbered or not ends_in_numbers or not all(re.search(r"\d", id) for id in filled[:2]):
+        return None
+    numbers = count(1)
+    names = [UNNAMED.format(next(numbers)) if cell or separator != ":" else "" for cell in cells]
+    line = next(number for number, text in enumerate(head, 1) if text.strip())
+    return Header(separator, names, line)
+
+
 def _in_chunks(batches: Iterator[pa.RecordBatch], rows: int) -> Iterator[pa.Table]:
     pending: list[pa.RecordBatch] = []
     for batch in batches:
@@ -125,17 +145,28 @@ def _in_chunks(batches: Iterator[pa.RecordBatch], rows: int) -> Iterator[pa.Tabl
 
 
 def _data_rows(table: pa.Table, header: Header, context: ReadContext) -> pa.Table:
-    """Without the header, its repeats in concatenated files, and blank rows."""
+    """Without the header, its repeats in concatenated files, blank rows, and a row of totals."""
     headers = _rows_equal_to(table, header.names)
     blanks = _rows_equal_to(table, [""] * len(header.names))
     is_repeat = table[LINE].take(headers).to_numpy() != header.line
     context.notes["repeated header rows skipped"] += int(is_repeat.sum())
     dropped = np.append(headers, blanks)
+    last = np.setdiff1d(np.arange(max(len(table) - _HEAD_LINES, 0), len(table)), dropped)[-1:]
+    if len(last) and _is_total([column[last[0]].as_py() for column in table.columns[:-1]]):
+        context.notes["rows of totals skipped"] += 1
+        dropped = np.append(dropped, last)
     if dropped.tolist() in ([], [0]):  # the usual cases need no copy
         return table.slice(len(dropped))
     keep = np.ones(len(table), bool)
     keep[dropped] = False
     return table.filter(keep)
+
+
+def _is_total(cells: list[str]) -> bool:
+    """A spreadsheet's last row: a word for it, and else only sums and gaps."""
+    first, *others = [cell.strip() for cell in cells if cell.strip()] or [""]
+    are_sums = not any(re.search(r"[^\W\d]{4}", cell) for cell in others)
+    return bool(_TOTAL.fullmatch(first)) and are_sums and len(others) + 1 < len(cells)
 
 
 def _rows_equal_to(table: pa.Table, cells: list[str]) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Files that hold one table, whatever their format."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -12,20 +13,21 @@ from clickrank.config import Dialect
 from clickrank.io.context import ReadContext
 from clickrank.io.fields import LINE
 from clickrank.io.formats.delimited import read_delimited
+from clickrank.io.formats.feeds import read_feed
 from clickrank.io.formats.json_lines import read_json_lines
+from clickrank.io.formats.workbooks import STARTS, WORKBOOKS, read_workbook
 from clickrank.io.sources import Source
 from clickrank.util.errors import ClickrankError
 from encoders.columns.arrays import is_list, list_lengths, to_arrow
 
 PARQUET = (".parquet", ".pq")
 JSON_LINES = (".jsonl", ".ndjson", ".json")
+_XML = re.compile(r"<(\?xml|rss|feed|html|table|!doctype)\b", re.IGNORECASE)
 BATCHES = ".clickrank-rows"
 
 
 def read_table(context: ReadContext) -> Iterator[pa.Table]:
     source = context.source
-    if source.suffix in (".xlsx", ".xls", ".ods"):
-        raise ClickrankError(f"{source.name} is a workbook. Save the sheet as CSV.")
     for table in reader_of(source, context.dialect)(context):
         # A nameless column is a saved index, or the gap after a trailing separator.
         table = table.select([index for index, name in enumerate(table.column_names) if name])
@@ -44,16 +46,23 @@ def reader_of(source: Source, dialect: Dialect) -> Callable[[ReadContext], Itera
     if source.suffix in JSON_LINES:
         return read_json_lines
     if is_binary(source):
+        if source.suffix in WORKBOOKS:
+            return read_workbook
         return read_batch_file if source.suffix == BATCHES else _read_parquet
+    if source.suffix == ".xml":  # which declares its own encoding
+        return read_feed
     with source.open(dialect.encoding) as file:
-        return read_json_lines if file.read(64).lstrip().startswith("{") else read_delimited
+        start = file.read(64).lstrip()
+    if _XML.match(start):
+        return read_feed
+    return read_json_lines if start.startswith("{") else read_delimited
 
 
 def is_binary(source: Source) -> bool:
     if source.suffix in (BATCHES, *PARQUET):
         return True
     with source.open() as file:
-        return file.read(4) == b"PAR1"
+        return file.read(4) in (STARTS if source.suffix in WORKBOOKS else [b"PAR1"])
 
 
 def _plain(values: pa.Array) -> pa.Array:

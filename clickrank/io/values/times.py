@@ -64,7 +64,7 @@ def _from_numbers(numbers: np.ndarray, zone: str) -> pa.Array:
             dates = pc.strptime(integers.cast(pa.string()), layout, "us", error_is_null=True)
             if len(dates) - dates.null_count == len(known):
                 return _localised(dates, zone)
-    if len(known) and known.min() > 36_526 and known.max() < 55_000 and (known % 1).any():
+    if len(known) and known.min() > 36_526 and known.max() < 55_000:
         seconds = ((numbers - 25_569) * 86_400).round()  # Excel serial dates, from 2000 to 2050
         return _localised(_from_numbers(seconds, "UTC").cast(pa.timestamp("us")), zone)
     size = np.abs(numbers)  # 1e11 is 1973 in milliseconds and the year 5138 in seconds
@@ -80,8 +80,9 @@ def _from_text(texts: pa.Array, dialect: Dialect) -> pa.Array:
             return parse_times(texts.cast(iso), dialect)
         except pa.ArrowInvalid:
             continue
-    numeric = matches(texts, r"^-?\d+(?:\.\d*)?$")
-    epochs = _from_numbers(to_floats(pc.if_else(numeric, texts, None)), dialect.timezone)
+    numeric = matches(texts, r"^-?\d+(?:\.\d*)?$|^\d{5},\d+$")
+    numbers = pc.replace_substring(pc.if_else(numeric, texts, None), ",", ".")
+    epochs = _from_numbers(to_floats(numbers), dialect.timezone)
     dates = pc.if_else(numeric, None, texts)
     if dates.null_count == len(dates):
         return epochs

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from copy import deepcopy
 from itertools import chain
@@ -15,6 +16,7 @@ from clickrank.config.activity import SEARCH
 from clickrank.config.formats import TRAFFIC, is_traffic
 from clickrank.config.inputs import DEFAULT_GRADES
 from clickrank.events.actions import IMPRESSION
+from clickrank.events.tagging import has_enough_lists
 from clickrank.ingest.readers import READERS, TABLES, Reader, reader_for
 from clickrank.io.content import as_it_stands
 from clickrank.io.context import ReadContext
@@ -149,10 +151,13 @@ def _by_event(stems: dict[str, str], heads: dict[str, list[pa.Table]]) -> dict[s
 def _of_analytics(
     heads: list[pa.Table], catalogs: dict[str, str], dialect: Dialect, draft: Draft
 ) -> Draft:
-    if any(IMPRESSION in table["kind"].to_pylist() for table in heads):
+    kinds = Counter(kind for table in heads for kind in table["kind"].to_pylist())
+    if has_enough_lists(kinds):
         draft.activity = {}
     else:
         draft.recommends = True
+        if n_lists := kinds[IMPRESSION]:
+            draft.doubt(f"Only {n_lists:,} of {kinds.total():,} events are lists of products.")
     for key, path in catalogs.items():
         guess_catalog_by_names(key.removesuffix("s"), _table_sample(path, dialect), draft)
     if not any(draft.columns.values()):

@@ -1,5 +1,6 @@
 """Lists in a sample: delimited text, and searches that hold their items in one row."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -20,14 +21,19 @@ from encoders.columns.arrays import is_list, list_lengths, to_arrow
 
 _ROWS = 5_000
 _SPACED_IDS = r"[A-Za-z_-]*\d[\w:-]*(?: [A-Za-z_-]*\d[\w:-]*)*"
+_ALWAYS_LISTS = r"(?:product_)?(?:tags|categories|collections)"
 SHOWN = "impression"
 
 
 def separators(sample: Sample) -> dict[str, str]:
-    """The separator of each list column. A space after a comma or semicolon means prose."""
+    """The separator of each list column. A space after a comma or semicolon means prose,
+    except in the columns that shops' exports fill so.
+    """
     marks: dict[str, str] = {}
     for name in sample.of_kind("category"):
         texts = sample.frame[name].dropna().head(_ROWS)
+        if re.fullmatch(_ALWAYS_LISTS, canonical(name)) and texts.str.contains(",").any():
+            marks[name] = ","
         for mark in "|;,":
             joined = texts.str.contains(mark, regex=False)
             spaced = mark != "|" and texts.str.contains(mark + " ", regex=False).any()

@@ -7,6 +7,7 @@ import pandas as pd
 from clickrank.config.inputs import MAX_GRADE, Columns
 from clickrank.data.labels.depth import come_one_by_one
 from clickrank.events.orders import OrderColumns
+from clickrank.io.formats.delimited import UNNAMED
 from clickrank.io.values.conversion import Kind
 from clickrank.io.values.numbers import NAMED_GRADES
 from clickrank.io.values.schema import named_like_id
@@ -35,14 +36,18 @@ _KINDS: dict[str, tuple[Kind, ...]] = {
     "position": ("number",),
     "engine_rank": ("number",),
 }
+_NAMES_OF_LINES = ("lineitem_name", "item_name")
 OF_OUTCOME = "outcome"
 """The code of a doubt that holds only for a log of searches."""
+_NUMBERED_ITEM = r"(?:line_)?item_#?\d+(?:_(?:sku|name|id))?"
 _IMPRESSION = r"impression|show|display|serve|(?:list|result)s?_?view|view_item_list"
 
 
 def guess_roles(sample: Sample, draft: Draft) -> Impressions | None:
     """None for a log without any."""
     marks = separators(sample)
+    if not draft.columns and _guess_ratings(sample, draft):
+        return None
     per_search = guess_parallel_lists(sample, marks, draft)
     for role in ("search", "item", "user", "session", "time", "engine_rank", "position"):
         if role not in draft.columns:
@@ -120,10 +125,47 @@ def _by_name(role: str, sample: Sample, draft: Draft) -> None:
         names = [name for name in draft.unused(sample, "time") if sample.frame[name].notna().all()]
         if names:
             draft.doubt(f"I took {names[0]!r} for the time of the event.")
+    if role == "item" and all(sample.frame[name].isna().mean() > 0.5 for name in names):
+        # A shop need not give its products SKUs.
+        names = [n for n in draft.unused(sample) if snake(n) in _NAMES_OF_LINES][:1] or names
+    if role == "user":
+        names = [name for name in names if not _has_guests_as_zero(sample, name, draft)]
     if names:
         draft.columns[role] = names[0]
     if names[1:]:
         draft.doubt(f"columns.{role} is {names[0]!r}, but it could be {names[1]!r}.")
+
+
+def _has_guests_as_zero(sample: Sample, name: str, draft: Draft) -> bool:
+    """WooCommerce gives every guest the id 0, which would make one customer of them all."""
+    ids = sample.frame[name].dropna().astype(str).str.removesuffix(".0").value_counts()
+    has_guests = len(ids) > 10 and ids.index[0] == "0" and ids.iloc[0] > 5 * ids.iloc[1]
+    if has_guests:
+        draft.doubt(f"I left out {name!r}, in which 0 seems to stand for any guest.")
+    return has_guests
+
+
+def _guess_ratings(sample: Sample, draft: Draft) -> bool:
+    """Whether it is a table without a header. Those of ratings have the same four columns."""
+    names = list(sample.frame)
+    if names != [UNNAMED.format(number) for number in range(1, len(names) + 1)]:
+        return False
+    if len(names) != 4:
+        raise ClickrankError(
+            f"The log has no header, and {len(names)} columns. Add a first line that names them, "
+            "as in user_id,item_id,rating,timestamp. Recommending needs each row's time."
+        )
+    user, item, stars, time = names
+    draft.columns = {"user": user, "item": item, "time": time}
+    draft.recommends = True
+    draft.doubt("There is no header. I took the columns for the user, item, stars and time.")
+    given = sample.frame[stars].dropna()
+    if sample.kinds[stars] == "number" and 1 < given.nunique() <= 20:
+        liked = given[given >= (given.min() + given.max()) / 2]
+        draft.data["filter"] = {stars: [f"{number:g}" for number in sorted(liked.unique())]}
+        draft.columns["ignore"] = [stars]
+        draft.doubt(f"Ratings under {liked.min():g} are left out, since they recommend nothing.")
+    return True
 
 
 def _most_likely_item(sample: Sample, draft: Draft) -> None:
@@ -235,6 +277,11 @@ def is_log_of_views(sample: Sample, draft: Draft, order: str | None) -> bool:
 def draft_recommend(sample: Sample, draft: Draft) -> None:
     """Takes back what was guessed for a log of searches."""
     roles = draft.columns
+    if sum(bool(re.fullmatch(_NUMBERED_ITEM, snake(name))) for name in sample.frame) > 1:
+        raise ClickrankError(
+            "Each order is one line, with columns for its first item, its second, and so on. "
+            "Export it again with a line for each item."
+        )
     draft.recommends = True
     draft.doubts = [doubt for doubt in draft.doubts if doubt.code != OF_OUTCOME]
     roles.pop("label", None)

@@ -30,7 +30,7 @@ ROLE_NAMES = {
     "user": [
         rf"(?:user|customer|visitor|client|member|account|shopper)(?:{_ID})?|uid",
         r"user_pseudo_id|anonymous_id|domain_userid",
-        r"(?:(?:customer|user|buyer|billing)_?)?e_?mail|buyer(?:_id)?",
+        r"(?:(?:customer|user|buyer|billing)_?)?e_?mail(?:_\(billing\))?|buyer(?:_id)?|customer_user_id",
     ],
     "session": [
         rf"(?:session|visit)(?:{_ID})?|sid",

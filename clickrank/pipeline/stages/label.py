@@ -121,6 +121,7 @@ def label(
         grades=Counter(dict(sorted(grades.items()))),
         counts=counts + audit.filtered + audit.counts + _by_reason(audit.left_out),
         warnings=[
+            *logs.warnings,
             *about_impressions(Artifact(out), job.columns),
             *(Notice("idle_name", str(text)) for text in idle_names(inputs, labels, audit.events)),
             *about_reported(audit, inputs.count("reported"), narrowed),

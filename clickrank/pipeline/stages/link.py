@@ -3,8 +3,8 @@
 import json
 import shutil
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,9 @@ import numpy as np
 import pyarrow as pa
 
 from clickrank.events.actions import CLICK, IMPRESSION, VIEW, Action
+from clickrank.events.event import currency_code, main_currency
 from clickrank.events.links import COLUMNS, Linker
+from clickrank.events.tagging import Origin, Tagging
 from clickrank.ingest.analytics import VISITOR, actions_in
 from clickrank.ingest.files import (
     REJECTIONS,
@@ -40,6 +42,10 @@ NO_LISTS = (
 )
 NO_VISITOR = "events without any id of a visitor, as when consent was refused"
 REPEATED = "events that the log has twice"
+CROWDED = "clicks, views and carts with too many items to say which was chosen"
+FOREIGN = "events whose items have ids of another kind than those that people saw"
+NO_CHOICES = "No event says what somebody chose, so there is nothing to learn from."
+_CHOICES = "choices"
 _BY_VISITOR, _BY_FILE, _OF_ITEMS = "_by_visitor", "_by_file", "_of_items"
 _ACTIONS_PER_BUCKET = 30_000
 _DESCRIBING = ("price", "brand", "category", "title")
@@ -56,13 +62,23 @@ def link(
     n_actions = sum(sum(files[n].rows.get("actions", [])) for n in ours)
     has_catalog = any(file.subject == "items" for file in inputs)
     job = _Job(out, files, -(-n_actions // _ACTIONS_PER_BUCKET), has_catalog)
-    list(workers.map(job.scatter, parts))
+    tagging = Tagging()
+    for of_part in workers.map(job.scatter, parts):
+        tagging.add(of_part)
+    notices = list(tagging.notices())
+    if n_actions and not tagging.events[IMPRESSION] and not recommends:
+        raise ClickrankError(" ".join([NO_LISTS, *map(str, notices)]))
+    job = replace(
+        job,
+        repeated_orders=tagging.repeated_orders(),
+        foreign_kinds=set(tagging.foreign_kinds()),
+        currency=main_currency(tagging.currencies),
+    )
     counts = sum(workers.map(job.link, range(job.n_buckets)), Counter[str]())
-    if n_actions and not counts[IMPRESSION] and not recommends:
-        raise ClickrankError(NO_LISTS)
+    if not counts.pop(_CHOICES, 0) and notices:
+        raise ClickrankError("\n".join([NO_CHOICES, *(f"- {notice}" for notice in notices)]))
 
     n_clicks, n_linked = counts.pop(CLICK, 0), counts.pop(LINKED, 0)
-    counts.pop(IMPRESSION, None)
     for number in ours:
         read = partial(job.chunks, number, counts if number == ours[0] else Counter())
         Artifact(out / LINKED / str(number)).write(
@@ -71,7 +87,7 @@ def link(
     for folder in (_BY_VISITOR, _BY_FILE, _OF_ITEMS):
         shutil.rmtree(out / folder, ignore_errors=True)
     clicks = None if recommends else (n_linked, n_clicks)
-    return Ingested(out, logs.listed, logs.sha256, logs.erased, ours, clicks)
+    return Ingested(out, logs.listed, logs.sha256, logs.erased, ours, clicks, notices)
 
 
 @dataclass(frozen=True)
@@ -80,8 +96,11 @@ class _Job:
     files: list[IngestedFile]
     n_buckets: int
     has_catalog: bool
+    repeated_orders: Collection[Origin] = ()
+    foreign_kinds: Collection[str] = ()
+    currency: str = ""
 
-    def scatter(self, job: tuple[int, int]) -> None:
+    def scatter(self, job: tuple[int, int]) -> Tagging:
         source, part = job
         file = self.files[source]
         table = Artifact(subject_folder(file.path, "actions", file.subject)).read(part)
@@ -93,9 +112,11 @@ class _Job:
             self.out / _BY_VISITOR / name,
             self.n_buckets,
         )
+        origins = ((source, line) for line in table[LINE].to_pylist())
+        return Tagging.of(zip(actions_in(table), origins, strict=True))
 
     def link(self, bucket: int) -> Counter[str]:
-        """Returns what was left out, and how many lists and clicks there were."""
+        """Returns what was left out, and how many choices and clicks there were."""
         table = gather(self.out / _BY_VISITOR, bucket)
         counts = Counter({NO_VISITOR: table[VISITOR].null_count})
         table = table.filter(table[VISITOR].is_valid())
@@ -104,20 +125,28 @@ class _Job:
         rows = []
         items = _Descriptions()
         for index, linked in Linker().link(actions):
-            if linked is None:
-                counts[REPEATED] += 1
-                continue
             action = actions[index]
+            if reason := self._why_left_out(action, origins[index], is_copy=linked is None):
+                counts[reason] += 1
+                continue
+            assert linked is not None
             rows += [row | origins[index] for row in linked]
-            counts[IMPRESSION] += action.kind == IMPRESSION
+            counts[_CHOICES] += bool(linked) and action.kind != IMPRESSION
             if action.kind == CLICK:
                 counts[CLICK] += len(linked)
                 counts[LINKED] += sum(bool(row["search_id"]) for row in linked)
             if not self.has_catalog and action.kind in (IMPRESSION, VIEW):
-                items.add(action, origins[index])
+                items.add(action, origins[index], self.currency)
         self._write(rows, [*COLUMNS], self.out / _BY_FILE, bucket)
         self._write(items.rows(), ["item_id", *_DESCRIBING, CHANGED], self.out / _OF_ITEMS, bucket)
         return counts
+
+    def _why_left_out(self, action: Action, origin: dict[str, int], is_copy: bool) -> str | None:
+        if is_copy or (action.order and (origin[SOURCE], origin[LINE]) in self.repeated_orders):
+            return REPEATED
+        if action.kind in self.foreign_kinds:
+            return FOREIGN
+        return CROWDED if action.is_crowded else None
 
     def chunks(
         self,
@@ -161,7 +190,9 @@ class _Descriptions:
     def __init__(self) -> None:
         self._first: dict[tuple[Any, ...], tuple[int, dict[str, int]]] = {}
 
-    def add(self, action: Action, origin: dict[str, int]) -> None:
+    def add(self, action: Action, origin: dict[str, int], currency: str) -> None:
+        if currency and currency_code(action.currency) not in ("", currency):
+            return
         for product in action.products:
             values = product.price, product.brand, product.category, product.title
             key = product.id, action.time // (86_400 * 10**6), *values

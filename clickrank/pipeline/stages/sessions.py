@@ -117,6 +117,7 @@ def sessions(
     names = [name for name in inputs.names("events") if canonical(name) != ORDER_ID]
     unused = set(names) - {*inputs.columns.named, *columns.ignore, *joined}
     unused -= set(OrderColumns.among(names, roles).names)
+    about_unused = [_about_unused(unused)] if unused and inputs.log_format.is_table else []
     return SessionLog(
         out,
         **audit.summary(catalogs),
@@ -128,7 +129,7 @@ def sessions(
         queries=0,
         grades=Counter({1: n_touches}),
         counts=audit.filtered + audit.counts,
-        warnings=[_about_unused(unused)] if unused and inputs.log_format.is_table else [],
+        warnings=[*logs.warnings, *about_unused],
         spec=spec,
         cut=float(np.quantile(np.concatenate(samples), 1 - share)) if n_touches else end,
         end=end,

@@ -11,6 +11,7 @@ from clickrank.experiments.design import (
     Experiment,
     Metric,
     all_experiments,
+    find_experiment,
     start_experiment,
     start_holdback,
     stop_experiment,
@@ -38,8 +39,12 @@ def experiments(visit: Visit, error: str | None = None) -> Page:
     labels = [version.label for version in reversed(visit.registry.versions())]
     revisions = visit.model.rule_history.numbers()[::-1][:_LISTED]
     of_rules = [NO_RULES, *(f"{OF_REVISION}{number}" for number in revisions)]
+    every = all_experiments(visit.registry)
+    on_page = every[(visit.page - 1) * _LISTED :]
     values: dict[str, Any] = {
-        "entries": [_entry(visit, own) for own in all_experiments(visit.registry)[:_LISTED]],
+        "entries": [_entry(visit, own) for own in on_page[:_LISTED]],
+        "has_more": len(on_page) > _LISTED,
+        "running": [own for own in every if not own.stopped],
         "arms": [ENGINE, *labels, CURRENT, *(CURRENT + rules for rules in of_rules)],
         "metrics": get_args(Metric),
         "has_log": bool(visit.history.folders),
@@ -48,11 +53,17 @@ def experiments(visit: Visit, error: str | None = None) -> Page:
     return Page("experiments", values, 422 if error else 200)
 
 
+def before_stopping(visit: Visit) -> Page:
+    return Page("stop", {"experiment": find_experiment(visit.registry, visit.get("id"))})
+
+
 def change(visit: Visit) -> Page | Redirect:
     try:
         registry = visit.model.require_registry()
         if visit.get("do") == "stop":
-            stop_experiment(registry, author_of(visit), visit.get("id"))
+            stop_experiment(
+                registry, author_of(visit), find_experiment(registry, visit.get("id")).id
+            )
         else:
             _start(visit)
     except ClickrankError as error:

@@ -7,10 +7,13 @@ from contextlib import suppress
 
 from filelock import Timeout
 
+from clickrank.catalog.changes import Changes
 from clickrank.monitoring.days import Days
-from clickrank.monitoring.drift import Drift, check_drift
+from clickrank.monitoring.drift import check_drift
+from clickrank.monitoring.findings import Drift
 from clickrank.monitoring.readings import due, stored_readings, take_readings
 from clickrank.monitoring.rollup import Naming, erasures_checksum, roll_up, unread_bytes, update
+from clickrank.monitoring.trainings import has_news
 from clickrank.service.settings import Settings
 from clickrank.traffic.log import refresh_log
 
@@ -53,10 +56,11 @@ class History:
         update(days, Naming(self.registry), self.folders, reads_log=is_small)
         return days, is_small
 
-    def drift(self) -> Drift:
+    def drift(self, changes: Changes) -> Drift:
         stored = Drift.stored(self.registry)
         is_stale = time.time() - stored.time > _DRIFT_SECONDS
-        return check_drift(self.registry) if is_stale and self.folders else stored
+        is_stale |= has_news(self.registry, stored.time)
+        return check_drift(self.registry, changes) if is_stale and self.folders else stored
 
     def read_experiments(self) -> bool:
         """Returns whether each has a reading that is recent enough."""

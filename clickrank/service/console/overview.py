@@ -1,14 +1,19 @@
 """Is it healthy, and is it earning?"""
 
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, date, datetime, timedelta
 from itertools import pairwise
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple
 
+from clickrank.events.event import main_currency
 from clickrank.monitoring.days import Summary
 from clickrank.monitoring.readings import stored_readings
-from clickrank.reporting.charts import by_day
+from clickrank.monitoring.searches import WEEK
+from clickrank.reporting.charts import Values, by_day
 from clickrank.service.console.visit import Page, Visit
+from clickrank.util.names import listing
 
 SHOWN_DAYS = 30
 
@@ -18,57 +23,109 @@ class Figure(NamedTuple):
     meaning: str
     total: str
     chart: str
+    trend: str = ""
 
 
 def overview(visit: Visit) -> Page:
     stored = visit.days().contents.days
-    first = max(min(stored, default="9"), str(datetime.now(UTC).date() - timedelta(SHOWN_DAYS - 1)))
+    today = datetime.now(UTC).date()
+    first = str(today - timedelta(SHOWN_DAYS - 1))
     days = {date.fromisoformat(n): stored[n].summary for n in sorted(stored) if n >= first}
-    days = {day: summary for day, summary in days.items() if summary.searches}
+    days = {day: summary for day, summary in days.items() if summary.searches or summary.revenue}
     holdback = visit.model.active.holdback
     if holdback:
         visit.history.read_experiments()
-    drift = visit.history.drift()
+    drift = visit.history.drift(visit.service.recorder.changes)
+    readings = stored_readings(visit.registry, holdback) if holdback else []
     values = {
-        "figures": list(_figures(days, _marks(visit, days))) if days else [],
+        "figures": list(_Figures(days, _marks(visit, days), today).all()) if days else [],
         "n_days": len(days),
-        "attention": [*_problems(visit, days), *(finding.text for finding in drift.findings)],
+        "attention": [*_problems(visit), *(finding.text for finding in drift.findings)],
         "unchecked": drift.unchecked,
         "holdback": holdback,
-        "reading": next(reversed(stored_readings(visit.registry, holdback)), None)
-        if holdback
-        else None,
+        "reading": readings[-1] if readings else None,
         "has_log": bool(visit.history.folders),
         "needs": visit.service.health().needs,
     }
     return Page("overview", values)
 
 
-def _figures(days: dict[date, Summary], marks: dict[date, str]) -> Iterator[Figure]:
-    summaries = list(days.values())
+class _Figures(NamedTuple):
+    days: dict[date, Summary]
+    marks: dict[date, str]
+    today: date
 
-    def counted(title: str, meaning: str, name: str) -> Figure:
-        values = [getattr(own, name) for own in summaries]
-        chart = by_day(title, list(days), values, _short, marks=marks, has_bars=True)
-        return Figure(title, meaning, f"{sum(values):,.0f}", chart)
+    def all(self) -> Iterator[Figure]:
+        yield self._sum("Searches", "First pages that were answered.", attrgetter("searches"))
+        yield self._rate("Click rate", "Searches with a click.", "clicked", "searches")
+        buying = "Visitors who searched, and bought that day."
+        yield self._rate("Conversion", buying, "buyers", "visitors")
+        yield self._revenue()
+        p50, p99 = ([getattr(own, name) for own in self.days.values()] for name in ("p50", "p99"))
+        latest = f"{p50[-1]:.3g} ms" if p50[-1] is not None else "unknown"
+        meaning = "The last day's median. The grey line is the 99th percentile."
+        yield Figure("Latency", meaning, latest, self._chart("Latency", p50, _ms, beside=p99))
 
-    def rate(title: str, meaning: str, part: str, whole: str) -> Figure:
-        pairs = [(getattr(own, part), getattr(own, whole)) for own in summaries]
-        chart = by_day(title, list(days), [a / b for a, b in pairs], percent, marks=marks)
+    def _revenue(self) -> Figure:
+        sales, sums = Counter[str](), defaultdict[str, float](float)
+        for summary in self.days.values():
+            for name, (count, amount) in summary.currencies.items():
+                sales[name] += count
+                sums[name] += amount
+        main = main_currency(sales)
+
+        def revenue(summary: Summary) -> float:
+            return (
+                summary.currencies.get(main, (0, 0))[1] if summary.currencies else summary.revenue
+            )
+
+        meaning = "What the purchases reported, on the day of each."
+        if others := [
+            f"{sums[name]:,.0f} {name}" for name, _ in sales.most_common() if name != main
+        ]:
+            meaning += f" Beside it: {listing(others, 6)}."
+        return self._sum(f"Revenue, {main}" if main else "Revenue", meaning, revenue)
+
+    def _sum(self, title: str, meaning: str, value: Callable[[Summary], float]) -> Figure:
+        def total(summaries: Iterable[Summary]) -> float:
+            return sum(map(value, summaries))
+
+        chart = self._chart(title, list(map(value, self.days.values())), _short, has_bars=True)
+        layout = "{:,.0f}".format
         return Figure(
-            title, meaning, f"{sum(a for a, _ in pairs) / sum(b for _, b in pairs):.1%}", chart
+            title, meaning, layout(total(self.days.values())), chart, self._trend(total, layout)
         )
 
-    yield counted("Searches", "First pages that were answered.", "searches")
-    yield rate("Click rate", "Searches with a click.", "clicked", "searches")
-    yield rate("Conversion", "Visitors who searched, and bought that day.", "buyers", "visitors")
-    yield counted("Revenue", "What the purchases reported as revenue.", "revenue")
-    p50, p99 = ([getattr(own, name) for own in summaries] for name in ("p50", "p99"))
-    chart = by_day("Latency", list(days), p50, "{:.3g} ms".format, beside=p99, marks=marks)
-    latest = f"{p50[-1]:g} ms" if p50[-1] is not None else "unknown"
-    yield Figure(
-        "Latency", "The last day's median. The grey line is the 99th percentile.", latest, chart
-    )
+    def _rate(self, title: str, meaning: str, part: str, whole: str) -> Figure:
+        def rate(summaries: Iterable[Summary]) -> float:
+            pairs = [(getattr(own, part), getattr(own, whole)) for own in summaries]
+            return sum(a for a, _ in pairs) / max(sum(b for _, b in pairs), 1)
+
+        rates = [rate([own]) if own.searches else None for own in self.days.values()]
+        layout = "{:.1%}".format
+        chart = self._chart(title, rates, percent)
+        return Figure(
+            title, meaning, layout(rate(self.days.values())), chart, self._trend(rate, layout)
+        )
+
+    def _trend(
+        self, of: Callable[[Iterable[Summary]], float], layout: Callable[[float], str]
+    ) -> str:
+        """Whole days only. The first day of all may not have been one."""
+        if min(self.days) >= self.today - timedelta(2 * WEEK):
+            return ""
+        last, before = (
+            of(own for day, own in self.days.items() if ((self.today - day).days - 1) // WEEK == n)
+            for n in (0, 1)
+        )
+        change = f", which is {last / before - 1:+.1%}" if before else ""
+        return f"Last 7 whole days: {layout(last)}{change} on the week before ({layout(before)})."
+
+    def _chart(
+        self, title: str, values: Values, layout: Callable[[float], str], **more: Any
+    ) -> str:
+        days = list(self.days)
+        return by_day(title, days, values, layout, marks=self.marks, unfinished=self.today, **more)
 
 
 def _marks(visit: Visit, days: dict[date, Summary]) -> dict[date, str]:
@@ -83,7 +140,7 @@ def _marks(visit: Visit, days: dict[date, Summary]) -> dict[date, str]:
     return {day: ", ".join(labels) for day, labels in found.items() if labels}
 
 
-def _problems(visit: Visit, days: dict[date, Summary]) -> Iterator[str]:
+def _problems(visit: Visit) -> Iterator[str]:
     if problem := visit.service.health().problem:
         yield problem
     if visit.model.watch_status.needs_attention:
@@ -91,12 +148,14 @@ def _problems(visit: Visit, days: dict[date, Summary]) -> Iterator[str]:
     newest = next(reversed(visit.registry.versions()), None)
     if newest and newest.number > visit.registry.pointer().highest_promoted and newest.refusals:
         yield f"The gate refused {newest}. {newest.refusals[0]}"
-    if days and (datetime.now(UTC).date() - max(days)).days > 1:
-        yield f"No search has come since {max(days)}."
 
 
 def percent(share: float) -> str:
     return f"{100 * share:.3g}%"
+
+
+def _ms(number: float) -> str:
+    return f"{number:.3g} ms"
 
 
 def _short(number: float) -> str:

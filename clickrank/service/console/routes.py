@@ -1,7 +1,6 @@
 """The console's routes, and the API's reference. Its work has a thread of its own."""
 
 import re
-import time
 from collections.abc import Awaitable, Callable, Iterator
 from datetime import UTC, datetime
 from functools import cache, partial
@@ -21,6 +20,7 @@ from clickrank.service.console import experiments, models, rules, searches
 from clickrank.service.console.estimate import before_promotion
 from clickrank.service.console.history import History
 from clickrank.service.console.overview import overview
+from clickrank.service.console.rule_form import in_words
 from clickrank.service.console.trial import trying
 from clickrank.service.console.versions import VersionCache
 from clickrank.service.console.visit import Page, Redirect, Visit
@@ -41,6 +41,7 @@ _SCREENS: dict[tuple[str, str], Screen] = {
     ("POST", "/console/rules"): rules.change,
     ("GET", "/console/experiments"): experiments.experiments,
     ("POST", "/console/experiments"): experiments.change,
+    ("GET", "/console/stop"): experiments.before_stopping,
     ("GET", "/console/models"): models.models,
     ("POST", "/console/models"): models.change,
     ("GET", "/console/estimate"): before_promotion,
@@ -156,7 +157,7 @@ class Console:
                 None,
             )
         response = RedirectResponse(back, 303)
-        cookie = self._access.cookie(int(time.time()) + LOGIN_SECONDS)
+        cookie = self._access.new_cookie()
         is_secure = request.url.scheme == "https"
         # Lax, so that a link from a chat opens. No other site's form gets it.
         response.set_cookie(
@@ -164,7 +165,8 @@ class Console:
         )
         return response
 
-    async def _logout(self, _: Request) -> Response:
+    async def _logout(self, request: Request) -> Response:
+        await self._run(partial(self._access.log_out, request))
         response = RedirectResponse(LOGIN, 303)
         response.delete_cookie(COOKIE)
         return response
@@ -191,9 +193,13 @@ def _moment(moment: float | str | datetime) -> str:
     return str(moment)[:16].replace("T", " ")
 
 
+def _figure(number: float) -> str:
+    return f"{number:,.0f}" if number == round(number) or number >= 1_000 else f"{number:.3g}"
+
+
 def _with_code(text: str) -> Markup:
     """What stands between backticks is set as code."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 @cache
@@ -212,10 +218,11 @@ def _templates() -> jinja2.Environment:
     )
     environment.filters.update(
         n="{:,}".format,
+        figure=_figure,
         share="{:.1%}".format,
         lift="{:+.1%}".format,
         metric=metric_name,
-        in_words=rules.in_words,
+        in_words=in_words,
         moment=_moment,
         with_code=_with_code,
         fields=lambda query: {canonical(name): value for name, value in flatten(query).items()},

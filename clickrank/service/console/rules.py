@@ -1,138 +1,140 @@
-"""The stored rules: listing, writing, previewing and undoing them."""
+"""The stored rules: listing, writing, editing and previewing them, and going back."""
 
 import json
-import math
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
+from clickrank.monitoring.days import Summary
 from clickrank.monitoring.searches import WEEK, find_searches
-from clickrank.rules.rule import ID, named, parse_rules
-from clickrank.rules.terms import Term, terms_of, values_of
+from clickrank.rules.reach import reach
+from clickrank.rules.revisions import Revision, RuleHistory
+from clickrank.rules.rule import ID, Rule, named, parse_rules
+from clickrank.rules.terms import values_of
 from clickrank.service.console.models import author_of
+from clickrank.service.console.rule_form import as_form, from_form, in_words, number_in
+from clickrank.service.console.trial import words_column
 from clickrank.service.console.visit import Page, Redirect, Visit
 from clickrank.util.errors import ClickrankError
 
-_NUMBERS = {"pin": ["position"], "boost": ["factor"], "cap": ["most", "within"]}
+_LISTED_REVISIONS = 10
+
+
+class Row(NamedTuple):
+    name: str
+    words: str
+    fired: int | None
+    """None if the log cannot tell it from another rule of its name."""
+    reach: int | None
+
+
+class Change(NamedTuple):
+    revision: Revision
+    added: list[str]
+    removed: list[str]
 
 
 def rules(visit: Visit, error: str | None = None) -> Page:
-    days = visit.days()
+    history, days = visit.model.rule_history, visit.days()
     week = [days.contents.days[name].summary for name in days.names[:WEEK]]
     of_items, of_queries = visit.model.vocabulary() or ([], [])
-    revision = visit.model.rule_history.current()
+    revision = history.current()
+    if visit.get("edit") and not error:
+        edited = history.revision(_base(visit))
+        visit.given = {**visit.given, **as_form(edited.rules[_index(visit, "edit", edited)])}
+    figures = _fired(history, revision.rules, week), reach(revision.rules, visit.model.catalog)
+    numbers = history.numbers()[::-1][(visit.page - 1) * _LISTED_REVISIONS :]
     values = {
         "revision": revision,
-        "rules": [(rule.name, in_words(rule.as_json())) for rule in named(revision.rules)],
-        "fired": sum((Counter(day.rules) for day in week), Counter[str]()),
+        "rules": [
+            Row(rule.name or "", in_words(rule.as_json()), *own)
+            for rule, *own in zip(named(revision.rules), *figures, strict=True)
+        ],
         "searches": sum(day.searches for day in week),
+        "changes": [_change(history, number) for number in numbers[:_LISTED_REVISIONS]],
+        "has_more": len(numbers) > _LISTED_REVISIONS,
         "of_items": list(dict.fromkeys([ID, *of_items])),
         "of_queries": list(dict.fromkeys(of_queries)),
+        "words_column": words_column(visit),
         "error": error,
     }
     return Page("rules", values, 422 if error else 200)
 
 
 def change(visit: Visit) -> Page | Redirect:
-    """A form that names its `revision` is refused if somebody else has saved since."""
-    history = visit.model.rule_history
-    current = history.current()
-    stored = [rule.as_json() for rule in current.rules]
+    """It goes by the `revision` that the form showed, so a second click saves nothing more."""
     try:
-        base = (
-            int(_number(visit, "revision") or current.number) if visit.get("revision") != "0" else 0
-        )
+        base = _base(visit)
         match visit.get("do"):
             case "preview":
-                return _preview(visit, _from_form(visit))
-            case "save":
-                changed = [*stored, _from_form(visit)]
-            case "delete":
-                changed = [r for n, r in enumerate(stored) if n != _number(visit, "index")]
-            case "undo":
-                changed = [rule.as_json() for rule in history.before(base).rules]
+                return _preview(visit, from_form(visit.given))
+            case "save" | "delete":
+                _save(visit, visit.model.rule_history.revision(base))
+            case "undo" | "restore":
+                to = None if visit.get("do") == "undo" else int(number_in(visit.given, "to") or 0)
+                visit.model.rule_history.restore(to, author_of(visit), base)
+                visit.model.follow_rules()
             case _:
                 raise ClickrankError("The form does not say what to do.")
-        visit.model.save_rules(changed, base, author_of(visit))
     except ClickrankError as error:
         return rules(visit, str(error))
     back = visit.get("back")
-    is_ours = back.startswith("/console/")
-    return Redirect(back if is_ours else visit.url("rules", saved=1))
+    return Redirect(back if back.startswith("/console/") else visit.url("rules", saved=1))
 
 
-def in_words(rule: dict[str, Any]) -> str:
-    items = _conditions(rule.get("items", {}))
-    subject = f"items with {items}" if items else "all items"
-    sentence = {
-        "hide": f"Hide {subject}",
-        "bury": f"Put {subject} last",
-        "pin": f"Pin {subject} at position {rule.get('position')}",
-        "boost": f"Boost {subject} by a factor of {rule.get('factor')}",
-        "cap": f"Of {subject}, show at most {rule.get('most')} for each {rule.get('by')}",
-    }.get(str(rule.get("action")), "Do nothing")
-    sentence += f" among the first {rule['within']}" if rule.get("within") else ""
-    sentence += f", in searches with {_conditions(rule['when'])}" if rule.get("when") else ""
-    sentence += "".join(f", {key} {rule[key]}" for key in ("from", "until") if rule.get(key))
-    return f"{sentence}."
+def _save(visit: Visit, base: Revision) -> None:
+    changed = list(base.rules)
+    if visit.get("do") == "delete":
+        del changed[_index(visit, "index", base)]
+    elif visit.get("edit"):
+        changed[_index(visit, "edit", base)] = parse_rules([from_form(visit.given)])[0]
+    elif (new := parse_rules([from_form(visit.given)])[0]) not in changed:
+        changed.append(new)
+    if changed != list(base.rules):
+        visit.model.save_rules([rule.as_json() for rule in changed], base.number, author_of(visit))
 
 
-def _conditions(wanted: dict[str, Any]) -> str:
-    return " and ".join(map(_term, terms_of(wanted)))
+def _base(visit: Visit) -> int:
+    """A button beside a result adds to whichever rules are in force."""
+    given = visit.get("revision")
+    return int(given) if given.isdecimal() else visit.model.rule_history.current().number
 
 
-def _term(term: Term) -> str:
-    if term.test == "range":
-        ends = zip(("at least", "at most"), term.wanted, strict=True)
-        text = " and ".join(f"{words} {end}" for words, end in ends if math.isfinite(end))
-    elif term.test == "same":
-        text = "as that of the item asked about"
-    else:
-        own = list(map(str, term.wanted))
-        text = "containing " * (term.test == "contains") + " or ".join(own[:8])
-        text += f" or {len(own) - 8:,} more" if own[8:] else ""
-    return f"{term.column} {'not ' * term.is_negated}{text}"
+def _index(visit: Visit, name: str, revision: Revision) -> int:
+    if not (given := visit.get(name)).isdecimal() or int(given) >= len(revision.rules):
+        raise ClickrankError("There is no such rule.")
+    return int(given)
 
 
-def _from_form(visit: Visit) -> dict[str, Any]:
-    """A button beside a result, and a preview, hold their whole `rule` as JSON."""
-    if text := visit.get("rule"):
-        try:
-            rule = json.loads(text)
-        except (ValueError, RecursionError):
-            raise ClickrankError("The rule in this form is damaged.") from None
-    else:
-        action = visit.get("action")
-        rule = {"action": action} | {key: _number(visit, key) for key in _NUMBERS.get(action, ())}
-        rule |= {
-            key: visit.get(key) for key in ("name", "from", "until", *["by"] * (action == "cap"))
-        }
-        rule |= {key: _condition(visit, key) for key in ("items", "when")}
-        rule = {key: value for key, value in rule.items() if value not in (None, "", {})}
-    (parsed,) = parse_rules([rule])
-    # The log counts a rule by its name, and one without would be known only by its place.
-    return {"name": in_words(parsed.as_json())[:200].rstrip(".")} | parsed.as_json()
+def _fired(history: RuleHistory, rules: Sequence[Rule], week: list[Summary]) -> list[int | None]:
+    """A name may have meant another rule in an earlier revision, so each is looked up there."""
+    counts = Counter[str]()
+    ambiguous = set()
+    for number in {number for day in week for number in day.fired}:
+        with suppress(ClickrankError):  # it has been pruned
+            then = named(history.revision(number).rules)
+            names = Counter(rule.name for rule in then)
+            for rule in then:
+                fired = sum(day.fired.get(number, {}).get(rule.name or "", 0) for day in week)
+                counts[_meaning(rule)] += fired
+                if fired and names[rule.name] > 1:
+                    ambiguous.add(_meaning(rule))
+    return [None if own in ambiguous else counts[own] for own in map(_meaning, rules)]
 
 
-def _condition(visit: Visit, key: str) -> dict[str, Any]:
-    bounds = {
-        end: own for end in ("min", "max") if (own := _number(visit, f"{key}.{end}")) is not None
-    }
-    values = [own.strip() for own in visit.get(f"{key}.values").split(",") if own.strip()]
-    if bounds and values:
-        raise ClickrankError("Give values or a range, not both.")
-    if (bounds or values) and not visit.get(key):
-        raise ClickrankError("Choose the column that the values are of.")
-    return {visit.get(key): bounds or values} if bounds or values else {}
+def _meaning(rule: Rule) -> str:
+    return rule.model_dump_json(exclude={"name"})
 
 
-def _number(visit: Visit, name: str) -> int | float | None:
-    if not (text := visit.get(name)):
-        return None
-    for kind in (int, float):
-        with suppress(ValueError):
-            return kind(text)
-    raise ClickrankError(f"{text[:40]!r} is not a number.")
+def _change(history: RuleHistory, number: int) -> Change:
+    revision = history.revision(number)
+    now, before = (
+        {_meaning(rule): in_words(rule.as_json()) for rule in own.rules}
+        for own in (revision, history.before(number))
+    )
+    added = [words for meaning, words in now.items() if meaning not in before]
+    return Change(revision, added, [words for own, words in before.items() if own not in now])
 
 
 def _preview(visit: Visit, rule: dict[str, Any]) -> Redirect:

@@ -1,5 +1,7 @@
 """Finding past searches, and why one was ranked as it was."""
 
+import re
+
 from clickrank.activity.features import Memory
 from clickrank.monitoring.searches import find_search, find_searches, query_lists
 from clickrank.service.bodies import PastSearch
@@ -18,18 +20,24 @@ class NotFoundError(ClickrankError):
 
 def searches(visit: Visit) -> Page:
     days, text = visit.days(), visit.get("find")
-    found = find_searches(days, text, LISTED)
-    lists = None if text else query_lists(days)
-    values = {"found": found, "text": text, "lists": lists, "has_log": bool(visit.history.folders)}
+    if not re.fullmatch(r"(\d{4}-\d\d-\d\d)?", until := visit.get("until")):
+        raise ClickrankError(f"{until[:40]!r} is not a day like 2027-01-31.")
+    found = find_searches(days, text, LISTED + 1, (visit.page - 1) * LISTED, until)
+    values = {
+        "found": found[:LISTED],
+        "has_more": len(found) > LISTED,
+        "text": text,
+        "until": until,
+        "lists": None if text or until or visit.page > 1 else query_lists(days),
+        "has_log": bool(visit.history.folders),
+    }
     return Page("searches", values)
 
 
 def search(visit: Visit) -> Page:
     past = past_search(visit, visit.get("id"))
     cards = visit.cards([item.id for item in past.items])
-    fields = {
-        name: value for name, value in past.query.items() if name in visit.naming.roles.query[:1]
-    }
+    fields = visit.naming.words_field(past.query)
     return Page("search", {"past": past, "cards": cards, "when": fields})
 
 

@@ -2,26 +2,31 @@
 
 import json
 import re
+import time
 from typing import Any, NamedTuple, get_args
 
 from clickrank.experiments.design import ENGINE
-from clickrank.monitoring.searches import find_search, find_searches
+from clickrank.monitoring.searches import Found, find_search, find_searches
 from clickrank.ranking.additions import MAX_ADDED
 from clickrank.ranking.query import Candidates, Query
 from clickrank.ranking.ranking import Rankers
 from clickrank.retrieval.columns import Kind
+from clickrank.rules.conditions import Matcher
+from clickrank.rules.reach import NO_ITEM, reach
 from clickrank.rules.revisions import ArmRules
-from clickrank.rules.rule import parse_rules
+from clickrank.rules.rule import Rule, parse_rules
 from clickrank.service.answers import Body, answer
 from clickrank.service.console.estimate import of_rule
 from clickrank.service.console.visit import Card, Page, Visit
 from clickrank.service.deadline import Ticket
 from clickrank.service.models.versions import Choice
 from clickrank.service.past import as_request
+from clickrank.traffic.records import Answer
 from clickrank.util.errors import ClickrankError
-from clickrank.util.names import canonical
+from clickrank.util.names import canonical, plain_text
 
 SHOWN = 24
+_LOOKED_THROUGH = 20
 FIELD = "q."
 """Starts the name of a form's field that is one of the query's columns."""
 
@@ -34,6 +39,8 @@ class Trial(NamedTuple):
     limit: int | None = None
     kind: str | None = None
     add: int = 0
+    origin: Answer | None = None
+    """The logged search whose candidates these are."""
 
 
 class Row(NamedTuple):
@@ -64,6 +71,8 @@ def trying(visit: Visit) -> Page:
         "draft": draft,
         "estimate": None,
         "when": {},
+        "origin": None,
+        "unchanged": None,
         "add": 0,
         "warnings": [],
         "FIELD": FIELD,
@@ -75,11 +84,14 @@ def trying(visit: Visit) -> Page:
             values["add"] = trial.add
             asked = Query(trial.values).fields
             fields |= {name: str(asked.get(canonical(name), "")) for name in fields}
-            first = next(iter(visit.naming.roles.query), None)
-            values["when"] = {first: fields[first]} if first and fields.get(first) else {}
+            values["when"] = visit.naming.words_field(trial.values)
+            values["origin"] = trial.origin
             values["sides"], values["warnings"] = _compare(visit, trial, left, right, draft)
             if draft:
-                values["estimate"] = of_rule(visit, *parse_rules([draft]))
+                (rule,) = parse_rules([draft])
+                values["estimate"] = of_rule(visit, rule)
+                if len({tuple(row.card.id for row in side.rows) for side in values["sides"]}) == 1:
+                    values["unchanged"] = _why_unchanged(visit, rule, trial)
     except ClickrankError as error:
         values["error"] = str(error)
     values["examples"] = [] if values["sides"] else find_searches(visit.days(), "", 5)
@@ -93,9 +105,15 @@ def _query_columns(visit: Visit) -> list[str]:
         n for n in (ranker.required_columns if ranker else ()) if n not in (roles.item, roles.time)
     ]
     anchor = [roles.item] if ranker and ranker.recommender else []
-    return list(
-        dict.fromkeys(filter(None, [*roles.query, *needed, roles.user, roles.session, *anchor]))
-    )
+    asked = roles.query if ranker else [words_column(visit)]
+    return list(dict.fromkeys(filter(None, [*asked, *needed, roles.user, roles.session, *anchor])))
+
+
+def words_column(visit: Visit) -> str:
+    """Without a model, only the searches tell what the shop calls it."""
+    latest = [] if visit.model.ranker else find_searches(visit.days(), "", _LOOKED_THROUGH)
+    sent = (name for own in latest for name in visit.naming.words_field(own.pages[0].query))
+    return next(sent, visit.naming.word_columns[0])
 
 
 def _kinds(visit: Visit) -> list[str]:
@@ -111,7 +129,7 @@ def _draft_rule(visit: Visit) -> dict[str, Any] | None:
         rule = ""
     if not isinstance(rule, dict | None):
         raise ClickrankError("The rule in this link is damaged.")
-    return rule
+    return rule and parse_rules([rule])[0].as_json()
 
 
 def _trial(visit: Visit, typed: dict[str, str]) -> Trial | None:
@@ -120,11 +138,18 @@ def _trial(visit: Visit, typed: dict[str, str]) -> Trial | None:
     if id := visit.get("search"):
         if not (found := find_search(visit.days(), id)):
             raise ClickrankError(f"There is no search {id[:120]!r} in the log.")
-        query, candidates = as_request(found)
+        query, candidates = as_request(found, with_hidden=True)
         past = _names("search_id", *roles.search, roles.time) - _names(roles.user, *roles.query)
         kept = {name: value for name, value in query.values.items() if canonical(name) not in past}
         n_added = len(candidates.added)
-        return Trial(kept, _sent(candidates), query.is_recommendation, kind=query.kind, add=n_added)
+        return Trial(
+            kept,
+            _sent(candidates),
+            query.is_recommendation,
+            kind=query.kind,
+            add=n_added,
+            origin=found.pages[0],
+        )
     if not re.fullmatch(r"\d{0,3}", visit.get("add")) or int(visit.get("add") or 0) > MAX_ADDED:
         raise ClickrankError(f"Add a whole number of items, up to {MAX_ADDED}.")
     add = int(visit.get("add") or 0)
@@ -139,18 +164,40 @@ def _trial(visit: Visit, typed: dict[str, str]) -> Trial | None:
         kind = visit.get("kind") if visit.get("kind") in get_args(Kind) else None
         return Trial(typed | cart, Candidates.of([]), True, SHOWN, kind)
     words = visit.naming.words({canonical(name): value for name, value in typed.items()})
-    if not (latest := find_searches(visit.days(), words, 1)) and add:
+    if not (latest := _searches_for(visit, words)) and add:
         visit.notices.append(f"The log has no search for {words!r}, so all items here are added.")
         return Trial(typed, Candidates.of([]), add=add)
+    if not latest and not words:
+        raise ClickrankError("Type the words of a query, or the ids of some items under Items.")
     if not latest:
         raise ClickrankError(
-            f"The log has no search for {words!r}, so I do not know what your engine finds for it. "
+            f"The log has no search for {words!r}, so what your engine finds for it is unknown. "
             "Paste the ids of its results under Items."
         )
-    query, candidates = as_request(latest[0])
+    query, candidates = as_request(latest[0], with_hidden=True)
     theirs = _names("search_id", *roles.search, roles.user, roles.session, roles.time, *typed)
     context = {name: value for name, value in query.fields.items() if name not in theirs}
-    return Trial(context | typed, _sent(candidates), add=add)
+    return Trial(context | typed, _sent(candidates), add=add, origin=latest[0].pages[0])
+
+
+def _searches_for(visit: Visit, words: str) -> list[Found]:
+    """The latest, if there is one. A visitor's id may be spelt like the words."""
+    found = find_searches(visit.days(), words, _LOOKED_THROUGH)
+    asked = ((own, visit.naming.words(own.pages[0].query)) for own in found)
+    return [own for own, theirs in asked if plain_text(theirs) == plain_text(words)][:1]
+
+
+def _why_unchanged(visit: Visit, rule: Rule, trial: Trial) -> str:
+    fields = Query(trial.values).fields
+    start, end = rule.period
+    if not start <= time.time() < end:
+        return "Today is not among its days."
+    if not Matcher([rule.when]).matches(lambda name: [fields.get(name)], 1, 1)[0]:
+        return "It is not for this query. Try one that it is for."
+    if (count := reach([rule], visit.model.catalog)[0]) == 0:
+        return f"It {NO_ITEM}"
+    about = f"It is for {count:,} of the catalog's items, but here" if count else "Here"
+    return f"{about} they are absent, further down, or already where it would put them."
 
 
 def _sent(candidates: Candidates) -> Candidates:
@@ -211,7 +258,8 @@ def _ranked(visit: Visit, trial: Trial, name: str, rules: list[Any], has_rules: 
         add=trial.add,
     )
     rankers = Rankers(loaded.name if loaded else None)
-    choice = Choice((loaded,), rankers, rules=None if has_rules else ArmRules(), may_explore=False)
+    stored = None if has_rules else ArmRules()
+    choice = Choice((loaded,), rankers, rules=stored, may_explore=False, is_preview=True)
     body = answer(query, trial.candidates, visit.service.live(query, choice), Ticket())
     assert body  # only a deadline gives none
     return body

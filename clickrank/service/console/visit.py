@@ -85,6 +85,11 @@ class Visit:
     def get(self, name: str) -> str:
         return self.given.get(name, "").strip()
 
+    @property
+    def page(self) -> int:
+        """Of a long list, from 1."""
+        return max(int(text), 1) if re.fullmatch(r"[0-9]{1,6}", text := self.get("page")) else 1
+
     def days(self) -> Days:
         """The log, rolled up as far as a page can wait for."""
         days, is_whole = self.history.days(is_cut_off=bool(self.service.buckets.problem))

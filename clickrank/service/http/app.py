@@ -34,7 +34,6 @@ from clickrank.service.metrics import Timing
 from clickrank.service.service import Service
 from clickrank.traffic.limits import check_query
 from clickrank.util.errors import ClickrankError
-from clickrank.util.names import listing
 from clickrank.util.turns import going_first
 
 LATE_SECONDS = 0.5
@@ -152,9 +151,6 @@ def create_app(service: Service, access: Access) -> FastAPI:
         """Takes one event or several: ours, or those of GA4, Segment and Snowplow."""
         if isinstance(body, list):
             body = bodies.Events(events=body)
-        if "events" in body.model_fields_set and body.model_extra:
-            others = listing(map(ascii, body.model_extra))
-            raise ClickrankError(f"Put {others} into each event, not beside `events`.")
         receipt = await reporting.submit(partial(service.events.take, [body.rows]))
         return Response(to_json(receipt), media_type="application/json")
 

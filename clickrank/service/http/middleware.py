@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from clickrank.traffic.limits import MAX_BODY_BYTES
+from clickrank.traffic.limits import MAX_BODY_BYTES, MAX_EVENTS_BYTES
 
 _JSON = b"content-type", b"application/json"
 
@@ -23,20 +23,21 @@ class BodyLimit:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         received = 0
+        most = MAX_EVENTS_BYTES if scope.get("path") == "/events" else MAX_BODY_BYTES
 
         async def counting() -> Message:
             nonlocal received
-            _check_body(int(dict(scope["headers"]).get(b"content-length", 0)))
+            _check_body(int(dict(scope["headers"]).get(b"content-length", 0)), most)
             message = await receive()
-            _check_body(received := received + len(message.get("body", b"")))
+            _check_body(received := received + len(message.get("body", b"")), most)
             return message
 
         await self._app(scope, counting if scope["type"] == "http" else receive, send)
 
 
-def _check_body(size: int) -> None:
-    if size > MAX_BODY_BYTES:
-        raise HTTPException(413, f"The body is over {MAX_BODY_BYTES:,} bytes.")
+def _check_body(size: int, most: int) -> None:
+    if size > most:
+        raise HTTPException(413, f"The body is over {most:,} bytes.")
 
 
 class Shortcut:

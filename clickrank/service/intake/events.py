@@ -6,6 +6,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from clickrank.events import ga4
 from clickrank.events.event import EVENT_ID, ORDER_ID, SEARCH_ID, EventNames
 from clickrank.events.vendors import UnreadableError, vendor_of
 from clickrank.experiments.arms import note_logins
@@ -73,10 +74,11 @@ class EventIntake:
         """
         if max(map(len, calls), default=0) > limits.MAX_EVENTS:
             raise ClickrankError(f"One call may have {limits.MAX_EVENTS:,} events at most.")
-        items, events, faults = self._sorted_out(calls)
+        of_vendors: list[Notice] = []
+        items, events, faults = self._sorted_out(calls, of_vendors)
         n_posted = sum(map(len, calls))
         counted = self._recorder.metrics.events
-        warnings: list[Notice | str] = []
+        warnings: list[Notice | str] = [*dict.fromkeys(of_vendors)]
         try:
             if items:
                 refused, about_items = self._change_items([row.fields for row in items])
@@ -99,6 +101,8 @@ class EventIntake:
 
     def with_time(self, event: Any, time: str) -> Any:
         """An event of ours that has none gets this one. A change to an item does not."""
+        if isinstance(event, dict) and ga4.is_of_protocol(event):
+            return {ga4.TIME: time} | event
         if not isinstance(event, dict) or vendor_of(event) or as_item(event) is not None:
             return event
         name = self.names.columns.time or "timestamp"
@@ -111,7 +115,9 @@ class EventIntake:
             return event | {name: time, EVENT_ID: search}
         return event | {name: time}
 
-    def _sorted_out(self, calls: list[list[Any]]) -> tuple[list[_Row], list[_Row], dict[int, str]]:
+    def _sorted_out(
+        self, calls: list[list[Any]], notices: list[Notice]
+    ) -> tuple[list[_Row], list[_Row], dict[int, str]]:
         """The changes to items, the events, and by index why a vendor's event is unreadable."""
         items: list[_Row] = []
         events: list[_Row] = []
@@ -124,7 +130,7 @@ class EventIntake:
                 items.append(_Row(item, index, call))
             elif isinstance(event, dict) and (vendor := vendor_of(event)):
                 try:
-                    rows = translate(event, vendor)
+                    rows = translate(self.with_time(event, now()), vendor, notices)
                 except UnreadableError as error:
                     faults[index] = f"It is {error}."
                     continue

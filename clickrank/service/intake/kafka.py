@@ -17,7 +17,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from confluent_kafka import Consumer, KafkaError, KafkaException
 
-from clickrank.events.vendors import from_message
+from clickrank.events.vendors import from_message, in_call
 from clickrank.service.deadline import UnavailableError
 from clickrank.service.intake.events import EventIntake
 from clickrank.service.recorder import Recorder
@@ -87,7 +87,9 @@ class TopicReader:
             for name, value in os.environ.items()
             if name.startswith(SETTINGS)
         }
-        usual = {"auto.offset.reset": "earliest", "session.timeout.ms": 10_000}
+        usual: dict[str, Any] = {"auto.offset.reset": "earliest"}
+        if given.get("group.protocol", "").lower() != "consumer":  # with that, the broker sets it
+            usual["session.timeout.ms"] = 10_000
         fixed = {
             "bootstrap.servers": topic.brokers,
             "group.id": topic.group,
@@ -166,9 +168,9 @@ class TopicReader:
         faults: dict[int, str] = {}
         for place, message in enumerate(messages):
             try:
-                calls.append(self._events(message))
-            except (ValueError, RecursionError):
-                faults[place] = "It is neither JSON nor a line of Snowplow's."
+                calls.append([] if message.value() is None else self._events(message))
+            except (ValueError, RecursionError) as error:
+                faults[place] = str(error)
                 continue
             origins += [place] * len(calls[-1])
         try:
@@ -182,19 +184,20 @@ class TopicReader:
                     self._take([message])
                 return
             faults[0] = str(error)
-        self._metrics.messages.labels("accepted").inc(len(messages) - len(faults))
+        # A tombstone has only a key, which does not say whether it is an item's or a visitor's.
+        n_tombstones = sum(message.value() is None for message in messages)
+        self._metrics.messages.labels("tombstone").inc(n_tombstones)
+        self._metrics.messages.labels("accepted").inc(len(messages) - len(faults) - n_tombstones)
         for place, reason in faults.items():
             self._put_aside(messages[place], reason)
 
     def _events(self, message: Any) -> list[Any]:
         """An event without a time gets its message's, which is the same each time it comes."""
-        match from_message(message.value() or b""):
+        match from_message(message.value()):
             case {"items": list(items), **others} if not others:
                 return [item | {"event": "item"} if type(item) is dict else item for item in items]
-            case {"events": list(events)} | {"batch": list(events)} | list(events):
-                pass
-            case event:
-                events = [event]
+            case body:
+                events = in_call(body)
         if (milliseconds := message.timestamp()[1]) <= 0:
             return events
         sent = datetime.fromtimestamp(milliseconds / 1e3, UTC).isoformat()

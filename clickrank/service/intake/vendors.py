@@ -11,21 +11,26 @@ from typing import Any
 
 from clickrank.config.inputs import DEFAULT_GRADES
 from clickrank.events.actions import PURCHASE, Action, number
-from clickrank.events.event import EVENT_ID, ORDER_ID, REVENUE, Event, EventNames
+from clickrank.events.event import CURRENCY, EVENT_ID, ORDER_ID, REVENUE, Event, EventNames
 from clickrank.events.links import ANSWER, Linker, Shown
-from clickrank.events.vendors import UnreadableError, action_of
+from clickrank.events.vendors import UnreadableError, actions_of
 from clickrank.events.visitors import Visitor, role_values
 from clickrank.io.values.scalars import id_texts, plain_seconds
 from clickrank.ranking.ranker import Ranker
 from clickrank.traffic.journal import LONG_TIMEOUT, StoreError
 from clickrank.traffic.records import Answer, Reported, arrival
 from clickrank.traffic.store import Erasure, Store, decoded
+from clickrank.util.notices import Notice
 
 MAX_RECORDS = 5_000
 """Of the journal. A process that is further behind, as at its start, reads only the newest."""
+CROWDED = Notice(
+    "crowded_events",
+    "A click, view or cart with many items does not say which was chosen, and is left out.",
+)
 _ROLES = {"user_id": "user", "session_id": "session", "timestamp": "time", "position": "position"}
-Translate = Callable[[dict[str, Any], str], list[dict[str, Any]]]
-"""From an event and its vendor. Raises UnreadableError."""
+Translate = Callable[[dict[str, Any], str, list[Notice]], list[dict[str, Any]]]
+"""From an event, its vendor, and a list to add warnings to. Raises UnreadableError."""
 
 
 class Translator:
@@ -46,14 +51,20 @@ class Translator:
             with suppress(StoreError):  # storing the events then fails too, and says so
                 self._catch_up(ranker, names)
 
-        def translate(event: dict[str, Any], vendor: str) -> list[dict[str, Any]]:
-            action = action_of(event, vendor)
-            if not action or not action.visitor:
-                return []
-            with self._lock:
-                catch_up()
-                rows = self._linker.rows(action)
-            return [under_names(row, ranker) for row in _completed(rows, action)]
+        def translate(
+            event: dict[str, Any], vendor: str, notices: list[Notice]
+        ) -> list[dict[str, Any]]:
+            rows = []
+            for action in (own for own in actions_of(event, vendor) if own.visitor):
+                if action.is_crowded:
+                    notices.append(CROWDED)
+                    continue
+                with self._lock:
+                    catch_up()
+                    rows += _completed(self._linker.rows(action), action)
+                    for click in self._linker.clicks_before(action):
+                        rows += _completed(self._linker.rows(click), click)
+            return [under_names(row, ranker) for row in rows]
 
         return translate
 
@@ -118,6 +129,7 @@ def _completed(rows: list[dict[str, Any]], action: Action) -> list[dict[str, Any
         row |= {"timestamp": time} | ids
         if action.kind == PURCHASE and product.price:
             row[REVENUE] = product.price * (product.quantity or 1)
+            row[CURRENCY] = action.currency
     return rows
 
 

@@ -2,6 +2,8 @@
 
 import logging
 import time
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,8 +22,9 @@ from clickrank.model.newest_catalog import NewestCatalog
 from clickrank.model.registry import Registry
 from clickrank.monitoring.watch import Status, watch_status
 from clickrank.ranking.ranker import Ranker
+from clickrank.rules.reach import NO_ITEM, reach
 from clickrank.rules.revisions import CurrentRules, RuleHistory
-from clickrank.rules.rule import ID, UNCHECKED, check_columns, parse_rules
+from clickrank.rules.rule import ID, UNCHECKED, Rule, check_columns, parse_rules
 from clickrank.service.bodies import Rules
 from clickrank.service.deadline import UnavailableError
 from clickrank.service.models.callers import Callers
@@ -135,8 +138,9 @@ class LiveModel:
     ) -> Rules:
         """Raises ConflictError. A dry run has the number of the revision that stays in force."""
         rules = parse_rules(raw)
-        notices = check_columns(rules, *known) if (known := self.vocabulary()) else [UNCHECKED]
-        warnings = list(map(str, notices))
+        known = self.vocabulary()
+        notices = check_columns(rules, *known, are_stored=True) if known else [UNCHECKED]
+        warnings = [*map(str, notices), *self._about_idle(rules)]
         if dry_run:
             self.settings.own_registry.pull()
             current = self.rule_history.current()
@@ -156,6 +160,15 @@ class LiveModel:
                 "others' changes, send the `revision` that you started from."
             )
         return Rules(**revision.as_json(), warnings=warnings)
+
+    def _about_idle(self, rules: list[Rule]) -> list[str]:
+        """Of the new ones."""
+        in_force: Sequence[Rule] = []
+        with suppress(ClickrankError):  # damaged rules must not stand in the way of new ones
+            in_force = self.rule_history.current().rules
+        new = {n: rule for n, rule in enumerate(rules, 1) if rule not in in_force}
+        counts = reach(list(new.values()), self.catalog)
+        return [f"Rule {n} {NO_ITEM}" for n, count in zip(new, counts, strict=True) if count == 0]
 
     def vocabulary(self) -> tuple[list[str], list[str]] | None:
         """The columns that rules may name, of items and of queries. None without a model."""

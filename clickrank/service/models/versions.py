@@ -121,6 +121,8 @@ class Choice(NamedTuple):
     rules: ArmRules | None = None
     """None for the stored ones."""
     may_explore: bool = True
+    is_preview: bool = False
+    """Whether the request's own rules are drafts of stored ones."""
 
     @property
     def may_add(self) -> bool:

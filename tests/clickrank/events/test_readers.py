@@ -10,7 +10,7 @@ import pytest
 from benchmarks.analytics import VENDORS, Step, steps
 from clickrank import Ranker
 from clickrank.events.links import Linker
-from clickrank.events.vendors import action_of
+from clickrank.events.vendors import actions_of
 from clickrank.experiments.design import find_experiment, start_experiment
 from clickrank.model.registry import Registry
 from clickrank.monitoring.days import Days
@@ -94,7 +94,7 @@ def test_a_vendors_order_adds_up_its_lines_and_counts_once(tmp_path, vendor):
         posted(api, "/events", events=orders[:2])
         posted(api, "/events", events=orders[2:])
     assert shop.revenues() == (20, 20)
-    exported = Linker().link([action_of(record, vendor) for record in orders])
+    exported = Linker().link([own for record in orders for own in actions_of(record, vendor)])
     assert [index for index, rows in exported if rows] == [0, 3]
 
 

@@ -4,6 +4,7 @@ import httpx
 import numpy as np
 import pytest
 
+from clickrank.catalog.backup import changes_in
 from clickrank.monitoring.drift import check_drift
 from clickrank.monitoring.rollup import roll_up
 from flows.monitor import monitor
@@ -34,7 +35,7 @@ def shop(api, query=lambda own: own, item=lambda own: own, click_rate=0.5):
 
 def findings(registry, log):
     roll_up(registry, [log])
-    drift = check_drift(registry)
+    drift = check_drift(registry, changes_in([log]))
     assert not drift.unchecked
     return {(own.kind, own.column) for own in drift.findings}
 
@@ -88,8 +89,26 @@ def test_the_flow_raises_an_event_and_a_metric_for_cents_in_the_catalog(
     assert eventually(events, 30)[0]["payload"]["column"] == "price"
 
 
+def test_cents_go_by_the_share_of_the_catalog_that_is_wrong_now(registry, tmp_path):
+    def send(prices):
+        posted(api, "/items", items=[{"id": id, "price": price} for id, price in prices.items()])
+        return findings(registry, tmp_path / "log")
+
+    prices = CATALOG["price"].dropna()
+    with in_process(registry.workdir, log=str(tmp_path / "log")) as api:
+        shop(api)
+        assert not any(send(100 * prices[:2] + cents) for cents in range(3))
+        assert send(100 * prices[:40]) == {("range", "price")}
+        for cents in range(30):  # many messages about other items
+            posted(
+                api, "/items", items=[{"id": id, "price": 30 + cents} for id in prices.index[-9:]]
+            )
+        assert send(prices[-1:]) == {("range", "price")}
+        assert not send(prices[:40])
+
+
 def test_what_cannot_be_checked_is_said(registry):
     (registry.folder / "v1" / "reference.json").unlink()
-    notes = " ".join(check_drift(registry).unchecked)
+    notes = " ".join(check_drift(registry, changes_in([])).unchecked)
     assert "from 100 searches on" in notes
     assert "earlier release" in notes

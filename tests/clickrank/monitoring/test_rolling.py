@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from clickrank.catalog.changes import PastChanges
 from clickrank.model.registry import Registry
 from clickrank.monitoring.days import Days
 from clickrank.monitoring.drift import check_drift
@@ -80,10 +81,30 @@ def test_a_day_is_summed_with_late_clicks_pages_and_repeated_sales(log):
     assert log.add(event("s3", 24.1), answer("s4", 25)) == 2
     day = log.summary()
     assert (day.searches, day.clicked, day.visitors, day.buyers, day.revenue) == (3, 2, 2, 1, 30)
-    assert (day.p50, day.rules) == (3, {"pin": 1, "sold out": 1})
+    assert (day.p50, day.fired) == (3, {0: {"pin": 1, "sold out": 1}})
     assert (log.summary(2).searches, log.summary(2).clicked) == (1, 0)
     found = find_search(log.days, "s1")
     assert ([page.offset for page in found.pages], found.events) == ([0, 2], {"a": ["purchase"]})
+
+
+def test_a_sale_counts_on_its_own_day_and_shows_with_the_search_that_led_to_it(log):
+    log.add(answer("s1", 1), event("s1", 1.1), answer("s2", 2), answer("s3", 3, user="u2"))
+    stray = {"user_id": "u1", "item_id": "a", "event": "purchase", "revenue": 30}
+    log.add(Reported(time=at(20), events=[stray]), event("s3", 75, "purchase", revenue=5))
+    assert (log.summary(1).revenue, log.summary(4).revenue) == (30, 5)
+    events = [find_search(log.days, id).events for id in ("s1", "s2", "s3")]
+    assert events == [{"a": ["click", "purchase"]}, {}, {"a": ["purchase"]}]
+
+
+def test_currencies_are_not_added_up(log):
+    sales = [(10, "EUR"), (20, "eur"), (5, None), (9_000, "JPY")]
+    events = [
+        event("s1", 2, "purchase", revenue=amount, currency=currency, order_id=amount)
+        for amount, currency in sales
+    ]
+    log.add(answer("s1", 1), *events)
+    assert log.summary().revenue == 35
+    assert log.summary().currencies == {"EUR": (3, 35), "JPY": (1, 9_000)}
 
 
 def test_a_search_is_found_by_words_visitor_or_id(log):
@@ -102,7 +123,7 @@ def test_only_new_and_whole_lines_are_read_even_after_compression(log):
     )
     path.unlink()
     assert (log.add(), log.add(), log.summary().searches) == (1, 0, 2)
-    assert "damaged: 1." in check_drift(log.registry).unchecked[-1]
+    assert "damaged: 1." in check_drift(log.registry, PastChanges([])).unchecked[-1]
 
 
 def test_a_rewritten_file_is_read_again_without_doubles(log):

@@ -48,7 +48,8 @@ def test_a_dry_run_checks_the_rules_and_saves_nothing(api):
     checked = api.put("/rules?dry_run=true", json=[HIDE]).json()
     assert (checked["saved"], checked["revision"], checked["rules"]) == (False, 0, [HIDE])
     unknown = [{"action": "hide", "items": {"colour": "red"}}]
-    assert api.put("/rules?dry_run=true", json=unknown).status_code == 422
+    assert "colour" in api.put("/rules?dry_run=true", json=unknown).json()["warnings"][0]
+    assert api.put("/rules?dry_run=true", json=[{"action": "lift"}]).status_code == 422
     assert api.put("/rules?dry_run=true", json={"rules": [], "revision": 3}).status_code == 409
     assert api.get("/rules").json()["revision"] == 0
     assert ITEMS[0] in ids(posted(api, "/rank", query=QUERY, items=ITEMS))

@@ -5,13 +5,14 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from clickrank.experiments.design import all_experiments
+from clickrank.experiments.design import all_experiments, running_experiment
 from clickrank.traffic.log import read_log
 from tests.clickrank.service import shops
 from tests.clickrank.service.servers import in_process, posted, serving
 from tests.helpers import eventually
 
 MARKUP = "<img src=x><b id=planted>{{ 7 * 7 }}</b>"
+ADMIN = {"Authorization": "Bearer admin"}
 SCREENS = ["Overview", "Try", "Searches", "Rules", "Experiments", "Models"]
 
 
@@ -127,8 +128,107 @@ def test_a_rule_is_written_previewed_saved_and_undone(api, console):
     assert order(api) == before
     press(console, "Save the rule")
     assert order(api) == [*before[1:], before[0]]
-    press(console, "Undo the last change")
+    press(console, "Undo")
     assert order(api) == before
+
+
+def write_rule(page, action, values, column="id"):
+    go(page, "Rules")
+    page.get_by_label("Action").select_option(action)
+    page.get_by_label("Item column").fill(column)
+    page.get_by_label("Item values").fill(values)
+
+
+@pytest.fixture
+def no_rules_left(api):
+    yield
+    api.put("/rules", json=[], headers=ADMIN).raise_for_status()
+
+
+def test_a_rule_is_edited_and_any_revision_comes_back(api, console, no_rules_left):
+    before = order(api)
+    write_rule(console, "hide", before[0])
+    with console.expect_navigation():
+        console.get_by_role("button", name="Save", exact=True).dblclick()
+    first = api.get("/rules", headers=ADMIN).json()
+    assert len(first["rules"]) == 1
+    rank(api)
+    go(console, "Rules")
+    assert console.locator(".fired").inner_text().split()[0] == "1"
+
+    console.get_by_role("link", name="Edit").click()
+    console.get_by_label("Item values").fill(before[1])
+    press(console, "Save")
+    assert order(api) == [before[0], *before[2:]]
+    assert console.locator(".fired").inner_text().split()[0] == "0"
+    press(console, "Undo")
+    assert order(api) == before[1:]
+    press(console, "Undo")
+    assert order(api) == before
+    press(console, f"Go back to revision {first['revision'] + 1}")
+    assert order(api) == [before[0], *before[2:]]
+
+
+def test_a_rule_may_come_before_its_field_and_says_that_it_matches_nothing(
+    api, console, no_rules_left
+):
+    before = order(api)
+    write_rule(console, "hide", "yes", column="recalled")
+    press(console, "Preview")
+    expect(console.locator("#unchanged")).to_contain_text("no item")
+    press(console, "Save the rule")
+    expect(console.locator("#stored")).to_contain_text("matches no item")
+    posted(api, "/items", items=[{"id": before[3], "recalled": "yes"}])
+    assert before[3] not in order(api)
+    console.reload()
+    expect(console.locator("#stored")).to_contain_text("For 1 of")
+
+
+def test_a_busy_visitors_searches_have_pages_and_keep_their_spelling(api, console):
+    typed = [f"Bags No. {number} " + "with a Long Strap " * 8 for number in range(30)]
+    for words in typed:
+        rank(api, user_id="busy", keywords=words)
+    console.get_by_label("Find").fill("busy")
+    press(console, "Find")
+    queries = console.locator("#found td:first-child")
+    expect(queries).to_have_text(typed[:4:-1])
+    console.get_by_role("link", name="Older").click()
+    expect(queries).to_have_text(typed[4::-1])
+    console.get_by_label("On or before").fill("2020-01-01")
+    press(console, "Find")
+    expect(queries).to_have_count(0)
+
+
+def test_a_trial_says_whose_candidates_it_has_and_takes_no_other_querys(api, console):
+    go(console, "Try")
+    console.get_by_label("keywords").fill("Cheap  Bags")
+    press(console, "Compare")
+    expect(console.locator("#origin")).to_contain_text("cheap bags")
+    console.get_by_label("keywords").fill("never asked")
+    press(console, "Compare")
+    expect(console.get_by_role("alert")).to_contain_text("no search for 'never asked'")
+    assert not listed(console, "right")
+
+
+def test_a_copied_cookie_ends_with_the_logout(api, console):
+    (cookie,) = console.context.cookies()
+    copy = {"Cookie": f"{cookie['name']}={cookie['value']}", "Authorization": ""}
+    assert api.get("/console/rules", headers=copy).status_code == 200
+    press(console, "Log out")
+    assert api.get("/console/rules", headers=copy).status_code == 303
+
+
+def test_before_a_model_hide_is_for_one_query(page, tmp_path):
+    def found(words):
+        return shops.ids(posted(api, "/rank", query={"q": words}, items=["a", "b"]))
+
+    with serving("--model", "shop", "--workdir", tmp_path, "--log", tmp_path / "log") as api:
+        found("Red shoes")
+        page.goto(f"{api.base_url}/console/try")
+        page.get_by_label("q", exact=True).fill("red shoes")
+        press(page, "Compare")
+        press(page, "Hide a")
+        assert (found("Red shoes"), found("hats")) == (["b"], ["a", "b"])
 
 
 def test_an_experiment_is_started_read_and_stopped(api, console):
@@ -137,11 +237,26 @@ def test_an_experiment_is_started_read_and_stopped(api, console):
     eventually(lambda: rank(api, user_id="tested")["experiment"])
     console.reload()
     expect(console.locator(".verdict")).to_contain_text("No verdict yet")
-    press(console, "Stop")
+    console.get_by_role("link", name="Stop…").click()
+
+    # While that page asks, somebody else replaces the experiment.
+    api.delete(f"/experiments/{running_experiment(api.registry).id}", headers=ADMIN)
+    other = api.post("/experiments", json={"arms": ["v1", "v2"]}, headers=ADMIN).json()
+    press(console, "Stop it")
+    assert running_experiment(api.registry).id == other["id"]
+    console.get_by_role("link", name="Stop…").click()
+    press(console, "Stop it")
+
+    with console.expect_navigation():
+        console.get_by_label("The second's share").press("Enter")
+    assert running_experiment(api.registry).split == 0.5
+    eventually(lambda: rank(api, user_id="tested")["experiment"])
     press(console, "Start a holdback")
-    press(console, "Stop")
-    found = {own.is_holdback: bool(own.stopped) for own in all_experiments(api.registry)}
-    assert found == {False: True, True: True}
+    expect(console.locator(".arms").first).to_contain_text("isitors")
+    for _ in range(2):
+        console.get_by_role("link", name="Stop…").first.click()
+        press(console, "Stop it")
+    assert [bool(own.stopped) for own in all_experiments(api.registry)] == [True] * 4
     eventually(lambda: not rank(api, user_id="tested")["experiment"])
 
 
@@ -166,6 +281,7 @@ def test_every_screen_fits_a_phone_keeps_text_as_text_and_needs_no_other_site(ap
         assert console.goto(f"{api.base_url}/{path}").ok
         assert console.evaluate("document.documentElement.scrollWidth") <= 390, path
         assert not console.locator("#planted").count()
+        assert "<code>" not in console.inner_text("body")
         assert path not in with_markup or MARKUP in console.inner_text("main")
     assert all(url.startswith(str(api.base_url)) for url in asked)
     console.set_viewport_size({"width": 1280, "height": 720})

@@ -17,15 +17,18 @@ from clickrank.model.history import read_history
 from clickrank.model.registry import LOCATION, Registry
 from clickrank.model.services import why_unloadable
 from clickrank.monitoring.days import Days
+from clickrank.monitoring.findings import Drift
 from clickrank.monitoring.searches import find_searches, query_lists
+from clickrank.monitoring.trainings import about_training
 from clickrank.monitoring.watch import check_watch
 from clickrank.ranking.files import score_file
 from clickrank.rules.revisions import RuleHistory
+from clickrank.service.logouts import has_logged_out
 from clickrank.traffic.log import read_log
 from flows.cli.main import main
 from tests.clickrank.service.servers import in_process, posted, scores
 from tests.clickrank.service.test_additions import search
-from tests.helpers import ROOT, edit, labelled
+from tests.helpers import ROOT, TESTER, edit, labelled
 
 STORED = ROOT / "tests" / "stored"
 ANSWERS = json.loads((STORED / "service-1" / "answers.json").read_text())
@@ -131,6 +134,18 @@ def test_a_recommenders_workdir_gives_its_answers_its_past_and_its_sums(tmp_path
         assert [
             item["id"] for item in api.get(f"/searches/{past.search_id}").json()["items"]
         ] == past.items
+
+
+def test_the_consoles_files_give_their_sums_findings_rules_and_logouts(tmp_path):
+    shutil.copytree(STORED / "console-1", tmp_path, dirs_exist_ok=True)
+    registry = Registry(tmp_path, "shop")
+    (day,) = Days(registry).contents.days.values()
+    assert day.summary.currencies == {"EUR": (2, 20), "USD": (1, 10)}
+    assert day.summary.fired == {3: {"hide 1": 3}}
+    assert find_searches(Days(registry), "2", 1)[0].events == {"a": ["click", "purchase"]}
+    assert Drift.stored(registry).findings == list(about_training(registry)) != []
+    assert has_logged_out(registry, "a cookie")
+    assert not RuleHistory(registry).restore(None, TESTER, 3).rules
 
 
 def test_a_stored_bucket_gives_its_model_rules_log_and_snapshot(s3, server, tmp_path, monkeypatch):
