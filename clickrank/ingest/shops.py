@@ -33,7 +33,8 @@ def with_products_values(
     names = {canonical(name): name for name in first.column_names}
     handle = next(filter(None, map(names.get, _HANDLES)), None)
     is_of_woo = {"id", "type", "sku", "parent"} <= names.keys()
-    if not (is_of_woo or (handle and "title" in names)) or columns.changed:
+    is_of_shopify = handle and ("title" in names or any(map(_OF_SHOPIFY_VARIANT.fullmatch, names)))
+    if not (is_of_woo or is_of_shopify) or columns.changed:
         yield from chain([first], tables)
         return
     table = pa.concat_tables([first, *tables], promote_options="permissive")

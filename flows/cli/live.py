@@ -1,4 +1,4 @@
-"""Start a simulated shop with a week of history, to look at the console."""
+"""Start a simulated shop with ten days of history, to look at the console."""
 
 import os
 import shutil
@@ -65,9 +65,9 @@ def run(workdir: Workdir = None, port: int = 8000) -> None:
 
         server.run(train, config=str(config), workdir=str(folder))
         server.run(train, config=str(write_orders(folder)), workdir=str(folder))
-        print("\nSimulating four days of shoppers, to train on.", flush=True)
-        start_experiment(registry, ENGINE, CURRENT, demo, 0.8, holdback=True, now=midnight(7))
-        _write_history(settings, range(7, 3, -1))
+        print("\nSimulating a week of shoppers, to train on.", flush=True)
+        start_experiment(registry, ENGINE, CURRENT, demo, 0.8, holdback=True, now=midnight(10))
+        _write_history(settings, range(10, 3, -1))
         config.write_text(config.read_text().replace('"logs"', '["logs", "traffic"]'))
         server.run(train, config=str(config), workdir=str(folder))
 

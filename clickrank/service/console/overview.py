@@ -111,15 +111,17 @@ class _Figures(NamedTuple):
     def _trend(
         self, of: Callable[[Iterable[Summary]], float], layout: Callable[[float], str]
     ) -> str:
-        """Whole days only. The first day of all may not have been one."""
-        if min(self.days) >= self.today - timedelta(2 * WEEK):
+        """Against the same days of the week. Today is not whole, and the first day may not be."""
+        ages = range(1, min((self.today - min(self.days)).days - WEEK, WEEK + 1))
+        if not ages:
             return ""
         last, before = (
-            of(own for day, own in self.days.items() if ((self.today - day).days - 1) // WEEK == n)
-            for n in (0, 1)
+            of(own for day, own in self.days.items() if (self.today - day).days - shift in ages)
+            for shift in (0, WEEK)
         )
+        period = f"The last {len(ages)} whole days" if len(ages) > 1 else "Yesterday"
         change = f", which is {last / before - 1:+.1%}" if before else ""
-        return f"Last 7 whole days: {layout(last)}{change} on the week before ({layout(before)})."
+        return f"{period}: {layout(last)}{change} on the week before ({layout(before)})."
 
     def _chart(
         self, title: str, values: Values, layout: Callable[[float], str], **more: Any

@@ -96,6 +96,15 @@ def test_a_sale_counts_on_its_own_day_and_shows_with_the_search_that_led_to_it(l
     assert events == [{"a": ["click", "purchase"]}, {}, {"a": ["purchase"]}]
 
 
+def test_the_overview_compares_whole_days_with_those_of_the_week_before(log):
+    today = 24 * (datetime.now(UTC) - START).days
+    counts = {0: 1, 1: 6, 2: 6, 3: 50, 8: 5, 9: 5, 10: 2}
+    log.add(*(answer(f"{age}-{n}", today - 24 * age) for age in counts for n in range(counts[age])))
+    with in_process(log.registry.workdir, log=str(log.folder)) as api:
+        text = api.get("/").text
+    assert "The last 2 whole days: 12, which is +20.0% on the week before (10)." in text
+
+
 def test_currencies_are_not_added_up(log):
     sales = [(10, "EUR"), (20, "eur"), (5, None), (9_000, "JPY")]
     events = [

@@ -248,7 +248,7 @@ def test_an_experiment_is_started_read_and_stopped(api, console):
     press(console, "Stop it")
 
     with console.expect_navigation():
-        console.get_by_label("The second's share").press("Enter")
+        console.get_by_label("Second's share").press("Enter")
     assert running_experiment(api.registry).split == 0.5
     eventually(lambda: rank(api, user_id="tested")["experiment"])
     press(console, "Start a holdback")
