@@ -143,6 +143,9 @@ class Rules(BaseModel):
     source: str | None
     rules: list[dict[str, Any]]
     warnings: list[str] = []
+
+
+class SavedRules(Rules):
     saved: bool = Field(True, description="False after a dry run.")
 
 

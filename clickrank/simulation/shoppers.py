@@ -48,12 +48,9 @@ class Shopper(NamedTuple):
             for name, chance in zip(EVENTS[1:], chances, strict=True):
                 if random.random() > chance:
                     break
-                event = {"item_id": item["id"], "event": name}
-                event["user_id"] = self.request["query"]["user_id"]
-                if name == EVENTS[-1]:  # a checkout does not know the search
+                event = {"search_id": answer["search_id"], "item_id": item["id"], "event": name}
+                if name == EVENTS[-1]:
                     event["revenue"] = float(SHOP.catalog["price"][int(item["id"])])
-                else:
-                    event["search_id"] = answer["search_id"]
                 events.append(event)
         return events
 

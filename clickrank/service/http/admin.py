@@ -40,7 +40,7 @@ def add_admin_routes(app: FastAPI, service: Service) -> None:
         model: str | None = None,
         dry_run: bool = False,
         if_match: Annotated[str | None, Header(pattern=r'^(W/)?"?\d{1,9}"?$')] = None,
-    ) -> bodies.Rules:
+    ) -> bodies.SavedRules:
         """Replaces the stored rules, or with `dry_run` only checks them."""
         raw, base = (body, None) if isinstance(body, list) else (body.rules, body.revision)
         by, note = (None, None) if isinstance(body, list) else (body.by, body.note)

@@ -25,7 +25,7 @@ from clickrank.ranking.ranker import Ranker
 from clickrank.rules.reach import NO_ITEM, reach
 from clickrank.rules.revisions import CurrentRules, RuleHistory
 from clickrank.rules.rule import ID, UNCHECKED, Rule, check_columns, parse_rules
-from clickrank.service.bodies import Rules
+from clickrank.service.bodies import SavedRules
 from clickrank.service.deadline import UnavailableError
 from clickrank.service.models.callers import Callers
 from clickrank.service.models.versions import ActiveModels, Loaded, Watched, digest_of
@@ -135,7 +135,7 @@ class LiveModel:
 
     def save_rules(
         self, raw: Any, base: int | None, author: Author, dry_run: bool = False
-    ) -> Rules:
+    ) -> SavedRules:
         """Raises ConflictError. A dry run has the number of the revision that stays in force."""
         rules = parse_rules(raw)
         known = self.vocabulary()
@@ -146,7 +146,9 @@ class LiveModel:
             current = self.rule_history.current()
             if base not in (None, current.number):
                 raise current.conflict(base)
-            return Rules(**current._replace(rules=rules).as_json(), warnings=warnings, saved=False)
+            return SavedRules(
+                **current._replace(rules=rules).as_json(), warnings=warnings, saved=False
+            )
         try:
             revision = self.rule_history.save(rules, author, base)
         except OSError as error:
@@ -159,7 +161,7 @@ class LiveModel:
                 f"These replace revision {revision.number - 1}, whoever made it. To be told of "
                 "others' changes, send the `revision` that you started from."
             )
-        return Rules(**revision.as_json(), warnings=warnings)
+        return SavedRules(**revision.as_json(), warnings=warnings)
 
     def _about_idle(self, rules: list[Rule]) -> list[str]:
         """Of the new ones."""

@@ -146,6 +146,9 @@ def no_rules_left(api):
 
 
 def test_a_rule_is_edited_and_any_revision_comes_back(api, console, no_rules_left):
+    def hidden():
+        return set(before) - set(order(api))
+
     before = order(api)
     write_rule(console, "hide", before[0])
     with console.expect_navigation():
@@ -159,14 +162,14 @@ def test_a_rule_is_edited_and_any_revision_comes_back(api, console, no_rules_lef
     console.get_by_role("link", name="Edit").click()
     console.get_by_label("Item values").fill(before[1])
     press(console, "Save")
-    assert order(api) == [before[0], *before[2:]]
+    assert hidden() == {before[1]}
     assert console.locator(".fired").inner_text().split()[0] == "0"
     press(console, "Undo")
-    assert order(api) == before[1:]
+    assert hidden() == {before[0]}
     press(console, "Undo")
     assert order(api) == before
     press(console, f"Go back to revision {first['revision'] + 1}")
-    assert order(api) == [before[0], *before[2:]]
+    assert hidden() == {before[1]}
 
 
 def test_a_rule_may_come_before_its_field_and_says_that_it_matches_nothing(

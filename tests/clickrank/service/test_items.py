@@ -230,13 +230,16 @@ def test_init_reads_a_log_with_changes(tmp_path, monkeypatch):
     assert "price" in labelled(tmp_path / "clickrank.toml")[1]["candidates"]
 
 
-def test_the_command_takes_a_rule_on_a_column_that_came_only_through_items(stocked, tmp_path):
+def test_the_command_knows_a_column_that_came_only_through_items(stocked, tmp_path, capsys):
     (path := tmp_path / "rules.json").write_text('[{"action": "hide", "items": {"recalled": 1}}]')
     command = ["rules", "apply", "shop", str(path), "--workdir", str(stocked.workdir)]
-    assert main(command) == 1
+    assert main(command) == 0
+    assert "no column 'recalled'" in capsys.readouterr().out
     with in_process(stocked.workdir) as api:
         posted(api, "/items", items=[{"id": shops.ITEMS[0], "recalled": 1}])
+        path.write_text(path.read_text().replace("1", "2"))
         assert main(command) == 0
+        assert "warning" not in capsys.readouterr().out
 
 
 def test_ranker_and_files_score_by_the_live_catalog_as_the_service_does(

@@ -115,7 +115,7 @@ def test_two_editors_and_the_way_back(stocked, tmp_path, capsys):
     def command(*arguments, status=0):
         assert main(["rules", *map(str, arguments), "--workdir", str(stocked.workdir)]) == status
         printed = capsys.readouterr()
-        return printed.err or printed.out
+        return printed.err if status else printed.out
 
     file = tmp_path / "rules.json"
     file.write_text(json.dumps(RULES[:1]), encoding="utf-8-sig")

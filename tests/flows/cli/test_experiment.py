@@ -77,7 +77,7 @@ def test_an_experiment_starts_stops_and_spares_its_arms_meanwhile(registry, comm
     ("line", "message"),
     [
         ("start stored v1", "Use it as"),
-        ("stop stored --id 1", "Use it as"),
+        ("stop stored --id 1", "no running experiment"),
         ("start stored v1 1", "Both arms are v1"),
         ("start stored engine engine", "Both arms are engine"),
         ("start stored v1 v9", "has no version v9"),

@@ -192,7 +192,8 @@ def test_a_worker_names_a_mistake_and_goes_on_after_a_kill(served, tmp_path):
         train = deployment(served, "train/pooled")
         assert train["schedules"][0]["schedule"]["timezone"] == ZONE
         assert (train["paused"], train["global_concurrency_limit"]) == (False, None)
-        assert train["job_variables"]["env"] == {"CLICKRANK_STARTED_IN": str(ROOT)}
+        given = {"CLICKRANK_STARTED_IN": str(ROOT), "CLICKRANK_REGISTRY": ""}
+        assert train["job_variables"]["env"] == given
         dead = killed_in_training(served, "pooled", process, tmp_path / "work")
     with worker() as process:
         run = ended(served, start_run(served, "train/pooled"))
