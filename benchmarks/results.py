@@ -71,7 +71,7 @@ class Results:
                 text += " †" * cell.cut_short
                 if ranker != OURS and (ours := cells.get((data, OURS))):
                     gap = paired_difference(values, np.array(ours.ndcg))
-                    text += "<br>{mean:+.3f} ({low:+.3f} to {high:+.3f})".format(**gap)
+                    text += "<br>{mean:+.3f} ({low:+.3f} to {high:+.3f})".format(**gap.model_dump())
                     if gap.low > 0 or gap.high < 0:
                         verdict = "loses to" if gap.mean > 0 else "beats"
                         verdicts[verdict].append(f"{label} on {title}, by {abs(gap.mean):.3f}")
