@@ -20,6 +20,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -331,13 +332,10 @@ def requests(folder: Path) -> None:
             client, server = stack.enter_context(running_service("shop", folder / name, *flags))
             latency.give_histories(caller := Caller(client.base_url.port), bodies)
             services[name] = caller, server
-        rows = []
-        for name, (caller, server) in [*services.items()] * 3:
-            cost = latency.cost(
-                lambda number, caller=caller: caller.post("/rank", bodies[number]),
-                lambda server=server: latency.cpu_seconds(server),
-            )
-            rows.append([name, *cost])
+        rows, data = [], latency.encoded(bodies)
+        for turn, (name, (caller, server)) in enumerate([*services.items()] * 3):
+            send = partial(latency.send_another, caller, data, turn)
+            rows.append([name, *latency.cost(send, partial(latency.cpu_seconds, server))])
     print_table(["", "CPU time", "the bare booster", "times that"], rows)
 
 

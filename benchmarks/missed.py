@@ -200,7 +200,7 @@ def million(folder: Path, validation: bool) -> None:
                 lambda: latency.cpu_seconds(server),
             )
             rows.append([add, *cost])
-        print_table(["add", "CPU time", "times the bare booster"], rows)
+        print_table(["add", "CPU time", "the bare booster", "times that"], rows)
         print(f"The worker has {server.memory_info().rss / 1e9:.1f} GB.")
 
 
