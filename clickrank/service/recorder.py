@@ -45,7 +45,8 @@ class Recorder:
         self.metrics = metrics
         self._folder = folder = settings.log_folder
         self.bucket_log = BucketLog.behind(folder) if folder else None
-        self.spool = self.bucket_log and Spool(self.bucket_log, int(settings.spool_mb * 2**20))
+        most_bytes = int(settings.spool_mb * 2**20)
+        self.spool = Spool(self.bucket_log, most_bytes) if self.bucket_log else None
         self._log = LogWriter(folder) if folder else None
         if self.spool:
             self._log = LogWriter(self.spool.folder, FILE_BYTES)
